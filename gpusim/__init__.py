@@ -1,0 +1,3 @@
+from gpusim.diagnostics import *
+from gpusim.nvrtc.loading import load
+from gpusim.runtime.context import *

@@ -1,0 +1,1 @@
+"""Observers: they watch the run that produces the result, and judge, count or record it."""

@@ -1,0 +1,315 @@
+"""Undefined values: unwritten memory, a pending `cp.async`, a shuffle from an absent lane, an unassigned variable.
+
+Garbage may be loaded and computed with. It is reported only when it reaches a global store, an address or a branch.
+Until then each tainted register has a shadow, (blocks, threads, bytes), that holds the origin of each bad byte or 0.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusim.analysis.dataflow import routes
+from gpusim.diagnostics import Finding, Label, Place
+from gpusim.gpus import WARP_SIZE
+from gpusim.machine.batch import Batch, Frame
+from gpusim.machine.instructions import matrix
+from gpusim.machine.instructions.warp import from_threads
+from gpusim.machine.lanes import ALL, first_lane, lane_of, to_lanes
+from gpusim.machine.memory import Access, Allocation, ArrayView
+from gpusim.machine.observer import Observer, Step
+from gpusim.machine.syntax import Kind
+from gpusim.numerics.formats import UNSIGNED, Array
+
+_DETAIL_BITS, _MAX_CAUSES = 19, 4095
+"""An origin is a cause's number, and a detail: a byte offset, or the two lanes of a shuffle."""
+_DEFINED, _UNWRITTEN, _PENDING = 0, 1, 2
+_CLEAN = np.zeros((1, 1, 1), np.int32)
+
+# For each reason: what happened, and the remedy.
+_REASONS = {
+    "unwritten": (
+        "`{what}` is read before anything is written to it",
+        "{space} memory starts with leftovers, not zeros: write every element first, those of idle threads too",
+    ),
+    "pending": (
+        "`{what}` is read while the `cp.async` that fills it is still in flight",
+        "commit the group, wait for it, and then synchronise the block: a barrier alone does not finish a copy",
+    ),
+    "unlaunched": (
+        "{what}, which was never launched",
+        "make the block a multiple of 32 threads, or ignore what the missing lanes give",
+    ),
+    "unnamed": ("{what}, which is outside the mask", "name every lane that is read in the mask, and let it take part"),
+    "exited": ("{what}, which has exited", "keep those lanes alive with a neutral value, or ignore what they give"),
+    "unassigned": ("`{what}` is used, but was not assigned on this thread's path", "give it a value first"),
+}
+
+
+class _Cause(NamedTuple):
+    reason: str
+    place: Place
+    what: ArrayView | str = ""
+    space: str = ""
+
+
+class _Memory:
+    """The state of each byte of one shared or local array. One row serves while all copies are alike."""
+
+    def __init__(self, allocation: Allocation) -> None:
+        self.allocation = allocation
+        self.state = np.zeros((1, allocation.data.shape[1]), np.uint8)
+        self.state[:, : allocation.nbytes] = _UNWRITTEN
+        self.origins: Array | None = None
+        """Where garbage that was stored here came from."""
+        self._clean: bool | None = False
+
+    @property
+    def clean(self) -> bool:
+        if self._clean is None:
+            self._clean = self.origins is None and not self.state.any()
+        return self._clean
+
+    def store(self, access: Access, state: int, origins: Array | None, everyone: bool) -> None:
+        if self._clean and state == _DEFINED and origins is None:
+            return
+        access, copies = (
+            replace(access, mask=ALL) if everyone and access.offset.size == 1 else access,
+            len(self.allocation.data),
+        )
+        varies = (
+            max(access.offset.size, access.mask.size)
+            if self.allocation.space == "local"
+            else max(len(access.offset), len(access.mask))
+        )
+        if varies > 1 and len(self.state) < copies:
+            self.state = np.repeat(self.state, copies, axis=0)
+        words = _words(self.state, access.size)
+        access.scatter(words, np.full((1, 1, words.shape[2] * words.itemsize), state, np.uint8).view(words.dtype))
+        if origins is not None and self.origins is None:
+            self.origins = np.zeros((copies, self.state.shape[1]), np.int32)
+        if self.origins is not None:
+            access.scatter(self.origins.reshape(copies, -1, access.size), _CLEAN if origins is None else origins)
+        self._clean = None
+
+
+def _words(state: Array, size: int) -> Array:
+    """Bytes, in pieces of `size`, as the widest integers that fit."""
+    return state.view(UNSIGNED[min(size, 8)]).reshape(len(state), -1, max(size // 8, 1))
+
+
+def _sized(shadow: Array | None, size: int) -> Array:
+    shadow = _CLEAN if shadow is None else shadow[..., :size]
+    return np.broadcast_to(shadow if shadow.shape[2] in (1, size) else _any(shadow), (*shadow.shape[:2], size))
+
+
+def _any(shadow: Array) -> Array:
+    return np.asarray(shadow.max(axis=2, keepdims=True))
+
+
+def _joined(shadows: list[Array | None], size: int) -> Array:
+    return np.concatenate(np.broadcast_arrays(*(_sized(shadow, size) for shadow in shadows)), axis=2)
+
+
+class UndefinedValues(Observer):
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, Place], Finding] = {}
+        self._causes: dict[_Cause, int] = {}
+        self._registers: dict[Batch, dict[tuple[Frame, int], Array]] = defaultdict(dict)
+        self._memories: dict[Batch, dict[Allocation, _Memory]] = defaultdict(dict)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._found.values())
+
+    def on_batch_end(self, batch: Batch) -> None:
+        self._registers.pop(batch, None)
+        self._memories.pop(batch, None)
+
+    def on_step(self, step: Step) -> None:
+        op, shadows = step.op, self._registers[step.batch]
+        if not shadows and not step.accesses and step.absent is None and not op.instruction.undefined:
+            return
+        inputs = [shadows.get((step.frame, source.slot)) for source in op.sources]
+        if op.guard is not None and (guard := shadows.get((step.frame, op.guard))) is not None:
+            self._report(step, guard, "decides a branch")
+        outputs = self._propagate(step, inputs)
+        everyone = step.mask is step.batch.live
+        for index, slot in enumerate(op.targets if outputs or shadows else ()):
+            new, old = outputs[index] if index < len(outputs) else None, shadows.pop((step.frame, slot), None)
+            if not everyone and (new is not None or old is not None):
+                size = step.outputs[index].itemsize
+                new = np.where(step.mask[..., None], _sized(new, size), _sized(old, size))
+            if new is not None and new.any():
+                shadows[step.frame, slot] = new
+        for slot in op.dead if everyone and shadows else ():
+            shadows.pop((step.frame, slot), None)
+
+    def _propagate(self, step: Step, inputs: list[Array | None]) -> list[Array | None]:
+        op = step.op
+        if step.accesses:
+            return self._through_memory(step, inputs)
+        if op.instruction.undefined:
+            return [_CLEAN + self._origin(_Cause("unassigned", op.instruction.place, op.instruction.undefined))]
+        if step.source_threads is not None:
+            return [self._through_shuffle(step, step.source_threads, inputs)]
+        tainted = [_any(shadow) for shadow in inputs if shadow is not None]
+        if not tainted:
+            return []
+        if "D" in op.form and op.kind is Kind.COLLECTIVE:
+            return _through_mma(step, inputs)
+        if op.kind is Kind.PURE:
+            return _through_arithmetic(step, inputs)
+        if op.form.opcode in ("brx", "call"):
+            self._report(step, inputs[0], "decides a branch")
+        worst = np.where(step.mask[..., None], np.max(np.broadcast_arrays(*tainted), axis=0), 0)
+        return [to_lanes(step.batch.geometry.by_warp(worst).max(axis=2))] * len(op.targets)  # a vote, say
+
+    def _origin(self, cause: _Cause) -> int:
+        return self._causes.setdefault(cause, min(len(self._causes) + 1, _MAX_CAUSES)) << _DETAIL_BITS
+
+    def _through_shuffle(self, step: Step, threads: Array, inputs: list[Array | None]) -> Array | None:
+        geometry, shadow = step.batch.geometry, None if inputs[0] is None else from_threads(inputs[0], threads)
+        self._report(step, inputs[1], "chooses a lane")
+        if step.absent is None:
+            return shadow
+        unlaunched, unnamed, exited = (
+            self._origin(_Cause(r, step.op.instruction.place)) for r in ("unlaunched", "unnamed", "exited")
+        )
+        named = step.inputs[-1] >> threads % WARP_SIZE & 1
+        origin = np.where(threads >= geometry.threads, unlaunched, np.where(named, exited, unnamed))
+        origin = (origin + geometry.thread_ids * WARP_SIZE + threads % WARP_SIZE).astype(np.int32)
+        return np.where(step.absent[..., None], origin[..., None], _CLEAN if shadow is None else shadow)
+
+    def _through_memory(self, step: Step, inputs: list[Array | None]) -> list[Array | None]:
+        op, memories, stored = step.op, self._memories[step.batch], None
+        if any(shadow is not None for shadow in inputs):
+            for index in op.sources_of("address"):
+                self._report(step, inputs[index], "makes an address")
+            if data := op.sources_of("b"):
+                stored = _joined([inputs[index] for index in data], step.inputs[data[0]].itemsize)
+        loaded: list[tuple[Access, Array]] = []
+        for access in step.accesses:
+            allocation = access.allocation
+            part = None if stored is None else stored[..., access.position : access.position + access.size]
+            if allocation.rows is None:
+                if access.kind != "load":
+                    self._report(step, part, "is stored to", access)
+                continue
+            memory = memories.get(allocation) or memories.setdefault(allocation, _Memory(allocation))
+            if (
+                access.kind != "store"
+                and not memory.clean
+                and (origins := self._load(step, access, memory)) is not None
+            ):
+                loaded.append((access, origins))
+                part = origins if part is None else np.maximum(part, origins)
+            if access.kind != "load":
+                part = None if op.form.get("OP") == "exch" and stored is None else part
+                memory.store(
+                    access, _PENDING if access.values is None else _DEFINED, part, access.mask is step.batch.live
+                )
+        return _dealt_out(step, loaded) if loaded and op.targets else []
+
+    def _load(self, step: Step, access: Access, memory: _Memory) -> Array | None:
+        state = access.gather(_words(memory.state, access.size))
+        origins = (
+            None
+            if memory.origins is None
+            else access.gather(memory.origins.reshape(len(memory.origins), -1, access.size))
+        )
+        if state.any():
+            state, allocation = state.view(np.uint8), access.allocation
+            causes = [
+                _Cause(r, step.op.instruction.place, allocation.views[0], allocation.space)
+                for r in ("unwritten", "pending")
+            ]
+            origin = (
+                np.array([0, *map(self._origin, causes)])[state] + access.offset[..., None] + np.arange(access.size)
+            )
+            origins = np.where(state, origin.astype(np.int32), _CLEAN if origins is None else origins)
+        return None if origins is None else np.where(access.mask[..., None], origins, 0)
+
+    def _report(self, step: Step, shadow: Array | None, harm: str, access: Access | None = None) -> None:
+        if shadow is None or not (lanes := (access or step).mask & shadow.any(axis=2)).any():
+            return
+        row, thread = first_lane(lanes)
+        origins = lane_of(shadow, row, thread)
+        number, detail = divmod(int(origins[origins != 0][0]), 1 << _DETAIL_BITS)
+        cause = list(self._causes)[number - 1]
+        if (key := (cause.reason, cause.place.whole_line)) in self._found:
+            return
+        geometry, block = step.batch.geometry, step.batch.blocks[row]
+        if isinstance(cause.what, ArrayView):
+            what = cause.what.element(detail)
+        else:
+            reader, source = divmod(detail, WARP_SIZE)
+            what = cause.what or f"lane {reader % WARP_SIZE} of warp {reader // WARP_SIZE} shuffles from lane {source}"
+        if access:
+            harm += f" `{access.allocation.element(int(lane_of(access.offset, row, thread)))}`"
+        message, help = (text.format(what=what, space=cause.space) for text in _REASONS[cause.reason])
+        labels = (
+            Label(cause.place, "the value is undefined here"),
+            Label(step.op.instruction.place, f"and in {geometry.thread_name(thread)} it {harm}"),
+        )
+        notes = [f"first seen in {geometry.block_name(block)}"]
+        if cause.reason == "pending":
+            notes.append(_copy_queue(step.batch, row, thread))
+        self._found[key] = Finding("undefined-value", message, labels, tuple(notes), help, block, thread)
+
+
+def _copy_queue(batch: Batch, row: int, thread: int) -> str:
+    committed = int(lane_of(batch.committed_groups, row, thread))
+    groups = {int(lane_of(copy.group, row, thread)) for copy in batch.copies if lane_of(copy.store.mask, row, thread)}
+    queue = [f"group {group}" if group < committed else "copies not yet committed" for group in sorted(groups)]
+    return f"in flight for this thread by then: {', '.join(queue) or 'nothing'}"
+
+
+def _dealt_out(step: Step, loaded: list[tuple[Access, Array]]) -> list[Array | None]:
+    """The loaded bytes' shadows, in the registers where the load puts those bytes."""
+    total = max(access.position + access.size for access in step.accesses)
+    joined = np.zeros((max(len(origins) for _, origins in loaded), step.batch.shape[1], total), np.int32)
+    for access, origins in loaded:
+        part = joined[..., access.position : access.position + access.size]
+        np.maximum(part, origins, out=part)
+    if step.dealt is not None:
+        joined = matrix.deal(step.batch.geometry, joined, step.dealt)
+    return list(np.split(joined, len(step.op.targets), axis=2))
+
+
+def _through_arithmetic(step: Step, inputs: list[Array | None]) -> list[Array | None]:
+    outputs: list[Array | None] = [None] * len(step.outputs)
+    for route in routes(step):
+        if (shadow := inputs[route.input]) is not None:
+            origin = _any(
+                shadow
+                if shadow.shape[2] == 1
+                else _sized(shadow, step.inputs[route.input].itemsize)[..., route.input_bytes]
+            )
+            if route.when is not ALL:
+                origin = np.where(route.when[..., None], origin, 0)
+            if route.output_bytes != slice(None):
+                reached = np.zeros(step.outputs[route.output].itemsize, np.int32)
+                reached[route.output_bytes] = 1
+                origin = origin * reached
+            before = outputs[route.output]
+            outputs[route.output] = origin if before is None else np.maximum(before, origin)
+    return outputs
+
+
+def _through_mma(step: Step, inputs: list[Array | None]) -> list[Array | None]:
+    """A bad row of A spoils only that row of D, and a bad column of B only that column."""
+    form, geometry = step.op.form, step.batch.geometry
+    atom = matrix.atom_of(form)
+
+    def shadow_of(name: str) -> Array:
+        by_byte = _joined([inputs[index] for index in step.op.sources_of(name)], 4)
+        by_value = by_byte.reshape(*by_byte.shape[:2], -1, matrix.element_dtype(form, name).itemsize).max(axis=3)
+        return matrix.to_matrices(geometry, atom, name, by_value)
+
+    d = np.maximum(np.maximum(shadow_of("a").max(axis=0), shadow_of("b").max(axis=0)[:, None]), shadow_of("c"))
+    by_byte = np.repeat(matrix.to_fragments(atom, "c", d), matrix.element_dtype(form, "d").itemsize, axis=2)
+    return list(np.split(by_byte, len(step.op.targets), axis=2))

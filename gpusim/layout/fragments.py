@@ -1,0 +1,128 @@
+"""Which lane and register own each element of an MMA's matrices. The machine, the kernels and the pictures share this.
+
+As in CuTe, each matrix has a layout from (lane, value) to its column-major index: A is M x K, B is N x K, C is M x N.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.layout.core import Layout
+from gpusim.layout.notation import parse_layout
+from gpusim.layout.tuples import LayoutError
+
+
+@dataclass(frozen=True)
+class MmaAtom:
+    """One warp-wide tensor-core instruction, D = A B + C."""
+
+    m: int
+    n: int
+    k: int
+    a: Layout
+    b: Layout
+    c: Layout
+
+    @property
+    def name(self) -> str:
+        return f"m{self.m}n{self.n}k{self.k}"
+
+    def extents(self, matrix: str) -> tuple[int, int]:
+        return {"a": (self.m, self.k), "b": (self.n, self.k), "c": (self.m, self.n)}[matrix]
+
+    def elements(self, matrix: str) -> NDArray[np.intp]:
+        """(32, values): the column-major index of the element that each lane holds in each value."""
+        return _elements(getattr(self, matrix))
+
+    def owners(self, matrix: str) -> NDArray[np.intp]:
+        """(columns, rows): lane * values + value, for the first holder of each element."""
+        return _owners(getattr(self, matrix)).reshape(self.extents(matrix)[::-1])
+
+
+@cache
+def _elements(layout: Layout) -> NDArray[np.intp]:
+    return np.asarray(layout(np.arange(32)[:, None], np.arange(layout[1].size)))
+
+
+@cache
+def _owners(layout: Layout) -> NDArray[np.intp]:
+    return np.unique(_elements(layout), return_index=True)[1]
+
+
+def _atom(m: int, n: int, k: int, *texts: str) -> MmaAtom:
+    a, b, c = (layout for layout in map(parse_layout, texts) if isinstance(layout, Layout))
+    return MmaAtom(m, n, k, a, b, c)
+
+
+# Lane = (lane mod 4, lane div 4). Names give rows x columns, and the bits of an element where that matters.
+_16X8 = "((4,8),(2,2)):((32,1),(16,8))"
+_16X16 = "((4,8),(2,2,2)):((32,1),(16,8,128))"
+_8X16 = "((4,8),(2,2)):((16,1),(8,64))"
+_16X8_32BIT = "((4,8),(2,2)):((16,1),(8,64))"
+_8X4_32BIT = "((4,8),1):((8,1),0)"
+_16X16_8BIT = "((4,8),(4,2)):((64,1),(16,8))"
+_8X16_8BIT = "((4,8),4):((32,1),8)"
+
+_MMA = {
+    16: (_atom(16, 8, 16, _16X16, _8X16, _16X8), _atom(16, 8, 8, _16X8, "((4,8),2):((16,1),8)", _16X8)),
+    32: (
+        _atom(16, 8, 8, _16X8_32BIT, "((4,8),2):((8,1),32)", _16X8),
+        _atom(16, 8, 4, "((4,8),2):((16,1),8)", _8X4_32BIT, _16X8),
+    ),
+    8: (
+        _atom(16, 8, 32, "((4,8),(4,2,2)):((64,1),(16,8,256))", "((4,8),(4,2)):((32,1),(8,128))", _16X8),
+        _atom(16, 8, 16, _16X16_8BIT, _8X16_8BIT, _16X8),
+        _atom(8, 8, 16, _8X16_8BIT, _8X16_8BIT, "((4,8),2):((16,1),8)"),
+    ),
+}
+_BITS = {"f16": 16, "bf16": 16, "tf32": 32, "s8": 8, "u8": 8}
+
+# PTX leaves the `wmma` layouts unspecified; these were read off an H100. f16 fragments repeat to fill 8 registers.
+_32X16 = "((4,8),(2,2,2,2)):((64,1),(32,8,256,16))"
+_32X16_8BIT = "((4,8),(4,2,2)):((128,1),(32,8,16))"
+_32X8 = "((4,8),(2,2,2)):((64,1),(32,8,16))"
+_8X32 = "((4,8),(2,2,2)):((2,8),(1,64,128))"
+_8X16_REPEATED = "((4,8),(2,2,4)):((16,1),(8,64,0))"
+_WMMA = {
+    "f16": (
+        _atom(16, 16, 16, "((4,8),(2,2,2,2)):((32,1),(16,8,128,0))", "((4,8),(2,2,2,2)):((32,1),(16,128,8,0))", _16X16),
+        _atom(32, 8, 16, _32X16, _8X16_REPEATED, _32X8),
+        _atom(8, 32, 16, _8X16_REPEATED, _32X16, _8X32),
+    ),
+    "bf16": (
+        _atom(16, 16, 16, _16X16, "((4,8),(2,2,2)):((32,1),(16,128,8))", _16X16),
+        _atom(32, 8, 16, _32X16, _8X16, _32X8),
+        _atom(8, 32, 16, _8X16, _32X16, _8X32),
+    ),
+    "tf32": (_atom(16, 16, 8, _16X8_32BIT, "((4,8),(2,2)):((16,1),(64,8))", _16X16),),
+    "s8": (
+        _atom(16, 16, 16, _16X16_8BIT, _16X16_8BIT, _16X16),
+        _atom(32, 8, 16, _32X16_8BIT, _8X16_8BIT, _32X8),
+        _atom(8, 32, 16, _8X16_8BIT, _32X16_8BIT, _8X32),
+    ),
+}
+
+
+def mma_atoms(inputs: str) -> tuple[MmaAtom, ...]:
+    """Every `mma.sync` shape for an input type, the deepest first."""
+    if inputs not in _BITS:
+        raise LayoutError(f"no MMA takes {inputs} inputs here; choose one of {', '.join(_BITS)}")
+    return _MMA[_BITS[inputs]]
+
+
+def mma_atom(shape: str = "m16n8k16", inputs: str = "f16") -> MmaAtom:
+    """The `mma.sync` instruction of this shape, for A and B of type f16, bf16, tf32, s8 or u8."""
+    return _named(shape, inputs, mma_atoms(inputs))
+
+
+def wmma_atom(shape: str, inputs: str) -> MmaAtom:
+    return _named(shape, inputs, _WMMA["s8" if inputs == "u8" else inputs])
+
+
+def _named(shape: str, inputs: str, atoms: tuple[MmaAtom, ...]) -> MmaAtom:
+    for atom in atoms:
+        if atom.name == shape:
+            return atom
+    raise LayoutError(f"there is no {shape} for {inputs} inputs; choose {' or '.join(atom.name for atom in atoms)}")

@@ -1,0 +1,140 @@
+"""What the machine says when a kernel faults."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpusim.diagnostics import Finding, KernelError, Label, numbered, plural
+from gpusim.gpus import WARP_SIZE
+from gpusim.machine.lanes import first_lane, lane_of, row_of
+from gpusim.machine.memory import FAR_SHIFT, NEAR_LIMIT, Allocation
+from gpusim.machine.observer import Step
+from gpusim.numerics.formats import Array
+
+if TYPE_CHECKING:
+    from gpusim.machine.batch import Batch
+    from gpusim.machine.decode import Op
+
+VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
+
+
+def fault(step: Step, kind: str, lanes: Array, message: str, help: str, *notes: str) -> KernelError:
+    """`message` follows the name of the first thread of `lanes`."""
+    batch, geometry = step.batch, step.batch.geometry
+    row, thread = first_lane(lanes)
+    block = batch.blocks[row]
+    if others := np.count_nonzero(np.broadcast_to(lanes, batch.shape)) - 1:
+        notes = (*notes, f"at least {plural(int(others), 'more thread')} fault here too")
+    label = Label(step.op.instruction.place, geometry.thread_name(thread))
+    return KernelError(Finding(kind, f"{geometry.who(block, thread)} {message}", (label,), notes, help, block, thread))
+
+
+def _extent(name: str, shape: tuple[int, ...]) -> str:
+    return f"`{name}` has " + (plural(shape[0], "element") if len(shape) == 1 else f"shape {shape}")
+
+
+def bad_index(step: Step, kind: str, lanes: Array, axes: list[tuple[Array, Array]]) -> KernelError:
+    subscript, at = step.op.instruction.subscript, first_lane(lanes)
+    assert subscript
+    index, shape = (tuple(int(lane_of(axis[side], *at)) for axis in axes) for side in (0, 1))
+    name = subscript.array
+    if min(index) < 0:
+        help = "only a negative literal counts from the end; guard the access, as in `if i >= 0:`"
+    else:
+        axis = next(axis for axis, (i, extent) in enumerate(zip(index, shape)) if i >= extent)
+        help = f"guard the access, as in `if i < {name}.shape[{axis}]:`"
+    message = f"{VERBS[kind]} `{name}[{', '.join(map(str, index))}]`, but {_extent(name, shape)}"
+    return fault(step, "out-of-bounds", lanes, message, help)
+
+
+def outside(step: Step, kind: str, lanes: Array, allocation: Allocation, offset: int, size: int) -> KernelError:
+    view = allocation.view_at(offset)
+    element = allocation.element(max(offset, allocation.nbytes) if offset >= 0 else offset)
+    note = (
+        f"this {size}-byte access starts at byte {offset:,} (element {(offset - view.offset) // view.dtype.itemsize:,}), "
+        f"and the {allocation.space} array has {plural(allocation.nbytes, 'byte')}"
+    )
+    help = "guard the access, and check the sizes, strides and leading dimensions that the kernel was given"
+    if allocation.space == "shared" and not allocation.nbytes:
+        help = "give the size of dynamic shared memory at launch: kernel[grid, block, 0, shared_bytes]"
+    elif size > view.dtype.itemsize > 1:
+        help += f"; after a cast to a wider type, one step of the index is {size // view.dtype.itemsize} elements"
+    message = f"{VERBS[kind]} `{element}`, but {_extent(view.name, view.shape)}"
+    return fault(step, "out-of-bounds", lanes, message, help, note)
+
+
+def misaligned(step: Step, kind: str, lanes: Array, allocation: Allocation, offset: int, size: int) -> KernelError:
+    view = allocation.view_at(offset)
+    notes = [f"it starts at byte {offset:,}, which leaves remainder {offset % size} when divided by {size}"]
+    if (
+        view.rank > 1
+        and (stride := abs(view.strides[-2]) if view.strides else view.shape[-1] * view.dtype.itemsize) % size
+    ):
+        notes.append(f"the row stride is {stride} bytes, not a multiple of {size}")
+    message = f"{VERBS[kind]} {size} bytes at `{allocation.element(offset)}`, which is not {size}-byte aligned"
+    return fault(step, "misaligned", lanes, message, "pad the rows, or use a narrower access", *notes)
+
+
+def stray(step: Step, kind: str, lanes: Array, space: str, address: int, owner: Allocation | None) -> KernelError:
+    """An address that belongs to no allocation of the instruction's state space."""
+    verb = VERBS[kind]
+    if owner and space != "generic":
+        message = f"{verb} {space} memory, but its address is that of `{owner.name}`, in {owner.space} memory"
+        help = "convert the address with `cvta`, or leave the state space off the instruction"
+    elif owner and address < NEAR_LIMIT:
+        message = f"{verb} a generic address that looks like a {owner.space} offset, into `{owner.name}`"
+        help = f"add `.{owner.space}` to the instruction, or convert the address with `cvta.{owner.space}`"
+    elif space in ("global", "generic") and abs(address) < 1 << (FAR_SHIFT - 1):
+        message = f"{verb} through a null pointer" + (f" (at byte offset {address:,})" if address else "")
+        help = "pass an array for every pointer that the kernel uses"
+    else:
+        message = f"{verb} {space} address {address % 2**64:#x}, which is far from every array"
+        help = "check the index arithmetic for overflow, and that the pointer was set"
+    return fault(step, "out-of-bounds", lanes, message, help)
+
+
+def read_only(step: Step, lanes: Array, allocation: Allocation, offset: int) -> KernelError:
+    why = "a read-only array" if allocation.space == "global" else f"in {allocation.space} memory"
+    message = f"writes `{allocation.element(offset)}`, but `{allocation.name}` is {why}"
+    return fault(step, "read-only", lanes, message, "pass a writable NumPy array, such as `np.array(x)`")
+
+
+def _warp_lanes(step: Step, lanes: Array) -> str:
+    row, thread = first_lane(lanes)
+    warp = row_of(step.batch.geometry.by_warp(lanes), row)[thread // WARP_SIZE]
+    return numbered("lane", np.flatnonzero(warp).tolist())
+
+
+def not_in_mask(step: Step, lanes: Array, members: Array) -> KernelError:
+    mask = int(lane_of(members, *first_lane(lanes)))
+    message = f"runs `{step.op.instruction.spelling}` but is missing from its mask {mask:#x}"
+    help = "the mask lists who takes part, and switches nobody off: name every lane that gets here, or add an `if`"
+    return fault(step, "bad-mask", lanes, message, help, f"in that warp the missing are {_warp_lanes(step, lanes)}")
+
+
+def masks_differ(step: Step, lanes: Array, members: Array) -> KernelError:
+    mask = int(lane_of(members, *first_lane(lanes)))
+    message = f"runs `{step.op.instruction.spelling}` with mask {mask:#x}, but lanes that it names give another mask"
+    return fault(step, "bad-mask", lanes, message, "all the lanes named in a mask must pass that same mask")
+
+
+def partial_warp(step: Step, lanes: Array) -> KernelError:
+    message = f"runs `{step.op.instruction.spelling}`, which needs all 32 lanes, with only {_warp_lanes(step, lanes)}"
+    help = "make the block a multiple of 32 threads, and let whole warps branch or return together"
+    return fault(step, "bad-mask", lanes, message, help)
+
+
+def deadlock(batch: Batch, waiting: list[tuple[Op, Array, str]], *notes: str) -> KernelError:
+    """`waiting` has each group's instruction, its lanes, and what they are doing there."""
+    row, thread = min(first_lane(mask) for _, mask, _ in waiting)
+    geometry, block = batch.geometry, batch.blocks[row]
+    labels = tuple(
+        Label(op.instruction.place, f"{geometry.threads_in(mask, row)}: {doing}")
+        for op, mask, doing in sorted(waiting, key=lambda group: group[0].instruction.place.line)
+        if row_of(mask, row).any()
+    )
+    message = f"every thread left in {geometry.block_name(block)} waits for something that will never happen"
+    help = "all the threads that a barrier or a mask names must reach it, and someone must set what a loop polls"
+    return KernelError(Finding("deadlock", message, labels, notes, help, block, thread))

@@ -1,0 +1,46 @@
+"""What each instruction means: a file for each family, and a small function for each instruction."""
+
+from gpusim.machine.instructions import (
+    async_copy,
+    atomic,
+    bitwise,
+    compare,
+    control,
+    convert,
+    floating,
+    integer,
+    matrix,
+    movement,
+    warp,
+)
+from gpusim.machine.instructions.control import read_clock
+from gpusim.machine.instructions.system_calls import SYSTEM_CALLS
+
+NOT_MODELLED = {
+    "tex.": "textures are not modelled; read the array with ordinary loads",
+    "tld4.": "textures are not modelled; read the array with ordinary loads",
+    "suld.": "surfaces are not modelled; read the array with ordinary loads",
+    "sust.": "surfaces are not modelled; write the array with ordinary stores",
+    "mbarrier": "use `cp.async.wait_group` and a block barrier instead",
+    "cp.async.bulk": "use plain `cp.async` instead",
+    "wgmma": "use `mma.sync` instead",
+    "tcgen05": "use `mma.sync` instead",
+    "cluster": "thread-block clusters are not modelled; use global memory between blocks",
+}
+
+__all__ = [
+    "NOT_MODELLED",
+    "SYSTEM_CALLS",
+    "async_copy",
+    "atomic",
+    "bitwise",
+    "compare",
+    "control",
+    "convert",
+    "floating",
+    "integer",
+    "matrix",
+    "movement",
+    "read_clock",
+    "warp",
+]

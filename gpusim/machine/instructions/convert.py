@@ -1,0 +1,127 @@
+"""`cvt`: between integers and floats of every size."""
+
+import numpy as np
+
+from gpusim.machine.instructions.floating import ROUNDINGS, clamp
+from gpusim.machine.lanes import pack, unpack
+from gpusim.machine.syntax import Form, instruction
+from gpusim.numerics.formats import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    FORMAT_OF,
+    FORMATS,
+    TF32,
+    Array,
+    Format,
+    bits,
+    flush,
+    is_nan,
+    magnitude_bits,
+    settle_nans,
+)
+from gpusim.numerics.rounding import integer_to_float, round_to
+
+INTEGERS = "s8 s16 s32 s64 u8 u16 u32 u64"
+FLOATS = "f16 bf16 f32 f64"
+_TO_WHOLE = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
+
+
+def _flushed(form: Form, x: Array) -> Array:
+    """In a conversion, `.ftz` concerns only f32."""
+    return flush(x) if "ftz" in form and x.dtype == F32.dtype else x
+
+
+@instruction("cvt{.sat}.T.A d, a:A", T=INTEGERS, A=INTEGERS)
+def between_integers(form: Form, a: Array) -> Array:
+    if "sat" in form:
+        source, target = np.iinfo(a.dtype), np.iinfo(form.dtype)
+        a = np.clip(a, max(source.min, target.min), min(source.max, target.max))
+    return a.astype(form.dtype)
+
+
+@instruction("cvt.RND{.ftz}{.sat}.T.A d, a:A", RND=ROUNDINGS, T=FLOATS, A=INTEGERS)
+def integer_to_floating(form: Form, a: Array) -> Array:
+    return clamp(form, integer_to_float(FORMAT_OF[form.dtype], a, form.rounding))
+
+
+@instruction("cvt.WHOLE{.ftz}{.sat}.T.A d, a:A", WHOLE=" ".join(_TO_WHOLE), T=INTEGERS, A=FLOATS)
+def floating_to_integer(form: Form, a: Array) -> Array:
+    """Always saturates. NaN gives 0, or just the top bit where either type has 64 bits."""
+    whole, limits = _TO_WHOLE[form["WHOLE"]](_flushed(form, a).astype(np.float64)), np.iinfo(form.dtype)
+    too_large = whole >= float(limits.max + 1)
+    result = np.where(too_large | np.isnan(whole), 0, np.maximum(whole, limits.min)).astype(form.dtype)
+    result = np.where(too_large, form.dtype.type(limits.max), result)
+    top_bit = 1 << (limits.bits - 1) if 8 in (a.itemsize, result.itemsize) else 0
+    return np.where(np.isnan(whole), top_bit, bits(result)).view(form.dtype)
+
+
+@instruction("cvt.WHOLE{.ftz}{.sat}.T.A d, a:A", WHOLE=" ".join(_TO_WHOLE), T=FLOATS, A=FLOATS)
+def to_whole_number(form: Form, a: Array) -> Array:
+    whole = _TO_WHOLE[form["WHOLE"]](_flushed(form, a).astype(np.float64))
+    return clamp(form, settle_nans(whole.astype(form.dtype), _widen(a)))
+
+
+def _widen(a: Array) -> Array:
+    """To f64, keeping a NaN's sign and payload."""
+    fmt, wide = FORMAT_OF[a.dtype], a.astype(np.float64)
+    if fmt is F64 or not (nan := is_nan(a)).any():
+        return wide
+    sign = bits(a).astype(np.uint64) >> (fmt.width - 1) << 63
+    payload = magnitude_bits(a).astype(np.uint64) << (F64.precision - fmt.precision)
+    return np.where(nan, sign | payload | 0x7FF8 << 48, bits(wide)).view(np.float64)
+
+
+def _narrow(form: Form, fmt: Format, a: Array) -> Array:
+    if "satfinite" in form:
+        a = np.clip(a, a.dtype.type(-fmt.largest), a.dtype.type(fmt.largest))
+    if form.rounding == "rn" and (fmt in (F16, F32) or (fmt is BF16 and a.itemsize < 8)):
+        return a.astype(fmt.dtype)
+    return round_to(fmt, a.astype(np.float64), form.rounding)
+
+
+@instruction("cvt{.RND}{.ftz}{.sat}{.relu}{.satfinite}.T.A d, a:A", RND=ROUNDINGS, T=FLOATS, A=FLOATS)
+def between_floats(form: Form, a: Array) -> Array:
+    """NaNs keep what fits of their payload to and from f64, and from bf16 to f32, which is only a shift."""
+    source, target, a = FORMAT_OF[a.dtype], FORMAT_OF[form.dtype], _flushed(form, a)
+    if target is F64:
+        result = _widen(a)
+    elif source is BF16 and target is F32:
+        result = (bits(a).astype(np.uint32) << 16).view(np.float32)
+    elif source is F64:
+        sign = bits(a) >> 63 << (target.width - 1)
+        payload = bits(a) >> (F64.precision - target.precision) | 1 << (target.precision - 2) | target.infinity_bits
+        nan = (sign | payload & (target.sign_bit - 1)).astype(f"u{target.dtype.itemsize}").view(target.dtype)
+        result = np.where(is_nan(a), nan, _narrow(form, target, a))
+    else:
+        result = settle_nans(_narrow(form, target, a))
+    return clamp(form, _flushed(form, result))
+
+
+@instruction("cvt.RND{.relu}{.satfinite}.T.A d, a:A, b:A", RND="rn rz", T="f16x2 bf16x2", A="f32")
+def to_half_pair(form: Form, a: Array, b: Array) -> Array:
+    """`a` goes to the upper half."""
+    halves = [clamp(form, settle_nans(_narrow(form, FORMATS[form["T"][:-2]], x))) for x in (b, a)]
+    return pack(halves, form.dtype)[..., 0]
+
+
+@instruction("cvt.RND.T.A d, a:A", RND="rna", T="tf32", A="f32")
+def to_tf32(form: Form, a: Array) -> Array:
+    """To nearest, ties away from zero. A NaN merely loses its low bits."""
+    return np.where(is_nan(a), bits(a) & 0xFFFFE000, bits(round_to(TF32, a.astype(np.float64), "rna")))
+
+
+@instruction("cvt.RND.satfinite{.relu}.T.A d, a:A, b:A", RND="rn", T="e4m3x2 e5m2x2", A="f32")
+@instruction("cvt.RND.satfinite{.relu}.T.A d, a:A", RND="rn", T="e4m3x2 e5m2x2", A="f16x2")
+def to_fp8_pair(form: Form, a: Array, b: Array | None = None) -> Array:
+    fmt = FORMATS[form["T"][:-2]]
+    sources = unpack(pack([a], F16.dtype)) if b is None else [b, a]
+    items = [np.where(is_nan(x), np.uint8(0x7F), bits(_narrow(form, fmt, clamp(form, x)))) for x in sources]
+    return pack(items, form.dtype)[..., 0]
+
+
+@instruction("cvt.RND{.relu}.T.A d, a:A", RND="rn", T="f16x2", A="e4m3x2 e5m2x2")
+def from_fp8_pair(form: Form, a: Array) -> Array:
+    halves = pack([a], FORMATS[form["A"][:-2]].dtype).astype(np.float16)
+    return clamp(form, settle_nans(halves)).view(np.uint32)[..., 0]

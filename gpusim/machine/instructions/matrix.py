@@ -1,0 +1,209 @@
+"""Tensor-core instructions. A warp holds each matrix jointly, a few elements in each lane: a *fragment*."""
+
+from functools import cache
+
+import numpy as np
+
+from gpusim.gpus import WARP_SIZE
+from gpusim.layout.fragments import MmaAtom, mma_atom, wmma_atom
+from gpusim.machine import addressing, faults
+from gpusim.machine.addressing import space_of
+from gpusim.machine.lanes import Geometry, both, pack, unpack
+from gpusim.machine.observer import Step
+from gpusim.machine.syntax import Form, Location, collective
+from gpusim.numerics import tensor_core
+from gpusim.numerics.formats import FORMATS, UNSIGNED, Array, DType
+from gpusim.ptx.types import DTYPES, size_of
+
+_WORD = UNSIGNED[4]
+_INPUTS = "f16 bf16 tf32 s8 u8"
+_SUMS = "f16 f32 s32"
+_WMMA_SHAPES = "m16n16k16 m32n8k16 m8n32k16 m16n16k8"
+_LANES = np.arange(WARP_SIZE)[:, None]
+
+
+def element_type(form: Form, matrix: str) -> str:
+    """`wmma` leaves f16 inputs unsaid."""
+    return form.get(matrix.upper(), "f16")
+
+
+def atom_of(form: Form) -> MmaAtom:
+    if "MATRIX" in form:  # a load or store, which names only its own matrix's type
+        inputs = "tf32" if form["SHAPE"].endswith("k8") else "f16" if form["MATRIX"] in "cd" else form["T"]
+        return wmma_atom(form["SHAPE"], inputs)
+    return (mma_atom if form.opcode == "mma" else wmma_atom)(form["SHAPE"], element_type(form, "a"))
+
+
+def _registers(atom: MmaAtom, matrix: str, type: str) -> int:
+    return int(atom.elements(matrix).shape[1]) * size_of(type) // 4
+
+
+def _mma_lengths(form: Form) -> dict[str, int]:
+    a, b, c, d = (element_type(form, matrix) for matrix in "abcd")
+    sums = {"f16": "f16 f32", "s8": "s32", "u8": "s32"}.get(a, "f32").split()
+    if c != d or c not in sums or (a != b and {a, b} != {"s8", "u8"}):
+        raise ValueError(f"with {a} inputs, B must be of that kind too, and C and D must both be {' or '.join(sums)}")
+    return {name: _registers(atom_of(form), name.replace("d", "c"), element_type(form, name)) for name in "abcd"}
+
+
+def to_matrices(geometry: Geometry, atom: MmaAtom, matrix: str, values: Array) -> Array:
+    """From each lane's values, (blocks, threads, values), to (columns, rows, blocks, warps)."""
+    by_warp = geometry.by_warp(values).reshape(len(values), geometry.warps, -1)
+    return np.moveaxis(by_warp, 2, 0)[atom.owners(matrix)]
+
+
+def to_fragments(atom: MmaAtom, matrix: str, matrices: Array) -> Array:
+    """The opposite of `to_matrices`."""
+    blocks = matrices.shape[2]
+    by_lane = matrices.reshape(-1, *matrices.shape[2:])[atom.elements(matrix)]
+    return np.ascontiguousarray(by_lane.transpose(2, 3, 0, 1)).reshape(blocks, -1, by_lane.shape[1])
+
+
+def element_dtype(form: Form, matrix: str) -> DType:
+    return FORMATS["tf32"].dtype if (type := element_type(form, matrix)) == "tf32" else DTYPES[type]
+
+
+@collective(
+    "mma.sync.aligned.SHAPE.row.col{.satfinite}.D.A.B.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
+    _mma_lengths,
+    SHAPE="m16n8k4 m16n8k8 m16n8k16 m16n8k32 m8n8k16",
+    **{"D": _SUMS, "A": _INPUTS, "B": _INPUTS, "C": _SUMS},
+)
+@collective(
+    "wmma.mma.sync.aligned.ALAYOUT.BLAYOUT.SHAPE{.satfinite}.D.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
+    _mma_lengths,
+    **{"ALAYOUT": "row col", "BLAYOUT": "row col", "SHAPE": _WMMA_SHAPES, "D": _SUMS, "C": _SUMS},
+)
+@collective(
+    "wmma.mma.sync.aligned.ALAYOUT.BLAYOUT.SHAPE{.satfinite}.D.A.B.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
+    _mma_lengths,
+    **{"ALAYOUT": "row col", "BLAYOUT": "row col", "SHAPE": _WMMA_SHAPES},
+    **{"D": _SUMS, "A": _INPUTS, "B": _INPUTS, "C": _SUMS},
+)
+def mma(step: Step, *fragments: list[Array]) -> list[Array]:
+    """D = A B + C, once for each warp."""
+    form, geometry = step.op.form, step.batch.geometry
+    atom = atom_of(form)
+    matrices = [
+        to_matrices(geometry, atom, name, pack(registers, element_dtype(form, name)))
+        for name, registers in zip("abc", fragments)
+    ]
+    tiles = (max(x.shape[2] for x in matrices), geometry.warps)
+    a, b, c = (np.broadcast_to(x, x.shape[:2] + tiles).reshape(*x.shape[:2], -1) for x in matrices)
+    if form["D"] == "s32":
+        exact = np.einsum("kmt,knt->nmt", a.astype(np.int64), b.astype(np.int64)) + c
+        d = (np.clip(exact, -(2**31), 2**31 - 1) if "satfinite" in form else exact).astype(np.int32)
+    else:
+        inputs = FORMATS[element_type(form, "a")]
+        block = 4 if form.opcode == "wmma" and inputs.name == "tf32" else None  # ptxas makes it two k = 4 steps
+        d = tensor_core.multiply_accumulate(step.batch.run.job.gpu.tensor_core, inputs, b, a, c, block)
+    return unpack(to_fragments(atom, "c", d.reshape(d.shape[:2] + tiles)).view(_WORD))
+
+
+def deal(geometry: Geometry, items: Array, table: Array) -> Array:
+    """Hand out a warp's items afresh. `table` is (32, n): which of them each lane gets."""
+    by_warp = geometry.by_warp(items).reshape(len(items), geometry.warps, -1)
+    return by_warp.take(table, axis=2).reshape(len(items), geometry.width, -1)
+
+
+def _deal_loaded(step: Step, loaded: Array, table: Array) -> list[Array]:
+    step.dealt = (table[..., None] * loaded.itemsize + np.arange(loaded.itemsize)).reshape(WARP_SIZE, -1)
+    return unpack(deal(step.batch.geometry, loaded, table).view(_WORD))
+
+
+@cache
+def _ldmatrix_table(count: int, transposed: bool) -> Array:
+    """Lane l gets elements 2(l mod 4) and the next of row l div 4, in each 8 x 8 matrix."""
+    matrix, half = np.divmod(np.arange(2 * count), 2)
+    row, column = _LANES // 4, 2 * (_LANES % 4) + half
+    return np.asarray(64 * matrix + (8 * column + row if transposed else 8 * row + column))
+
+
+def _reject_local(step: Step) -> None:
+    for access in step.accesses:
+        if access.allocation.space == "local":
+            message = f"gives `{step.op.form.opcode}` a pointer to `{access.allocation.name}`, in its own local memory"
+            help = "the whole warp works on one matrix: stage the tile in shared or global memory"
+            raise faults.fault(step, "out-of-bounds", access.mask, message, help)
+
+
+@collective(
+    "ldmatrix.sync.aligned.m8n8.COUNT{.trans}{.SPACE}.b16 d[]:b32, [a]",
+    lambda form: {"d": int(form["COUNT"][1])},
+    COUNT="x1 x2 x4",
+    SPACE="shared shared::cta",
+)
+def ldmatrix(step: Step, a: Location) -> list[Array]:
+    """Load 8 x 8 matrices of halves. Lanes 8i to 8i + 7 give the addresses of the rows of matrix i."""
+    count = len(step.op.targets)
+    giving = both(step.mask, step.batch.geometry.lane_ids < 8 * count) if count < 4 else step.mask
+    rows = addressing.load(step, space_of(step), a, 16, UNSIGNED[2], giving)
+    for access in step.accesses:
+        if access.allocation.space != "shared":
+            raise faults.stray(step, "load", access.mask, "shared", 0, access.allocation)
+    return _deal_loaded(step, rows, _ldmatrix_table(count, "trans" in step.op.form))
+
+
+def _wmma_lengths(form: Form) -> dict[str, int]:
+    if (form["T"] in _SUMS.split()) != (form["MATRIX"] in "cd") and form["T"] != "f16":
+        raise ValueError(f"matrix {form['MATRIX']} cannot be {form['T']}")
+    return dict.fromkeys("db", _registers(atom_of(form), form["MATRIX"].replace("d", "c"), form["T"]))
+
+
+def _wmma_pieces(step: Step, at: Location, stride: Array | None) -> tuple[list[Location], int, Array]:
+    """Where each lane's values lie in memory, in pieces of up to a word.
+
+    Returns the pieces, their size, and for each value its index among the values of those pieces.
+    """
+    form, geometry = step.op.form, step.batch.geometry
+    matrix, size, atom = form["MATRIX"].replace("d", "c"), form.dtype.itemsize, atom_of(form)
+    rows, columns = atom.extents(matrix)
+    _, first, index = np.unique(atom.elements(matrix)[0], return_index=True, return_inverse=True)
+    column, row = np.divmod(atom.elements(matrix)[:, np.sort(first)], rows)
+    by_rows = (form["LAYOUT"] == "row") != (matrix == "b")  # The atom has B as N x K.
+    line, along, length = (row, column, columns) if by_rows else (column, row, rows)
+    stride = np.full((1, 1), length) if stride is None else stride.astype(np.int64)
+    if (odd := step.mask & ((at.base + at.displacement | stride * size) % 16 != 0)).any():
+        message = "gives `wmma` a pointer or a row stride that is not a multiple of 16 bytes"
+        raise faults.fault(step, "misaligned", odd, message, "align the tile, and pad its rows to 16 bytes")
+    together = 4 // size if size < 4 and along[0, 1] == along[0, 0] + 1 else 1
+    lane = geometry.lane_ids
+    pieces = [
+        Location(at.base + (line[lane, value] * stride + along[lane, value]) * size, at.displacement)
+        for value in range(0, len(first), together)
+    ]
+    return pieces, together * size, first[index]
+
+
+_WMMA_ACCESS = {"LAYOUT": "row col", "SHAPE": _WMMA_SHAPES, "SPACE": "global shared shared::cta"}
+
+
+@collective(
+    "wmma.load.MATRIX.sync.aligned.LAYOUT.SHAPE{.SPACE}.T d[]:b32, [a], stride?:u32",
+    _wmma_lengths,
+    MATRIX="a b c",
+    T=f"{_INPUTS} {_SUMS}",
+    **_WMMA_ACCESS,
+)
+def wmma_load(step: Step, a: Location, stride: Array | None = None) -> list[Array]:
+    pieces, size, values = _wmma_pieces(step, a, stride)
+    item = UNSIGNED[step.op.form.dtype.itemsize]
+    loaded = [addressing.load(step, space_of(step), at, size, item, step.mask, n * size) for n, at in enumerate(pieces)]
+    _reject_local(step)
+    joined = np.concatenate(np.broadcast_arrays(*loaded), axis=-1)
+    return _deal_loaded(step, joined, _LANES * joined.shape[-1] + values)
+
+
+@collective(
+    "wmma.store.MATRIX.sync.aligned.LAYOUT.SHAPE{.SPACE}.T [a], b[]:b32, stride?:u32",
+    _wmma_lengths,
+    MATRIX="d",
+    T=_SUMS,
+    **_WMMA_ACCESS,
+)
+def wmma_store(step: Step, a: Location, b: list[Array], stride: Array | None = None) -> None:
+    pieces, size, _ = _wmma_pieces(step, a, stride)
+    values = pack(b, UNSIGNED[size])
+    for n, at in enumerate(pieces):
+        addressing.store(step, space_of(step), at, values[..., n : n + 1], step.mask, n * size)
+    _reject_local(step)

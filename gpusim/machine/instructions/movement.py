@@ -1,0 +1,84 @@
+"""Moves, loads and stores."""
+
+import numpy as np
+
+from gpusim.machine import addressing
+from gpusim.machine.addressing import SPACES, space_of
+from gpusim.machine.lanes import pack, unpack
+from gpusim.machine.memory import NEAR_LIMIT, WINDOW
+from gpusim.machine.observer import Step
+from gpusim.machine.syntax import Form, Location, effect, instruction
+from gpusim.numerics.formats import UNSIGNED, Array
+
+TYPES = "b8 b16 b32 b64 s8 s16 s32 s64 u8 u16 u32 u64 f32 f64"
+SCOPES = "cta gpu sys"
+PREFETCH_SIZES = "L2::64B L2::128B L2::256B"
+_ACCESS = {
+    "SEM": "weak volatile relaxed acquire release",
+    "SCOPE": SCOPES,
+    "SPACE": SPACES,
+    # Cache hints change no result.
+    "CACHE": "ca cg cs lu cv wb wt",
+    "EVICT": "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate",
+    "PREFETCH": PREFETCH_SIZES,
+    "VEC": "v2 v4",
+    "T": TYPES,
+}
+_HINTS = "{.SEM}{.SCOPE}{.SPACE}{.CACHE}{.EVICT}{.L2::cache_hint}"
+
+
+def _vector_length(form: Form) -> dict[str, int]:
+    return dict.fromkeys("db", int(form.get("VEC", "v1")[1]))
+
+
+@instruction("mov.T d, a", T=f"pred {TYPES}")
+def mov(form: Form, a: Array) -> Array:
+    return a
+
+
+@instruction("mov.pack.T d, a[]", T="b16 b32 b64")
+def mov_pack(form: Form, a: list[Array]) -> Array:
+    """mov d, {a, b}: the first part goes to the lowest bits. The decoder tells the three kinds of `mov` apart."""
+    return pack(a, form.dtype)[..., 0]
+
+
+@instruction("mov.unpack.PARTS.T d[], a", PARTS="2 4", T="b16 b32 b64")
+def mov_unpack(form: Form, a: Array) -> list[Array]:
+    """mov {d, e}, a"""
+    return unpack(pack([a], UNSIGNED[a.itemsize // int(form["PARTS"])]))
+
+
+@effect(f"ld/ldu{_HINTS}{{.nc}}{{.PREFETCH}}{{.VEC}}.T d[], [a], policy?:b64", _vector_length, **_ACCESS)
+def ld(step: Step, a: Location, policy: Array | None = None) -> list[Array]:
+    dtype = step.op.form.dtype
+    addressing.check_axes(step, "load")
+    return unpack(addressing.load(step, space_of(step), a, dtype.itemsize * len(step.op.targets), dtype, step.mask))
+
+
+@effect(f"st{_HINTS}{{.VEC}}.T [a], b[], policy?:b64", _vector_length, **_ACCESS)
+def st(step: Step, a: Location, b: list[Array], policy: Array | None = None) -> None:
+    addressing.check_axes(step, "store")
+    addressing.store(step, space_of(step), a, pack(b, step.op.form.dtype), step.mask)
+
+
+@instruction("cvta{.to}.SPACE.T d, a", SPACE=SPACES, T="u64")
+def cvta(form: Form, a: Array) -> Array:
+    """Shared and local memory show through a window in the generic space; other addresses are generic already."""
+    if not form["SPACE"].startswith(("shared", "local")):
+        return a
+    return a - WINDOW if "to" in form else a + WINDOW
+
+
+@effect("isspacep.SPACE d:pred, a:s64", SPACE="global shared shared::cta local const")
+def isspacep(step: Step, a: Array) -> Array:
+    def in_space(address: int) -> bool:
+        found = step.batch.allocation_near(address - WINDOW if 0 <= address - WINDOW < NEAR_LIMIT else address)
+        return (found.space if found else "global") == space_of(step)
+
+    pages, page_of_lane = np.unique(a >> 16 << 16, return_inverse=True)
+    return np.array([in_space(page) for page in pages.tolist()])[page_of_lane].reshape(a.shape)
+
+
+@instruction("prefetch/prefetchu{.SPACE}.LEVEL [a]", SPACE=SPACES, LEVEL="L1 L2 L2::evict_last L2::evict_normal")
+def prefetch(form: Form, a: Location) -> None:
+    """Only a hint."""

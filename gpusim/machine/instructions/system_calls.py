@@ -1,0 +1,99 @@
+"""`printf` and `assert`, which PTX calls as functions that the driver supplies."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from gpusim.machine import addressing, faults
+from gpusim.machine.lanes import first_lane, lane_of
+from gpusim.machine.observer import Step
+from gpusim.machine.syntax import Location
+from gpusim.numerics.formats import SIGNED, Array
+
+MAX_PRINTS = 2**17
+"""Like a GPU's buffer, ours has an end."""
+MAX_FIELD_WIDTH = 4096
+_CONVERSION = re.compile(r"%([-+ #0]*)(\*|\d{0,9})(?:\.(\*|\d{0,9}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
+
+
+class _Thread:
+    """One thread's view of memory. Printing is the one thing that is done a thread at a time."""
+
+    def __init__(self, step: Step, row: int, thread: int) -> None:
+        self.step, self.row, self.thread = step, row, thread
+
+    def memory_from(self, address: int, at_least: int = 1) -> Array:
+        batch = self.step.batch
+        allocation, origin = addressing.find(self.step, "generic", address)
+        if allocation is None or not 0 <= address - origin <= allocation.nbytes - at_least:
+            me = (batch.rows == self.row) & (batch.geometry.thread_ids == self.thread)
+            raise faults.fault(
+                self.step, "out-of-bounds", me, "prints from outside memory", "match the arguments to the format"
+            )
+        copy = 0 if allocation.rows is None else int(lane_of(allocation.rows, self.row, self.thread))
+        return allocation.data[copy, address - origin : allocation.nbytes]
+
+    def string(self, address: int) -> str:
+        if not address:
+            return "(null)"
+        return self.memory_from(address)[: 2**16].tobytes().partition(b"\0")[0].decode(errors="replace")
+
+    def format(self, template: str, cursor: int) -> str:
+        def take(code: str) -> int | float:
+            nonlocal cursor
+            size = np.dtype(code).itemsize
+            cursor += -cursor % size + size
+            value: int | float = self.memory_from(cursor - size, size)[:size].view(code).item()
+            return value
+
+        def number(text: str) -> int:
+            return max(-MAX_FIELD_WIDTH, min(int(take("i4") if text == "*" else text or 0), MAX_FIELD_WIDTH))
+
+        def convert(match: re.Match[str]) -> str:
+            flags, width, precision, length, letter = match.groups()
+            if letter == "%":
+                return "%"
+            field = f"%{flags}{number(width) or ''}"
+            spec = field if precision is None else f"{field}.{max(number(precision), 0)}"
+            if letter in "aA":
+                return f"{field}s" % re.sub(r"\.?0*p", "p", float(take("f8")).hex())
+            if letter in "fFeEgG":
+                return f"{spec}{letter}" % take("f8")
+            if letter in "sp":
+                address = int(take("u8"))
+                return f"{spec}s" % (self.string(address) if letter == "s" else hex(address))
+            value = int(take(("i" if letter in "di" else "u") + ("8" if length and length[0] in "lzjt" else "4")))
+            return f"{spec}{letter}" % (value & 0xFF if letter == "c" else value)
+
+        return _CONVERSION.sub(convert, template)
+
+
+def _argument(step: Step, index: int, size: int) -> Array:
+    slot = Location(step.inputs[step.op.sources_of("argument")[index]])
+    return addressing.load(step, "param", slot, size, SIGNED[size], step.mask)[..., 0]
+
+
+def vprintf(step: Step) -> None:
+    """vprintf(format, packed arguments), for each lane in rising order."""
+    templates, arguments, printed = _argument(step, 0, 8), _argument(step, 1, 8), step.batch.run.printed
+    rows, threads = np.nonzero(np.broadcast_to(step.mask, step.batch.shape))
+    for row, thread in zip(rows.tolist(), threads.tolist()):
+        if len(printed) >= MAX_PRINTS:
+            printed[MAX_PRINTS:] = [f"[output stops here, after {MAX_PRINTS:,} calls of printf]\n"]
+            break
+        me = _Thread(step, row, thread)
+        printed.append(me.format(me.string(int(lane_of(templates, row, thread))), int(lane_of(arguments, row, thread))))
+    for index in step.op.sources_of("result"):
+        addressing.store(step, "param", Location(step.inputs[index]), np.zeros((1, 1, 1), np.int32), step.mask)
+
+
+def assertfail(step: Step) -> None:
+    """__assertfail(condition, file, line, function, size of a character)"""
+    at = first_lane(step.mask)
+    condition = _Thread(step, *at).string(int(lane_of(_argument(step, 0, 8), *at)))
+    help = "step to this line to see the values: `gpusim step` opens at the fault"
+    raise faults.fault(step, "assertion", step.mask, f"fails the assertion `{condition}`", help)
+
+
+SYSTEM_CALLS: dict[str, Callable[[Step], None]] = {"vprintf": vprintf, "__assertfail": assertfail}

@@ -1,0 +1,89 @@
+"""Shuffles, votes and reductions: how the lanes of a warp talk without memory."""
+
+import numpy as np
+
+from gpusim.gpus import WARP_SIZE
+from gpusim.machine.instructions.bitwise import LOGIC
+from gpusim.machine.lanes import ALL, FULL_MASK, both
+from gpusim.machine.observer import Step
+from gpusim.machine.syntax import collective, effect
+from gpusim.numerics.formats import Array
+
+
+def from_threads(values: Array, threads: Array) -> Array:
+    """For each lane, the value of the given thread of its own block."""
+    if values.shape[1] == 1:
+        return values
+    if len(threads) == 1:
+        return values.take(threads[0], axis=1)
+    return values[np.arange(len(values))[:, None], threads]
+
+
+@collective("shfl.sync.MODE.T d|p, a, b:s32, c:s32, membermask", MODE="up down bfly idx", T="b32")
+def shfl(step: Step, a: Array, b: Array, c: Array, membermask: Array) -> tuple[Array, Array]:
+    """Read `a` from another lane; past the edge of the segment, keep your own.
+
+    `b` is a lane, a distance or a bit mask. `c` packs the segment mask, which cuts the warp into groups, and a clamp.
+    """
+    geometry = step.batch.geometry
+    lane, b, segment = geometry.lane_ids, b & 31, c >> 8 & 31
+    edge = (lane & segment) | (c & 31 & ~segment)
+    match step.op.form["MODE"]:
+        case "up":
+            wanted = lane - b
+        case "down":
+            wanted = lane + b
+        case "bfly":
+            wanted = lane ^ b
+        case _:
+            wanted = (lane & segment) | (b & ~segment)
+    in_range = wanted >= edge if step.op.form["MODE"] == "up" else wanted <= edge
+    source = np.where(in_range, wanted, lane)
+    step.source_threads = geometry.thread_ids - lane + source
+    result = from_threads(a, step.source_threads)
+
+    if step.mask is not ALL or (membermask != FULL_MASK).any():
+        absent = both(step.mask, (geometry.ballot(step.mask) & membermask) >> source & 1 == 0)
+        if absent.any():  # The value is undefined. Zero keeps the run repeatable.
+            step.absent, result = absent, np.where(absent, 0, result)
+    return result, in_range
+
+
+@collective("vote.sync.MODE.T d, a:pred, membermask:b32", MODE="ballot", T="b32")
+@collective("vote.sync.MODE.T d, a:pred, membermask:b32", MODE="all any uni", T="pred")
+def vote(step: Step, a: Array, membermask: Array) -> Array:
+    ballot = step.batch.geometry.ballot
+    voters, ayes = ballot(step.mask) & membermask, ballot(both(step.mask, a)) & membermask
+    results: dict[str, Array] = {"ballot": ayes, "all": ayes == voters, "any": ayes != 0}
+    return results.get(step.op.form["MODE"], results["all"] | ~results["any"])
+
+
+@collective("match.MODE.sync.T d|p:b32, a, membermask:b32", MODE="any all", T="b32 b64")
+def match(step: Step, a: Array, membermask: Array) -> tuple[Array, Array]:
+    geometry = step.batch.geometry
+    members = geometry.ballot(step.mask) & membermask
+    equal = geometry.equal_lanes(a) & members
+    return (equal if step.op.form["MODE"] == "any" else np.where(equal == members, members, 0)), equal == members
+
+
+@collective("redux.sync.OP.T d, a, membermask:b32", OP="add min max", T="u32 s32")
+@collective("redux.sync.OP.T d, a, membermask:b32", OP="and or xor", T="b32")
+def redux(step: Step, a: Array, membermask: Array) -> Array:
+    geometry = step.batch.geometry
+    combine = {"add": np.add, "min": np.minimum, "max": np.maximum, **LOGIC}[step.op.form["OP"]]
+    members, result = geometry.ballot(step.mask) & membermask, a
+    for distance in range(1, WARP_SIZE):  # Each lane starts from its own value, and takes in the 31 others.
+        named = members >> (geometry.lane_ids ^ distance) & 1
+        result = np.where(named, combine(result, from_threads(a, geometry.thread_ids ^ distance)), result)
+    return result
+
+
+@collective("bar.warp.sync membermask:b32")
+def syncwarp(step: Step, membermask: Array) -> None:
+    """The waiting is all there is to it."""
+
+
+@effect("activemask.T d", T="b32")
+def activemask(step: Step) -> Array:
+    """The lanes that happen to be here together. It gathers nobody."""
+    return step.batch.geometry.ballot(step.mask)

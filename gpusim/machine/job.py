@@ -1,0 +1,84 @@
+"""A launch as plain data, and the limits that a GPU puts on it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpusim import gpus
+from gpusim.diagnostics import InputError
+from gpusim.gpus import Gpu
+from gpusim.machine.lanes import Geometry
+from gpusim.machine.memory import ArrayView
+from gpusim.machine.program import Program
+from gpusim.numerics.formats import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A piece of global memory: one array argument, or several that overlap."""
+
+    data: Array
+    """Bytes. The machine never changes them."""
+    views: tuple[ArrayView, ...]
+    writable: bool = True
+
+
+class Pointer(NamedTuple):
+    buffer: int
+    offset: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    program: Program
+    geometry: Geometry
+    shared_bytes: int
+    """Dynamic shared memory for each block."""
+    arguments: tuple[bytes | Pointer, ...]
+    buffers: tuple[Buffer, ...]
+    gpu: Gpu
+    variables: dict[str, Array] = field(default_factory=dict)
+    """The bytes of those module variables that no longer have their initial value."""
+
+
+@dataclass
+class Outcome:
+    buffers: list[Array]
+    """Each buffer's bytes afterwards: the very same array if nothing was stored to it."""
+    variables: dict[str, Array]
+
+
+def check_limits(job: Job) -> None:
+    """Refuse what the GPU would refuse."""
+    program, geometry, gpu = job.program, job.geometry, job.gpu
+    for what, shape, limits in (("grid", geometry.grid, gpus.MAX_GRID), ("block", geometry.block, gpus.MAX_BLOCK)):
+        for axis, extent, limit in zip("xyz", shape, limits):
+            if not 1 <= extent <= limit:
+                remedy = "with nothing to do, skip the launch" if extent < 1 else "use more, smaller blocks or loop"
+                raise InputError(f"{what} {shape}: {axis} must be from 1 to {limit:,} on a GPU; {remedy}")
+
+    directives = program.entry.function.directives
+    most = min(gpus.MAX_THREADS_PER_BLOCK, math.prod(directives.get("maxntid", [gpus.MAX_THREADS_PER_BLOCK])))
+    if geometry.threads > most:
+        why = "this kernel's launch bounds allow" if most < gpus.MAX_THREADS_PER_BLOCK else "a GPU allows"
+        raise InputError(
+            f"block {geometry.block} has {geometry.threads:,} threads, but {why} {most:,}; make it smaller"
+        )
+    if (required := directives.get("reqntid")) and (*required, 1, 1)[:3] != geometry.block:
+        raise InputError(f"this kernel was compiled for block {required} (.reqntid); launch it with that")
+
+    static, dynamic = program.static_shared_bytes, job.shared_bytes
+    for what, used, limit, remedy in (
+        ("static shared", static, gpus.MAX_STATIC_SHARED_BYTES, "use smaller tiles, or dynamic shared memory"),
+        ("shared", static + dynamic, gpu.shared_bytes_per_block, "use smaller tiles or fewer stages"),
+        ("local", program.local_bytes, gpus.MAX_LOCAL_BYTES, "keep large arrays in global memory"),
+        ("constant", program.constant_bytes, gpus.MAX_CONSTANT_BYTES, "pass the array as an argument"),
+    ):
+        if used > limit:
+            raise InputError(
+                f"the kernel needs {used:,} bytes of {what} memory, but the {gpu.title} allows {limit:,}; {remedy}"
+            )
+    if dynamic < 0:
+        raise InputError(f"dynamic shared memory cannot be {dynamic} bytes; give 0 or more")

@@ -1,0 +1,82 @@
+"""What a run shows to those who watch it. Checks, counters and the stepper are all observers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpusim.machine.memory import Access
+from gpusim.numerics.formats import Array
+
+if TYPE_CHECKING:
+    from gpusim.machine.batch import Batch, Frame
+    from gpusim.machine.decode import Op
+
+
+class Step:
+    """One instruction, as the lanes of `mask` execute it."""
+
+    outputs: list[Array]
+    """One array for each of `op.targets`."""
+    taken: Array | None = None
+    """For a branch, the lanes that take it."""
+    callee: Frame | None = None
+    source_threads: Array | None = None
+    """For a shuffle, the thread that each lane reads."""
+    absent: Array | None = None
+    """For a shuffle, the lanes whose source takes no part in it."""
+    dealt: Array | None = None
+    """For a matrix load, (32, bytes): where each byte of a lane's results lies among all that its warp loaded."""
+    partners: tuple[Step, ...] = ()
+    """The steps that make one collective with this one, if its lanes met at different instructions."""
+
+    def __init__(self, batch: Batch, frame: Frame, op: Op, mask: Array, inputs: list[Array]) -> None:
+        self.batch, self.frame, self.op, self.mask = batch, frame, op, mask
+        self.inputs = inputs
+        """One array for each of `op.sources`."""
+        self.accesses: list[Access] = []
+
+
+class Arrival(NamedTuple):
+    op: Op
+    mask: Array
+    time: int
+    waits: bool
+    """False for `bar.arrive`."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One completion of a barrier, in one or more blocks."""
+
+    batch: Batch
+    arrivals: list[Arrival]
+    whole_blocks: bool
+    """Whether every thread left in those blocks took part, as opposed to a stated number."""
+    whole_batch: bool
+
+
+class Observer:
+    """Override the hooks that you need. The machine calls no others, and builds no events for them.
+
+    Observers only watch: never change an array that a hook is given. Batches usually run one after another, but
+    blocks that wait for later ones keep theirs open, so key any state by batch.
+    """
+
+    def on_batch_start(self, batch: Batch) -> None:
+        pass
+
+    def on_step(self, step: Step) -> None:
+        """After every instruction."""
+
+    def on_effect(self, step: Step) -> None:
+        """After every instruction that touches memory or other lanes, fences included. Before `on_step`."""
+
+    def on_barrier(self, phase: Phase) -> None:
+        pass
+
+    def on_batch_end(self, batch: Batch) -> None:
+        pass
+
+    def on_finish(self) -> None:
+        """After the last batch, or after a fault."""

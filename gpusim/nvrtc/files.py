@@ -1,0 +1,55 @@
+"""Source files, as people really save them."""
+
+import codecs
+import re
+from pathlib import Path
+
+from gpusim.diagnostics import InputError
+
+MAX_FILE_BYTES = 64 * 2**20
+_LIBRARY = re.compile(
+    r"[/\\](?:(?:site|dist)-packages[/\\](?:nvidia|cutlass_library|triton|torch)|cuda[-\d.]*|CUDA|usr[/\\]include)[/\\](?:.*[/\\])?"
+)
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, UTF-16 with its mark, GBK or Latin-1; with any line ending."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "gb2312", "gbk"):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        # Latin-1 often passes for GBK too, by pairing an accent with the next letter. Chinese comes in runs.
+        if encoding != "gbk" or re.search(rb"[\x80-\xff]{4}", data):
+            break
+    else:
+        text = data.decode("latin-1")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_source(file: Path) -> str:
+    try:
+        if not file.is_file():
+            raise InputError(f"there is no file {file}; check the path")
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(
+                f"{file} is over {MAX_FILE_BYTES >> 20} MiB; split it, or compile only the kernel you need"
+            )
+        return decode(file.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+
+
+def user_source(name: str) -> str | None:
+    """The text of a source file that PTX names, if it is here and is no library's."""
+    if _LIBRARY.search(name) and not name.endswith(".cu"):
+        return None
+    try:
+        return (
+            read_source(Path(name))
+            if Path(name).suffix in (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".py")
+            else None
+        )
+    except (InputError, ValueError):
+        return None

@@ -1,0 +1,167 @@
+"""Modules, functions and instructions, as data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from gpusim.diagnostics import Place
+from gpusim.ptx.types import size_of
+
+
+@dataclass(frozen=True, slots=True)
+class Register:
+    name: str
+    negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Immediate:
+    value: int | float
+    float_bytes: int = 0
+    """4 or 8 if `value` is a float's bit pattern, written 0f... or 0d..."""
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """A variable, function, label or special register; or `_`, which discards a result."""
+
+    name: str
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    base: Register | Symbol | Immediate
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Operands in braces (a vector), in parentheses (a call's), joined by `|`, or in brackets (a texture's)."""
+
+    items: tuple[Operand, ...]
+    style: str = "{"
+
+
+Operand: TypeAlias = Register | Immediate | Symbol | Address | Group
+
+
+def leaves(operand: Operand) -> Iterator[Register | Immediate | Symbol]:
+    if isinstance(operand, Group):
+        for item in operand.items:
+            yield from leaves(item)
+    else:
+        yield operand.base if isinstance(operand, Address) else operand
+
+
+@dataclass(frozen=True, slots=True)
+class Subscript:
+    """What a Python kernel wrote for a memory access, so that each axis can be checked."""
+
+    array: str
+    indices: tuple[Register | Immediate, ...]
+    extents: tuple[Register | Immediate, ...]
+
+
+_NO_RESULT = {"bra", "brx", "nanosleep", "pmevent"}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Instruction:
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[Operand, ...]
+    place: Place
+    """The user's own line: Python, C++, or failing those the PTX."""
+    guard: Register | None = None
+    subscript: Subscript | None = None
+    undefined: str = ""
+    """Set if this gives a placeholder to a variable, named here, that the user never assigned."""
+
+    @property
+    def spelling(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the first operand is written."""
+        if not self.operands or self.opcode in _NO_RESULT or isinstance(self.operands[0], Address):
+            return False
+        if self.opcode in ("bar", "barrier"):
+            return "red" in self.modifiers
+        if self.opcode == "call":
+            return isinstance(self.operands[0], Group)
+        return self.opcode != "cp"
+
+    @property
+    def writes(self) -> list[str]:
+        written = leaves(self.operands[0]) if self.has_result else ()
+        return [leaf.name for leaf in written if isinstance(leaf, Register)]
+
+    @property
+    def reads(self) -> list[str]:
+        read = [leaf for operand in self.operands[self.has_result :] for leaf in leaves(operand)]
+        if self.subscript:
+            read += self.subscript.indices + self.subscript.extents
+        return [leaf.name for leaf in (*read, self.guard) if isinstance(leaf, Register)]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A parameter, or a variable in global, constant, shared or local memory."""
+
+    name: str
+    space: str
+    type: str
+    shape: tuple[int, ...]
+    place: Place
+    align: int = 0
+    extern: bool = False
+    initialiser: str = ""
+    """Its text; see `initialisers.py`. Libraries leave thousands of unused ones, so they are read on demand."""
+
+    @property
+    def nbytes(self) -> int:
+        return size_of(self.type) * math.prod(self.shape)
+
+    @property
+    def alignment(self) -> int:
+        return self.align or size_of(self.type)
+
+
+@dataclass(frozen=True, slots=True)
+class SourceName:
+    """What the user calls a register or a variable, and the type and shape that they gave it."""
+
+    name: str
+    type: str
+    shape: tuple[int, ...] = ()
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    is_entry: bool
+    place: Place
+    params: list[Variable] = field(default_factory=list)
+    returns: list[Variable] = field(default_factory=list)
+    body: list[Instruction] = field(default_factory=list)
+    """Empty for a mere declaration."""
+    labels: dict[str, int] = field(default_factory=dict)
+    branch_tables: dict[str, list[str]] = field(default_factory=dict)
+    registers: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
+    directives: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    source_names: dict[str, SourceName] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Module:
+    version: str = "8.0"
+    target: str = "sm_80"
+    functions: dict[str, Function] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
+    source_names: dict[str, SourceName] = field(default_factory=dict)

@@ -1,0 +1,330 @@
+"""PTX text to a Module. Each method is named after the part of the grammar that it reads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from gpusim.diagnostics import CompileError, Place, remember_source
+from gpusim.ptx.ir import Address, Function, Group, Immediate, Instruction, Module, Operand, Register, Symbol, Variable
+from gpusim.ptx.line_table import LineTable, Location
+from gpusim.ptx.tokens import Token, Tokens
+from gpusim.ptx.types import DTYPES
+
+MAX_NESTING = 64
+_SPACES = (".global", ".const", ".shared", ".local", ".param")
+_LINKAGE = (".visible", ".weak", ".extern", ".common")
+_T = TypeVar("_T")
+
+
+def parse(text: str, file: str = "<ptx>", user_source: Callable[[str], str | None] = lambda _: None) -> Module:
+    """Raises CompileError, with line and column.
+
+    `user_source` gives the text of a file that a `.loc` names, or None unless it is the user's own and at hand.
+    """
+    remember_source(file, text)
+    return _Parser(Tokens(text, file), LineTable(user_source)).module()
+
+
+@dataclass
+class _Scope:
+    """One pair of braces. Inner names get a suffix, so that every name in a function is unique."""
+
+    parent: _Scope | None
+    suffix: str
+    registers: dict[str, str] = field(default_factory=dict)
+    register_ranges: dict[str, tuple[int, str]] = field(default_factory=dict)
+    symbols: set[str] = field(default_factory=set)
+
+    def register_type(self, name: str) -> str | None:
+        prefix = name.rstrip("0123456789")
+        for cut in range(len(prefix), min(len(name), len(prefix) + 8)):
+            count, type = self.register_ranges.get(name[:cut], (0, ""))
+            if len(name) - cut < 12 and int(name[cut:]) < count:
+                return type
+        return self.registers.get(name)
+
+    def resolve(self, symbol: Symbol, function: Function) -> Register | Symbol:
+        if type := self.register_type(symbol.name):
+            function.registers[symbol.name + self.suffix] = type
+            return Register(symbol.name + self.suffix)
+        if symbol.name in self.symbols:
+            return Symbol(symbol.name + self.suffix, symbol.offset)
+        return self.parent.resolve(symbol, function) if self.parent else symbol
+
+
+class _Parser:
+    def __init__(self, tokens: Tokens, lines: LineTable) -> None:
+        self.tokens, self.lines = tokens, lines
+        self.result = Module()
+        self.scopes_opened = 0
+        # Labels and `.file` lines may follow their uses, so names and places are settled at the end.
+        self.pending: list[tuple[Function, _Scope, Instruction, Location | None]] = []
+
+    def module(self) -> Module:
+        tokens = self.tokens
+        if tokens.next.text != ".version":
+            raise tokens.unexpected("`.version`, which opens every PTX file")
+        while tokens.next.kind != "end":
+            self.module_statement()
+        for function, scope, instruction, location in self.pending:
+            function.body.append(self.settled(instruction, function, scope, location))
+        return self.result
+
+    def module_statement(self) -> None:
+        tokens, start = self.tokens, self.tokens.next
+        if start.kind == "line":
+            self.line_directive()
+        elif tokens.accept(".version"):
+            self.result.version = tokens.take("number").text
+        elif tokens.accept(".target"):
+            self.result.target = self.commas(lambda: tokens.take("name").text)[0]
+        elif tokens.accept(".address_size"):
+            if tokens.integer() != 64:
+                raise tokens.error("only 64-bit addresses are modelled", start, "compile with -m64")
+        elif start.text == ".pragma":
+            self.skip_statement()
+        else:
+            extern = False
+            while tokens.next.text in _LINKAGE:
+                extern |= tokens.take().text == ".extern"
+            if tokens.next.text in (".entry", ".func"):
+                self.function()
+            elif tokens.next.text in _SPACES[:3]:
+                self.result.variables |= {variable.name: variable for variable in self.variables(extern)}
+            else:
+                raise tokens.unexpected("a kernel, a function or a variable")
+
+    def line_directive(self) -> None:
+        token = self.tokens.take()
+        if not self.lines.read(token.text):
+            raise self.tokens.error("malformed line information", token)
+
+    def skip_statement(self) -> None:
+        while not self.tokens.accept(";"):
+            if self.tokens.take().kind == "end":
+                raise self.tokens.unexpected("`;`")
+
+    def commas(self, item: Callable[[], _T], close: str = "") -> list[_T]:
+        if close and self.tokens.accept(close):
+            return []
+        items = [item()]
+        while self.tokens.accept(","):
+            items.append(item())
+        if close:
+            self.tokens.expect(close)
+        return items
+
+    def attributes(self) -> tuple[str, int, tuple[int, ...]]:
+        """The directives between a state space and a name. Returns type, alignment and vector shape."""
+        tokens = self.tokens
+        type, align, vector, pointer = "", 0, 0, False
+        while tokens.next.kind == "directive":
+            token = tokens.take()
+            word = token.text[1:]
+            if word == "align":
+                value = tokens.integer()
+                if not 0 < value <= 2**16 or value & (value - 1):
+                    raise tokens.error("an alignment must be a power of two, up to 65,536", token)
+                align = align if pointer else value  # after `.ptr` it describes what is pointed to
+            elif word in ("v2", "v4"):
+                vector = int(word[1])
+            elif word in DTYPES:
+                type = word
+            elif word == "ptr" or token.text in _SPACES:
+                pointer = True
+            elif word == "attribute" and tokens.accept("("):
+                self.commas(lambda: tokens.take("directive"), ")")
+            elif word in ("texref", "surfref", "samplerref", "b128"):
+                type = "b64"  # a stand-in: the instructions that use these are refused by name
+            else:
+                raise tokens.error(f"unknown type or attribute `{token.text}`", token)
+        if not type:
+            raise tokens.unexpected("a type")
+        return type, align, (vector,) if vector else ()
+
+    def declarator(self, space: str, type: str, align: int, vector: tuple[int, ...], extern: bool = False) -> Variable:
+        tokens = self.tokens
+        name, shape = tokens.take("name"), []
+        while tokens.accept("["):
+            shape.append(0 if tokens.next.text == "]" else tokens.integer())
+            tokens.expect("]")
+        if min(shape, default=0) < 0:
+            raise tokens.error("an array's size cannot be negative", name)
+        initialiser = tokens.take().text[1:] if tokens.next.kind == "initialiser" else ""
+        if initialiser and shape == [0]:
+            shape = [initialiser.count(",") + 1]
+        return Variable(name.text, space, type, (*shape, *vector), tokens.place(name), align, extern, initialiser)
+
+    def variables(self, extern: bool = False) -> list[Variable]:
+        space = self.tokens.take().text[1:]
+        attributes = self.attributes()
+        return self.commas(lambda: self.declarator(space, *attributes, extern), ";")
+
+    def parameter(self) -> Variable:
+        if self.tokens.next.text not in (".param", ".reg"):
+            raise self.tokens.unexpected("`.param`")
+        return self.declarator(self.tokens.take().text[1:], *self.attributes())
+
+    def function(self) -> None:
+        tokens = self.tokens
+        is_entry = tokens.take().text == ".entry"
+        returns = self.commas(self.parameter, ")") if tokens.accept("(") else []
+        name = tokens.take("name")
+        params = self.commas(self.parameter, ")") if tokens.accept("(") else []
+        function = Function(name.text, is_entry, tokens.place(name), params, returns)
+        while tokens.next.kind == "directive":
+            if tokens.next.text == ".pragma":
+                self.skip_statement()
+                continue
+            directive = tokens.take().text[1:]
+            function.directives[directive] = tuple(self.commas(tokens.integer)) if tokens.next.kind == "number" else ()
+        if tokens.accept(";"):
+            self.result.functions.setdefault(function.name, function)
+            return
+        self.result.functions[function.name] = function
+        scope = _Scope(None, "", {p.name: p.type for p in params + returns if p.space == "reg"})
+        function.registers |= scope.registers
+        first, self.lines.current = len(self.pending), None
+        tokens.expect("{")
+        closing = self.block(function, scope, first, 0)
+        if len(self.pending) - first in function.labels.values() or not _leaves_function(self.pending[-1][2]):
+            ret = Instruction("ret", (), (), tokens.place(closing))
+            self.pending.append((function, scope, ret, self.lines.current))
+
+    def block(self, function: Function, scope: _Scope, first: int, depth: int) -> Token:
+        """Reads up to the closing brace, and returns it. `first` is where this function starts in `pending`."""
+        tokens = self.tokens
+        while (start := tokens.next).text != "}":
+            if start.kind == "line":
+                self.line_directive()
+            elif tokens.accept("{"):
+                if depth >= MAX_NESTING:
+                    raise tokens.error(f"braces may nest at most {MAX_NESTING} deep", start)
+                self.scopes_opened += 1
+                self.block(function, _Scope(scope, f"${self.scopes_opened}"), first, depth + 1)
+            elif tokens.accept(".reg"):
+                self.registers(scope)
+            elif start.text in _SPACES:
+                for variable in self.variables():
+                    scope.symbols.add(variable.name)
+                    name = variable.name + scope.suffix
+                    function.variables[name] = replace(variable, name=name)
+            elif start.text in (".pragma", ".callprototype", ".calltargets", ";"):
+                self.skip_statement()
+            else:
+                self.label_or_instruction(function, scope, first)
+        if depth == 0 and len(self.pending) == first:
+            function.labels[""] = 0  # an empty body still needs its `ret`
+        return tokens.take()
+
+    def registers(self, scope: _Scope) -> None:
+        tokens, start = self.tokens, self.tokens.next
+        type, _, vector = self.attributes()
+        if vector:
+            raise tokens.error("vector registers are not modelled", start, "use scalar registers, in braces")
+
+        def register() -> None:
+            name = tokens.take("name").text
+            if tokens.accept("<"):
+                scope.register_ranges[name] = (tokens.integer(), type)
+                tokens.expect(">")
+            else:
+                scope.registers[name] = type
+
+        self.commas(register, ";")
+
+    def label_or_instruction(self, function: Function, scope: _Scope, first: int) -> None:
+        tokens, guard = self.tokens, None
+        if tokens.accept("@"):
+            negated = tokens.accept("!")
+            guard = Register(tokens.take("name", "a predicate").text, negated)
+        word = tokens.take("name", "an instruction or `}`")
+        if guard is None and tokens.accept(":"):
+            if word.text in scope.symbols:
+                raise tokens.error(f"`{word.text}` is defined twice", word)
+            scope.symbols.add(word.text)
+            if tokens.accept(".branchtargets"):
+                function.branch_tables[word.text + scope.suffix] = self.commas(lambda: tokens.take("name").text, ";")
+            elif tokens.next.text not in (".callprototype", ".calltargets"):
+                function.labels[word.text + scope.suffix] = len(self.pending) - first
+            return
+        opcode, *modifiers = word.text.split(".")
+        while tokens.next.kind == "directive":
+            modifiers.append(tokens.take().text[1:])
+        operands = self.commas(self.operand, ";")
+        instruction = Instruction(opcode, tuple(modifiers), tuple(operands), tokens.place(word), guard)
+        self.pending.append((function, scope, instruction, self.lines.current))
+
+    def operand(self) -> Operand:
+        tokens = self.tokens
+        for opening, closing in ("{}", "()"):
+            if tokens.accept(opening):
+                first: Operand = Group(tuple(self.commas(self.simple_operand, closing)), opening)
+                break
+        else:
+            first = self.address() if tokens.accept("[") else self.simple_operand()
+        return Group((first, self.simple_operand()), "|") if tokens.accept("|") else first
+
+    def address(self) -> Operand:
+        tokens = self.tokens
+        base = self.simple_operand()
+        if tokens.accept(","):  # a texture's handle and coordinates
+            while not tokens.accept("]"):
+                if tokens.next.text in (";", ""):
+                    raise tokens.unexpected("`]`")
+                tokens.take()
+            return Group((base,), "[")
+        tokens.expect("]")
+        return Address(Symbol(base.name), base.offset) if isinstance(base, Symbol) else Address(base)
+
+    def simple_operand(self) -> Register | Symbol | Immediate:
+        """Every name is a Symbol for now, unless it is negated."""
+        tokens = self.tokens
+        if tokens.accept("!"):
+            return Register(tokens.take("name", "a predicate").text, negated=True)
+        if tokens.next.kind == "number" or tokens.next.text == "-":
+            return tokens.immediate()
+        name = tokens.take("name", "an operand").text
+        if name == "WARP_SZ":
+            return Immediate(32)
+        return Symbol(name, tokens.integer() if tokens.accept("+") or tokens.next.text == "-" else 0)
+
+    def settled(self, instruction: Instruction, function: Function, scope: _Scope, at: Location | None) -> Instruction:
+        def predicate(register: Register) -> Register:
+            found = scope.resolve(Symbol(register.name), function)
+            if not isinstance(found, Register) or function.registers[found.name] != "pred":
+                raise _undeclared(instruction.place, register.name)
+            return Register(found.name, register.negated)
+
+        def resolve(operand: Operand) -> Operand:
+            match operand:
+                case Group(items, style):
+                    return Group(tuple(map(resolve, items)), style)
+                case Address(Symbol() as base, offset):
+                    return Address(scope.resolve(base, function), offset)
+                case Symbol():
+                    return scope.resolve(operand, function)
+                case Register():
+                    return predicate(operand)
+            return operand
+
+        return Instruction(
+            instruction.opcode,
+            instruction.modifiers,
+            tuple(map(resolve, instruction.operands)),
+            self.lines.place(at, function) or instruction.place,
+            instruction.guard and predicate(instruction.guard),
+        )
+
+
+def _leaves_function(instruction: Instruction) -> bool:
+    return instruction.guard is None and bool(re.fullmatch("ret|exit|bra", instruction.opcode))
+
+
+def _undeclared(place: Place, name: str) -> CompileError:
+    return CompileError.at(
+        place, f"`{name}` is not a predicate register", f"declare it: `.reg .pred {name};`", "syntax"
+    )

@@ -1,0 +1,1 @@
+"""Kernels and launches, as a host program sees them."""

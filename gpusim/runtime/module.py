@@ -1,0 +1,126 @@
+"""Kernels that come as PTX."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpusim.diagnostics import ArgumentError, InputError, did_you_mean, plural
+from gpusim.machine.program import Program, address_of
+from gpusim.numerics.formats import Array
+from gpusim.ptx import ir
+from gpusim.ptx.initialisers import initial_bytes
+from gpusim.ptx.types import DTYPES
+from gpusim.runtime.arrays import Named, as_array
+from gpusim.runtime.kernel import Kernel, Prepared
+
+
+class UnknownName(InputError, KeyError):
+    __str__ = InputError.__str__
+
+
+def unknown_name(what: str, name: str, known: list[str]) -> UnknownName:
+    listing = f"it has {', '.join(known)}" if known else f"it has no {what}s"
+    return UnknownName(
+        f"this file has no {what} `{name}`; {listing}" + (f"; {hint}" if (hint := did_you_mean(name, known)) else "")
+    )
+
+
+class Module:
+    """A loaded file. `module["name"]` is a kernel, and iterating gives the kernels' names."""
+
+    def __init__(self, parsed: ir.Module, text: str) -> None:
+        self._parsed, self._text = parsed, text
+        self._kernels: dict[str, Kernel] = {}
+        self._variables: dict[str, Array] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, function in self._parsed.functions.items() if function.is_entry and function.body)
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self._kernels:
+            self._kernels[name] = self._find(name)
+        return self._kernels[name]
+
+    def _find(self, name: str) -> Kernel:
+        names = list(self)
+        # PTX from C++ has mangled names, in which the plain one follows its length.
+        matches = [name] if name in names else [n for n in names if n.startswith("_Z") and f"{len(name)}{name}" in n]
+        if len(matches) != 1:
+            raise unknown_name("kernel", name, names)
+        return PtxKernel(name, self._parsed, matches[0], self._text, self._variables)
+
+    def variable(self, name: str, dtype: DTypeLike | None = None) -> Array:
+        """A `__device__` or `__constant__` variable as a flat array. Assign to it, or read what kernels left there."""
+        parsed = self._parsed
+        known = {
+            parsed.source_names[key].name if key in parsed.source_names else key: variable
+            for key, variable in parsed.variables.items()
+            if variable.space != "shared"
+        }
+        if (variable := known.get(name)) is None:
+            raise unknown_name("variable", name, [key for key in known if not key.startswith(("_Z", "$"))])
+        if variable.name not in self._variables:
+            self._variables[variable.name] = initial_bytes(variable, lambda symbol: address_of(parsed, symbol))
+        declared = parsed.source_names.get(variable.name, variable).type
+        return self._variables[variable.name].view(DTYPES[declared] if dtype is None else dtype)
+
+
+class PtxKernel(Kernel):
+    def __init__(self, name: str, module: ir.Module, entry: str, text: str, variables: dict[str, Array]) -> None:
+        self.name, self._module, self._entry, self._text, self._variables = name, module, entry, text, variables
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self._module, self._entry)
+
+    @property
+    def _parameter_names(self) -> list[str]:
+        function = self._module.functions[self._entry]
+        return [function.source_names.get(param.name, param).name for param in function.params]
+
+    def _checked(self, index: int, value: Any) -> Any:
+        """PTX knows only each parameter's size; a kernel that knows more checks it here."""
+        return value
+
+    def _prepare(self, args: tuple[Any, ...]) -> Prepared:
+        names = self._parameter_names
+        if len(args) != len(names):
+            raise ArgumentError(
+                f"`{self.name}` takes {plural(len(names), 'argument')} ({', '.join(names)}), but got {len(args)}"
+            )
+        prepared = Prepared(self._program, lambda: self._text, [], self._variables)
+        for index, (name, param, value) in enumerate(zip(names, self._program.entry.function.params, args)):
+            array = as_array(value, name)
+            value = self._checked(index, value if array is None else array if array.ndim else array[()])
+            if not isinstance(value, np.ndarray):
+                prepared.arguments.append(_scalar_bytes(name, param, value))
+                continue
+            if param.nbytes != 8 or param.type == "f64":
+                raise ArgumentError(f"`{name}` is a .{param.type} value, not a pointer; pass a number")
+            if not (value.flags.c_contiguous or value.flags.f_contiguous):  # A pointer knows no strides.
+                original, value = value, value.copy()
+                value.flags.writeable = original.flags.writeable
+                prepared.copies += [(original, value)] if original.flags.writeable else []
+            prepared.arguments.append(Named(name, value))
+        return prepared
+
+
+def _scalar_bytes(name: str, param: ir.Variable, value: Any) -> bytes:
+    size = param.nbytes
+    if isinstance(value, np.generic) and value.nbytes == size:
+        return value.tobytes()
+    if value is None and size == 8:
+        return bytes(size)
+    if isinstance(value, int | np.integer | np.bool_) and param.type[0] != "f" and not param.shape:
+        if not -(2 ** (8 * size - 1)) <= int(value) < 2 ** (8 * size):
+            raise ArgumentError(f"`{name}` is {value}, which does not fit its {8 * size} bits")
+        return (int(value) % 2 ** (8 * size)).to_bytes(size, "little")
+    if isinstance(value, int | float) and param.type in ("f32", "f64", "b32", "b64") and not param.shape:
+        return np.array(value, f"f{size}").tobytes()
+    wanted = f"a NumPy scalar or record of {plural(size, 'byte')}"
+    raise ArgumentError(f"`{name}` is .{param.type} and cannot take a {type(value).__name__}; pass {wanted}")
