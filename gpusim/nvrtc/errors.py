@@ -1,0 +1,115 @@
+"""From the compiler's log to findings on the user's own lines."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpusim.diagnostics import Finding, Label, Place
+from gpusim.nvrtc.compiler import Output
+from gpusim.nvrtc.declarations import Declaration
+from gpusim.nvrtc.unit import Unit
+
+_HEADING = re.compile(
+    r"^(?:(.*?)\((\d+)\): )?((?:catastrophic |internal )?error|warning|remark)[^:\n]*: (.*)", re.I | re.M
+)
+_ASSEMBLER = re.compile(r"^ptxas (?:.*?line (\d+); )?(?:error|fatal) *: (.*)", re.M)
+_EXCERPT = re.compile(r"^  (.*)\n  ( *)\^", re.M)
+_INSTANTIATED = re.compile(r"at line (\d+)(?: of (.+))?$", re.M)
+_LOCATION = re.compile(r"\.loc\s+(\d+) (\d+)(?:.*inlined_at (\d+) (\d+))?")
+_FILE = re.compile(r'\.file\s+(\d+) "(.*?)"')
+_MOST_NOTES = 4
+_LONGEST_MESSAGE = 600
+_REMEDIES = {
+    r"\b(torch|at|c10)::": "PyTorch's C++ types are not available; give the kernel plain pointers and sizes",
+    r"\btexture ?<": "textures are not modelled; pass a plain array",
+    r"<<<": "launching a kernel from a kernel is not modelled",
+    r"\bcurand": "cuRAND is not available; draw the numbers with NumPy and pass them in",
+}
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """One error in the log."""
+
+    message: str
+    place: Place | None
+    declaration: Declaration | None = None
+    is_in_probe: bool = False
+
+
+def complaints(output: Output, unit: Unit) -> list[Complaint]:
+    """There is always at least one."""
+    log, found = output.log, []
+    headings = list(_HEADING.finditer(log))
+    for heading, following in zip(headings, [*headings[1:], None]):
+        if "error" in heading[3].lower():
+            found.append(_from_front_end(heading, log[heading.end() : following.start() if following else None], unit))
+    for line, message in _ASSEMBLER.findall(log):
+        if not found or "aborted" not in message:
+            place = _source_of(output.ptx, int(line), unit) if line else None
+            origin = unit.origin(place.file, place.line, "", 0) if place else None
+            found.append(Complaint(f"the assembler refuses this: {message}", place, origin[1] if origin else None))
+    return found or [Complaint(log.strip() or "the compiler failed and gave no reason", None)]
+
+
+def _from_front_end(heading: re.Match[str], details: str, unit: Unit) -> Complaint:
+    files = {alias: file for file, alias in unit.aliases.items()}
+    name, line, message = heading[1] or "", int(heading[2] or 0), heading[4]
+    excerpt, in_probes = _EXCERPT.search(details), "gpusim_probe::Variable" in details
+    if name not in files:  # It is in a library. The user's part is the line that instantiated the template.
+        callers = [(file or name, int(at)) for at, file in _INSTANTIATED.findall(details)]
+        message += f" (in {Path(name).name}, line {line})" if name.endswith(("h", "hpp")) else ""
+        name, line = next((caller for caller in callers if caller[0] in files), ("", 0))
+        excerpt = None
+    if not name:
+        return Complaint(message, None)
+    origin = unit.origin(files[name], line, *((excerpt[1], len(excerpt[2])) if excerpt else ("", 0)))
+    if origin is None:
+        return Complaint(message, Place(files[name], line))
+    token, declaration = origin
+    place = token.place if excerpt and "gpusim_probe" not in token.text else token.place.whole_line
+    return Complaint(message, place, declaration, token.kind == "probe" or (in_probes and not excerpt))
+
+
+def _source_of(ptx: str, line: int, unit: Unit) -> Place | None:
+    """The user's line that a line of PTX came from."""
+    files = {number: unit.file_called(name) for number, name in _FILE.findall(ptx)}
+    for found in reversed(_LOCATION.findall("\n".join(ptx.split("\n")[:line]))):
+        for number, at in (found[:2], found[2:]):
+            if (file := files.get(number)) and int(at):
+                return Place(file, int(at))
+    return None
+
+
+def finding(found: list[Complaint], unit: Unit) -> Finding:
+    """The first error in full, and the next few in brief."""
+    first, *others = (
+        replace(c, message=c.message[:_LONGEST_MESSAGE]) for c in found if not c.is_in_probe or c is found[0]
+    )
+    notes = list(dict.fromkeys(f"{c.place.brief}: {c.message}" for c in others if c.place))[:_MOST_NOTES]
+    labels = (Label(first.place),) if first.place else ()
+    return Finding("compile", first.message, labels, tuple(notes), _remedy(first, unit))
+
+
+def _remedy(complaint: Complaint, unit: Unit) -> str:
+    line = complaint.place.text if complaint.place else ""
+    for pattern, remedy in _REMEDIES.items():
+        if re.search(pattern, line):
+            return remedy
+    if not (undefined := re.match(r'identifier "(\w+)" is undefined', complaint.message)):
+        return ""
+    for declaration in unit.outline.by_name.get(undefined[1], ()):
+        if declaration.kind == "host":
+            remedy = "mark it `__device__`" if declaration.parameters_at else "pass it as an argument"
+            return f"`{undefined[1]}` exists only on the host ({declaration.tokens[0].place.brief}); {remedy}"
+    missing = [name for name in unit.outline.preprocessor.missing_headers if not _is_standard(name)]
+    if missing:
+        return f"if it comes from a header that was not found ({', '.join(missing[:6])}), give that folder with -I"
+    return ""
+
+
+def _is_standard(header: str) -> bool:
+    pattern = r"\w+|(std\w+|math|time|float|limits|string|assert|unistd|omp|cu[a-z_\d]+|device_\w+)\.h|(sys|torch)/.*"
+    return bool(re.fullmatch(pattern, header))

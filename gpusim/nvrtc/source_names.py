@@ -1,0 +1,52 @@
+"""Giving the user's names and types to what PTX knows as mangled arrays of bytes."""
+
+from __future__ import annotations
+
+import re
+
+from gpusim.nvrtc.arguments import Parameter
+from gpusim.nvrtc.c_types import CType
+from gpusim.nvrtc.declarations import Declaration
+from gpusim.ptx.ir import Module, SourceName, Variable
+
+Variables = dict[Declaration, dict[str, set[CType]]]
+"""The types of the variables in each declaration. A name has several if it recurs, or is in a template."""
+
+# A mangled name spells each part as its length and then its letters. A number after it tells namesakes apart.
+_PART = re.compile(r"(?=([1-9]\d{0,2})([^\W\d]\w*)$)")
+_ENDING = re.compile(r"E?(_\d|__\d+_)?")
+
+
+def name_module(module: Module, variables: Variables, parameters: dict[str, list[Parameter]], names: set[str]) -> None:
+    """`parameters` are by entry. `names` are all the names in the user's device code."""
+    for variable in module.variables.values():
+        if known := _source_name(variable, variables, names):
+            module.source_names[variable.name] = known
+    for function in module.functions.values():
+        for variable in function.variables.values():
+            if variable.space == "shared" and (known := _source_name(variable, variables, names)):
+                function.source_names[variable.name] = known
+        for param, parameter in zip(function.params, parameters.get(function.name, ())):
+            function.source_names[param.name] = parameter.type.named(parameter.name)
+
+
+def _source_name(variable: Variable, variables: Variables, names: set[str]) -> SourceName | None:
+    mangled = variable.name.partition("$")[0]
+    endings = [(rest[: int(length)], rest[int(length) :]) for length, rest in _PART.findall(mangled)]
+    guesses = [name for name, rest in endings if _ENDING.fullmatch(rest)] if mangled.startswith("_Z") else [mangled]
+    name = next((guess for guess in guesses if guess in names), None)
+    if name is None:
+        return None
+    types = set()
+    for declaration, declared in variables.items():
+        if declaration.body_at:
+            is_home = variable.extern or f"{len(declaration.name)}{declaration.name}" in mangled
+        else:
+            is_home = not mangled.startswith("_ZZ")
+        types |= {type for type in declared.get(name, ()) if is_home and _fits(type, variable)}
+    described = {type.named(name) for type in types}
+    return described.pop() if len(described) == 1 else SourceName(name, variable.type, variable.shape)
+
+
+def _fits(type: CType, variable: Variable) -> bool:
+    return (8 if type.is_pointer else type.nbytes) == variable.nbytes

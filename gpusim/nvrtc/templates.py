@@ -1,0 +1,145 @@
+"""Finding arguments for a kernel template that was named without any."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from gpusim.nvrtc.bodies import statements
+from gpusim.nvrtc.declarations import Declaration, declarators
+from gpusim.nvrtc.integers import evaluate
+from gpusim.nvrtc.outline import KernelSource, Outline, parameter_name
+from gpusim.nvrtc.tokens import Token, Tokens, closing, closing_angle, cut, in_angles, spell, split, text_at, tokenize
+
+Bindings = dict[str, Tokens]
+
+_MAX_CALL_DEPTH = 3
+_MAX_TOKENS = 5000
+_MAX_USES = 8
+_DECORATIONS = ("const", "static", "volatile", "__restrict__", "*", "&")
+
+
+def candidates(outline: Outline, kernel: KernelSource) -> list[str]:
+    """Lists of arguments to try, best first: the defaults, and then those that the file itself uses."""
+    template = next((d for d in kernel.declarations if d.template_parameters), kernel.main)
+    found = [_completed(template, [], {}), *islice(_uses(outline, template, 0), _MAX_USES)]
+    return list(dict.fromkeys(normalised(outline, [*bindings.values()]) for bindings in found if bindings))
+
+
+def normalised(outline: Outline, arguments: list[Tokens]) -> str:
+    """Arguments as they must be written outside all namespaces, with arithmetic worked out."""
+    words = []
+    for argument in arguments:
+        tokens = [
+            token if text_at(argument, index - 1) in ("::", ".") else _qualified(outline, token)
+            for index, token in enumerate(argument)
+        ]
+        value = evaluate(tokens)
+        words.append(spell(tokens) if value is None else str(value).lower())
+    return ", ".join(words)
+
+
+def _qualified(outline: Outline, token: Token) -> Token:
+    homes = {"::".join(d.namespace) for d in outline.by_name.get(token.text, ()) if d.kind != "host"}
+    return token._replace(text=f"{home}::{token.text}") if len(homes) == 1 and (home := homes.pop()) else token
+
+
+def _uses(outline: Outline, template: Declaration, depth: int) -> Iterator[Bindings]:
+    """The arguments of each launch, call or explicit instantiation of a template, where they can be worked out."""
+    for user in outline.declarations:
+        if template.name not in user.mentions or not user.parameters_at or (user is template and user.body_at):
+            continue
+        places = [i for i, token in enumerate(user.tokens) if token.text == template.name][:_MAX_USES]
+        contexts: list[Bindings | None] = [{}]
+        if user.template_parameters:  # a launcher that is itself a template
+            if user.name == template.name or depth == _MAX_CALL_DEPTH:
+                continue
+            contexts = [*islice(_uses(outline, user, depth + 1), 2), _completed(user, [], {})]
+        for context in contexts:
+            for index in places if context is not None else ():
+                if bindings := _use(template, user, index, {"scalar_t": tokenize("float"), **(context or {})}):
+                    yield bindings
+
+
+def _use(template: Declaration, user: Declaration, index: int, context: Bindings) -> Bindings | None:
+    """`context` holds the arguments of the function around it. PyTorch's dispatch macros supply `scalar_t`."""
+    tokens, after = user.tokens, index + 1
+    known = _constants(user, index) | context
+    explicit: list[Tokens] = []
+    if text_at(tokens, after) == "<":
+        explicit, after = in_angles(tokens, after), (closing_angle(tokens, after) or after) + 1
+    if text_at(tokens, after) == "<<<":
+        after = next((i + 1 for i in range(after, len(tokens)) if tokens[i].text == ">>>"), after)
+    passed = split(tokens[after + 1 : closing(tokens, after)]) if text_at(tokens, after) == "(" else []
+    deduced: Bindings = {}
+    for parameter, argument in zip(template.parameters, passed):
+        wanted, given = _base_type(parameter), _type_of(argument, user, index)
+        if len(wanted) == 1 and given:
+            deduced.setdefault(wanted[0].text, _substituted(given, known))
+    return _completed(template, [_substituted(argument, known) for argument in explicit], deduced)
+
+
+def _completed(template: Declaration, explicit: list[Tokens], deduced: Bindings) -> Bindings | None:
+    """A value for every parameter; None if one has none."""
+    bindings: Bindings = {}
+    for position, parameter in enumerate(template.template_parameters):
+        declared, default = cut(parameter, "=")
+        name = text_at(declared, len(declared) - 1)
+        name = name if name.isidentifier() and name not in ("typename", "class", *bindings) else str(position)
+        if any(token.text == "..." for token in declared):
+            return bindings | {f"{name}{at}": argument for at, argument in enumerate(explicit[position:])}
+        value = explicit[position] if position < len(explicit) else deduced.get(name) or _substituted(default, bindings)
+        if not value:
+            return None
+        bindings[name] = value
+    return bindings
+
+
+def _constants(function: Declaration, before: int) -> Bindings:
+    """The constants and type names that a function has defined by the time it reaches one of its tokens."""
+    known: Bindings = {}
+    for end, statement in statements(function) if function.body_at else ():
+        words = {token.text for token in cut(statement, "=")[0]}
+        if end > before:
+            break
+        if statement[0].text == "using" and text_at(statement, 2) == "=":
+            known[statement[1].text] = _substituted(statement[3:], known)
+        elif statement[0].text == "typedef":
+            known[statement[-1].text] = _substituted(statement[1:-1], known)
+        elif words & {"const", "constexpr", "auto"}:
+            for index in declarators(statement):
+                if text_at(statement, index + 1) == "=":
+                    value = _substituted(cut(statement[index + 2 :], ",")[0], known)
+                    known[statement[index].text] = [*tokenize("("), *value, *tokenize(")")] if len(value) > 1 else value
+    return known
+
+
+def _substituted(tokens: Tokens, known: Bindings) -> Tokens:
+    result: list[Token] = []
+    for index, token in enumerate(tokens):
+        is_member = text_at(tokens, index - 1) in ("::", ".", "->") or len(result) > _MAX_TOKENS
+        result += [token] if is_member else known.get(token.text, [token])
+    return result
+
+
+def _base_type(declaration: Tokens) -> Tokens:
+    """The `float` in `const float* x`."""
+    end = next(iter(declarators(declaration)), len(declaration))
+    return [token for token in declaration[:end] if token.text not in _DECORATIONS]
+
+
+def _type_of(argument: Tokens, function: Declaration, before: int) -> Tokens:
+    """The base type of a variable, of a cast, or of PyTorch's `x.data_ptr<T>()`; empty if it is not plain to see."""
+    if not function.body_at:  # An explicit instantiation lists types.
+        return _base_type(argument)
+    for index, token in enumerate(argument):
+        if token.text.endswith(("_cast", "data_ptr")) and (types := in_angles(argument, index + 1)):
+            return _base_type(types[0])
+    if text_at(argument, 0) == "(":
+        return _base_type(argument[1 : closing(argument, 0)])
+    name = text_at(argument, 0)
+    found = [parameter for parameter in function.parameters if parameter_name(parameter) == name]
+    for end, statement in statements(function):
+        if end < before and any(statement[index].text == name for index in declarators(statement)):
+            found.append(statement)
+    return _base_type(found[-1]) if found and len(argument) == 1 else []

@@ -1,0 +1,179 @@
+"""The text that NVRTC is given: the device code that some kernels need, on the lines where the user wrote it."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpusim.diagnostics import CompileError
+from gpusim.nvrtc import libraries
+from gpusim.nvrtc.bodies import declared_by, statements
+from gpusim.nvrtc.c_types import PROBES, kernel_probe, variable_probe
+from gpusim.nvrtc.compiler import Options
+from gpusim.nvrtc.declarations import Declaration, Scope, declarators
+from gpusim.nvrtc.outline import KernelSource, Outline, parameter_name
+from gpusim.nvrtc.tokens import Token, Tokens, spell, tokenize
+
+_LONGEST_GAP = 200
+_ANCHOR = "__device__ char gpusim_anchor;"
+"""Internal names are mangled with the unit's first external name. This keeps them alike in all units of a file."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A kernel to compile. A template without arguments is parsed, but gives no code."""
+
+    title: str
+    arguments: str | None = None
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A variable whose type the compiler is asked for."""
+
+    name: str
+    declaration: Declaration
+
+
+class Unit:
+    def __init__(
+        self, outline: Outline, requests: Sequence[Request], options: Options, without: set[Declaration], probe: bool
+    ) -> None:
+        """`without` are declarations to leave out. `probe` asks for the types of variables, besides parameters."""
+        self.outline = outline
+        self.kernels = {r: outline.kernels[r.title] for r in requests if r.title in outline.kernels}
+        self.addresses: dict[Request, str] = {}
+        """A C++ expression for each kernel that gives code. These have the first probe numbers."""
+        self.probes: dict[int, Probe] = {}
+        self.aliases: dict[str, str] = {}
+        """The name that NVRTC knows each file by. It has no folder, so the PTX is the same wherever the file is."""
+        self._lines: list[str] = []
+        self._position = ("", 0)
+        self._previous = Token("mark", "")
+        self._origins: dict[tuple[str, int], list[tuple[int, Token, Declaration | None]]] = defaultdict(list)
+
+        roots = [declaration for kernel in self.kernels.values() for declaration in kernel.declarations]
+        asked = {token.text for request in requests for token in tokenize(request.arguments or "")}
+        needed = outline.needed_by(roots, asked, without)
+        self.declarations = [declaration for declaration in outline.declarations if declaration in needed]
+        self.names = asked.union(*(declaration.mentions for declaration in needed))
+
+        headers = set(libraries.implied_headers(self.names - outline.own_names))
+        endings = {kernel.main: self._address(request, kernel, headers) for request, kernel in self.kernels.items()}
+        code = {d: libraries.without_std(d.tokens, outline.own_names, headers) for d in self.declarations}
+        self._write_headers(sorted(headers), options)
+        scopes: tuple[Scope, ...] = ()
+        for declaration, tokens in code.items():
+            scopes = self._enter(scopes, declaration.scopes)
+            probes = self._variable_probes(declaration) if probe else {}
+            for index, token in enumerate(tokens):
+                self._write(token, declaration)
+                if index in probes:
+                    self._write(token._replace(kind="probe", text=probes[index]), None)
+            self._lines[-1] += endings.get(declaration, "")
+        self._enter(scopes, ())
+        for number, (request, address) in enumerate(self.addresses.items()):
+            name = self.kernels[request].main.tokens[self.kernels[request].main.name_at]
+            self._position = ("", 0)
+            self._write(name._replace(text=kernel_probe(number, address)), self.kernels[request].main)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self._lines) + "\n"
+
+    def origin(self, file: str, line: int, excerpt: str, column: int) -> tuple[Token, Declaration | None] | None:
+        """The token at a column of one line of `text`, and the declaration that it is part of."""
+        written = self._origins.get((file, line), [])
+        matching = [entry for entry in written if excerpt.startswith(entry[1].text, entry[0])] or written
+        matching.sort(key=lambda entry: entry[0])
+        index = bisect_right([start for start, _, _ in matching], column) - 1
+        return matching[max(index, 0)][1:] if matching else None
+
+    def file_called(self, name: str) -> str | None:
+        """The user's file that a `.file` directive names. NVRTC puts the working folder in front of its alias."""
+        parts = re.split(r"[/\\]+", name)
+        if libraries.holds(parts):
+            return None
+        return next((file for file, alias in self.aliases.items() if alias == parts[-1]), None)
+
+    def _address(self, request: Request, kernel: KernelSource, headers: set[str]) -> str:
+        """Note how to name a kernel. Returns what must follow its definition for that to work."""
+        if request.arguments is not None:
+            arguments = libraries.without_std(tokenize(request.arguments), self.outline.own_names, headers)
+            self.addresses[request] = f"&{kernel.name}<{spell(arguments)} >"
+        elif kernel.title != kernel.name:  # A cast picks one overload. Its types are looked up where the kernel is.
+            alias = f"gpusim_overload_{len(self.addresses)}"
+            self.addresses[request] = f"({'::'.join([*kernel.main.namespace, alias])}*){kernel.name}"
+            parameters = [libraries.without_std(p, self.outline.own_names, headers) for p in kernel.main.parameters]
+            plain = [spell([token for token in p if token.text != "__grid_constant__"]) for p in parameters]
+            return f" using {alias} = void({', '.join(plain)});"
+        elif not kernel.main.is_template:
+            self.addresses[request] = f"&{kernel.name}"
+        return ""
+
+    def _write_headers(self, implied: list[str], options: Options) -> None:
+        self._lines.append(PROBES.read_text(encoding="utf-8"))
+        if any(declaration.kind == "variable" and declaration.scopes for declaration in self.declarations):
+            self._lines.append(_ANCHOR)
+        has_cute = libraries.installed("nvidia-cutlass") or libraries.user_copies(options.include_dirs)
+        for directive in self.outline.preprocessor.directives:
+            headers = libraries.stand_ins(directive.header, self.names) if directive.header else []
+            if headers and directive.header.startswith(("cute/", "cutlass/")) and not has_cute:
+                remedy = 'install them with: pip install "gpusim[cute]"'
+                raise CompileError.at(directive.place, "CuTe's headers are not installed", remedy)
+            for text in [f"#include <{header}>" for header in headers] if directive.header else [directive.text]:
+                if directive.place.file:
+                    self._lines.append(f'#line {directive.place.line} "{self._alias(directive.place.file)}"')
+                self._lines.append(text)
+        self._lines += [f"#include <{header}>" for header in implied]
+
+    def _variable_probes(self, declaration: Declaration) -> dict[int, str]:
+        """Text to insert, by the index of the token that it follows."""
+        tokens, names = declaration.tokens, dict[int, list[str]]()
+        if declaration.kind in ("variable", "constant") and not any(token.text == "template" for token in tokens):
+            names[len(tokens) - 1] = [tokens[index].text for index in declarators(tokens)]
+        elif declaration.body_at:
+            single = [p for p in declaration.parameters if all(token.text != "..." for token in p)]
+            names[declaration.body_at] = [name for name in map(parameter_name, single) if name]
+            for end, statement in statements(declaration):
+                if all(token.text != "constexpr" for token in statement):
+                    names[end] = [statement[index].text for index in declared_by(statement)]
+        probes: dict[int, str] = defaultdict(str)
+        for index, declared in names.items():
+            for name in declared:
+                number = len(self.addresses) + len(self.probes)
+                self.probes[number] = Probe(name, declaration)
+                probes[index] += variable_probe(number, name)
+        return probes
+
+    def _enter(self, current: tuple[Scope, ...], wanted: tuple[Scope, ...]) -> tuple[Scope, ...]:
+        shared = sum(a is b for a, b in zip(current, wanted))
+        self._lines.append("}" * (len(current) - shared))
+        self._position = ("", 0)
+        opening: Tokens = [token for scope in wanted[shared:] for token in scope.opening]
+        for token in opening:
+            self._write(token, None)
+        return wanted
+
+    def _alias(self, file: str) -> str:
+        if file not in self.aliases:
+            name = re.sub(r"[^\w.+-]", "_", Path(file).name, flags=re.ASCII)
+            self.aliases[file] = f"{len(self.aliases)}_{name}" if name in self.aliases.values() else name
+        return self.aliases[file]
+
+    def _write(self, token: Token, declaration: Declaration | None) -> None:
+        file, line = self._position
+        if token.file == file and 0 <= token.line - line <= _LONGEST_GAP and token.kind != "pragma":
+            self._lines += [""] * (token.line - line)
+        else:
+            self._lines += [f'#line {token.line} "{self._alias(token.file)}"', ""]
+        apart = token.spaced or token.hidden or self._previous.hidden or token.kind == "probe"
+        self._lines[-1] += " " if apart and self._lines[-1] else ""
+        self._origins[token.file, token.line].append((len(self._lines[-1]), token, declaration))
+        self._lines[-1] += token.text
+        ends_line = token.kind == "pragma" or "\n" in token.text
+        self._position, self._previous = ("", 0) if ends_line else (token.file, token.line), token
