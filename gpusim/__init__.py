@@ -1,3 +1,57 @@
-from gpusim.diagnostics import *
+"""gpusim: a GPU that you can step through on any laptop, and whose bits are a real GPU's.
+
+The names here, in `gpusim.cuda`, `gpusim.layout` and `gpusim.ascend` are the public interface.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpusim.diagnostics import ArgumentError, CompileError, Error, Finding, InputError, KernelError, KernelWarning
+from gpusim.machine.observer import Observer
 from gpusim.nvrtc.loading import load
-from gpusim.runtime.context import *
+from gpusim.runtime import kernel as _kernel
+from gpusim.runtime.context import capture, observe, options
+from gpusim.runtime.example import Example
+from gpusim.runtime.kernel import Kernel
+from gpusim.runtime.launch import Launch
+from gpusim.runtime.module import Module
+
+if TYPE_CHECKING:
+    from gpusim.views.api import check, profile, step, trace, why
+
+__version__ = "1.0.0"
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "Error",
+    "Example",
+    "Finding",
+    "InputError",
+    "Kernel",
+    "KernelError",
+    "KernelWarning",
+    "Launch",
+    "Module",
+    "Observer",
+    "capture",
+    "check",
+    "load",
+    "observe",
+    "options",
+    "profile",
+    "step",
+    "trace",
+    "why",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """What needs the views, or the compiler, is imported only when it is used."""
+    if name in ("check", "profile", "step", "trace", "why"):
+        return getattr(import_module("gpusim.views.api"), name)
+    if name in ("ascend", "cuda"):
+        return import_module(f"gpusim.{name}")
+    raise AttributeError(f"module 'gpusim' has no attribute {name!r}")
+
+
+_kernel.breakpoint_handlers.append(lambda launch: import_module("gpusim.views.api").stop_at_breakpoint(launch))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-HAZARDS = ("race", "undefined-value", "divergent-barrier")
+_WARNINGS = ("race", "undefined-value", "divergent-barrier", "stale-global")
 _WIDEST_EXCERPT = 160
 
 _sources: dict[str, list[str]] = {}
@@ -99,7 +99,7 @@ class Finding:
         }
 
     def __str__(self) -> str:
-        lines = [f"{'warning' if self.kind in HAZARDS else 'error'}[{self.kind}]: {self.message}"]
+        lines = [f"{'warning' if self.kind in _WARNINGS else 'error'}[{self.kind}]: {self.message}"]
         gutter = " " * max((len(str(place.line)) for place in self.places), default=1)
         notes = list(self.notes)
         if self.labels:

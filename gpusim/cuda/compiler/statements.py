@@ -1,0 +1,298 @@
+"""Statements: assignments, branches and loops."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from gpusim.cuda.compiler.arrays import Array, null_pointer
+from gpusim.cuda.compiler.expressions import Expressions, unrolled
+from gpusim.cuda.compiler.joins import MISSING, Edge, Join, Variables, fill, fits, templates
+from gpusim.cuda.compiler.loops import Counted, counted
+from gpusim.cuda.compiler.operators import binary
+from gpusim.cuda.compiler.parameters import is_host_array
+from gpusim.cuda.compiler.source import assigned_names
+from gpusim.cuda.compiler.system import fail
+from gpusim.cuda.compiler.types import Problem
+from gpusim.cuda.compiler.values import Value, copied, describe, is_number, type_of
+from gpusim.ptx.ir import Symbol
+
+_MAX_RETYPINGS = 12
+_MAX_SHOWN_ITEMS = 8
+RESULT = "the result"
+
+
+@dataclass
+class _Loop:
+    next: Join
+    exit: Join
+
+
+class Statements(Expressions):
+    reachable = True
+    returns: Join | None = None
+    """Where `return` goes; None in the kernel itself."""
+    scope = ""
+    """Put before the names of this function's variables."""
+    loop: _Loop | None = None
+
+    def block(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if self.reachable:
+                self.visit(statement)
+
+    def jump(self, join: Join) -> None:
+        if self.reachable:
+            join.jump(self.variables)
+        self.reachable = False
+
+    def arrive(self, join: Join) -> None:
+        self.jump(join)
+        variables = join.arrive()
+        self.variables, self.reachable = variables or {}, variables is not None
+
+    # Assignments
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        self.visit(node.value)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            self.variables[alias.asname or alias.name] = importlib.import_module(alias.name)
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        if node.value is None:
+            return
+        builder, saved = self.builder, self.builder.assigning
+        if not builder.in_library:
+            builder.assigning = targets[0].id if isinstance(targets[0], ast.Name) else ""
+        value = self.visit(node.value)
+        builder.assigning = saved
+        for target in targets:
+            self.bind(target, value)
+
+    visit_AnnAssign = visit_Assign
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        target = node.target
+        if not isinstance(target, ast.Subscript):
+            self.bind(target, self.operate(node.op, self.visit(target), self.visit(node.value)))
+            return
+        with self.at(target):
+            owner, index = self._destination(target)
+            owner, index = (owner.at(index), ()) if isinstance(owner, Array) else (owner, index)
+            old = owner[index]
+        new = self.operate(node.op, old, self.visit(node.value))
+        with self.at(target):
+            owner[index] = new
+
+    def _destination(self, target: ast.Subscript) -> tuple[Any, Any]:
+        owner = self.visit(target.value)
+        if owner is None:
+            return null_pointer(), ()
+        if hasattr(owner, "flags") or isinstance(owner, tuple | list) or is_number(owner):
+            what = "a host array or list, which a kernel can only read" if not is_number(owner) else describe(owner)
+            raise Problem(
+                f"`{ast.unparse(target.value)}` is {what}", "pass an array as an argument, or use `cuda.local.array`"
+            )
+        return self.as_array(owner, target.value), self.visit(target.slice)
+
+    def bind(self, target: ast.expr, value: Any, shown: bool = True) -> None:
+        if isinstance(target, ast.Name):
+            self.variables[target.id] = self.named(target.id, value) if shown else value
+        elif isinstance(target, ast.Subscript):
+            with self.at(target):
+                owner, index = self._destination(target)
+                owner[index] = self.as_array(value, target) if is_host_array(value) else value
+        elif isinstance(target, ast.Tuple | ast.List):
+            items = unrolled(value)
+            if len(items) != len(target.elts):
+                raise Problem(
+                    f"cannot unpack {len(items)} values into {len(target.elts)} names", "give one name for each"
+                )
+            for part, item in zip(target.elts, items):
+                self.bind(part, item, shown)
+        else:
+            raise Problem(f"cannot assign to `{ast.unparse(target)}`", "assign to a variable or an array element")
+
+    def named(self, name: str, value: Any, constants_too: bool = True) -> Any:
+        """Put a number in a register that bears the variable's name, for the stepper. Constants stay constants."""
+        if self.builder.in_library or name == "_":
+            return value
+        if is_number(value) and (constants_too or isinstance(value, Value)):
+            shown = copied(value, type_of(value), self.scope + name)
+            return shown if isinstance(value, Value) else value
+        if type(value) is tuple and len(value) <= _MAX_SHOWN_ITEMS:
+            return tuple(self.named(f"{name}[{index}]", item, False) for index, item in enumerate(value))
+        if isinstance(value, Array) and not value.fixed and constants_too:
+            return replace(value, name=name) if value.name != name else value
+        return value
+
+    # Control flow
+
+    def visit_If(self, node: ast.If) -> None:
+        condition = self.condition(node.test)
+        if not isinstance(condition, Value):
+            self.block(node.body if condition else node.orelse)
+            return
+        otherwise, end = Join("else"), Join("end")
+        otherwise.jump(self.variables, unless=condition)
+        self.block(node.body)
+        with self.at(node.body[-1]):
+            self.jump(end)
+        self.arrive(otherwise)
+        self.block(node.orelse)
+        with self.at(node.orelse[-1] if node.orelse else node):
+            self.arrive(end)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        value = None if node.value is None else self.visit(node.value)
+        if self.returns is not None:
+            self.variables = {RESULT: value}
+            self.jump(self.returns)
+            return
+        if value is not None:
+            raise Problem(
+                "a kernel cannot return a value", "store it in an array argument; or, for a helper, use device=True"
+            )
+        self.builder.emit("ret")
+        self.reachable = False
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        holds = self.condition(node.test)
+        message = node.msg.value if isinstance(node.msg, ast.Constant) else None
+        text = (
+            str(message)
+            if message and self.builder.in_library
+            else ast.unparse(node.test) + (f": {message}" if message else "")
+        )
+        if holds is not True:
+            fail(text, unless=holds)
+
+    def visit_Raise(self, node: ast.Raise) -> None:
+        fail(ast.unparse(node), unless=False)
+        self.builder.emit("ret")
+        self.reachable = False
+
+    def visit_Break(self, node: ast.Break) -> None:
+        assert self.loop
+        self.jump(self.loop.exit)
+
+    def visit_Continue(self, node: ast.Continue) -> None:
+        assert self.loop
+        self.jump(self.loop.next)
+
+    def visit_While(self, node: ast.While) -> None:
+        self._loop(node, lambda: self.condition(node.test))
+
+    def visit_For(self, node: ast.For) -> None:
+        items = self.as_array(self.visit(node.iter), node.iter)
+        if (counter := counted(items)) is None:
+            self._unroll(node, unrolled(items))
+        else:
+            self._count(node, counter)
+
+    def _trip(self, node: ast.For | ast.While, exit: Join) -> None:
+        outer, self.loop = self.loop, _Loop(Join("next"), exit)
+        self.block(node.body)
+        self.arrive(self.loop.next)
+        self.loop = outer
+
+    def _unroll(self, node: ast.For, items: tuple[Any, ...]) -> None:
+        exit, site = Join("break"), self.builder.site
+        for trip, item in enumerate(items):
+            if self.reachable:
+                self.builder.site = (*site, trip)
+                self.bind(node.target, item)
+                self._trip(node, exit)
+        self.builder.site = site
+        self.block(node.orelse)
+        self.arrive(exit)
+
+    def _count(self, node: ast.For, counter: Counted) -> None:
+        name = f"counter of line {node.lineno}"
+        self.variables[name] = counter.first()
+
+        def enter() -> None:
+            self.bind(node.target, counter.item(self.variables[name]))
+
+        def advance() -> None:
+            self.variables[name] = binary("add", self.variables[name], counter.step)
+
+        self._loop(node, lambda: counter.goes_on(self.variables[name]), enter, advance, name)
+        self.variables.pop(name, None)
+
+    def _loop(
+        self,
+        node: ast.For | ast.While,
+        test: Callable[[], Value | bool],
+        enter: Callable[[], None] = lambda: None,
+        advance: Callable[[], None] = lambda: None,
+        *hidden: str,
+    ) -> None:
+        """Guess the types of the variables that go round, compile the body, and widen the guess until it holds."""
+        builder, before, start = self.builder, self.variables, len(self.builder.code)
+        names = [*assigned_names([node]), *hidden]
+        seen = builder.lessons.loops.setdefault((builder.site, node), [])
+        entering = {name: before[name] for name in names if before.get(name, MISSING) is not MISSING}
+        # The first guess: every number changes, but keeps its type.
+        varying = {name: copied(v, type_of(v)) for name, v in entering.items() if is_number(v)}
+        for _ in range(_MAX_RETYPINGS):
+            del builder.code[start:]
+            older = len(builder.function.registers)
+            carried = templates([entering, entering | varying, *seen])
+            fresh = set(islice(builder.function.registers, older, None))
+            fill(Edge(entering, builder.hole(), builder.place), carried)
+            self._show_retyped(entering, carried)
+            head, done, exit = builder.unique("$loop"), Join("done"), Join("break")
+            builder.code.append(head)
+            self.variables, self.reachable = before | dict.fromkeys(names, MISSING) | carried, True
+            if isinstance(condition := test(), Value):
+                done.jump(self.variables, unless=condition)
+            elif not condition:
+                self.jump(done)
+            if self.reachable:
+                enter()
+                self._trip(node, exit)
+            if not self.reachable:
+                break
+            advance()
+            after = {name: value for name in names if (value := self.variables.get(name, MISSING)) is not MISSING}
+            if all(name in carried and fits(carried[name], value, fresh) for name, value in after.items()):
+                fill(Edge(after, builder.hole(), builder.place), carried)
+                builder.emit("bra", Symbol(head))
+                break
+            seen += [after, {name: _another(value) for name, value in after.items()}]
+        else:
+            raise Problem("the types of this loop's variables never settle", "give each one its type before the loop")
+        self.reachable = False
+        self.arrive(done)
+        self.block(node.orelse)
+        self.arrive(exit)
+
+    def _show_retyped(self, entering: Variables, carried: Variables) -> None:
+        """`s = 0` turns out to have been an f16 zero."""
+        for name, value in entering.items():
+            if (
+                isinstance(carried[name], Value)
+                and name.isidentifier()
+                and carried[name].type.name != type_of(value).name
+            ):
+                self.named(name, carried[name])
+
+
+def _another(thing: Any) -> Any:
+    """Like `thing` but not it, so that a template made of both gets registers of its own."""
+    if isinstance(thing, Value):
+        return replace(thing)
+    if isinstance(thing, Array):
+        return replace(thing, shape=_another(thing.shape), strides=_another(thing.strides))
+    return tuple(map(_another, thing)) if type(thing) is tuple else thing

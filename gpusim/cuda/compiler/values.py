@@ -1,0 +1,220 @@
+"""Run-time values, and conversions between their types."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.types import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    F64,
+    S32,
+    U32,
+    Problem,
+    Type,
+    constant_type,
+    element_type,
+    promoted,
+)
+from gpusim.numerics.formats import FORMAT_OF, UNSIGNED
+from gpusim.numerics.rounding import round_to
+from gpusim.ptx.ir import Group, Immediate, Operand, Register, Symbol
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A number in a register. `operators.py` gives it Python's operators, so plain Python code can compute with it."""
+
+    register: Register
+    type: Type
+    __array_ufunc__ = None  # makes a NumPy scalar on the left leave the operation to this class
+
+    @property
+    def x(self) -> Value:
+        return halves(self)[0]
+
+    @property
+    def y(self) -> Value:
+        return halves(self)[1]
+
+    def view(self, dtype: Any) -> Value:
+        """The same bits as another type of the same size."""
+        return bit_cast(self, element_type(dtype))
+
+    def __bool__(self) -> bool:
+        raise Problem("this needs a constant, but the value is known only at run time", "use a global or a literal")
+
+    __index__ = __bool__
+
+    def __repr__(self) -> str:
+        return f"?{self.type}"
+
+
+@dataclass(frozen=True)
+class Special:
+    """A special register, which is read when a kernel names it."""
+
+    name: str
+
+    def read(self) -> Value:
+        return compute("mov.u32", S32, Symbol(self.name))
+
+
+def describe(thing: Any) -> str:
+    if isinstance(thing, Value):
+        return f"a {thing.type} value"
+    return (
+        "None"
+        if thing is None
+        else f"a{'n' * (type(thing).__name__[0] in 'AEIOUaeiou')} {type(thing).__name__.lower()}"
+    )
+
+
+def is_number(thing: Any) -> bool:
+    return isinstance(thing, Value) or constant_type(thing) is not None
+
+
+def type_of(thing: Any) -> Type:
+    if (found := thing.type if isinstance(thing, Value) else constant_type(thing)) is None:
+        raise Problem(f"expected a number, not {describe(thing)}", "kernels compute on one element at a time: index it")
+    return found
+
+
+def compute(spelling: str, type: Type, *operands: Operand) -> Value:
+    builder = building()
+    result = builder.register(type)
+    builder.emit(spelling, result, *operands)
+    return Value(result, type)
+
+
+def constant_bits(number: Any, type: Type) -> int:
+    """A constant converted to `type`, as C would, as the integer that `mov` takes."""
+    number = number.item() if isinstance(number, np.generic) else number
+    if type == BOOL:
+        return int(bool(number))
+    if type.is_float:
+        with np.errstate(all="ignore"):
+            rounded = round_to(FORMAT_OF[type.half.dtype], np.array([float(number)]), "rn")
+        return int(rounded.view(UNSIGNED[rounded.itemsize])[0]) * (0x10001 if type.is_pair else 1)
+    if isinstance(number, float):
+        limits = np.iinfo(promoted(type).dtype)
+        number = 0 if number != number else int(max(limits.min, min(number, limits.max)))
+    span = 1 << 8 * type.size
+    return int((number + span // 2) % span - span // 2 if type.name[0] == "s" else number % span)
+
+
+def operand(thing: Any, type: Type) -> Register | Immediate:
+    """`thing` as an operand of `type`."""
+    if isinstance(thing, Value):
+        return convert(thing, type).register
+    type_of(thing)
+    if type.name in ("f32", "f64"):
+        return Immediate(constant_bits(thing, type), type.size)
+    immediate = Immediate(constant_bits(thing, type))
+    return immediate if type.is_integer else compute(f"mov.{type.moved_as}", type, immediate).register
+
+
+def move(target: Register, thing: Any, type: Type, guard: Register | None = None) -> None:
+    plain = isinstance(thing, Value) or type.name in ("f32", "f64") or not is_number(thing)
+    source = operand(thing, type) if plain else Immediate(constant_bits(thing, type))
+    building().emit(f"mov.{type.moved_as}", target, source, guard=guard)
+
+
+def copied(thing: Any, type: Type, variable: str = "") -> Value:
+    """In a register of its own. If that is a `variable`'s, the stepper shows it."""
+    result = Value(building().register(type, variable), type)
+    move(result.register, thing, type)
+    return result
+
+
+def convert(thing: Any, type: Type) -> Value:
+    if not isinstance(thing, Value):
+        return copied(thing, type)
+    source = thing.type
+    if source.name == type.name:
+        return thing if source == type else replace(thing, type=type)
+    if source.is_pair:
+        raise Problem(f"a {source} cannot become one {type}", "take its halves, `.x` and `.y`")
+    if type.is_pair:
+        return pair(thing, thing, type)
+    if source == BOOL:
+        return compute(f"selp.{type.moved_as}", type, operand(1, type), operand(0, type), thing.register)
+    if source == BF16 and type != F32:
+        return convert(convert(thing, F32), type)
+    if type == BOOL:
+        test = f"neu.{source.name}" if source.is_float else f"ne.{source.moved_as}"
+        return compute(f"setp.{test}", BOOL, thing.register, operand(0, source))
+    return _to_float(thing, type) if type.is_float else _to_integer(thing, type)
+
+
+def _to_integer(value: Value, type: Type) -> Value:
+    source, wide = value.type, promoted(type)
+    if source.is_float:
+        return convert(compute(f"cvt.rzi.{wide.name}.{source.name}", wide, value.register), type)
+    if source.register != wide.register:
+        value = compute(f"cvt.{wide.name}.{source.moved_as}", wide, value.register)
+    if type.size < 4:  # wrap round, and extend again
+        return compute(f"cvt.{type.name[0]}32.{type.name}", type, value.register)
+    return Value(value.register, type)
+
+
+def _to_float(value: Value, type: Type) -> Value:
+    source = value.type
+    if type == BF16 and source != F32:
+        return convert(convert(value, F32) if source == F16 else _to_odd_f32(convert(value, F64)), type)
+    exact = source.is_float and source.size < type.size
+    return compute(
+        f"cvt{'' if exact else '.rn'}.{type.name}.{source.name if source.is_float else source.moved_as}",
+        type,
+        value.register,
+    )
+
+
+def _to_odd_f32(value: Value) -> Value:
+    """Before sm_90 only f32 converts to bf16. Rounding to odd on the way makes the two roundings act as one."""
+    cut = compute("cvt.rz.f32.f64", F32, value.register)
+    inexact = compute("setp.ne.f64", BOOL, convert(cut, F64).register, value.register)
+    return compute("or.b32", F32, cut.register, convert(inexact, U32).register)
+
+
+def truth(thing: Any) -> Value | bool:
+    return convert(thing, BOOL) if isinstance(thing, Value) else bool(thing)
+
+
+def guard_of(when: Any) -> Register | None:
+    """None if it always holds."""
+    return None if (holds := truth(when)) is True else convert(holds, BOOL).register
+
+
+def bit_cast(thing: Any, type: Type) -> Value:
+    value = convert(thing, type_of(thing))
+    if value.type.size != type.size or BOOL in (type, value.type):
+        raise Problem(f"cannot view a {value.type} as a {type}", "choose a type of the same size")
+    if value.type.register == type.register:
+        return convert(Value(value.register, promoted(type)), type)
+    if type.is_float:
+        return compute("cvt.u16.u32", type, value.register)
+    return compute(f"cvt.{type.name[0]}32.{type.name}", type, value.register)
+
+
+def pair(low: Any, high: Any, type: Type) -> Value:
+    return compute("mov.b32", type, Group((convert(low, type.half).register, convert(high, type.half).register)))
+
+
+def split(value: Value, part: Type) -> tuple[Value, Value]:
+    builder = building()
+    low, high = builder.register(part), builder.register(part)
+    builder.emit(f"mov.{value.type.register}", Group((low, high)), value.register)
+    return Value(low, part), Value(high, part)
+
+
+def halves(value: Value) -> tuple[Value, Value]:
+    if not value.type.is_pair:
+        raise Problem(f"a {value.type} has no halves", "`.x` and `.y` belong to `cuda.half2` values")
+    return split(value, value.type.half)
