@@ -16,6 +16,7 @@ from gpusim.nvrtc.compiler import Options, Output, compile_to_ptx
 from gpusim.nvrtc.declarations import Declaration
 from gpusim.nvrtc.outline import Outline, parameter_name, parameter_type
 from gpusim.nvrtc.preprocessor import WRONG_BRANCH, SourceFiles
+from gpusim.nvrtc.register_names import name_registers
 from gpusim.nvrtc.source_names import Variables, name_module
 from gpusim.nvrtc.unit import Request, Unit
 from gpusim.ptx import ir
@@ -58,9 +59,12 @@ class Build:
         variables: Variables = {}
         for number, probe in self.unit.probes.items():
             variables.setdefault(probe.declaration, {}).setdefault(probe.name, set()).update(self._types[number, 0])
-        name_module(
-            module, variables, {self.entry(r): self.parameters(r) for r in self.unit.addresses}, self.unit.names
-        )
+        parameters = {self.entry(request): self.parameters(request) for request in self.unit.addresses}
+        name_module(module, variables, parameters, self.unit.names)
+        for request in self.unit.addresses:
+            entry = self.entry(request)
+            scalars = {p.name for p in parameters[entry] if p.type.is_number}
+            name_registers(module.functions[entry], self.unit.kernels[request].main, scalars, variables)
         return module
 
     def entry(self, request: Request) -> str:
@@ -112,7 +116,7 @@ class Builder:
 
     def build_for(self, architecture: int, requests: Sequence[Request] | None) -> Build:
         """With no requests, it compiles the whole file."""
-        dropped: dict[Declaration, list[errors.Complaint]] = {}
+        dropped: dict[Declaration, errors.Complaint] = {}
         probe = True
         while True:
             outline = self.outline(architecture)
@@ -130,13 +134,12 @@ class Builder:
                     continue
             if found[0].is_in_probe and probe:
                 probe = False
-            elif doubtful := {c.declaration: [c] for c in found if c.declaration and _may_be_unused(c)}:
+            elif doubtful := {c.declaration: c for c in reversed(found) if c.declaration and _may_be_unused(c)}:
                 dropped |= doubtful
             else:
                 # If what was left out turns out to be needed, its own error is the one to show.
-                causes = [
-                    c for d, cs in dropped.items() for c in cs if d.names & set(re.findall(r"\w+", found[0].message))
-                ]
+                words = {word for c in found for word in re.findall(r'"(\w+)"', c.message)}
+                causes = [complaint for declaration, complaint in dropped.items() if declaration.names & words]
                 culprits = frozenset(c.declaration for c in found if c.declaration)
                 raise BuildError(errors.finding(causes or found, unit), culprits)
 

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from gpusim.diagnostics import ArgumentError, CompileError, InputError
+from gpusim.machine.program import address_of
 from gpusim.numerics.formats import Array
 from gpusim.nvrtc import compiler, templates
 from gpusim.nvrtc.builds import AMPERE, Build, Builder, BuildError
 from gpusim.nvrtc.compiler import Options
 from gpusim.nvrtc.outline import KernelSource
+from gpusim.nvrtc.source_names import without_unit_name
 from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
 from gpusim.nvrtc.unit import Request
+from gpusim.ptx import ir
+from gpusim.ptx.initialisers import initial_bytes
 from gpusim.runtime.kernel import Kernel, Prepared
 from gpusim.runtime.module import Module, PtxKernel, UnknownName, unknown_name
 
@@ -59,6 +65,7 @@ class CudaModule(Module):
         compiler.require()
         self._builder = Builder(file.absolute(), options)
         self._kernels, self._variables = {}, {}
+        self._internal: dict[str, Array] = {}
         self._builds = [self._first_build()]
 
     def _first_build(self) -> Build:
@@ -96,6 +103,7 @@ class CudaModule(Module):
         name = name.rpartition("::")[2]
         modules = [build.module for build in self._builds]
         self._parsed = next((m for m in modules if any(v.name == name for v in m.source_names.values())), modules[0])
+        self._share_internal_variables(self._parsed)
         return super().variable(name, dtype)
 
     def _find(self, name: str) -> Kernel:
@@ -131,7 +139,16 @@ class CudaModule(Module):
             except BuildError as error:
                 notes = (*error.finding.notes, f"while compiling `{name}`")
                 raise CompileError(replace(error.finding, notes=notes)) from None
+        self._share_internal_variables(build.module)
         return CudaKernel(name, build, request, self._variables)
+
+    def _share_internal_variables(self, module: ir.Module) -> None:
+        """A variable in an anonymous namespace has another mangled name in each build, but is one variable."""
+        for name in module.source_names:
+            variable, key = module.variables[name], without_unit_name(name)
+            if key != name and variable.space != "shared" and name not in self._variables:
+                data = initial_bytes(variable, partial(address_of, module))
+                self._variables[name] = self._internal.setdefault(key, data)
 
     def _guessed(self, template: KernelSource) -> Kernel:
         failures = []
@@ -139,9 +156,14 @@ class CudaModule(Module):
             try:
                 return self._kernel(Request(template.title, arguments))
             except CompileError as error:
-                failures.append(error.finding)
+                # A launch may take its arguments from something that only the running host program knows.
+                unknown = re.match(r'identifier "(\w+)" is undefined', error.finding.message)
+                if not unknown or unknown[1] not in re.findall(r"\w+", arguments):
+                    failures.append(error.finding)
         parameters = ", ".join(spell(parameter) for parameter in template.declarations[0].template_parameters)
         remedy = f"ask for `{template.name}<...>`, with arguments for <{parameters}>"
         if failures:
             raise CompileError(replace(failures[0], help=failures[0].help or remedy))
-        raise InputError(f"`{template.name}` is a template with no defaults and no launch to follow; {remedy}")
+        raise InputError(
+            f"`{template.name}` is a template with no defaults and no launch with constant arguments; {remedy}"
+        )

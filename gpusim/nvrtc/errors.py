@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +20,7 @@ _EXCERPT = re.compile(r"^  (.*)\n  ( *)\^", re.M)
 _INSTANTIATED = re.compile(r"at line (\d+)(?: of (.+))?$", re.M)
 _LOCATION = re.compile(r"\.loc\s+(\d+) (\d+)(?:.*inlined_at (\d+) (\d+))?")
 _FILE = re.compile(r'\.file\s+(\d+) "(.*?)"')
+_USUAL_FOLDERS = ("", "include", "inc", "src", "utils", "common", "Common")
 _MOST_NOTES = 4
 _LONGEST_MESSAGE = 600
 _REMEDIES = {
@@ -105,9 +107,18 @@ def _remedy(complaint: Complaint, unit: Unit) -> str:
             remedy = "mark it `__device__`" if declaration.parameters_at else "pass it as an argument"
             return f"`{undefined[1]}` exists only on the host ({declaration.tokens[0].place.brief}); {remedy}"
     missing = [name for name in unit.outline.preprocessor.missing_headers if not _is_standard(name)]
+    for name in missing:
+        if folder := _nearby_folder(name, Path(complaint.place.file if complaint.place else "")):
+            return f"`{name}` was not found, but there is one in {folder}; give that folder with -I"
     if missing:
         return f"if it comes from a header that was not found ({', '.join(missing[:6])}), give that folder with -I"
     return ""
+
+
+def _nearby_folder(header: str, source: Path) -> Path | None:
+    """Where projects usually keep their headers. It is only a suggestion: a namesake could be the wrong file."""
+    folders = [parent / name for parent in list(source.parents)[:5] for name in _USUAL_FOLDERS]
+    return next((folder for folder in folders if os.path.isfile(folder / header)), None)  # noqa: PTH113 (it never raises)
 
 
 def _is_standard(header: str) -> bool:

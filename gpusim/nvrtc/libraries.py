@@ -101,7 +101,7 @@ def user_copies(folders: Iterable[str]) -> list[Path]:
 
 def is_library(header: str) -> bool:
     family, _, rest = header.removesuffix(".h").partition("/")
-    if family in ("cuda", "nv"):  # A project may well have a folder of its own by that name.
+    if rest and family in ("cuda", "nv"):  # A project may well have a folder of its own by that name.
         return any(Path(folder, header).is_file() for folder in include_dirs())
     return bool(rest and family in _MENTIONS) or bool(_TOOLKIT_HEADER.fullmatch(header))
 

@@ -64,7 +64,7 @@ def _uses(outline: Outline, template: Declaration, depth: int) -> Iterator[Bindi
 def _use(template: Declaration, user: Declaration, index: int, context: Bindings) -> Bindings | None:
     """`context` holds the arguments of the function around it. PyTorch's dispatch macros supply `scalar_t`."""
     tokens, after = user.tokens, index + 1
-    known = _constants(user, index) | context
+    known = _constants(user, index, context)
     explicit: list[Tokens] = []
     if text_at(tokens, after) == "<":
         explicit, after = in_angles(tokens, after), (closing_angle(tokens, after) or after) + 1
@@ -76,7 +76,14 @@ def _use(template: Declaration, user: Declaration, index: int, context: Bindings
         wanted, given = _base_type(parameter), _type_of(argument, user, index)
         if len(wanted) == 1 and given:
             deduced.setdefault(wanted[0].text, _substituted(given, known))
+        elif text_at(argument, len(argument) - 1) == "}":  # a tag, such as `std::bool_constant<true>{}`
+            for inner, value in zip(_first_angles(parameter), _first_angles(argument)):
+                deduced.setdefault(spell(inner), _substituted(value, known))
     return _completed(template, [_substituted(argument, known) for argument in explicit], deduced)
+
+
+def _first_angles(tokens: Tokens) -> list[Tokens]:
+    return next((in_angles(tokens, index) for index, token in enumerate(tokens) if token.text == "<"), [])
 
 
 def _completed(template: Declaration, explicit: list[Tokens], deduced: Bindings) -> Bindings | None:
@@ -95,9 +102,9 @@ def _completed(template: Declaration, explicit: list[Tokens], deduced: Bindings)
     return bindings
 
 
-def _constants(function: Declaration, before: int) -> Bindings:
+def _constants(function: Declaration, before: int, context: Bindings) -> Bindings:
     """The constants and type names that a function has defined by the time it reaches one of its tokens."""
-    known: Bindings = {}
+    known = dict(context)
     for end, statement in statements(function) if function.body_at else ():
         words = {token.text for token in cut(statement, "=")[0]}
         if end > before:

@@ -72,12 +72,15 @@ def spell(tokens: Tokens) -> str:
     """Tokens as text in one standard spacing, such as `const float* x` or `sum<float, 256>`."""
     text, previous = "", Token("mark", "")
     for token in tokens:
-        is_word = token.kind != "mark"
-        glues = previous.kind == "mark" and not is_word and _TOKEN.fullmatch(previous.text + token.text)
-        if text and (previous.text == "," or (is_word and previous.kind != "mark") or (glues and token.text != ">")):
-            text += " "
-        elif token.kind == "name" and previous.text in ("*", "&", ">"):
-            text += " "
+        if token.kind != "mark":
+            apart = previous.kind != "mark" or (token.kind == "name" and previous.text in ("*", "&", ">"))
+        else:  # Two marks must not fuse into another, as `-` and `-` would.
+            apart = (
+                previous.kind == "mark"
+                and token.text != ">"
+                and _TOKEN.fullmatch(previous.text + token.text) is not None
+            )
+        text += " " if text and (apart or previous.text == ",") else ""
         text, previous = text + token.text, token
     return text
 

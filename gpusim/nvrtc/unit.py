@@ -19,8 +19,6 @@ from gpusim.nvrtc.outline import KernelSource, Outline, parameter_name
 from gpusim.nvrtc.tokens import Token, Tokens, spell, tokenize
 
 _LONGEST_GAP = 200
-_ANCHOR = "__device__ char gpusim_anchor;"
-"""Internal names are mangled with the unit's first external name. This keeps them alike in all units of a file."""
 
 
 @dataclass(frozen=True)
@@ -117,8 +115,6 @@ class Unit:
 
     def _write_headers(self, implied: list[str], options: Options) -> None:
         self._lines.append(PROBES.read_text(encoding="utf-8"))
-        if any(declaration.kind == "variable" and declaration.scopes for declaration in self.declarations):
-            self._lines.append(_ANCHOR)
         has_cute = libraries.installed("nvidia-cutlass") or libraries.user_copies(options.include_dirs)
         for directive in self.outline.preprocessor.directives:
             headers = libraries.stand_ins(directive.header, self.names) if directive.header else []
