@@ -87,7 +87,7 @@ def cas(array: Any, index: Any, old: Any, value: Any) -> Any:
 
 
 def compare_and_swap(array: Any, old: Any, value: Any) -> Any:
-    return cas(array, 0, old, value)
+    return cas(array, (0,) * getattr(array, "ndim", 1), old, value)
 
 
 @DeviceFunction

@@ -1,18 +1,21 @@
 """Shared, local and constant arrays; vector accesses; and asynchronous copies."""
 
-import operator
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from gpusim.cuda.compiler.arrays import Array, declared, local_array
 from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.expressions import unrolled
+from gpusim.cuda.compiler.host import on_host
 from gpusim.cuda.compiler.operators import select
 from gpusim.cuda.compiler.parameters import captured, is_host_array
 from gpusim.cuda.compiler.types import U32, Problem, element_type
-from gpusim.cuda.compiler.values import Value, describe, operand
+from gpusim.cuda.compiler.values import Value, constant_integer, describe, operand
 from gpusim.gpus import MAX_CONSTANT_BYTES
 from gpusim.layout.tensor import Tensor
+from gpusim.layout.tuples import known_equal
 from gpusim.ptx.ir import Immediate
 
 
@@ -20,24 +23,33 @@ def _shape(shape: Any, help: str) -> tuple[int, ...]:
     extents = shape if isinstance(shape, tuple | list) else (shape,)
     if any(isinstance(extent, Value) for extent in extents):
         raise Problem("this size is known only at launch, but an array's size must be a constant", help)
-    numbers = tuple(map(operator.index, extents))
-    if min(numbers, default=-1) < 0:
+    numbers = tuple(constant_integer(extent, "an array's size") for extent in extents)
+    if numbers != (0,) and min(numbers, default=0) < 1:
         raise Problem(f"an array cannot have shape {numbers}", "give extents of 1 or more")
     return numbers
 
 
+def _check_alignment(alignment: Any) -> None:
+    if alignment is not None and constant_integer(alignment, "an alignment") not in (1, 2, 4, 8, 16):
+        raise Problem(f"an alignment of {alignment} bytes is not supported", "leave it out: every array has 16")
+
+
 class shared:
     @staticmethod
-    def array(shape: Any, dtype: Any) -> Any:
+    def array(shape: Any, dtype: Any, alignment: int | None = None) -> Any:
         """One array for the whole block. With shape 0, the dynamic shared memory that the launch asks for."""
-        help = "use a global constant, or dynamic shared memory: `cuda.shared.array(0, dtype)` and kernel[grid, block, 0, nbytes]"
-        return declared("shared", _shape(shape, help), element_type(dtype), building().node)
+        _check_alignment(alignment)
+        help = "use a global constant; or `cuda.shared.array(0, dtype)`, launched with [grid, block, 0, shared_bytes]"
+        # As in C++, every call of a device function gets the same array. Each unrolled trip gets its own.
+        trips = tuple(takewhile(lambda step: isinstance(step, int), reversed(building().site)))
+        return declared("shared", _shape(shape, help), element_type(dtype), (building().node, trips))
 
 
 class local:
     @staticmethod
-    def array(shape: Any, dtype: Any) -> Any:
+    def array(shape: Any, dtype: Any, alignment: int | None = None) -> Any:
         """One array for each thread: registers if every index is a constant, and otherwise local memory."""
+        _check_alignment(alignment)
         extents = _shape(shape, "use a global constant that is large enough")
         if 0 in extents:
             raise Problem("a local array cannot be empty", "give extents of 1 or more")
@@ -59,36 +71,36 @@ class const:
 def element_at(array: Any, index: Any) -> Array:
     """The place of one element."""
     if isinstance(array, Tensor) and isinstance(array.data, Array):
-        return array.data.moved(array._place(array.layout(index)), array.data.itemsize)
+        return array.data.moved(array._place(on_host(array.layout, index)), array.data.itemsize)
     array = captured("a captured array", array) if is_host_array(array) else array
     if not isinstance(array, Array):
         raise Problem(f"expected an array and an index, not {describe(array)}", "write `(a, i)`, not `a[i]`")
     if (part := array.at(index)).ndim:
-        raise Problem(f"`{array.name}` has {array.ndim} axes", "give a tuple with an index for each")
+        raise Problem(f"`{array.name}` is {array.ndim}-dimensional", "give one integer for each axis, in a tuple")
     return part
 
 
 def _run_at(array: Any, index: Any) -> Array:
     part = element_at(array, index)
-    if isinstance(array, Array) and (not isinstance(stride := array.strides[-1], int) or stride != array.itemsize):
+    if isinstance(array, Array) and array.ndim and not known_equal(array.strides[-1], array.itemsize):
         raise Problem(f"the elements of `{array.name}` are not next to each other", "pass a contiguous array")
     return part
 
 
 def vector_load(array: Any, index: Any, count: int) -> Any:
     """A tuple of `count` neighbours from `array[index]` on, in one aligned load of up to 16 bytes."""
-    return tuple(_run_at(array, index).read(operator.index(count)))
+    return tuple(_run_at(array, index).read(constant_integer(count, "`count`")))
 
 
 def vector_store(array: Any, index: Any, values: Any) -> None:
     """The opposite of `vector_load`."""
-    _run_at(array, index).write(tuple(values))
+    _run_at(array, index).write(unrolled(values))
 
 
 def cp_async(target: Any, target_index: Any, source: Any, source_index: Any, count: int, when: Any = True) -> None:
     """Start to copy `count` elements (4, 8 or 16 bytes) from global to shared memory; zeros if `when` is false."""
     to, origin = _run_at(target, target_index), _run_at(source, source_index)
-    nbytes = operator.index(count) * to.itemsize
+    nbytes = constant_integer(count, "`count`") * to.itemsize
     if (to.space, origin.space) != ("shared", "global") or to.type != origin.type or nbytes not in (4, 8, 16):
         raise Problem("`cp_async` copies 4, 8 or 16 bytes, from global to shared memory", "use arrays of one dtype")
     read = () if when is True else (operand(select(when, nbytes, 0), U32),)
@@ -103,4 +115,4 @@ def cp_async_commit() -> None:
 
 def cp_async_wait(pending: int = 0) -> None:
     """Wait until at most `pending` of this thread's groups are still in flight."""
-    building().emit("cp.async.wait_group", Immediate(operator.index(pending)))
+    building().emit("cp.async.wait_group", Immediate(max(constant_integer(pending, "`pending`"), 0)))

@@ -14,10 +14,10 @@ class PairType:
     itemsize = 4
 
     def __init__(self, name: str) -> None:
-        self.pair_type = Type(name)
+        self.kernel_type = Type(name)
 
     def __call__(self, x: Any, y: Any) -> Any:
-        return pair(x, y, self.pair_type)
+        return pair(x, y, self.kernel_type)
 
 
 half2: Any = PairType("f16x2")

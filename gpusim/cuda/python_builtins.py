@@ -1,31 +1,45 @@
 """Python's built-in functions, on run-time values."""
 
-from collections.abc import Callable
+import math
+import operator
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
+
+import numpy as np
 
 from gpusim.cuda.compiler.arrays import Array
 from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.complex_numbers import Complex, make_complex
 from gpusim.cuda.compiler.expressions import unrolled
+from gpusim.cuda.compiler.host import on_host
 from gpusim.cuda.compiler.loops import Counted, counted
-from gpusim.cuda.compiler.operators import LIBRARY, binary, extreme, unary
+from gpusim.cuda.compiler.operators import binary, extreme, implements, unary
 from gpusim.cuda.compiler.system import print_
-from gpusim.cuda.compiler.types import F32, S32, S64, WEAK_FLOAT, Problem, promoted
-from gpusim.cuda.compiler.values import Value, compute, convert, describe, truth, type_of
+from gpusim.cuda.compiler.types import F32, S32, S64, WEAK_FLOAT, Problem, named_type, promoted
+from gpusim.cuda.compiler.values import Value, compute, constant_integer, convert, describe, truth, type_of
 from gpusim.cuda.jit import DeviceFunction
 
-_F = TypeVar("_F")
-
-
-def implements(*host_functions: Any) -> Callable[[_F], _F]:
-    def register(implementation: _F) -> _F:
-        LIBRARY.update(dict.fromkeys(host_functions, implementation))
-        return implementation
-
-    return register
-
-
 implements(print)(print_)
+implements(complex)(make_complex)
+implements(tuple, list)(unrolled)
+
+
+@implements(type)
+def _type(thing: Any) -> Any:
+    if not isinstance(thing, Value):
+        return np.ndarray if isinstance(thing, Array) else complex if isinstance(thing, Complex) else type(thing)
+    if thing.type.weak:
+        return float if thing.type.is_float else int
+    return thing.type if thing.type.is_pair else thing.type.dtype.type
+
+
+@implements(isinstance)
+def _isinstance(thing: Any, kind: Any) -> Any:
+    if isinstance(kind, tuple):
+        return any(_isinstance(thing, one) for one in kind)
+    if named_type(kind):
+        return named_type(kind) == named_type(_type(thing))
+    return isinstance(own := _type(thing), type) and on_host(issubclass, own, kind)
 
 
 @implements(breakpoint)
@@ -34,23 +48,30 @@ def _breakpoint() -> None:
 
 
 @implements(range)
-def _range(*bounds: Any) -> Any:
+def _range(first: Any, second: Any = None, step: Any = 1, /) -> Any:
     """Floats are cut to integers, as in Numba, whose `math.ceil` gives a float."""
-    whole = [convert(x, S32) if x.type.is_float else x for x in bounds if isinstance(x, Value)]
-    if not whole:
-        return range(*map(int, bounds))
-    numbers = [whole.pop(0) if isinstance(x, Value) else int(x) for x in bounds]
-    start, stop, step = (0, numbers[0], 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    start, stop, step = map(_bound, (0, first, step) if second is None else (first, second, step))
     if isinstance(step, int) and step == 0:
         raise Problem("a range's step cannot be zero", "check the third argument")
-    return Counted(start, stop, step)
+    return (Counted if any(isinstance(x, Value) for x in (start, stop, step)) else range)(start, stop, step)
+
+
+def _bound(x: Any) -> Any:
+    """Always signed, so that a loop can count down past zero."""
+    if type_of(x).is_float and isinstance(x, Value):
+        return convert(x, S32)
+    if isinstance(x, Value):
+        return convert(x, S64) if promoted(x.type).name[0] == "u" else x
+    return on_host(int, x)
 
 
 @implements(len)
 def _len(thing: Any) -> Any:
     if isinstance(thing, Value):
         raise Problem(f"{describe(thing)} has no length", "pass an array")
-    return thing.shape[0] if isinstance(thing, Array) else thing.length if isinstance(thing, Counted) else len(thing)
+    if isinstance(thing, Array):
+        return on_host(operator.getitem, thing.shape, 0)
+    return thing.length if isinstance(thing, Counted) else on_host(len, thing)
 
 
 @implements(zip)
@@ -64,12 +85,10 @@ def _zip(*things: Any, strict: bool = False) -> Any:
 
 @implements(enumerate)
 def _enumerate(thing: Any, start: Any = 0) -> Any:
-    counter = counted(thing)
-    return (
-        _zip(Counted(start, start + counter.length, 1), counter)
-        if counter
-        else tuple(enumerate(unrolled(thing), start))
-    )
+    start = _bound(start)
+    if counter := counted(thing):
+        return _zip(Counted(start, start + counter.length, 1), counter)
+    return tuple((start + index, item) for index, item in enumerate(unrolled(thing)))
 
 
 @implements(reversed)
@@ -79,13 +98,27 @@ def _reversed(thing: Any) -> Any:
 
 
 @implements(min)
-def _min(*things: Any) -> Any:
-    return reduce(partial(extreme, "min"), things if len(things) > 1 else unrolled(things[0]))
+def _min(first: Any, /, *others: Any) -> Any:
+    return _extreme_of("min", (first, *others) if others else first)
 
 
 @implements(max)
-def _max(*things: Any) -> Any:
-    return reduce(partial(extreme, "max"), things if len(things) > 1 else unrolled(things[0]))
+def _max(first: Any, /, *others: Any) -> Any:
+    return _extreme_of("max", (first, *others) if others else first)
+
+
+def _extreme_of(opcode: str, things: Any) -> Any:
+    if isinstance(things, Array):
+        return building().call(_extreme_element, opcode, things)
+    return on_host(reduce, partial(extreme, opcode), unrolled(things))
+
+
+@DeviceFunction
+def _extreme_element(opcode: str, array: Any) -> Any:
+    result = array[0]
+    for element in array:
+        result = extreme(opcode, result, element)
+    return result
 
 
 @implements(sum)
@@ -108,7 +141,7 @@ def _all(things: Any) -> Any:
 
 @implements(abs)
 def _abs(x: Any) -> Any:
-    return unary("abs", x)
+    return building().call(math.hypot, x.real, x.imag) if isinstance(x, Complex) else unary("abs", x)
 
 
 implements(bool)(truth)
@@ -128,9 +161,10 @@ def _float(x: Any) -> Any:
 @implements(round)
 def _round(x: Any, ndigits: int | None = None) -> Any:
     """To the nearest, ties to even."""
-    if not type_of(x).is_float:
+    if not type_of(x).is_float and ndigits is None:
         return x
     if ndigits is None:
         return compute(f"cvt.rni.s64.{(x := _float(x)).type.name}", S64, x.register)
-    scaled = convert(x, WEAK_FLOAT) * 10.0**ndigits  # type: ignore[operator]
-    return convert(compute("cvt.rni.f64.f64", WEAK_FLOAT, scaled.register) / 10.0**ndigits, x.type)  # type: ignore[operator]
+    scale = on_host(pow, 10.0, constant_integer(ndigits, "`ndigits`"))
+    rounded = compute("cvt.rni.f64.f64", WEAK_FLOAT, (convert(x, WEAK_FLOAT) * scale).register)
+    return convert(rounded / scale, type_of(x))

@@ -1,10 +1,11 @@
 """`mma` and `ldmatrix`. `gpusim mma` draws which lane holds which element."""
 
+from functools import reduce
 from typing import Any
 
 from gpusim.cuda.compiler.builder import building
 from gpusim.cuda.compiler.expressions import unrolled
-from gpusim.cuda.compiler.types import F16, F32, S32, U32, Problem, Type
+from gpusim.cuda.compiler.types import F16, F32, S32, U32, Problem, Type, common_type
 from gpusim.cuda.compiler.values import Value, convert, halves, pair, type_of
 from gpusim.cuda.memory import element_at
 from gpusim.layout.fragments import mma_atoms
@@ -15,15 +16,16 @@ _SUMS = {"f16": (F16, F32), "bf16": (F32,), "tf32": (F32,), "s8": (S32,), "u8": 
 
 def _registers(items: tuple[Any, ...], element: Type) -> list[Value]:
     """A fragment's values, packed into 32-bit registers."""
-    if type_of(items[0]).is_pair:
-        return list(items)
+    if any(type_of(item).is_pair for item in items):
+        return [convert(item, Type(f"{element.name}x2")) for item in items]
     if element.size == 2:
         return [pair(low, high, Type(f"{element.name}x2")) for low, high in zip(items[::2], items[1::2])]
     if element.size == 1:
         parts: list[Any] = [convert(item, U32) for item in items]
-        return [
+        words = (
             sum((part & 0xFF) << 8 * n for n, part in enumerate(parts[at : at + 4])) for at in range(0, len(parts), 4)
-        ]
+        )
+        return [convert(word, U32) for word in words]
     return [convert(item, element) for item in items]
 
 
@@ -34,12 +36,12 @@ def mma(a: Any, b: Any, c: Any) -> Any:
     types and lengths choose the instruction; 8, 4 and 4 halves make m16n8k16. float32 inputs are read as tf32.
     """
     fragments = [unrolled(fragment) for fragment in (a, b, c)]
-    types = [type_of(fragment[0]) for fragment in fragments]
+    if not all(fragments):
+        raise Problem("a fragment cannot be empty", "`gpusim mma` shows what each lane holds")
+    types = [reduce(common_type, map(type_of, fragment)) for fragment in fragments]
     lengths = [len(fragment) * (2 if type.is_pair else 1) for fragment, type in zip(fragments, types)]
-    (inputs, other), total = (
-        ("tf32" if t == F32 else t.half.name for t in types[:2]),
-        F32 if types[2].weak else types[2].half,
-    )
+    inputs, other = ("tf32" if type == F32 else type.half.name for type in types[:2])
+    total = (F32 if types[0].is_float else S32) if types[2].weak else types[2].half
     if total not in _SUMS.get(inputs, ()) or (inputs != other and {inputs, other} != {"s8", "u8"}):
         help = "use float16 with float16 or float32; bfloat16 or float32 with float32; or int8 with int32"
         raise Problem(f"no tensor core multiplies {types[0]} by {types[1]} into {types[2]}", help)

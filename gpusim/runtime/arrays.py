@@ -34,10 +34,7 @@ def as_array(value: Any, name: str) -> Array | None:
     if isinstance(value, DeviceMemory):
         return value._array
     if torch and isinstance(value, torch.Tensor):
-        if value.device.type != "cpu":
-            raise ArgumentError(f"`{name}` is a CUDA tensor, and those are not supported; pass `{name}.cpu()`")
-        value = value.detach()
-        value = value.view(torch.int16).numpy().view(BF16.dtype) if value.dtype is torch.bfloat16 else value.numpy()
+        value = _from_torch(value, name, torch)
     if hasattr(value, "__cuda_array_interface__"):
         raise ArgumentError(f"`{name}` is a CUDA tensor or array, and those are not supported; copy it to the host")
     if isinstance(value, list):
@@ -47,6 +44,17 @@ def as_array(value: Any, name: str) -> Array | None:
     if value.dtype.hasobject or not value.dtype.isnative:
         raise ArgumentError(f"`{name}` has dtype {value.dtype}, which a GPU cannot read; convert it with `astype`")
     return np.asarray(value)
+
+
+def _from_torch(tensor: Any, name: str, torch: Any) -> Any:
+    if tensor.device.type != "cpu":
+        where = tensor.device.type.upper()
+        raise ArgumentError(f"`{name}` is a {where} tensor, and those are not supported; pass `{name}.cpu()`")
+    tensor = tensor.detach()
+    try:
+        return tensor.view(torch.int16).numpy().view(BF16.dtype) if tensor.dtype is torch.bfloat16 else tensor.numpy()
+    except (TypeError, RuntimeError) as error:
+        raise ArgumentError(f"`{name}` is not a plain dense tensor ({error}); convert it first") from None
 
 
 def _raw_bytes(low: int, high: int, owners: list[Array]) -> Array:

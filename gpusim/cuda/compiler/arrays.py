@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpusim.cuda.compiler.builder import building
-from gpusim.cuda.compiler.operators import extreme, select
+from gpusim.cuda.compiler.operators import binary, extreme, select
 from gpusim.cuda.compiler.types import BOOL, F32, S32, S64, U32, Problem, Type, element_type, promoted
 from gpusim.cuda.compiler.values import (
     Special,
@@ -28,8 +28,8 @@ from gpusim.cuda.compiler.values import (
     split,
     type_of,
 )
-from gpusim.layout.tuples import compact_strides, product
-from gpusim.ptx.ir import Address, Group, Register, SourceName, Subscript, Symbol
+from gpusim.layout.tuples import compact_strides, known_equal, product
+from gpusim.ptx.ir import Address, Group, Immediate, Register, SourceName, Subscript, Symbol
 
 MAX_REGISTER_ELEMENTS = 512
 _VECTOR_BYTES = (2, 4, 8, 16)
@@ -80,6 +80,10 @@ class Array:
         return self.type.size
 
     @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
+
+    @property
     def T(self) -> Array:
         shape, strides = self.shape[::-1], self.strides[::-1]
         return replace(self, name=f"{self.name}.T", shape=shape, strides=strides, contiguous=self.ndim < 2)
@@ -93,11 +97,12 @@ class Array:
         return replace(self, type=type, shape=(*self.shape[:-1], last), strides=(*self.strides[:-1], type.size))
 
     def reshape(self, *shape: Any) -> Array:
-        shape = shape[0] if isinstance(shape[0], tuple) else shape
+        shape = tuple(map(_index, shape[0] if shape and isinstance(shape[0], tuple) else shape))
         if not self.contiguous:
             raise Problem(f"`{self.name}` is not contiguous, so it cannot be reshaped", "pass a contiguous array")
-        known = product(tuple(extent for extent in shape if not (isinstance(extent, int) and extent == -1)))
-        shape = tuple(self.size // known if isinstance(extent, int) and extent == -1 else extent for extent in shape)
+        known = product(tuple(extent for extent in shape if not known_equal(extent, -1)))
+        shape = tuple(binary("floordiv", self.size, known) if known_equal(extent, -1) else extent for extent in shape)
+        building().call(check, product(shape) == self.size, "a reshaped array keeps its size")
         return replace(self, shape=shape, strides=row_major_strides(shape, self.type))
 
     def ravel(self) -> Array:
@@ -128,7 +133,7 @@ class Array:
         indices = index if isinstance(index, tuple) else (index,)
         if len(indices) > self.ndim:
             raise Problem(
-                f"`{self.name}` has {self.ndim} axes, but is given {len(indices)} indices", "drop the extra ones"
+                f"`{self.name}` is {self.ndim}-dimensional, but is indexed on axis {self.ndim}", "drop the extra index"
             )
         view, shape, strides, fixed = self, [], [], list(self.fixed)
         for at, extent, stride in zip(indices, self.shape, self.strides):
@@ -190,7 +195,7 @@ class Array:
         """How `count` elements travel: many halves go as pairs."""
         if count == 1:
             return self.type, 1
-        if count * self.itemsize not in _VECTOR_BYTES or (count > 4 and not self.type.is_float):
+        if count * self.itemsize not in _VECTOR_BYTES or count > (8 if self.type.is_float else 4):
             raise Problem(
                 f"{count} x {self.type} is not one access",
                 "a vector has 2 or 4 elements (8 halves), and up to 16 bytes",
@@ -226,7 +231,8 @@ class Array:
 
     def _registers(self, n: int) -> list[Value]:
         """The one or two registers that hold element `n` from here."""
-        assert isinstance(file := self.base, RegisterFile)
+        file = self.base
+        assert isinstance(file, RegisterFile)
         first, rest = divmod(self.displacement + n * self.itemsize, file.type.size)
         count = self.itemsize // file.type.size
         inside = all(isinstance(at, int) and 0 <= at < extent for at, extent in self.fixed)
@@ -266,12 +272,32 @@ class Array:
 
 def assign_all(target: Any, source: Any) -> None:
     """`target[:] = source`. This is device code: the compiler inlines it."""
-    for i in tuple(range(len(target))) if isinstance(source, tuple) or is_small(target) else range(len(target)):
-        target[i] = source if is_number(source) else source[i]
+    if is_repeated(target, source):
+        for i in indices_of(target):
+            target[i] = source
+    else:
+        check(len(source) == len(target), "both sides of a slice assignment have the same length")
+        for i in indices_of(source if is_small(source) else target):
+            target[i] = source[i]
 
 
-def is_small(array: Array) -> bool:
-    return isinstance(array.base, RegisterFile)
+def is_repeated(target: Array, source: Any) -> bool:
+    return is_number(source) or getattr(source, "ndim", target.ndim) < target.ndim
+
+
+def indices_of(items: Any) -> Any:
+    """Constants where that keeps `items` in registers, and otherwise a loop's."""
+    indices = building().call(range, items.shape[0] if isinstance(items, Array) else len(items))
+    return tuple(indices) if is_small(items) else indices
+
+
+def check(holds: Any, what: str) -> None:
+    """Device code."""
+    assert holds, what
+
+
+def is_small(items: Any) -> bool:
+    return not isinstance(items, Array) or isinstance(items.base, RegisterFile)
 
 
 def _index(at: Any) -> Any:
@@ -312,7 +338,7 @@ def declared(space: str, shape: tuple[int, ...], type: Type, key: Hashable, init
         builder.once[key] = builder.variable(space, SourceName(name, type.name, shape), nbytes, initialiser)
     pointer = S32 if space == "shared" else S64
     base = compute(f"mov.u{8 * pointer.size}", pointer, Symbol(builder.once[key].name))
-    extents = shape if nbytes else (Special("%dynamic_smem_size").read() // type.size,)  # type: ignore[operator]
+    extents = shape if nbytes else (Special("%dynamic_smem_size").read() // type.size,)
     return Array(name, space, type, base, extents, row_major_strides(extents, type))
 
 
@@ -327,6 +353,7 @@ def local_array(shape: tuple[int, ...], type: Type) -> Array:
         element = f"{name}[{', '.join(map(str, index))}]"
         registers.append(builder.register(type, "" if builder.in_library else element))
         undefine(registers[-1], type, element)
+    builder.mutable.update(register.name for register in registers)
     file = RegisterFile(builder.node, type, tuple(registers))
     return Array(name, "local", type, file, shape, row_major_strides(shape, type), origin=builder.node)
 
@@ -339,4 +366,4 @@ def null_pointer() -> Array:
 def undefine(register: Register, type: Type, name: str) -> None:
     """Zero on a GPU; the simulator also remembers that the user never gave it a value."""
     builder = building()
-    builder.emit(f"mov.{type.register}", register, operand(0, S32), undefined=name)
+    builder.emit(f"mov.{type.register}", register, Immediate(0), undefined=name)

@@ -51,6 +51,8 @@ class Builder:
         """gpusim's own device functions count as part of the caller's line, and nothing in them fuses."""
         self.assigning = ""
         """The variable that the current statement assigns, after which new arrays are named."""
+        self.mutable: set[str] = set()
+        """The registers of local arrays. Every other register is written only by the code that asked for it."""
         self.once: dict[Hashable, Any] = {}
         self.captured: list[tuple[str, Any]] = []
         """Arrays that the kernel takes from its surroundings. They become further parameters."""
@@ -60,7 +62,7 @@ class Builder:
 
     def unique(self, stem: str) -> str:
         self._count += 1
-        if self._count > 10 * MAX_INSTRUCTIONS:
+        if self._count > 4 * MAX_INSTRUCTIONS:
             raise too_large()
         return f"{stem}{self._count}"
 
@@ -92,6 +94,15 @@ class Builder:
         if len(self.code) > MAX_INSTRUCTIONS:
             raise too_large()
 
+    @contextmanager
+    def library_code(self) -> Iterator[None]:
+        saved = self.in_library, self.assigning
+        self.in_library, self.assigning = True, ""
+        try:
+            yield
+        finally:
+            self.in_library, self.assigning = saved
+
     def hole(self) -> Code:
         hole: Code = []
         self.code.append(hole)
@@ -114,9 +125,10 @@ def too_large() -> Problem:
 
 
 def flattened(code: Code) -> Iterator[Instruction | str]:
-    for item in code:
-        if isinstance(item, list):
-            yield from flattened(item)
+    pending = code[::-1]
+    while pending:
+        if isinstance(item := pending.pop(), list):
+            pending += reversed(item)
         else:
             yield item
 

@@ -52,9 +52,14 @@ def compile_kernel(function: FunctionType, arguments: dict[str, Kind]) -> Compil
             return Compiled(Program(module, builder.function.name), builder.captured, builder.frozen)
         except NeedsMemory as need:
             lessons = Lessons(lessons.in_memory | {need.args[0]})
+        except CompileError as error:
+            raise error.with_traceback(None) from None  # the compiler's frames say nothing about the kernel
         except RecursionError:
             message = "the kernel's expressions, branches or calls are nested too deeply"
             raise CompileError.at(builder.function.place, message, "break the longest one up, with variables") from None
+        except Exception as error:
+            error.add_note(f"This is a bug in gpusim, met while compiling `{function.__name__}`. Please report it.")
+            raise
         finally:
             ACTIVE.reset(token)
 
@@ -64,7 +69,7 @@ def _build(builder: Builder, source: Source, arguments: dict[str, Kind]) -> Modu
     builder.call = compiler.call
     compiler.variables = {name: compiler.named(name, declare(name, kind), False) for name, kind in arguments.items()}
     body = [ast.copy_location(ast.Expr(tree.body), tree.body)] if isinstance(tree, ast.Lambda) else tree.body
-    compiler.block(list(body))
+    compiler.compile_body(list(body))
     builder.place = replace(builder.place, line=tree.end_lineno or tree.lineno)
     builder.emit("ret")
     tidy(builder.function, list(flattened(builder.code)))

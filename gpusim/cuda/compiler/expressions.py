@@ -3,53 +3,68 @@
 from __future__ import annotations
 
 import ast
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
+from itertools import islice
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.arrays import Array, null_pointer, undefine
-from gpusim.cuda.compiler.builder import MAX_INSTRUCTIONS, Builder, Code, flattened, too_large
-from gpusim.cuda.compiler.joins import MISSING, Conflict, Join, Variables
-from gpusim.cuda.compiler.operators import binary, select, unary
+from gpusim.cuda.compiler.arrays import Array, check, null_pointer, undefine
+from gpusim.cuda.compiler.builder import MAX_INSTRUCTIONS, Builder, too_large
+from gpusim.cuda.compiler.complex_numbers import Complex, complex_binary
+from gpusim.cuda.compiler.host import on_host
+from gpusim.cuda.compiler.joins import MISSING, Variables, choose, settled
+from gpusim.cuda.compiler.loops import counted
+from gpusim.cuda.compiler.operators import binary, unary
 from gpusim.cuda.compiler.parameters import captured, is_host_array
-from gpusim.cuda.compiler.source import Source
+from gpusim.cuda.compiler.source import Source, look_up
 from gpusim.cuda.compiler.types import WEAK_INT, Problem
-from gpusim.cuda.compiler.values import Special, Value, describe, halves, is_number, truth
-from gpusim.diagnostics import CompileError, Place, did_you_mean
+from gpusim.cuda.compiler.values import Special, Value, describe, halves, is_number, truth, type_of
+from gpusim.diagnostics import CompileError, InputError, Place, did_you_mean
 
 OPERATORS = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
-    **{ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and_", ast.BitOr: "or_"},
-    **{ast.BitXor: "xor", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
-    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Not: "not_"},
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and_",
+    ast.BitOr: "or_",
+    ast.BitXor: "xor",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
+    ast.Not: "not_",
 }
-_HARMLESS = {
-    "mov",
-    "add",
-    "sub",
-    "mul",
-    "mad",
-    "and",
-    "or",
-    "xor",
-    "not",
-    "neg",
-    "abs",
-    "shl",
-    "shr",
-    "setp",
-    "selp",
-    "cvt",
-    "min",
-    "max",
+_ATTRIBUTES = {
+    Array: ("T", "dtype", "itemsize", "nbytes", "ndim", "ravel", "reshape", "shape", "size", "strides", "view"),
+    Value: ("dtype", "view", "x", "y"),
 }
-"""Instructions that a lane may run needlessly, which spares a branch."""
-_PYTHON_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, ImportError)
+_INSTEAD: dict[type, str] = {
+    ast.Try: "test for the case with `if`",
+    ast.With: "do that on the host, around the launch",
+    ast.Match: "use `if` and `elif`",
+    ast.Nonlocal: "return the new value",
+    ast.Delete: "leave it out: a variable costs nothing once it is no longer used",
+    **dict.fromkeys((ast.Dict, ast.DictComp, ast.Set, ast.SetComp), "use a tuple, or make it a global"),
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), "return a tuple, or fill an array"),
+}
+_DOCS = "docs/language.md lists what kernels have"
 
 
 class Expressions:
@@ -59,6 +74,8 @@ class Expressions:
         self.builder, self.source, self.variables, self.caller = builder, source, variables, caller
         self.outer: Expressions | None = None
         """The function that this one was defined in, if that is a kernel too."""
+        self.assignments = 0
+        """How many `:=` have been compiled."""
 
     @contextmanager
     def at(self, node: ast.expr | ast.stmt) -> Iterator[None]:
@@ -68,13 +85,13 @@ class Expressions:
             builder.place = self.source.place(node, self.caller)
         try:
             yield
-        except Problem as problem:
-            raise CompileError.at(builder.place, problem.message, problem.help) from None
         except CompileError:
             raise
-        except _PYTHON_ERRORS as error:  # raised by ordinary Python, run at compile time
-            help = "this part is worked out when the kernel is compiled; check its names and arguments"
-            raise CompileError.at(builder.place, f"{type(error).__name__}: {error}", help) from None
+        except Problem as problem:
+            raise CompileError.at(builder.place, problem.message, problem.help) from None
+        except InputError as error:  # from a layout, or an array argument
+            message, _, help = str(error).partition("; ")
+            raise CompileError.at(builder.place, message, help or "check the arguments") from None
         finally:
             builder.place = saved
 
@@ -82,13 +99,8 @@ class Expressions:
         with self.at(node):
             if (method := getattr(self, f"visit_{type(node).__name__}", None)) is None:
                 words = ast.unparse(node).split("\n")[0]
-                raise Problem(
-                    f"kernels have no `{words[:40]}` ({type(node).__name__})", "docs/language.md lists what they have"
-                )
-            result = method(node)
-            if isinstance(result, ModuleType) and result.__name__ == "numba.cuda":
-                return sys.modules["gpusim.cuda"]
-            return result.read() if isinstance(result, Special) else result
+                raise Problem(f"kernels have no `{words[:40]}`", _INSTEAD.get(type(node), _DOCS))
+            return _as_kernels_see_it(method(node))
 
     def visit_Constant(self, node: ast.Constant) -> Any:
         return node.value
@@ -99,37 +111,38 @@ class Expressions:
             scope = scope.outer
         if scope is None:
             return self._global(node.id)
-        if isinstance(value := scope.variables[node.id], Conflict):
-            raise value.problem
-        if value is MISSING:  # assigned further down a loop, so perhaps by an earlier trip
+        if (
+            value := settled(scope.variables[node.id])
+        ) is MISSING:  # assigned further down a loop, so perhaps by an earlier trip
             value = Value(self.builder.register(WEAK_INT), WEAK_INT)
             undefine(value.register, value.type, node.id)
         return value
 
     def _global(self, name: str) -> Any:
-        if name in self.source.function.__code__.co_varnames:
+        code = self.source.function.__code__
+        if name in code.co_varnames + code.co_cellvars:
             raise Problem(f"`{name}` is used before it is assigned", "give it a value above this line")
         try:
-            value = self.source.look_up(name)
+            value = look_up(self.source.function, name)
         except KeyError:
             known = [*self.variables, *self.source.function.__globals__]
             raise Problem(f"`{name}` is not defined", did_you_mean(name, known) or "define or import it") from None
         if is_number(value) and not self.builder.in_library:
-            self.builder.frozen[name] = (value, partial(self.source.look_up, name))
+            self.builder.frozen[name] = (value, partial(look_up, self.source.function, name))
         return value
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.visit(node.value)
         owner = self.as_array(owner, node.value) if not isinstance(owner, np.ndarray) else owner
-        if not hasattr(owner, node.attr):
-            hint = did_you_mean(node.attr, [name for name in dir(owner) if not name.startswith("_")])
-            what = (
-                f"`{ast.unparse(node.value)}`"
-                if not isinstance(owner, Value | Array)
-                else f"in a kernel, {describe(owner)}"
-            )
-            raise Problem(f"{what} has no `{node.attr}`", hint or "docs/language.md lists what kernels have")
-        return getattr(owner, node.attr)
+        allowed = None if self.builder.in_library else _ATTRIBUTES.get(type(owner))
+        found = on_host(getattr, owner, node.attr, MISSING) if not allowed or node.attr in allowed else MISSING
+        if found is MISSING:
+            hint = did_you_mean(node.attr, allowed or [name for name in dir(owner) if not name.startswith("_")])
+            what = f"in a kernel, {describe(owner)}" if allowed else f"`{ast.unparse(node.value)}`"
+            if isinstance(owner, tuple):
+                hint = "lists and tuples cannot change in a kernel; use `cuda.local.array`"
+            raise Problem(f"{what} has no `{node.attr}`", hint or _DOCS)
+        return found
 
     def as_array(self, thing: Any, node: ast.expr) -> Any:
         return captured(ast.unparse(node), thing) if is_host_array(thing) else thing
@@ -154,87 +167,88 @@ class Expressions:
 
     def element(self, owner: Any, index: Any) -> Any:
         if isinstance(owner, tuple | list) and isinstance(index, Value):
-            result = owner[-1]
-            for position, item in enumerate(owner[:-1]):
-                result = select(binary("eq", index, position), item, result)
-            self.builder.call(check_position, index, len(owner))
-            return result
+            return self._item_at_run_time(owner, index)
         if is_number(owner):
             raise Problem(f"this is {describe(owner)}, not an array", "index it with fewer axes, or pass an array")
-        return (null_pointer() if owner is None else owner)[() if owner is None else index]
+        return null_pointer()[()] if owner is None else on_host(operator.getitem, owner, index)
+
+    def _item_at_run_time(self, items: Any, index: Value) -> Any:
+        if not items or index.type.is_float:
+            raise Problem(f"cannot index {len(items)} items with {describe(index)}", "use an integer that is in range")
+        self.builder.call(check, binary("ge", index, 0) & (index < len(items)), "a tuple's index is in range")
+        result = items[-1]
+        for position, item in enumerate(items[:-1]):
+            result = choose(binary("eq", index, position), partial(settled, item), partial(settled, result))
+        return result
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         operand = self.condition(node.operand) if isinstance(node.op, ast.Not) else self.visit(node.operand)
         return unary(OPERATORS[type(node.op)], operand)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        return self.operate(node.op, self.visit(node.left), self.visit(node.right))
+        """`a + b + c` nests to the left. A loop follows that, so that a sum may be of any length."""
+        chain = [node]
+        while isinstance(inner := chain[-1].left, ast.BinOp):
+            chain.append(inner)
+        result = self.visit(inner)
+        for link in reversed(chain):
+            with self.at(link):
+                result = self.operate(link.op, result, self.visit(link.right))
+        return result
 
-    def operate(self, operator: ast.operator | ast.cmpop, a: Any, b: Any) -> Any:
-        if isinstance(operator, ast.Is | ast.IsNot):
-            return (a is b) == isinstance(operator, ast.Is)
-        if isinstance(operator, ast.In | ast.NotIn):
-            found: Any = False
-            for item in unrolled(b):
-                found = binary("or_", found, binary("eq", a, item))
-            return found if isinstance(operator, ast.In) else unary("not_", found)
-        if isinstance(a, Array) or isinstance(b, Array) or type(operator) not in OPERATORS:
-            raise Problem(
-                "kernels have no whole-array arithmetic", "each thread works on elements: index the arrays, or loop"
-            )
-        return binary(OPERATORS[type(operator)], a, b)
+    def operate(self, op: ast.operator | ast.cmpop, a: Any, b: Any) -> Any:
+        if isinstance(op, ast.Is | ast.IsNot):
+            if any(isinstance(x, Value) for x in (a, b)) and is_number(a) and is_number(b):
+                raise Problem("`is` cannot compare run-time values", "use `==`")
+            return (a is b) == isinstance(op, ast.Is)
+        if isinstance(op, ast.In | ast.NotIn):
+            return _contains(b, a) if isinstance(op, ast.In) else unary("not_", _contains(b, a))
+        if isinstance(a, Array) or isinstance(b, Array) or type(op) not in OPERATORS:
+            help = "each thread works on elements: index the arrays, or loop"
+            raise Problem("kernels have no whole-array arithmetic", help)
+        if isinstance(op, ast.Eq | ast.NotEq):
+            if isinstance(a, tuple) and isinstance(b, tuple):
+                return _equal(a, b) if isinstance(op, ast.Eq) else unary("not_", _equal(a, b))
+            if a is None or b is None:
+                return (a is b) == isinstance(op, ast.Eq)
+        if isinstance(a, Complex) or isinstance(b, Complex):
+            return complex_binary(OPERATORS[type(op)], a, b)
+        return binary(OPERATORS[type(op)], a, b)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         def chain(left: Any, index: int) -> Any:
             right = self.visit(node.comparators[index])
             holds = self.operate(node.ops[index], left, right)
-            return (
-                holds
-                if index + 1 == len(node.ops)
-                else self.choose(holds, lambda: chain(right, index + 1), lambda: False)
-            )
+            return holds if index + 1 == len(node.ops) else self.either(holds, lambda: chain(right, index + 1), bool)
 
         return chain(self.visit(node.left), 0)
 
     def visit_BoolOp(self, node: ast.BoolOp, evaluate: Callable[[ast.expr], Any] | None = None) -> Any:
-        def rest(index: int) -> Any:
-            value = (evaluate or self.visit)(node.values[index])
-            if index + 1 == len(node.values):
-                return value
-            arms = [lambda: rest(index + 1), lambda: value]
-            return self.choose(truth(value), *(arms if isinstance(node.op, ast.And) else arms[::-1]))
-
-        return rest(0)
+        evaluate = evaluate or self.visit
+        result = evaluate(node.values[0])
+        for following in node.values[1:]:
+            arms = [partial(evaluate, following), partial(settled, result)]
+            result = self.either(truth(result), *(arms if isinstance(node.op, ast.And) else arms[::-1]))
+        return result
 
     def condition(self, node: ast.expr) -> Value | bool:
         with self.at(node):
             return truth(self.visit_BoolOp(node, self.condition) if isinstance(node, ast.BoolOp) else self.visit(node))
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
-        return self.choose(self.condition(node.test), lambda: self.visit(node.body), lambda: self.visit(node.orelse))
+        return self.either(self.condition(node.test), lambda: self.visit(node.body), lambda: self.visit(node.orelse))
 
-    def choose(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        """Evaluate just one arm, as Python does: `a[i] if i < n else 0` must not load out of bounds."""
-        if not isinstance(condition, Value):
-            return then() if condition else otherwise()
-        builder, arms = self.builder, []
-        for arm in (then, otherwise):
-            code: Code = []
-            with builder.filling(code):
-                arms.append((code, arm()))
-        if all(
-            is_number(v) and all(getattr(i, "opcode", "") in _HARMLESS for i in flattened(code)) for code, v in arms
-        ):
-            builder.code += [code for code, _ in arms]
-            return select(condition, arms[0][1], arms[1][1])
-        skip, end = Join("else"), Join("end")
-        skip.jump({}, unless=condition)
-        for code, value in arms:
-            builder.code.append(code)
-            end.jump({"the result": value})
-            skip.arrive()
-            skip.edges.clear()
-        return settled((end.arrive() or {})["the result"])
+    def either(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        before = self.assignments
+        result = choose(condition, then, otherwise)
+        if self.assignments != before and isinstance(condition, Value):
+            raise Problem("`:=` cannot stand in a part of an expression that may be skipped", "use an `if` statement")
+        return result
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.bind(node.target, self.visit(node.value))
+        self.assignments += 1
+        return self.variables[node.target.id]
 
     def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
         """Unrolled, into a tuple."""
@@ -248,25 +262,28 @@ class Expressions:
             for trip, item in enumerate(unrolled(self.visit(generators[0].iter))):
                 self.builder.site = (*here, trip)
                 self.bind(generators[0].target, item, shown=False)
-                if all(self.visit(test) for test in generators[0].ifs):
+                if all(self.condition(test) for test in generators[0].ifs):
                     yield from expand(generators[1:])
 
-        result = tuple(expand(node.generators))
+        before, result = self.assignments, tuple(expand(node.generators))
+        if self.assignments != before:
+            raise Problem("`:=` cannot stand in a comprehension", "use a `for` statement")
         self.variables, self.builder.site = saved, site
         return result
 
     visit_GeneratorExp = visit_ListComp
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> Formatted:
-        return Formatted(
-            (
-                self.visit(part.value),
-                "".join(text for text, _ in self.visit(part.format_spec)) if part.format_spec else "",
-            )
-            if isinstance(part, ast.FormattedValue)
-            else (self.visit(part), "")
-            for part in node.values
-        )
+        return Formatted(map(self._field, node.values))
+
+    def _field(self, part: ast.expr) -> tuple[Any, str]:
+        if not isinstance(part, ast.FormattedValue):
+            return self.visit(part), ""
+        value, spec = self.visit(part.value), self.visit(part.format_spec) if part.format_spec else ()
+        if any(isinstance(piece, Value) for piece, _ in spec):
+            raise Problem("a format must be a constant", "use a literal width and precision")
+        quoted = part.conversion == ord("r") and isinstance(value, str)
+        return repr(value) if quoted else value, "".join(str(piece) for piece, _ in spec)
 
     def bind(self, target: ast.expr, value: Any, shown: bool = True) -> None:
         raise NotImplementedError
@@ -276,10 +293,28 @@ class Formatted(tuple[tuple[Any, str], ...]):
     """An f-string: its pieces, each with its format."""
 
 
-def settled(value: Any) -> Any:
-    if isinstance(value, Conflict):
-        raise value.problem
-    return value
+def _as_kernels_see_it(thing: Any) -> Any:
+    if isinstance(thing, Special):
+        return thing.read()
+    if isinstance(thing, complex | np.complexfloating):
+        return Complex(thing.real, thing.imag)
+    if isinstance(thing, ModuleType) and thing.__name__ == "numba.cuda":
+        return sys.modules["gpusim.cuda"]
+    return thing
+
+
+def _equal(a: Any, b: Any) -> Any:
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and reduce(partial(binary, "and_"), map(_equal, a, b), True)
+    return binary("eq", a, b)
+
+
+def _contains(items: Any, wanted: Any) -> Any:
+    if (counter := counted(items)) and not counter.item and not type_of(wanted).is_float:
+        return counter.holds(wanted)
+    if isinstance(items, str):
+        return on_host(operator.contains, items, wanted)
+    return reduce(partial(binary, "or_"), (_equal(wanted, item) for item in unrolled(items)), False)
 
 
 def unrolled(thing: Any) -> tuple[Any, ...]:
@@ -288,11 +323,7 @@ def unrolled(thing: Any) -> tuple[Any, ...]:
         return halves(thing)
     if not hasattr(thing, "__iter__"):
         raise Problem(f"cannot unpack or unroll {describe(thing)}", "it needs a length that is known at compile time")
-    if isinstance(thing, range) and thing[MAX_INSTRUCTIONS:]:
+    items: tuple[Any, ...] = on_host(tuple, islice(on_host(iter, thing), MAX_INSTRUCTIONS))
+    if len(items) == MAX_INSTRUCTIONS:
         raise too_large()
-    return tuple(thing)
-
-
-def check_position(index: int, length: int) -> None:
-    """Device code."""
-    assert 0 <= index < length, "a tuple's index is in range"
+    return items

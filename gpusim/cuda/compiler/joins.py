@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
 from gpusim.cuda.compiler.arrays import Array, undefine
-from gpusim.cuda.compiler.builder import Code, building
+from gpusim.cuda.compiler.builder import Code, building, flattened
+from gpusim.cuda.compiler.operators import select
 from gpusim.cuda.compiler.types import S64, Problem, common_type
 from gpusim.cuda.compiler.values import Value, copied, describe, is_number, move, type_of
 from gpusim.diagnostics import Place
 from gpusim.ptx.ir import Register, Symbol
 
 Variables = dict[str, Any]
+RESULT = "the result"
+"""Stands among the variables for what a function returns, or an expression gives."""
+_RECORDS = ("gpusim.layout", "gpusim.cuda.mathlib", "gpusim.cuda.compiler.complex_numbers")
+_HARMLESS = {
+    *("mov", "add", "sub", "mul", "mad", "neg", "abs", "min", "max", "cvt"),
+    *("and", "or", "xor", "not", "shl", "shr", "setp", "selp"),
+}
+"""Instructions that a lane may run needlessly, which spares a branch."""
 MISSING: Any = type("Missing", (), {})()
 """A variable that is not assigned on some path."""
 
@@ -36,13 +45,13 @@ def _same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and isinstance(a, int | float | str) and repr(a) == repr(b))
 
 
-def _parts(thing: Any) -> list[Any] | None:
+def parts_of(thing: Any) -> list[Any] | None:
     """The pieces of a tuple, an array, a layout or a tensor, which merge one by one."""
     if isinstance(thing, Array):
         return [thing.base, thing.shape, thing.strides]
     if isinstance(thing, tuple):
         return list(thing)
-    if is_dataclass(thing) and type(thing).__module__.startswith("gpusim.layout"):
+    if is_dataclass(thing) and type(thing).__module__.startswith(_RECORDS):
         return [getattr(thing, field.name) for field in fields(thing)]
     return None
 
@@ -58,22 +67,20 @@ def template(things: list[Any], name: str) -> Any:
     first, *others = present = [thing for thing in things if thing is not MISSING] or [MISSING]
     if conflict := next((thing for thing in present if isinstance(thing, Conflict)), None):
         raise conflict.problem
-    if all(_same(first, other) for other in others) and not (isinstance(first, Value) and len(present) < len(things)):
+    if all(_same(first, other) for other in others) and not (is_number(first) and len(present) < len(things)):
         return first
     if all(map(is_number, present)):
         common = reduce(common_type, map(type_of, present))
         return Value(building().register(common), common)
-    parts = [_parts(thing) or [] for thing in present]
-    alike = all(type(other) is type(first) for other in others) and _parts(first) is not None
-    if (
-        not alike
-        or len(set(map(len, parts))) > 1
-        or (isinstance(first, Array) and any(o.type != first.type for o in others))
-    ):
+    parts = [parts_of(thing) or [] for thing in present]
+    alike = all(type(other) is type(first) for other in others) and parts_of(first) is not None
+    if alike and isinstance(first, Array):
+        alike = all((other.type, other.ndim) == (first.type, first.ndim) for other in others)
+    if not alike or len(set(map(len, parts))) > 1:
         kinds = " and ".join(dict.fromkeys(map(describe, present)))
-        raise Problem(
-            f"`{name}` is not the same kind of thing on every path: {kinds}", "use a different variable for each"
-        )
+        if name == RESULT:
+            raise Problem(f"the result differs in kind from path to path: {kinds}", "give the same kind on every path")
+        raise Problem(f"`{name}` differs in kind from path to path: {kinds}", "use a different variable for each")
     if isinstance(first, Array):
         space = first.space if all(other.space == first.space for other in others) else ""
         pointer = max((array.pointer.type for array in present), key=lambda type: type.size)
@@ -96,12 +103,13 @@ def fits(target: Any, thing: Any, fresh: set[str]) -> bool:
             and is_number(thing)
             and common_type(target.type, type_of(thing)) == target.type
         )
-    mine, theirs = _parts(target), _parts(thing)
+    mine, theirs = parts_of(target), parts_of(thing)
     if mine is None or theirs is None or type(target) is not type(thing) or len(mine) != len(theirs):
         return False
     if isinstance(target, Array):
         if (
             target.type != thing.type
+            or target.contiguous > thing.contiguous
             or target.space not in ("", thing.space)
             or target.pointer.register.name not in fresh
         ):
@@ -115,11 +123,11 @@ def _moves(target: Any, thing: Any) -> Iterator[tuple[Value, Any]]:
         return
     if isinstance(target, Value):
         yield target, thing
-    elif (parts := _parts(target)) is not None and thing is not MISSING:
+    elif (parts := parts_of(target)) is not None and thing is not MISSING:
         if isinstance(thing, Array):
             thing = thing if target.space else thing.generic()
             thing = replace(thing, base=thing.pointer + thing.displacement)
-        for part, source in zip(parts, _parts(thing) or []):
+        for part, source in zip(parts, parts_of(thing) or []):
             yield from _moves(part, source)
 
 
@@ -167,3 +175,52 @@ class Join:
         for edge in self.edges:
             fill(edge, merged)
         return merged
+
+
+def settled(value: Any) -> Any:
+    if isinstance(value, Conflict):
+        raise value.problem
+    return value
+
+
+def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """Evaluate just one arm, as Python does: `a[i] if i < n else 0` must not load out of bounds."""
+    if not isinstance(condition, Value):
+        return then() if condition else otherwise()
+    builder, codes, values = building(), [], []
+    for arm in (then, otherwise):
+        code: Code = []
+        with builder.filling(code):
+            values.append(arm())
+        codes.append(code)
+    if _selectable(*values) and all(map(_is_harmless, codes)):
+        builder.code += codes
+        return _selected(condition, *values)
+    skip, end = Join("else"), Join("end")
+    skip.jump({}, unless=condition)
+    builder.code.append(codes[0])
+    end.jump({RESULT: values[0]})
+    skip.arrive()
+    builder.code.append(codes[1])
+    end.jump({RESULT: values[1]})
+    return settled((end.arrive() or {})[RESULT])
+
+
+def _is_harmless(code: Code) -> bool:
+    mutable = building().mutable
+    return all(
+        not isinstance(item, str) and item.opcode in _HARMLESS and mutable.isdisjoint(item.writes)
+        for item in flattened(code)
+    )
+
+
+def _selectable(a: Any, b: Any) -> bool:
+    if type(a) is type(b) is tuple:
+        return len(a) == len(b) and all(map(_selectable, a, b))
+    return is_number(a) and is_number(b)
+
+
+def _selected(condition: Value, a: Any, b: Any) -> Any:
+    if isinstance(a, tuple):
+        return tuple(_selected(condition, *items) for items in zip(a, b))
+    return select(condition, a, b)

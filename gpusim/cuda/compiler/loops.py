@@ -18,11 +18,24 @@ class Counted:
     start: Any
     stop: Any
     step: Any
-    item: Callable[[Any], Any] = lambda counter: counter
+    item: Callable[[Any], Any] | None = None
+    """What the loop's variable is for each count, unless this is a plain range."""
+
+    def at(self, counter: Any) -> Any:
+        return self.item(counter) if self.item else counter
 
     def first(self) -> Value:
         common = reduce(common_type, map(type_of, (self.start, self.stop, self.step)), S32)
         return convert(self.start, Type(common.name))
+
+    def after(self, counter: Value) -> Value:
+        return convert(binary("add", counter, self.step), counter.type)
+
+    def holds(self, number: Any) -> Any:
+        """`number in range(...)`."""
+        distance = binary("sub", number, self.start)
+        index, on_a_step = binary("floordiv", distance, self.step), binary("eq", binary("mod", distance, self.step), 0)
+        return on_a_step & binary("ge", index, 0) & binary("lt", index, self.length)
 
     def goes_on(self, counter: Value) -> Any:
         if isinstance(self.step, Value):
@@ -36,12 +49,12 @@ class Counted:
         return extreme("max", -((self.start - self.stop) // self.step), 0)
 
     def nth(self, index: Any) -> Any:
-        return self.item(self.start + index * self.step)
+        return self.at(self.start + index * self.step)
 
     def __iter__(self) -> Any:
         if any(isinstance(bound, Value) for bound in (self.start, self.stop, self.step)):
             raise Problem("this cannot be unrolled: its length is known only at run time", "use a `for` statement")
-        return map(self.item, range(self.start, self.stop, self.step))
+        return map(self.at, range(self.start, self.stop, self.step))
 
 
 def counted(thing: Any) -> Counted | None:

@@ -4,16 +4,29 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial, partialmethod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gpusim.cuda.compiler.builder import building
-from gpusim.cuda.compiler.types import BF16, BOOL, F32, S32, S64, U32, WEAK_FLOAT, Problem, Type, common_type, promoted
+from gpusim.cuda.compiler.host import on_host
+from gpusim.cuda.compiler.types import (
+    BF16,
+    BOOL,
+    F32,
+    S32,
+    S64,
+    U32,
+    U64,
+    WEAK_FLOAT,
+    Problem,
+    Type,
+    common_type,
+    promoted,
+)
 from gpusim.cuda.compiler.values import (
     Value,
     compute,
-    constant_bits,
     convert,
     halves,
     is_number,
@@ -21,14 +34,26 @@ from gpusim.cuda.compiler.values import (
     pair,
     truth,
     type_of,
+    typed_constant,
 )
 
 _BITWISE = {"and_": "and", "or_": "or", "xor": "xor"}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _MAX_UNROLLED_POWER = 64
+_MAX_UNROLLED_FLOAT_POWER = 4
+"""Each multiplication rounds, so higher powers go through `math.pow`."""
+_F = TypeVar("_F")
 
 LIBRARY: dict[Any, Any] = {}
 """How a kernel calls a host function: `LIBRARY[math.exp]` is a device function, or an intrinsic."""
+
+
+def implements(*host_functions: Any) -> Callable[[_F], _F]:
+    def register(implementation: _F) -> _F:
+        LIBRARY.update(dict.fromkeys(host_functions, implementation))
+        return implementation
+
+    return register
 
 
 def _is_word(number: Any) -> bool:
@@ -54,10 +79,10 @@ def binary(name: str, a: Any, b: Any) -> Any:
         if not (is_number(a) and is_number(b) and np.generic in (*type(a).__mro__, *type(b).__mro__)):
             return _fold(name, a, b)
         if not result_type(a, b).is_float and name != "truediv":  # typed integers follow C, not NumPy
-            exact, type_ = _fold(name, int(a), int(b)), result_type(a, b)
-            return exact if isinstance(exact, bool) else type_.dtype.type(constant_bits(exact, type_))
-    if not (is_number(a) and is_number(b)):
-        type_of(b if is_number(a) else a)
+            exact, type_ = _fold(name, int(a), int(b)), result_type(a, b, name in _BITWISE)
+            if not isinstance(exact, int) or name in _COMPARISONS:
+                return exact
+            return typed_constant(exact, BOOL if name in _BITWISE and type_of(a) == type_of(b) == BOOL else type_)
     if name in _COMPARISONS:
         return _compare(name, a, b)
     return _BINARY[name](a, b)
@@ -69,7 +94,9 @@ def _fold(name: str, a: Any, b: Any) -> Any:
         huge and name == "mul" and isinstance(a, tuple | str)
     ):
         raise Problem("this constant is far too large", "check the expression")
-    return getattr(operator, name)(a, b)
+    if name == "mod" and isinstance(a, str):
+        raise Problem("kernels have no `%` formatting", "use an f-string, or give `print` several arguments")
+    return on_host(getattr(operator, name), a, b)
 
 
 def _arithmetic(opcode: str, a: Any, b: Any) -> Any:
@@ -80,7 +107,7 @@ def _arithmetic(opcode: str, a: Any, b: Any) -> Any:
     for constant, other in ((b, a),) if opcode == "sub" else ((a, b), (b, a)):
         if isinstance(constant, int) and constant == (opcode == "mul"):
             return convert(other, type)
-        if isinstance(constant, int) and constant == 0 and type.size == 4:
+        if isinstance(constant, int) and constant == 0 and type.name == "s32":
             return 0
     return _emit("mul.lo" if opcode == "mul" else opcode, type, a, b)
 
@@ -105,7 +132,7 @@ def _floor_divide(want_remainder: bool, a: Any, b: Any) -> Any:
         raise Problem("division by zero", "check the divisor")
     if not isinstance(b, Value) and b > 0 and b & (b - 1) == 0:
         if want_remainder:
-            return 0 if b == 1 else _bitwise("and", convert(a, type), int(b) - 1)
+            return 0 if b == 1 and type.name == "s32" else _bitwise("and", convert(a, type), int(b) - 1)
         return _shift("shr", convert(a, type), int(b).bit_length() - 1)
     if type.name[0] == "u":
         return _emit("rem" if want_remainder else "div", type, a, b)
@@ -122,17 +149,17 @@ def _floor_divide(want_remainder: bool, a: Any, b: Any) -> Any:
 
 
 def _power(a: Any, b: Any) -> Any:
-    type = result_type(a, b)
-    if (
-        isinstance(b, Value)
-        or b != b
-        or abs(b) > _MAX_UNROLLED_POWER
-        or b != int(b)
-        or (b > 2 and type.is_float)
-        or b < -1
-    ):
-        return building().call(LIBRARY[math.pow if type.is_float else pow], convert(a, type), convert(b, type))
-    base, result = convert(a, type), 1
+    type, constant = result_type(a, b), not isinstance(b, Value)
+    if constant and b == 0.5:
+        return building().call(LIBRARY[math.sqrt], convert(a, type))
+    if constant and b < 0 and not type.is_float:
+        type = WEAK_FLOAT
+    most = _MAX_UNROLLED_FLOAT_POWER if type.is_float else _MAX_UNROLLED_POWER
+    if not (constant and -1 <= b <= most and b == int(b)):
+        exponent = convert(b, type) if type_of(b).is_float or (constant and not type.is_float) else b
+        return building().call(LIBRARY[math.pow if type.is_float else pow], convert(a, type), exponent)
+    base = convert(a, type)
+    result: Value | int = 1
     for bit in f"{abs(int(b)):b}":
         result = result if isinstance(result, int) else _arithmetic("mul", result, result)
         result = result if bit == "0" else base if isinstance(result, int) else _arithmetic("mul", result, base)
@@ -168,6 +195,9 @@ def _compare(name: str, a: Any, b: Any) -> Value:
     type = result_type(a, b)
     if type.is_pair:
         raise Problem(f"cannot compare {type} values", "compare their halves, `.x` and `.y`")
+    for literal in (a, b):
+        if type == U64 and isinstance(literal, int) and literal < 0:
+            return convert(getattr(operator, name)(*((-1, 0) if literal is a else (0, -1))), BOOL)
     if type == U32 and any(type_of(x).name == "s32" and (isinstance(x, Value) or x < 0) for x in (a, b)):
         type = S64  # unlike C, which would call -1 larger than any unsigned number
     if type == BF16:
@@ -193,13 +223,15 @@ def select(condition: Any, a: Any, b: Any) -> Any:
 def extreme(opcode: str, a: Any, b: Any) -> Any:
     """`min` or `max`."""
     if not isinstance(a, Value) and not isinstance(b, Value):
-        return min(a, b) if opcode == "min" else max(a, b)
+        return on_host(min if opcode == "min" else max, a, b)
     return _emit(opcode, result_type(a, b), a, b)
 
 
 def unary(name: str, a: Any) -> Any:
     if not isinstance(a, Value):
-        return getattr(operator, name)(a)
+        if isinstance(a, np.integer) and name != "not_":
+            return typed_constant(getattr(operator, name)(int(a)), promoted(type_of(a)))
+        return on_host(getattr(operator, name), a)
     if name == "not_" or (name == "invert" and a.type == BOOL):
         return compute("not.pred", BOOL, convert(a, BOOL).register)
     a = convert(a, type := promoted(a.type))

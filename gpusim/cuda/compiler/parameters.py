@@ -26,7 +26,7 @@ class ArrayKind:
 
 @dataclass(frozen=True)
 class Constant:
-    """An argument that is compiled in: None, a string, a type, a function or a layout."""
+    """An argument that is compiled in: None, a string, a complex number, a type, a function or a layout."""
 
     value: Hashable
 
@@ -57,7 +57,7 @@ def lower(name: str, value: Any, out: list[bytes | Named]) -> Kind:
         return type
     is_layout = value.__class__.__module__.startswith("gpusim.layout")
     if isinstance(value, Hashable) and (
-        value is None or callable(value) or isinstance(value, str | np.dtype) or is_layout
+        value is None or callable(value) or isinstance(value, str | np.dtype | complex) or is_layout
     ):
         return Constant(value)
     raise ArgumentError(f"`{name}` is a {value.__class__.__name__}; kernels take arrays, numbers and tuples of those")

@@ -12,6 +12,7 @@ from tokenize import TokenError
 from types import CodeType, FunctionType
 from typing import Any
 
+from gpusim.cuda.compiler.host import is_ours
 from gpusim.cuda.compiler.types import Problem
 from gpusim.diagnostics import Place
 
@@ -26,25 +27,29 @@ class Source:
 
     @property
     def is_library(self) -> bool:
-        return self.function.__module__.startswith("gpusim.cuda.") if self.function.__module__ else False
+        return is_ours(self.function.__module__)
 
     def place(self, node: ast.expr | ast.stmt, caller: Place | None = None) -> Place:
         """The tree counts columns in bytes of UTF-8, and a Place in characters."""
         line = self.lines[node.lineno - 1]
-        start, end = node.col_offset, node.end_col_offset or 0 if node.end_lineno == node.lineno else len(line.encode())
+        start, end = (
+            node.col_offset,
+            (node.end_col_offset or 0) if node.end_lineno == node.lineno else len(line.encode()),
+        )
         if not line.isascii():
             start, end = (len(line.encode()[:column].decode(errors="ignore")) for column in (start, end))
         return Place(self.function.__code__.co_filename, node.lineno, start + 1, end + 1, caller)
 
-    def look_up(self, name: str) -> Any:
-        """Raises KeyError for a name that is nowhere."""
-        function, free = self.function, self.function.__code__.co_freevars
-        if name in free and function.__closure__:
-            try:
-                return function.__closure__[free.index(name)].cell_contents
-            except ValueError:
-                raise KeyError(name) from None
-        return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
+
+def look_up(function: FunctionType, name: str) -> Any:
+    """A name from a function's surroundings. Raises KeyError for one that is nowhere."""
+    free = function.__code__.co_freevars
+    if name in free and function.__closure__:
+        try:
+            return function.__closure__[free.index(name)].cell_contents
+        except ValueError:
+            raise KeyError(name) from None
+    return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
 
 
 def source_of(function: FunctionType) -> Source:
@@ -55,9 +60,24 @@ def source_of(function: FunctionType) -> Source:
         lines = tuple(linecache.getlines(code.co_filename, function.__globals__))
         tree = _find(code, lines)
     if tree is None:
-        help = "define it in a file or a notebook cell, not with `exec` or `python -c`; if the file has changed, run it again"
+        help = "define it in a file or a notebook cell, not with `exec` or `python -c`; if its file changed, run again"
         raise Problem(f"the source of `{function.__name__}` is not to be had", help)
     return Source(function, tree, lines)
+
+
+def _lambda_of(code: CodeType, candidates: list[ast.Lambda]) -> ast.Lambda | None:
+    """Of those on its line, the innermost whose body holds all of the code's instructions."""
+    spans = [
+        ((line, start), (last or line, end))
+        for line, last, start, end in code.co_positions()
+        if line and start is not None and end
+    ]
+
+    def holds_all(body: ast.expr) -> bool:
+        first, last = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+        return all(first <= start and end <= last for start, end in spans)
+
+    return next((node for node in reversed(candidates) if holds_all(node.body)), None)
 
 
 @lru_cache(maxsize=256)
@@ -68,8 +88,7 @@ def _find(code: CodeType, lines: tuple[str, ...]) -> Definition | None:
             lambdas = [
                 n for n in ast.walk(ast.parse("".join(lines))) if isinstance(n, ast.Lambda) and n.lineno == first
             ]
-            columns = {column for _, _, column, _ in code.co_positions()}
-            return next((node for node in lambdas if node.body.col_offset in columns), lambdas[0] if lambdas else None)
+            return _lambda_of(code, lambdas)
         # Only the function is parsed, padded so that it keeps its line numbers and indentation.
         block = "".join(inspect.getblock(list(lines[first - 1 :])))
         tree = ast.parse(
@@ -78,8 +97,3 @@ def _find(code: CodeType, lines: tuple[str, ...]) -> Definition | None:
     except (SyntaxError, RecursionError, TokenError):
         return None
     return next((n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n.name == code.co_name), None)
-
-
-def assigned_names(statements: list[ast.stmt]) -> list[str]:
-    nodes = (node for statement in statements for node in ast.walk(statement))
-    return list(dict.fromkeys(n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)))

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import ast
 import importlib
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from gpusim.cuda.compiler.arrays import Array, null_pointer
 from gpusim.cuda.compiler.expressions import Expressions, unrolled
-from gpusim.cuda.compiler.joins import MISSING, Edge, Join, Variables, fill, fits, templates
+from gpusim.cuda.compiler.host import on_host
+from gpusim.cuda.compiler.joins import MISSING, RESULT, Edge, Join, Variables, fill, fits, templates
+from gpusim.cuda.compiler.liveness import assigned_names, elif_chain, live_at_loop_heads
 from gpusim.cuda.compiler.loops import Counted, counted
-from gpusim.cuda.compiler.operators import binary
-from gpusim.cuda.compiler.parameters import is_host_array
-from gpusim.cuda.compiler.source import assigned_names
 from gpusim.cuda.compiler.system import fail
 from gpusim.cuda.compiler.types import Problem
 from gpusim.cuda.compiler.values import Value, copied, describe, is_number, type_of
+from gpusim.diagnostics import plural
 from gpusim.ptx.ir import Symbol
 
 _MAX_RETYPINGS = 12
 _MAX_SHOWN_ITEMS = 8
-RESULT = "the result"
 
 
 @dataclass
@@ -39,6 +41,11 @@ class Statements(Expressions):
     scope = ""
     """Put before the names of this function's variables."""
     loop: _Loop | None = None
+    body: tuple[ast.stmt, ...] = ()
+
+    def compile_body(self, statements: list[ast.stmt]) -> None:
+        self.body = tuple(statements)
+        self.block(statements)
 
     def block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -65,7 +72,17 @@ class Statements(Expressions):
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
-            self.variables[alias.asname or alias.name] = importlib.import_module(alias.name)
+            module, top = on_host(importlib.import_module, alias.name), alias.name.partition(".")[0]
+            self.variables[alias.asname or top] = module if alias.asname else importlib.import_module(top)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        names = [alias.name for alias in node.names]
+        module = on_host(__import__, node.module or "", self.source.function.__globals__, None, names, node.level)
+        self.variables |= {alias.asname or alias.name: on_host(getattr, module, alias.name) for alias in node.names}
+
+    def visit_Global(self, node: ast.Global) -> None:
+        if any(name in node.names for statement in self.body for name in assigned_names(statement)):
+            raise Problem("a kernel cannot assign to a global variable", "store the value in an array argument")
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
@@ -89,20 +106,19 @@ class Statements(Expressions):
         with self.at(target):
             owner, index = self._destination(target)
             owner, index = (owner.at(index), ()) if isinstance(owner, Array) else (owner, index)
-            old = owner[index]
+            old = self.element(owner, index)
         new = self.operate(node.op, old, self.visit(node.value))
         with self.at(target):
-            owner[index] = new
+            on_host(operator.setitem, owner, index, new)
 
     def _destination(self, target: ast.Subscript) -> tuple[Any, Any]:
         owner = self.visit(target.value)
         if owner is None:
             return null_pointer(), ()
-        if hasattr(owner, "flags") or isinstance(owner, tuple | list) or is_number(owner):
-            what = "a host array or list, which a kernel can only read" if not is_number(owner) else describe(owner)
-            raise Problem(
-                f"`{ast.unparse(target.value)}` is {what}", "pass an array as an argument, or use `cuda.local.array`"
-            )
+        if isinstance(owner, np.ndarray | tuple | list | dict) or is_number(owner):
+            what = describe(owner) if is_number(owner) else "a tuple, a list or a host array, which a kernel only reads"
+            help = "pass an array as an argument, or use `cuda.local.array`"
+            raise Problem(f"`{ast.unparse(target.value)}` is {what}", help)
         return self.as_array(owner, target.value), self.visit(target.slice)
 
     def bind(self, target: ast.expr, value: Any, shown: bool = True) -> None:
@@ -111,15 +127,11 @@ class Statements(Expressions):
         elif isinstance(target, ast.Subscript):
             with self.at(target):
                 owner, index = self._destination(target)
-                owner[index] = self.as_array(value, target) if is_host_array(value) else value
+                on_host(operator.setitem, owner, index, self.as_array(value, target))
         elif isinstance(target, ast.Tuple | ast.List):
-            items = unrolled(value)
-            if len(items) != len(target.elts):
-                raise Problem(
-                    f"cannot unpack {len(items)} values into {len(target.elts)} names", "give one name for each"
-                )
+            items = _unpacked(unrolled(value), target.elts)
             for part, item in zip(target.elts, items):
-                self.bind(part, item, shown)
+                self.bind(part.value if isinstance(part, ast.Starred) else part, item, shown)
         else:
             raise Problem(f"cannot assign to `{ast.unparse(target)}`", "assign to a variable or an array element")
 
@@ -139,19 +151,22 @@ class Statements(Expressions):
     # Control flow
 
     def visit_If(self, node: ast.If) -> None:
-        condition = self.condition(node.test)
-        if not isinstance(condition, Value):
-            self.block(node.body if condition else node.orelse)
-            return
-        otherwise, end = Join("else"), Join("end")
-        otherwise.jump(self.variables, unless=condition)
-        self.block(node.body)
-        with self.at(node.body[-1]):
-            self.jump(end)
-        self.arrive(otherwise)
-        self.block(node.orelse)
-        with self.at(node.orelse[-1] if node.orelse else node):
-            self.arrive(end)
+        (arms, rest), end = elif_chain(node), Join("end")
+        for arm in arms:
+            if (condition := self.condition(arm.test)) is True:
+                rest = arm.body
+                break
+            if isinstance(condition, Value):
+                with self.at(arm):
+                    (otherwise := Join("else")).jump(self.variables, unless=condition)
+                    self.block(arm.body)
+                    with self.at(arm.body[-1]):
+                        self.jump(end)
+                    self.arrive(otherwise)
+        self.block(rest)
+        if end.edges:
+            with self.at(rest[-1] if rest else arms[-1]):
+                self.arrive(end)
 
     def visit_Return(self, node: ast.Return) -> None:
         value = None if node.value is None else self.visit(node.value)
@@ -168,12 +183,10 @@ class Statements(Expressions):
 
     def visit_Assert(self, node: ast.Assert) -> None:
         holds = self.condition(node.test)
-        message = node.msg.value if isinstance(node.msg, ast.Constant) else None
-        text = (
-            str(message)
-            if message and self.builder.in_library
-            else ast.unparse(node.test) + (f": {message}" if message else "")
-        )
+        if self.builder.in_library and node.msg:
+            text = self.visit(node.msg)
+        else:
+            text = ast.unparse(node.test) + (f": {node.msg.value!s}" if isinstance(node.msg, ast.Constant) else "")
         if holds is not True:
             fail(text, unless=holds)
 
@@ -222,10 +235,10 @@ class Statements(Expressions):
         self.variables[name] = counter.first()
 
         def enter() -> None:
-            self.bind(node.target, counter.item(self.variables[name]))
+            self.bind(node.target, counter.at(self.variables[name]))
 
         def advance() -> None:
-            self.variables[name] = binary("add", self.variables[name], counter.step)
+            self.variables[name] = counter.after(self.variables[name])
 
         self._loop(node, lambda: counter.goes_on(self.variables[name]), enter, advance, name)
         self.variables.pop(name, None)
@@ -240,7 +253,8 @@ class Statements(Expressions):
     ) -> None:
         """Guess the types of the variables that go round, compile the body, and widen the guess until it holds."""
         builder, before, start = self.builder, self.variables, len(self.builder.code)
-        names = [*assigned_names([node]), *hidden]
+        assigned, live = assigned_names(node), live_at_loop_heads(self.body)[node]
+        names = [*(name for name in assigned if name in live), *hidden]
         seen = builder.lessons.loops.setdefault((builder.site, node), [])
         entering = {name: before[name] for name in names if before.get(name, MISSING) is not MISSING}
         # The first guess: every number changes, but keeps its type.
@@ -254,7 +268,7 @@ class Statements(Expressions):
             self._show_retyped(entering, carried)
             head, done, exit = builder.unique("$loop"), Join("done"), Join("break")
             builder.code.append(head)
-            self.variables, self.reachable = before | dict.fromkeys(names, MISSING) | carried, True
+            self.variables, self.reachable = before | dict.fromkeys(assigned, MISSING) | carried, True
             if isinstance(condition := test(), Value):
                 done.jump(self.variables, unless=condition)
             elif not condition:
@@ -287,6 +301,18 @@ class Statements(Expressions):
                 and carried[name].type.name != type_of(value).name
             ):
                 self.named(name, carried[name])
+
+
+def _unpacked(items: tuple[Any, ...], targets: list[ast.expr]) -> tuple[Any, ...]:
+    """One item for each target. A starred target takes what the others leave."""
+    star = next((n for n, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if star is not None and (end := star + len(items) - len(targets) + 1) >= star:
+        return (*items[:star], items[star:end], *items[end:])
+    if len(items) != len(targets):
+        raise Problem(
+            f"cannot unpack {plural(len(items), 'value')} into {len(targets)} names", "give one name for each"
+        )
+    return items
 
 
 def _another(thing: Any) -> Any:

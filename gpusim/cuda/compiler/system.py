@@ -6,11 +6,13 @@ from typing import Any
 
 from gpusim.cuda.compiler.arrays import Array, declared
 from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.complex_numbers import Complex
 from gpusim.cuda.compiler.expressions import Formatted
+from gpusim.cuda.compiler.host import on_host
+from gpusim.cuda.compiler.joins import Join
 from gpusim.cuda.compiler.operators import select, unary
 from gpusim.cuda.compiler.types import BOOL, F64, S64, U32, U64, Problem, Type
 from gpusim.cuda.compiler.values import Value, compute, convert, halves, operand
-from gpusim.cuda.compiler.joins import Join
 from gpusim.ptx.ir import Address, Function, Group, SourceName, Symbol, Variable
 
 _MAX_PRINTED = 32
@@ -66,11 +68,13 @@ def _pieces(thing: Any, spec: str = "") -> Iterator[tuple[str, Value | None]]:
     elif isinstance(thing, tuple) or (isinstance(thing, Value) and thing.type.is_pair):
         for index, item in enumerate(thing if isinstance(thing, tuple) else halves(thing)):
             yield from [(", " if index else "(", None), *_pieces(item, spec)]
-        yield ")", None
+        yield ",)" if isinstance(thing, tuple) and len(thing) == 1 else ")", None
+    elif isinstance(thing, Complex):
+        yield from [("(", None), *_pieces(thing.real, spec), *_pieces(thing.imag, f"+{spec or 'f'}"), ("j)", None)]
     elif isinstance(thing, Array):
         raise Problem("a kernel cannot print a whole array", "print its elements, in a loop")
     elif not isinstance(thing, Value):
-        yield format(thing, spec).replace("%", "%%"), None
+        yield on_host(format, thing, spec).replace("%", "%%"), None
     elif not (found := re.fullmatch(r">?([+ ]?#?0?\d*(?:\.\d+)?)([dxXoeEfgG]?)", spec)):
         raise Problem(
             f"a kernel cannot print with the format `{spec}`", "use one that C has too, such as `8.3f` or `#x`"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpusim.ptx.ir import Address, Function, Group, Instruction, Operand, Register, Subscript, Symbol
+from gpusim.ptx.ir import Address, Function, Group, Immediate, Instruction, Operand, Register, Subscript, Symbol
 
 Item = Instruction | str
 _REMOVABLE = {
@@ -88,10 +88,14 @@ def _coalesced(code: list[Item], named: set[str]) -> list[Item]:
     kept: list[Item] = []
     for item in code:
         last = kept[-1] if kept else ""
-        if (copy := _copy(item)) and isinstance(last, Instruction) and last.has_result and last.operands[0] == copy[1]:
-            if mentions[copy[1].name] == 2 and copy[1].name not in named and last.guard is None:
-                kept[-1] = replace(last, operands=(copy[0], *last.operands[1:]))
-                continue
+        if (
+            (copy := _copy(item))
+            and isinstance(last, Instruction)
+            and (last.has_result and last.guard is None and last.operands[0] == copy[1])
+            and (mentions[copy[1].name] == 2 and copy[1].name not in named)
+        ):
+            kept[-1] = replace(last, operands=(copy[0], *last.operands[1:]))
+            continue
         kept.append(item)
     return kept
 
@@ -122,8 +126,8 @@ def _forwarded(code: list[Item], named: set[str]) -> list[Item]:
 
 
 def _reading(instruction: Instruction, rename: Callable[[str], str]) -> Instruction:
-    def axes(operands: tuple[Operand, ...]) -> tuple[Register, ...]:
-        return tuple(Register(rename(x.name)) if isinstance(x, Register) else x for x in operands)  # type: ignore[misc]
+    def axes(operands: tuple[Register | Immediate, ...]) -> tuple[Register | Immediate, ...]:
+        return tuple(Register(rename(x.name)) if isinstance(x, Register) else x for x in operands)
 
     first, guard, subscript = int(instruction.has_result), instruction.guard, instruction.subscript
     return replace(

@@ -1,19 +1,21 @@
 """The language's types. They are C's, except that literals and Python scalar arguments are weak."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gpusim.diagnostics import InputError
 from gpusim.numerics.formats import DType
 from gpusim.ptx.types import DTYPES
 
 
-class Problem(Exception):
+class Problem(InputError):
     """Why something cannot be compiled. Whoever knows the place turns it into a CompileError."""
 
     def __init__(self, message: str, help: str) -> None:
-        super().__init__(message)
+        super().__init__(f"{message}; {help}")
         self.message, self.help = message, help
 
 
@@ -24,23 +26,23 @@ class Type:
     weak: bool = False
     """A weak number takes the type of whatever it meets."""
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
         return DTYPES[self.name]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.dtype.itemsize
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return "f" in self.name
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.name[0] in "su"
 
-    @property
+    @cached_property
     def is_pair(self) -> bool:
         return self.name.endswith("x2")
 
@@ -48,12 +50,12 @@ class Type:
     def half(self) -> "Type":
         return Type(self.name.removesuffix("x2"))
 
-    @property
+    @cached_property
     def register(self) -> str:
         """Small integers are kept extended, in 32-bit registers."""
         return "pred" if self.name == "pred" else f"b{8 * max(self.size, 2 if self.is_float else 4)}"
 
-    @property
+    @cached_property
     def moved_as(self) -> str:
         """The type that `mov` and `selp` take for it."""
         if self.is_integer:
@@ -72,19 +74,19 @@ BOOL, S32, U32, S64, U64 = map(Type, ("pred", "s32", "u32", "s64", "u64"))
 F16, BF16, F32, F64 = map(Type, ("f16", "bf16", "f32", "f64"))
 WEAK_INT, WEAK_LONG, WEAK_FLOAT = Type("s32", True), Type("s64", True), Type("f64", True)
 
-_SCALARS = "pred s8 s16 s32 s64 u8 u16 u32 u64 f16 bf16 f32 f64".split()
-_BY_DTYPE = {DTYPES[name]: Type(name) for name in _SCALARS}
+SCALARS = (BOOL, *(Type(f"{kind}{bits}") for kind in "su" for bits in (8, 16, 32, 64)), F16, BF16, F32, F64)
+_BY_DTYPE = {type.dtype: type for type in SCALARS}
 
 
 def named_type(token: Any) -> Type | None:
     """The type that a NumPy dtype or scalar class, or a Numba type object, stands for."""
-    if isinstance(found := getattr(token, "pair_type", token), Type):
+    if isinstance(found := getattr(token, "kernel_type", token), Type):
         return found
     if type(token).__module__.startswith("numba") and isinstance(name := getattr(token, "name", None), str):
         token = np.dtype(name) if name in np.sctypeDict else None
-    if isinstance(token, np.dtype) or (isinstance(token, type) and issubclass(token, np.generic)):
-        return _BY_DTYPE.get(np.dtype(token))
-    return None
+    if isinstance(token, type):
+        return _BY_DTYPE.get(np.dtype(token)) if token in np.sctypeDict.values() else None
+    return _BY_DTYPE.get(token) if isinstance(token, np.dtype) else None
 
 
 def element_type(token: Any) -> Type:
@@ -114,7 +116,7 @@ def promoted(type: Type) -> Type:
 
 
 def common_type(a: Type, b: Type) -> Type:
-    if a == b:
+    if a is b or a == b:
         return a
     if a.is_pair and b.is_pair:
         raise Problem(f"cannot mix {a} and {b}", "convert the halves one at a time")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.host import on_host
 from gpusim.cuda.compiler.types import (
     BF16,
     BOOL,
@@ -43,6 +45,10 @@ class Value:
     def y(self) -> Value:
         return halves(self)[1]
 
+    @property
+    def dtype(self) -> Any:
+        return self.type if self.type.is_pair else self.type.dtype
+
     def view(self, dtype: Any) -> Value:
         """The same bits as another type of the same size."""
         return bit_cast(self, element_type(dtype))
@@ -51,6 +57,19 @@ class Value:
         raise Problem("this needs a constant, but the value is known only at run time", "use a global or a literal")
 
     __index__ = __bool__
+
+    if TYPE_CHECKING:
+
+        def __add__(self, other: Any) -> Any: ...
+        def __mul__(self, other: Any) -> Any: ...
+        def __truediv__(self, other: Any) -> Any: ...
+        def __floordiv__(self, other: Any) -> Any: ...
+        def __lshift__(self, other: Any) -> Any: ...
+        def __rshift__(self, other: Any) -> Any: ...
+
+        def __and__(self, other: Any) -> Any: ...
+
+        def __lt__(self, other: Any) -> Any: ...
 
     def __repr__(self) -> str:
         return f"?{self.type}"
@@ -67,13 +86,18 @@ class Special:
 
 
 def describe(thing: Any) -> str:
-    if isinstance(thing, Value):
-        return f"a {thing.type} value"
-    return (
-        "None"
-        if thing is None
-        else f"a{'n' * (type(thing).__name__[0] in 'AEIOUaeiou')} {type(thing).__name__.lower()}"
-    )
+    if thing is None:
+        return "None"
+    noun = f"{thing.type} value" if isinstance(thing, Value) else type(thing).__name__.lower()
+    if hasattr(thing, "ndim") and thing.ndim:
+        noun = f"{thing.ndim}-dimensional array of {thing.dtype}"
+    return f"{'an' if noun[0] in 'aeio' else 'a'} {noun}"
+
+
+def constant_integer(thing: Any, what: str) -> int:
+    if not isinstance(thing, int | np.integer):
+        raise Problem(f"{what} must be a constant integer, not {describe(thing)}", "use a literal or a global int")
+    return int(thing)
 
 
 def is_number(thing: Any) -> bool:
@@ -99,14 +123,26 @@ def constant_bits(number: Any, type: Type) -> int:
     if type == BOOL:
         return int(bool(number))
     if type.is_float:
-        with np.errstate(all="ignore"):
-            rounded = round_to(FORMAT_OF[type.half.dtype], np.array([float(number)]), "rn")
-        return int(rounded.view(UNSIGNED[rounded.itemsize])[0]) * (0x10001 if type.is_pair else 1)
+        return _float_bits(float(number).hex(), type)
     if isinstance(number, float):
         limits = np.iinfo(promoted(type).dtype)
         number = 0 if number != number else int(max(limits.min, min(number, limits.max)))
     span = 1 << 8 * type.size
     return int((number + span // 2) % span - span // 2 if type.name[0] == "s" else number % span)
+
+
+@lru_cache(maxsize=4096)
+def _float_bits(exact: str, type: Type) -> int:
+    """The number comes as text, so that the cache tells -0.0 from 0.0."""
+    wide = np.array([float.fromhex(exact)])
+    with np.errstate(all="ignore"):
+        rounded = wide if type.size == 8 else round_to(FORMAT_OF[type.half.dtype], wide, "rn")
+    return int(rounded.view(UNSIGNED[rounded.itemsize])[0]) * (0x10001 if type.is_pair else 1)
+
+
+def typed_constant(number: Any, type: Type) -> Any:
+    """A constant converted to `type`, as a NumPy scalar."""
+    return UNSIGNED[type.size].type(constant_bits(number, type) % 2 ** (8 * type.size)).view(type.dtype)
 
 
 def operand(thing: Any, type: Type) -> Register | Immediate:
@@ -138,7 +174,7 @@ def convert(thing: Any, type: Type) -> Value:
         return copied(thing, type)
     source = thing.type
     if source.name == type.name:
-        return thing if source == type else replace(thing, type=type)
+        return thing if source == type else Value(thing.register, type)
     if source.is_pair:
         raise Problem(f"a {source} cannot become one {type}", "take its halves, `.x` and `.y`")
     if type.is_pair:
@@ -184,7 +220,7 @@ def _to_odd_f32(value: Value) -> Value:
 
 
 def truth(thing: Any) -> Value | bool:
-    return convert(thing, BOOL) if isinstance(thing, Value) else bool(thing)
+    return convert(thing, BOOL) if isinstance(thing, Value) else bool(on_host(bool, thing))
 
 
 def guard_of(when: Any) -> Register | None:

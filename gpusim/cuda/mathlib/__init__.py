@@ -1,0 +1,201 @@
+"""`math.*` and NumPy's scalar functions, made of PTX instructions so that the simulator and a GPU agree bit for bit.
+
+Most are written once, for float64, and narrower floats are widened on the way in. They are plain Python that computes
+on run-time values, so each operator emits an instruction.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce, wraps
+from typing import Any
+
+import numpy as np
+
+from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.operators import LIBRARY, binary, extreme, implements, result_type, select, unary
+from gpusim.cuda.compiler.types import F32, F64, WEAK_FLOAT, Problem, Type, common_type
+from gpusim.cuda.compiler.values import Value, convert, halves, pair, truth, type_of
+from gpusim.cuda.jit import DeviceFunction
+from gpusim.cuda.mathlib import exponentials, floats, special, trigonometry
+
+Function = Callable[..., Any]
+
+
+def _float_type(args: tuple[Any, ...]) -> Type:
+    return reduce(common_type, map(type_of, args), WEAK_FLOAT)
+
+
+def _narrowed(result: Any, type: Type) -> Any:
+    if isinstance(result, tuple):
+        return tuple(_narrowed(part, type) for part in result)
+    return convert(result, type) if type_of(result).is_float else result
+
+
+def _on_floats(double: Function, single: Function | None = None, single_works_in: Type = F32) -> Function:
+    """Make a function of floats take any numbers, and give its result their common float type."""
+
+    @wraps(double)
+    def apply(*args: Any) -> Any:
+        type = _float_type(args)
+        if type.is_pair:
+            low, high = map(apply, *(halves(convert(x, type)) for x in args))
+            if not isinstance(low, Value) or low.type != type.half:
+                raise Problem(f"this function does not take a {type}", "call it on each half, `.x` and `.y`")
+            return pair(low, high, type)
+        function, working = (single, single_works_in) if single and type.size < 8 else (double, F64)
+        wide = [convert(convert(x, type) if type_of(x).is_float else x, working) for x in args]
+        with building().library_code():
+            return _narrowed(function(*wide), type)
+
+    return apply
+
+
+def _native(function: Function) -> Function:
+    return _on_floats(function, function)
+
+
+def _rounding(mode: str) -> Function:
+    """As in Numba, a float stays a float."""
+    to_whole = _native(lambda x: floats.whole(mode, x))
+    return lambda x: to_whole(x) if type_of(x).is_float else x
+
+
+_SAME_NAME = {
+    exponentials: "expm1 log log2 log10 log1p cbrt sinh cosh tanh asinh acosh atanh",
+    trigonometry: "sin cos tan asin acos atan atan2",
+    special: "erf erfc gamma lgamma",
+    floats: "hypot fmod remainder frexp modf",
+}
+_MATH: dict[str, Function] = {
+    **{name: _on_floats(getattr(module, name)) for module, names in _SAME_NAME.items() for name in names.split()},
+    "exp": _on_floats(lambda x: exponentials.exp(x), exponentials.exp_f32),
+    "exp2": _on_floats(exponentials.exp2, exponentials.exp2_f32),
+    "pow": _on_floats(exponentials.power, exponentials.pow_f32, F64),
+    "sqrt": _native(floats.sqrt),
+    "fabs": _native(lambda x: abs(x)),
+    "copysign": _native(floats.copysign),
+    "degrees": _on_floats(lambda x: x * (180 / math.pi)),
+    "radians": _on_floats(lambda x: x * (math.pi / 180)),
+    "isnan": _native(lambda x: floats.test("notanumber", x)),
+    "isinf": _native(lambda x: floats.test("infinite", x)),
+    "isfinite": _native(lambda x: floats.test("finite", x)),
+    "floor": _rounding("rmi"),
+    "ceil": _rounding("rpi"),
+    "trunc": _rounding("rzi"),
+}
+_NOT_IN_NUMPY = ("erf", "erfc", "gamma", "lgamma", "remainder", "fmod", "pow")  # or not with the same meaning
+for _name, _function in _MATH.items():
+    LIBRARY[getattr(math, _name)] = _function
+    if _name not in _NOT_IN_NUMPY:
+        LIBRARY[getattr(np, _name)] = _function
+LIBRARY |= {np.rad2deg: _MATH["degrees"], np.deg2rad: _MATH["radians"], np.rint: _rounding("rni")}
+LIBRARY |= {np.round: LIBRARY[np.rint], np.signbit: _native(floats.signbit)}
+
+
+@implements(math.ldexp, np.ldexp)
+def _ldexp(x: Any, exponent: Any) -> Any:
+    if type_of(exponent).is_float:
+        raise Problem("the exponent of `ldexp` must be an integer", "convert it with `int(...)`")
+    return _on_floats(lambda x: floats.ldexp(x, exponent))(x)
+
+
+@implements(math.nextafter, np.nextafter)
+def _nextafter(x: Any, towards: Any) -> Any:
+    type = _float_type((x, towards))
+    return convert(floats.nextafter(convert(x, type), convert(towards, type)), type)
+
+
+@implements(np.fmod)
+def _fmod(a: Any, b: Any) -> Any:
+    if result_type(a, b).is_float:
+        return _MATH["fmod"](a, b)
+    rest = binary("mod", unary("abs", a), unary("abs", b))
+    return select(binary("lt", a, 0), -rest, rest)
+
+
+@implements(divmod, np.divmod)
+def _divmod(a: Any, b: Any) -> Any:
+    if result_type(a, b).is_float:
+        return _on_floats(floats.floor_divmod)(a, b)
+    return binary("floordiv", a, b), binary("mod", a, b)
+
+
+@DeviceFunction
+def _integer_power(base: Any, exponent: Any, result: Any) -> Any:
+    """By squaring. The type cannot depend on the exponent's sign, so a negative power is cut to an integer."""
+    if exponent < 0:
+        return (base if exponent & 1 else result) if abs(base) == 1 else 0
+    while exponent:
+        if exponent & 1:
+            result *= base
+        base *= base
+        exponent >>= 1
+    return result
+
+
+@implements(pow, np.power, operator.pow)
+def _pow(base: Any, exponent: Any) -> Any:
+    type = result_type(base, exponent)
+    if type.is_float or not isinstance(exponent, Value):
+        return binary("pow", base, exponent)
+    return building().call(_integer_power, convert(base, type), exponent, convert(1, type))
+
+
+def _extreme_or_nan(opcode: str, a: Any, b: Any) -> Any:
+    result = extreme(opcode, a, b)
+    return select(binary("or_", a != a, b != b), math.nan, result) if type_of(result).is_float else result
+
+
+@implements(np.clip)
+def _clip(x: Any, lowest: Any, highest: Any) -> Any:
+    return _extreme_or_nan("min", _extreme_or_nan("max", x, lowest), highest)
+
+
+@implements(np.sign)
+def _sign(x: Any) -> Any:
+    return select(binary("gt", x, 0), 1, select(binary("lt", x, 0), -1, x))
+
+
+_BINARY_UFUNCS = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.mod,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and_": np.bitwise_and,
+    "or_": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_UNARY_UFUNCS: dict[str, Any] = {
+    "neg": np.negative,
+    "pos": np.positive,
+    "abs": np.abs,
+    "invert": np.invert,
+    "not_": np.logical_not,
+}
+for _name, _ufunc in _BINARY_UFUNCS.items():
+    implements(getattr(operator, _name), _ufunc)(partial(binary, _name))
+for _name, _ufunc in _UNARY_UFUNCS.items():
+    implements(getattr(operator, _name), _ufunc)(partial(unary, _name))
+LIBRARY |= {
+    np.minimum: partial(_extreme_or_nan, "min"),
+    np.maximum: partial(_extreme_or_nan, "max"),
+    np.fmin: partial(extreme, "min"),
+    np.fmax: partial(extreme, "max"),
+    np.square: lambda x: binary("mul", x, x),
+    np.reciprocal: lambda x: binary("truediv", 1, x),
+    np.logical_and: lambda a, b: binary("and_", truth(a), truth(b)),
+    np.logical_or: lambda a, b: binary("or_", truth(a), truth(b)),
+    np.logical_xor: lambda a, b: binary("xor", truth(a), truth(b)),
+    np.where: select,
+}

@@ -1,0 +1,9 @@
+"""Cooperative groups, which are refused."""
+
+from typing import NoReturn
+
+from gpusim.cuda.compiler.types import Problem
+
+
+def this_grid() -> NoReturn:
+    raise Problem("grid-wide sync (`cuda.cg`) is not supported", "split the kernel in two there, and launch each part")

@@ -1,0 +1,130 @@
+"""The device, streams and events. A launch has finished when it returns, so there is never anything to wait for."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from gpusim import gpus as models
+from gpusim.diagnostics import InputError
+from gpusim.runtime import context
+
+
+class Device(nullcontext[None]):
+    """The GPU that `gpusim.options` names, under the names that Numba gives its limits."""
+
+    id = 0
+    WARP_SIZE = models.WARP_SIZE
+    MAX_THREADS_PER_BLOCK = models.MAX_THREADS_PER_BLOCK
+    MAX_BLOCK_DIM_X, MAX_BLOCK_DIM_Y, MAX_BLOCK_DIM_Z = models.MAX_BLOCK
+    MAX_GRID_DIM_X, MAX_GRID_DIM_Y, MAX_GRID_DIM_Z = models.MAX_GRID
+    MAX_SHARED_MEMORY_PER_BLOCK = models.MAX_STATIC_SHARED_BYTES
+    MAX_REGISTERS_PER_BLOCK = models.REGISTERS_PER_SM
+    TOTAL_CONSTANT_MEMORY = models.MAX_CONSTANT_BYTES
+
+    @property
+    def _gpu(self) -> models.Gpu:
+        return context.current().gpu or models.GPUS["h100"]
+
+    @property
+    def name(self) -> bytes:
+        return f"{self._gpu.title} (simulated)".encode()
+
+    @property
+    def compute_capability(self) -> tuple[int, int]:
+        return self._gpu.capability
+
+    @property
+    def MULTIPROCESSOR_COUNT(self) -> int:
+        return self._gpu.sms
+
+    @property
+    def MAX_THREADS_PER_MULTIPROCESSOR(self) -> int:
+        return self._gpu.warps_per_sm * models.WARP_SIZE
+
+    def reset(self) -> None:
+        """Nothing is held."""
+
+    def __repr__(self) -> str:
+        return f"<Device 0: {self.name.decode()}>"
+
+
+gpus = (Device(),)
+
+
+def is_available() -> bool:
+    return True
+
+
+def get_current_device() -> Device:
+    return gpus[0]
+
+
+def list_devices() -> tuple[Device, ...]:
+    return gpus
+
+
+def select_device(device_id: int) -> Device:
+    if device_id != 0:
+        raise InputError(f"there is no device {device_id}: one GPU is simulated, and it is device 0")
+    return gpus[0]
+
+
+def detect() -> bool:
+    print(f"Found 1 CUDA device: {gpus[0].name.decode()}")
+    return True
+
+
+def synchronize() -> None:
+    """All work is done already."""
+
+
+def close() -> None:
+    """Nothing is held."""
+
+
+def defer_cleanup() -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+class Stream:
+    def synchronize(self) -> None:
+        """All work is done already."""
+
+    @contextmanager
+    def auto_synchronize(self) -> Iterator[Stream]:
+        yield self
+
+
+stream = default_stream = Stream
+
+
+class Event:
+    """Measures how long the simulation took, which says nothing about a GPU."""
+
+    def __init__(self, timing: bool = True) -> None:
+        self._seconds: float | None = None
+
+    def record(self, stream: Any = 0) -> None:
+        self._seconds = time.perf_counter()
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        """All work is done already."""
+
+    def wait(self, stream: Any = 0) -> None:
+        """All work is done already."""
+
+    def elapsed_time(self, end: Event) -> float:
+        """In milliseconds."""
+        if self._seconds is None or end._seconds is None:
+            raise InputError("an event has no time yet; call `record()` on both")
+        return 1000 * (end._seconds - self._seconds)
+
+
+event = Event
+event_elapsed_time = Event.elapsed_time

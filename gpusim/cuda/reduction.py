@@ -1,0 +1,55 @@
+"""`cuda.reduce`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gpusim.cuda.device_arrays import device_array, to_device
+from gpusim.cuda.jit import jit
+from gpusim.cuda.memory import shared
+from gpusim.cuda.threads import blockIdx, syncthreads, threadIdx
+from gpusim.diagnostics import ArgumentError
+
+_BLOCK = 256
+
+
+@jit
+def reduce_blocks(combine: Any, values: Any, results: Any) -> None:
+    """Each block folds its share of `values` in half until one is left."""
+    tile, thread, first = shared.array(_BLOCK, values.dtype), threadIdx.x, blockIdx.x * _BLOCK
+    count = min(len(values) - first, _BLOCK)
+    if thread < count:
+        tile[thread] = values[first + thread]
+    half = _BLOCK // 2
+    while half:
+        syncthreads()
+        if thread < half and thread + half < count:
+            tile[thread] = combine(tile[thread], tile[thread + half])
+        half //= 2
+    if thread == 0:
+        results[blockIdx.x] = tile[0]
+
+
+class Reduce:
+    """Makes a reduction over a one-dimensional array out of a function of two numbers."""
+
+    def __init__(self, combine: Callable[[Any, Any], Any]) -> None:
+        self._combine = combine
+
+    def __call__(self, arr: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: Any = 0) -> Any:
+        """Combine `init` and the first `size` elements. The result is returned, or stored in `res[0]`."""
+        source = to_device(arr)
+        if source.ndim != 1:
+            raise ArgumentError(f"`cuda.reduce` takes a one-dimensional array, not shape {source.shape}; use `ravel()`")
+        values = device_array(1 + len(source[:size]), source.dtype)
+        values[0], values[1:] = init, source[:size]
+        while len(values) > 1:
+            results = device_array(-(-len(values) // _BLOCK), values.dtype)
+            reduce_blocks[len(results), _BLOCK](self._combine, values, results)
+            values = results
+        if res is None:
+            return values[0]
+        res[0] = values[0]
+        return None
+
+
+reduce = Reduce
