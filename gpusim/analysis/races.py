@@ -113,6 +113,8 @@ class Races(Observer):
 
     def _judge(self, logs: dict[Allocation, _Log]) -> None:
         for allocation, log in logs.items():
+            if allocation.is_reserved:
+                continue
             if any(entry.writes for entry in log.entries) and not all(entry.atomic for entry in log.entries):
                 judge = Judge(allocation, log.entries, self._geometry.width, self._releases)
                 for race in judge.races(self._settled):

@@ -62,7 +62,7 @@ class _Memory:
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
         self.state = np.zeros((1, allocation.data.shape[1]), np.uint8)
-        self.state[:, : allocation.nbytes] = _UNWRITTEN
+        self.state[:, : allocation.nbytes] = _DEFINED if allocation.is_reserved else _UNWRITTEN
         self.origins: Array | None = None
         """Where garbage that was stored here came from."""
         self._clean: bool | None = False

@@ -19,6 +19,7 @@ NEAR_LIMIT = 1 << 31
 WINDOW = 0x7F << 56
 FIRST_PARAMETER, FIRST_VARIABLE = 1 << 14, 1 << 15
 """Numbers of far allocations. A launch's buffers come before both."""
+RESERVED_SHARED = "%reserved_smem_offset_"
 _WIDEST_ACCESS = 32
 
 
@@ -83,6 +84,14 @@ class Allocation:
     @property
     def name(self) -> str:
         return self.views[0].name
+
+    @property
+    def is_reserved(self) -> bool:
+        """Whether this is cooperative groups' scratch space, which that library expects to start as zeros.
+
+        It orders its accesses there with shuffles. That is NVIDIA's affair, so the hazard checks leave it alone.
+        """
+        return self.name.startswith(RESERVED_SHARED)
 
     def view_at(self, offset: int) -> ArrayView:
         return next((view for view in self.views if view.holds(offset)), self.views[0])

@@ -8,7 +8,7 @@ from functools import cached_property
 from gpusim.diagnostics import CompileError, InputError, Place
 from gpusim.machine.decode import Decoder, Op
 from gpusim.machine.instructions import SYSTEM_CALLS
-from gpusim.machine.memory import FAR_SHIFT, FIRST_VARIABLE, NEAR_SHIFT, ArrayView
+from gpusim.machine.memory import FAR_SHIFT, FIRST_VARIABLE, NEAR_SHIFT, RESERVED_SHARED, ArrayView
 from gpusim.machine.polling import is_poll, polling_loops
 from gpusim.machine.special import UNPREDICTABLE, is_special
 from gpusim.machine.syntax import Kind
@@ -21,7 +21,6 @@ from gpusim.ptx.types import DTYPES, size_of
 
 MAX_SHARED_ARRAYS = 512
 MAX_VARIABLE_BYTES = 2**32
-_RESERVED_SHARED = "%reserved_smem_offset_"
 
 
 def _bit_numbers(mask: int) -> Iterator[int]:
@@ -56,8 +55,8 @@ class Routine:
                 if run and (op.kind is Kind.COLLECTIVE or run[-1].kind in (Kind.COLLECTIVE, Kind.CONTROL)):
                     run = self.runs[op.index] = []
                 run.append(op)
-                after = flow.live_out(start) if op.index == block[-1] else self.live[op.index + 1]
-                op.dead = list(_bit_numbers((self.live[op.index] | flow.mask(op.instruction.writes)) & ~after))
+                touched = self.live[op.index] | flow.mask(op.instruction.writes)
+                op.dead = list(_bit_numbers(touched & ~flow.live_after(op.index)))
         self.polls: dict[int, list[int]] = {}
 
     @cached_property
@@ -97,7 +96,7 @@ class Program:
         module = self.module
         if name in self.routines or name in self.variables or is_special(name):
             return
-        if name.startswith(_RESERVED_SHARED):  # scratch space that cooperative groups uses
+        if name.startswith(RESERVED_SHARED):  # scratch space that cooperative groups uses
             self.shared["", name] = Variable(name, "shared", "b8", (1024,), place)
         elif variable := module.variables.get(name):
             self._reach_variable(variable, place)
@@ -143,7 +142,7 @@ class Program:
     def static_shared_bytes(self) -> int:
         total = 0
         for variable in self.shared.values():
-            if not variable.extern and not variable.name.startswith(_RESERVED_SHARED):
+            if not variable.extern and not variable.name.startswith(RESERVED_SHARED):
                 total += -total % variable.alignment + variable.nbytes
         return total
 
