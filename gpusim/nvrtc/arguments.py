@@ -102,7 +102,7 @@ class Parameter:
         except OverflowError:
             raise too_large from None
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            rounded = exact.astype(self.type.dtype)
+            rounded: np.generic = exact.astype(self.type.dtype)
         if np.isfinite(exact) and not np.isfinite(rounded):
             raise too_large
         return rounded

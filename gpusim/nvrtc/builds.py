@@ -120,8 +120,7 @@ class Builder:
         probe = True
         while True:
             outline = self.outline(architecture)
-            wanted = [Request(title) for title in outline.kernels] if requests is None else requests
-            unit = Unit(outline, wanted, self._options, set(dropped), probe)
+            unit = Unit(outline, requests, self._options, set(dropped), probe)
             output = compile_to_ptx(unit.text, _flags(unit, architecture), [*unit.addresses.values()], self._options)
             if output.succeeded:
                 return Build(unit, output, self._files)
@@ -140,14 +139,19 @@ class Builder:
                 # If what was left out turns out to be needed, its own error is the one to show.
                 words = {word for c in found for word in re.findall(r'"(\w+)"', c.message)}
                 causes = [complaint for declaration, complaint in dropped.items() if declaration.names & words]
-                culprits = frozenset(c.declaration for c in found if c.declaration)
-                raise BuildError(errors.finding(causes or found, unit), culprits)
+                raise BuildError(errors.finding(causes or found, unit), _culprits(found))
+
+
+def _culprits(found: list[errors.Complaint]) -> frozenset[Declaration]:
+    """After a syntax error the compiler may skip good code, so what it says from then on is not held against any."""
+    last = next((index for index, complaint in enumerate(found) if complaint.is_syntax), len(found))
+    return frozenset(complaint.declaration for complaint in found[: last + 1] if complaint.declaration)
 
 
 def _may_be_unused(complaint: errors.Complaint) -> bool:
     """Declarations are picked by name, so `const std::string name` is picked by a kernel with a local `name`."""
     declaration = complaint.declaration
-    if declaration is None or "static assertion" in complaint.message or complaint.message.startswith("expected"):
+    if declaration is None or "static assertion" in complaint.message or complaint.is_syntax:
         return False
     # Leaving out a specialisation would not fail: it would silently select other code.
     return declaration.kind in ("constant", "using", "check", "type") and declaration.tokens[0].text != "template"

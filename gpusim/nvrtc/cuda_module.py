@@ -23,6 +23,7 @@ from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
 from gpusim.nvrtc.unit import Request
 from gpusim.ptx import ir
 from gpusim.ptx.initialisers import initial_bytes
+from gpusim.ptx.types import DTYPES
 from gpusim.runtime.kernel import Kernel, Prepared
 from gpusim.runtime.module import Module, PtxKernel, UnknownName, unknown_name
 
@@ -65,7 +66,6 @@ class CudaModule(Module):
         compiler.require()
         self._builder = Builder(file.absolute(), options)
         self._kernels, self._variables = {}, {}
-        self._internal: dict[str, Array] = {}
         self._builds = [self._first_build()]
 
     def _first_build(self) -> Build:
@@ -100,11 +100,29 @@ class CudaModule(Module):
         return iter(self._builder.outline().kernels)
 
     def variable(self, name: str, dtype: DTypeLike | None = None) -> Array:
-        name = name.rpartition("::")[2]
-        modules = [build.module for build in self._builds]
-        self._parsed = next((m for m in modules if any(v.name == name for v in m.source_names.values())), modules[0])
-        self._share_internal_variables(self._parsed)
-        return super().variable(name, dtype)
+        *namespaces, plain = name.split("::")
+        known = {
+            without_unit_name(mangled): (build.module, mangled, source)
+            for build in self._builds
+            for mangled, source in build.module.source_names.items()
+            if build.module.variables[mangled].space != "shared"
+        }
+        keys = [
+            k for k, (_, _, v) in known.items() if v.name == plain and all(f"{len(n)}{n}" in k for n in namespaces if n)
+        ]
+        if not keys:
+            raise unknown_name("variable", name, sorted({source.name for _, _, source in known.values()}))
+        if len(keys) > 1 and name not in keys:
+            raise UnknownName(f"several variables are called `{name}`; give its namespace")
+        module, mangled, source = known[name if name in keys else keys[0]]
+        return self._storage(module, mangled).view(DTYPES[source.type] if dtype is None else dtype)
+
+    def _storage(self, module: ir.Module, mangled: str) -> Array:
+        """A variable in an anonymous namespace has another mangled name in each build, but is one variable."""
+        key = without_unit_name(mangled)
+        if key not in self._variables:
+            self._variables[key] = initial_bytes(module.variables[mangled], partial(address_of, module))
+        return self._variables.setdefault(mangled, self._variables[key])
 
     def _find(self, name: str) -> Kernel:
         outline = self._builder.outline()
@@ -139,16 +157,10 @@ class CudaModule(Module):
             except BuildError as error:
                 notes = (*error.finding.notes, f"while compiling `{name}`")
                 raise CompileError(replace(error.finding, notes=notes)) from None
-        self._share_internal_variables(build.module)
+        for mangled in build.module.source_names:
+            if without_unit_name(mangled) != mangled and build.module.variables[mangled].space != "shared":
+                self._storage(build.module, mangled)
         return CudaKernel(name, build, request, self._variables)
-
-    def _share_internal_variables(self, module: ir.Module) -> None:
-        """A variable in an anonymous namespace has another mangled name in each build, but is one variable."""
-        for name in module.source_names:
-            variable, key = module.variables[name], without_unit_name(name)
-            if key != name and variable.space != "shared" and name not in self._variables:
-                data = initial_bytes(variable, partial(address_of, module))
-                self._variables[name] = self._internal.setdefault(key, data)
 
     def _guessed(self, template: KernelSource) -> Kernel:
         failures = []

@@ -40,6 +40,10 @@ class Complaint:
     declaration: Declaration | None = None
     is_in_probe: bool = False
 
+    @property
+    def is_syntax(self) -> bool:
+        return self.message.startswith("expected")
+
 
 def complaints(output: Output, unit: Unit) -> list[Complaint]:
     """There is always at least one."""
@@ -87,6 +91,10 @@ def _source_of(ptx: str, line: int, unit: Unit) -> Place | None:
 
 def finding(found: list[Complaint], unit: Unit) -> Finding:
     """The first error in full, and the next few in brief."""
+    if (
+        "does not apply here" in found[0].message
+    ):  # A first parameter of unknown type makes a kernel read as a variable.
+        found = [complaint for complaint in found if "is undefined" in complaint.message][:1] or found
     first, *others = (
         replace(c, message=c.message[:_LONGEST_MESSAGE]) for c in found if not c.is_in_probe or c is found[0]
     )
@@ -122,5 +130,7 @@ def _nearby_folder(header: str, source: Path) -> Path | None:
 
 
 def _is_standard(header: str) -> bool:
-    pattern = r"\w+|(std\w+|math|time|float|limits|string|assert|unistd|omp|cu[a-z_\d]+|device_\w+)\.h|(sys|torch)/.*"
+    pattern = (
+        r"\w+|(std\w+|strings|math|time|float|limits|string|assert|unistd|omp|cu[a-z_\d]+|device_\w+)\.h|(sys|torch)/.*"
+    )
     return bool(re.fullmatch(pattern, header))

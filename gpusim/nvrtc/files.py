@@ -15,13 +15,14 @@ _LIBRARY = re.compile(
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16 with its mark, GBK or Latin-1; with any line ending."""
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "gb2312", "gbk"):
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "gbk"):
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
             continue
-        # Latin-1 often passes for GBK too, by pairing an accent with the next letter. Chinese comes in runs.
-        if encoding != "gbk" or re.search(rb"[\x80-\xff]{4}", data):
+        # Latin-1 often passes for GBK too. Chinese comes in runs, and accents come beside plain letters.
+        is_accented = re.search(rb"[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z]", data)
+        if encoding != "gbk" or re.search(rb"[\x80-\xff]{4}", data) or not is_accented:
             break
     else:
         text = data.decode("latin-1")

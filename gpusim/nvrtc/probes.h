@@ -2,6 +2,7 @@
 //
 // `report` is deprecated, so each use draws a warning that lists its template arguments. c_types.py reads those from
 // the log. No code is generated: the PTX is the same with these probes and without them.
+// That is why facts are enums: NVRTC would give each `static constexpr` member a place in global memory.
 
 struct __half;
 struct __half2;
@@ -16,10 +17,10 @@ namespace gpusim_probe {
 
 template <long long... Facts> [[deprecated]] constexpr bool report() { return true; }
 
-template <class T, class = size_t> struct Size { static constexpr long long bytes = 0; };
-template <class T> struct Size<T, decltype(sizeof(T))> { static constexpr long long bytes = sizeof(T); };
+template <class T, class = size_t> struct Size { enum : long long { bytes = 0 }; };
+template <class T> struct Size<T, decltype(sizeof(T))> { enum : long long { bytes = sizeof(T) }; };
 
-template <char Letter, int Lanes = 1> struct Is { static constexpr int letter = Letter, lanes = Lanes; };
+template <char Letter, int Lanes = 1> struct Is { enum { letter = Letter, lanes = Lanes }; };
 template <class T, bool = __is_enum(T)> struct Kind : Is<'r'> {};
 template <class T> struct Kind<T, true> : Kind<__underlying_type(T)> {};
 template <class T> struct Kind<T*, false> : Is<'r'> {};
@@ -63,7 +64,7 @@ template <class T> struct Bare<T* const __restrict__> { using type = T*; };
 // Peels off one pointer and all array extents, and reports what is left.
 template <int Id, int Position, bool Pointer, class T, long long... Extents> struct Peel {
     static_assert(report<Id, Position, Pointer, Kind<T>::letter, Kind<T>::lanes, Size<T>::bytes, Extents...>());
-    static constexpr bool done = true;
+    enum { done = true };
 };
 template <int Id, int Position, class T>
 struct Peel<Id, Position, false, T*> : Peel<Id, Position, true, typename Bare<T>::type> {};
@@ -75,11 +76,10 @@ struct Peel<Id, Position, Pointer, T[]> : Peel<Id, Position, Pointer, T, 0> {};
 template <int Id, class T, int Position = 0>
 struct Variable : Peel<Id, Position, false, typename Bare<T>::type> {};
 
-template <int Id, class Kernel, int Position = 0> struct Parameters { static constexpr bool done = true; };
+template <int Id, class Kernel, int Position = 0> struct Parameters { enum { done = true }; };
 template <int Id, class First, class... Rest, int Position>
 struct Parameters<Id, void (*)(First, Rest...), Position> {
-    static constexpr bool done =
-        Variable<Id, First, Position>::done && Parameters<Id, void (*)(Rest...), Position + 1>::done;
+    enum { done = Variable<Id, First, Position>::done && Parameters<Id, void (*)(Rest...), Position + 1>::done };
 };
 
 }

@@ -39,9 +39,19 @@ class Probe:
 
 class Unit:
     def __init__(
-        self, outline: Outline, requests: Sequence[Request], options: Options, without: set[Declaration], probe: bool
+        self,
+        outline: Outline,
+        requests: Sequence[Request] | None,
+        options: Options,
+        without: set[Declaration],
+        probe: bool,
     ) -> None:
-        """`without` are declarations to leave out. `probe` asks for the types of variables, besides parameters."""
+        """With no requests it is the whole file: every kernel, and every variable in device memory.
+
+        `without` are declarations to leave out. `probe` asks for the types of variables, besides parameters.
+        """
+        roots = [d for d in outline.declarations if d.kind == "variable" and requests is None]
+        requests = [Request(title) for title in outline.kernels] if requests is None else requests
         self.outline = outline
         self.kernels = {r: outline.kernels[r.title] for r in requests if r.title in outline.kernels}
         self.addresses: dict[Request, str] = {}
@@ -49,12 +59,13 @@ class Unit:
         self.probes: dict[int, Probe] = {}
         self.aliases: dict[str, str] = {}
         """The name that NVRTC knows each file by. It has no folder, so the PTX is the same wherever the file is."""
+        self._usings: set[str] = set()
         self._lines: list[str] = []
         self._position = ("", 0)
         self._previous = Token("mark", "")
         self._origins: dict[tuple[str, int], list[tuple[int, Token, Declaration | None]]] = defaultdict(list)
 
-        roots = [declaration for kernel in self.kernels.values() for declaration in kernel.declarations]
+        roots += [declaration for kernel in self.kernels.values() for declaration in kernel.declarations]
         asked = {token.text for request in requests for token in tokenize(request.arguments or "")}
         needed = outline.needed_by(roots, asked, without)
         self.declarations = [declaration for declaration in outline.declarations if declaration in needed]
@@ -74,6 +85,7 @@ class Unit:
                     self._write(token._replace(kind="probe", text=probes[index]), None)
             self._lines[-1] += endings.get(declaration, "")
         self._enter(scopes, ())
+        self._lines += [f"using namespace {name};" for name in sorted(self._usings)]
         for number, (request, address) in enumerate(self.addresses.items()):
             name = self.kernels[request].main.tokens[self.kernels[request].main.name_at]
             self._position = ("", 0)
@@ -103,6 +115,7 @@ class Unit:
         if request.arguments is not None:
             arguments = libraries.without_std(tokenize(request.arguments), self.outline.own_names, headers)
             self.addresses[request] = f"&{kernel.name}<{spell(arguments)} >"
+            self._usings |= _launchers_usings(self.outline, kernel) & self.names
         elif kernel.title != kernel.name:  # A cast picks one overload. Its types are looked up where the kernel is.
             alias = f"gpusim_overload_{len(self.addresses)}"
             self.addresses[request] = f"({'::'.join([*kernel.main.namespace, alias])}*){kernel.name}"
@@ -173,3 +186,10 @@ class Unit:
         self._lines[-1] += token.text
         ends_line = token.kind == "pragma" or "\n" in token.text
         self._position, self._previous = ("", 0) if ends_line else (token.file, token.line), token
+
+
+def _launchers_usings(outline: Outline, kernel: KernelSource) -> set[str]:
+    """The namespaces that a kernel's launchers open for themselves, and so leave out of its template arguments."""
+    launchers = [d for d in outline.declarations if d.kind == "host" and d.body_at and kernel.main.name in d.mentions]
+    found = [statement for launcher in launchers for _, statement in statements(launcher) if len(statement) == 3]
+    return {name.text for using, namespace, name in found if spell([using, namespace]) == "using namespace"} - {"std"}
