@@ -23,8 +23,6 @@ class Assignment:
     value: Tokens
     lines: range
     declares: bool
-    has_header: bool
-    """Whether its lines also hold an `if` or a `for`, which has arithmetic of its own."""
 
 
 def statements(function: Declaration) -> Iterator[tuple[int, Tokens]]:
@@ -55,7 +53,6 @@ def declared_by(statement: Tokens) -> list[int]:
 def assignments(function: Declaration) -> list[Assignment]:
     """Only those that share their lines with no other statement, since PTX tells instructions apart by line."""
     found = [statement for _, statement in statements(function)]
-    headers = {token.line for token in function.tokens if token.text in ("if", "for", "while")}
     result = []
     for number, whole in enumerate(found):
         statement = _without_headers(whole)
@@ -71,7 +68,7 @@ def assignments(function: Declaration) -> list[Assignment]:
         target, mark, value = statement[at], statement[at + 1].text, statement[at + 2 :]
         if mark != "=":
             value = [target, *tokenize(f"{mark[:-1]} ("), *value, *tokenize(")")]
-        result.append(Assignment(target, value, lines, bool(declared), not headers.isdisjoint(lines)))
+        result.append(Assignment(target, value, lines, bool(declared)))
     return result
 
 

@@ -6,18 +6,22 @@ are worked out from the source, and a variable is left unnamed at the least doub
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import pairwise
 
 from gpusim.nvrtc.bodies import Assignment, assignments, changes
 from gpusim.nvrtc.c_types import CType
 from gpusim.nvrtc.declarations import Declaration
-from gpusim.nvrtc.matching import Definitions, Matcher, is_copy
+from gpusim.nvrtc.matching import Definitions, Matcher, Names, is_copy, loaded_symbol
 from gpusim.nvrtc.source_names import Variables
-from gpusim.ptx.ir import Address, Function, SourceName, Symbol
+from gpusim.ptx.ir import Function, Immediate, Instruction, SourceName
 from gpusim.ptx.types import size_of
 
 _LONGEST_EXPRESSION = 80
 _MAX_LINE_INSTRUCTIONS = 5000
+
+Results = dict[int, SourceName]
+"""The variable that each of some instructions gives a value to, by the instruction's index."""
 
 
 def name_registers(function: Function, kernel: Declaration, scalars: set[str], variables: Variables) -> None:
@@ -25,75 +29,108 @@ def name_registers(function: Function, kernel: Declaration, scalars: set[str], v
 
     `scalars` are the names of the kernel's parameters that are plain numbers.
     """
-    definitions = Definitions(function)
-    by_line: dict[tuple[str, int], set[int]] = defaultdict(set)
-    for index, instruction in enumerate(function.body):
-        by_line[instruction.place.file, instruction.place.line].add(index)
     sources = [d for d in variables if d.body_at and (d.kind != "kernel" or d.name == kernel.name)]
     by_reference = {"swap"} | {d.name for d in sources if any(t.text == "&" for p in d.parameters for t in p)}
-
+    parameters = {known.name: symbol for symbol, known in function.source_names.items() if known.name in scalars}
+    namer = _Namer(function, by_reference)
     for source in sources:
-        results: dict[int, SourceName] = _parameter_loads(function, scalars) if source is kernel else {}
-        followed = set()
-        for assignment in assignments(source):
-            own = set().union(*(by_line[assignment.target.file, line] for line in assignment.lines))
-            found = _results(
-                function, definitions, assignment, own, variables[source].get(assignment.target.text, set())
-            )
-            results |= found
-            is_compiled_out = not own and len(assignment.value) > 3
-            if found or assignment.declares or is_compiled_out:
+        namer.name(source, variables[source], parameters if source is kernel else {})
+
+
+class _Namer:
+    def __init__(self, function: Function, by_reference: set[str]) -> None:
+        self.function, self.body, self.by_reference = function, function.body, by_reference
+        self.definitions = Definitions(function)
+        self.by_line: dict[tuple[str, int], set[int]] = defaultdict(set)
+        for index, instruction in enumerate(function.body):
+            self.by_line[instruction.place.file, instruction.place.line].add(index)
+
+    def name(self, source: Declaration, types: dict[str, set[CType]], parameters: dict[str, str]) -> None:
+        """Name the variables of one C++ function."""
+        changed, found = list(changes(source, self.by_reference)), assignments(source)
+        counts = Counter(token.text for token in changed)
+        names = Names(
+            {*types, *counts},
+            {a.target.text: a.value for a in found if a.declares and counts[a.target.text] == 1},
+            {name: symbol for name, symbol in parameters.items() if name not in counts},
+        )
+        results, followed = self.parameter_loads(set(parameters.values())), set()
+        for assignment in found:
+            own = set[int]().union(*(self.by_line[assignment.target.file, line] for line in assignment.lines))
+            matched = self.results(assignment, names, own, types.get(assignment.target.text, set()))
+            results |= matched
+            if matched or assignment.declares or (not own and self.is_compiled_out(assignment)):
                 followed.add(assignment.target)
         # A variable with one change that cannot be followed would be shown with a stale value.
-        lost = {token.text for token in changes(source, by_reference) if token not in followed}
-        results = {index: known for index, known in results.items() if known.name not in lost}
+        lost = {token.text for token in changed if token not in followed}
         for index, known in results.items():
-            register = function.body[index].writes[0]
-            if _holds_nothing_else(register, known, definitions, results):
-                function.source_names[register] = known
+            register = self.body[index].writes[0]
+            if known.name not in lost and self.holds_nothing_else(register, known, results):
+                self.function.source_names[register] = known
 
+    def is_compiled_out(self, assignment: Assignment) -> bool:
+        """For a statement with no instructions. One that adds a load or a shuffle would have some, if it could run."""
+        words = [token.text for token in assignment.value]
+        calls = [word for word, following in pairwise(words) if following in ("(", "<") and word.isidentifier()]
+        is_update = assignment.target.text in words
+        return is_update and all("shfl" in call for call in calls) and (bool(calls) or "[" in words)
 
-def _parameter_loads(function: Function, scalars: set[str]) -> dict[int, SourceName]:
-    loads = {}
-    for index, instruction in enumerate(function.body):
-        address = instruction.operands[-1] if instruction.opcode == "ld" else None
-        if isinstance(address, Address) and isinstance(address.base, Symbol) and "param" in instruction.modifiers:
-            known = function.source_names.get(address.base.name)
-            if (
-                known
-                and known.name in scalars
-                and size_of(known.type) == size_of(function.registers[instruction.writes[0]])
-            ):
-                loads[index] = known
-    return loads
+    def parameter_loads(self, symbols: set[str]) -> Results:
+        loads: Results = {}
+        for index, instruction in enumerate(self.body):
+            if (symbol := loaded_symbol(instruction)) in symbols:
+                known = self.function.source_names[symbol]
+                if size_of(known.type) == size_of(self.function.registers[instruction.writes[0]]):
+                    loads[index] = known
+        return loads
 
-
-def _results(
-    function: Function, definitions: Definitions, assignment: Assignment, own: set[int], types: set[CType]
-) -> dict[int, SourceName]:
-    """The instructions that give an assignment's value; none unless they account for all that is done with it."""
-    if len(assignment.value) > _LONGEST_EXPRESSION or len(own) > _MAX_LINE_INSTRUCTIONS:
-        return {}
-    name, body = assignment.target.text, function.body
-    matcher, results, explained = Matcher(definitions, own, name), {}, set[int]()
-    for index in sorted(own):
-        instruction = body[index]
-        if not instruction.writes or any(modifier in ("v2", "v4") for modifier in instruction.modifiers):
-            continue
-        fitting = {type.ptx_type for type in types if _fits(type, function.registers[instruction.writes[0]])}
-        if len(fitting) != 1 or (assignment.has_header and "f" not in next(iter(fitting))):
-            continue
-        if used := matcher.result(assignment.value, index):
-            matcher.results |= {index, max(used)}
-            results[index], explained = SourceName(name, fitting.pop()), explained | used
-    is_repeated = any(token.text == name for token in assignment.value)
-    for index in results:
-        for reader in own.intersection(definitions.readers[body[index].writes[0]]):
-            rounds = body[reader].opcode == "cvt" and "f" in "".join(body[reader].modifiers)
-            is_accounted_for = is_repeated and (reader in explained or rounds)
-            if not is_accounted_for and (rounds or not is_copy(body[reader])):
+    def results(self, assignment: Assignment, names: Names, own: set[int], types: set[CType]) -> Results:
+        """The instructions that give an assignment's value; none unless they account for all that is done with it."""
+        if len(assignment.value) > _LONGEST_EXPRESSION or len(own) > _MAX_LINE_INSTRUCTIONS:
+            return {}
+        name, results, explained = assignment.target.text, dict[int, SourceName](), set[int]()
+        matchers = {is_float: Matcher(self.definitions, names, own, name, is_float) for is_float in (False, True)}
+        for index in sorted(own):
+            instruction = self.body[index]
+            if not instruction.writes or any(modifier in ("v2", "v4") for modifier in instruction.modifiers):
+                continue
+            fitting = [type.ptx_type for type in types if _fits(type, self.function.registers[instruction.writes[0]])]
+            if len(fitting) == 1 and (used := matchers["f" in fitting[0]].result(assignment.value, index)):
+                results[index], explained = SourceName(name, fitting[0]), explained | used
+        is_update = any(token.text == name for token in assignment.value)
+        for index in results:
+            readers = self.definitions.readers[self.body[index].writes[0]]
+            if not assignment.declares and any(_stands_for_branch(self.body[reader]) for reader in readers):
                 return {}
-    return results
+            for reader in own.intersection(readers):
+                rounds = self.body[reader].opcode == "cvt" and "f" in "".join(self.body[reader].modifiers)
+                is_next_update = is_update and (reader in explained or rounds)
+                if not is_next_update and (rounds or not is_copy(self.body[reader])):
+                    return {}
+        return results
+
+    def holds_nothing_else(self, register: str, known: SourceName, results: Results) -> bool:
+        """Where paths join, one register may take several variables' values in turn."""
+        body, writers = self.body, self.definitions.writers
+        others = [body[index] for index in writers[register] if results.get(index) != known]
+        if not others:
+            return True
+        is_computed = any(results.get(index) == known and body[index].reads for index in writers[register])
+        copied = [index for other in others for name in other.reads for index in writers[name]]
+        return (
+            is_computed
+            and all(other.opcode == "mov" for other in others)
+            and all(results.get(index) == known or _is_constant(body[index]) for index in copied)
+        )
+
+
+def _stands_for_branch(instruction: Instruction) -> bool:
+    """For `if (c) v += 1`, every lane may add, and a `selp` then picks. The sum is not `v` in all of them."""
+    return instruction.opcode == "selp" and "?" not in instruction.place.text
+
+
+def _is_constant(instruction: Instruction) -> bool:
+    return instruction.opcode == "mov" and isinstance(instruction.operands[-1], Immediate)
 
 
 def _fits(type: CType, register: str) -> bool:
@@ -102,18 +139,3 @@ def _fits(type: CType, register: str) -> bool:
     if type.element_bytes == 2:  # Halves travel in plain 16-bit registers.
         return type.kind in ("f", "bf")
     return type.kind == "f" if register[0] == "f" else type.kind in ("s", "u")
-
-
-def _holds_nothing_else(
-    register: str, known: SourceName, definitions: Definitions, results: dict[int, SourceName]
-) -> bool:
-    """Where paths join, one register may take several variables' values in turn."""
-    body, writers = definitions.body, definitions.writers[register]
-    others = [body[index] for index in writers if results.get(index) != known]
-    is_computed = any(results.get(index) == known and body[index].reads for index in writers)
-    copied = [index for other in others for name in other.reads for index in definitions.writers[name]]
-    return not others or (
-        is_computed
-        and all(other.opcode == "mov" for other in others)
-        and all(results.get(i) == known or not body[i].reads for i in copied)
-    )

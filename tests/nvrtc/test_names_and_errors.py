@@ -86,6 +86,21 @@ def test_a_warp_reduction_shows_each_partial_sum(named):
     assert found == {"s32 n": ["ld"], "s32 i": ["mad"], "f32 sum": ["ld", *["add"] * 5]}
 
 
+def test_an_integer_reduction(named):
+    body = "int v = n * threadIdx.x;\n v += __shfl_xor_sync(~0u, v, 1);\n x[0] = v;"
+    assert named(body)["s32 v"] == ["mul", "add"]
+
+
+def test_a_part_of_an_expression_is_not_taken_for_the_whole(named):
+    body = "float a = x[1];\n float v = x[2];\n v += (a + a) - v;\n x[0] = v;"
+    assert named(body)["f32 v"] == ["ld", "add"]
+
+
+def test_a_step_that_is_compiled_out_does_not_hide_a_variable(named):
+    body = "float v = x[1];\n if (sizeof(n) > 4)\n v += x[2];\n v += x[3];\n x[0] = v;"
+    assert named(body)["f32 v"] == ["ld", "add"]
+
+
 def test_a_device_template_has_its_own_variables(named):
     before = "template <class T> __device__ T pair_sum(T val) {\n val += __shfl_xor_sync(~0u, val, 1);\n return val;\n}"
     assert named("h[0] = pair_sum(h[1]);", before) == {"f16 val": ["add"]}
@@ -99,6 +114,7 @@ def test_a_device_template_has_its_own_variables(named):
         "int v = n * n + 1;\n x[0] = v - 1;",
         "float v = x[1];\n v = tanhf(v);\n x[0] = v;",
         "float v = x[1];\n bump(v);\n x[0] = v;",
+        "float v = x[1];\n if (threadIdx.x > 1) {\n v = 3.0f - v;\n }\n x[0] = v;",  # Every lane subtracts.
         "float v = x[1]; float w = x[2];\n x[0] = v / w;",
     ],
 )
