@@ -31,15 +31,16 @@ def statements(function: Declaration) -> Iterator[tuple[int, Tokens]]:
     What is in parentheses belongs to the statement around it, and so do the braces of an initialiser.
     """
     tokens, start, index = function.tokens, function.body_at, function.body_at
+    has_equals = False
     while index < len(tokens):
         token = tokens[index]
-        is_initialiser = token.text == "{" and text_at(tokens, index - 1) == "="
-        if token.text in ("(", "[") or is_initialiser:
+        has_equals |= token.text == "="
+        if token.text in ("(", "[") or (token.text == "{" and has_equals):
             index = closing(tokens, index)
         elif token.text in (";", "{", "}") or token.kind == "pragma":
             if token.text == ";" and index > start:
                 yield index, tokens[start:index]
-            start = index + 1
+            start, has_equals = index + 1, False
         index += 1
 
 

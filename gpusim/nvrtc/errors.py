@@ -13,7 +13,8 @@ from gpusim.nvrtc.declarations import Declaration
 from gpusim.nvrtc.unit import Unit
 
 _HEADING = re.compile(
-    r"^(?:(.*?)\((\d+)\): )?((?:catastrophic |internal )?error|warning|remark)[^:\n]*: (.*)", re.I | re.M
+    r"^(?:(.*?)\((\d+)\): |At end of source: )?((?:catastrophic |internal )?error|warning|remark)[^:\n]*: (.*)",
+    re.I | re.M,
 )
 _ASSEMBLER = re.compile(r"^ptxas (?:.*?line (\d+); )?(?:error|fatal) *: (.*)", re.M)
 _EXCERPT = re.compile(r"^  (.*)\n  ( *)\^", re.M)
@@ -69,6 +70,8 @@ def _from_front_end(heading: re.Match[str], details: str, unit: Unit) -> Complai
         message += f" (in {Path(name).name}, line {line})" if name.endswith(("h", "hpp")) else ""
         name, line = next((caller for caller in callers if caller[0] in files), ("", 0))
         excerpt = None
+    if heading[0].startswith("At end") and unit.declarations:
+        return Complaint(message, unit.declarations[-1].tokens[-1].place, unit.declarations[-1])
     if not name:
         return Complaint(message, None)
     origin = unit.origin(files[name], line, *((excerpt[1], len(excerpt[2])) if excerpt else ("", 0)))

@@ -50,6 +50,7 @@ def test_a_fault_in_the_users_header_shows_its_caller(load, write):
         ("struct S { flaot a; };\n__global__ void k(S* x) {}", '"flaot" is undefined', 1, 12),
         ('__global__ void k() {\n\n  asm("add.f33 %0;" :: "r"(1));\n}', "the assembler refuses", 3, 0),
         ('\nstatic_assert(sizeof(int) == 3, "odd");\n__global__ void k() {}', "odd", 2, 1),
+        ('__global__ void k() {\n  printf("oops);\n  (1));\n}', "missing closing quote", 2, 10),
         ("\n#error choose a size\n__global__ void k() {}", "choose a size", 2, 0),
         ("#include <cuda/std/array>\n__global__ void k() {\n  cuda::std::array<void, 2> a;\n}", "array", 3, 0),
     ],

@@ -121,6 +121,7 @@ def test_kernels_are_listed_by_their_names(outline):
         ("void f() { using V = int; constexpr int A = 4, B = A + 1; k<V, B * 2><<<1, 1>>>(0); }", ["int, 10"]),
         ("void f() { double *a, *b; k<<<1, 1>>>(b); }", ["double, 8"]),
         ("template <int M> void f() { const int N = M * 2; k<int, N><<<1, 1>>>(0); } void g() { f<3>(); }", ["int, 6"]),
+        ("void f() { auto n = Int<4>{}; k<int, n><<<1, 1>>>(0); }", ["int, (Int<4>{})"]),
         ("template __global__ void k<short, 2>(short*);", ["short, 2"]),
         ("namespace n { struct S {}; void f() { k<Box<S>><<<1, 1>>>(0); } }", ["Box<n::S>, 8"]),
     ],
