@@ -37,7 +37,7 @@ from gpusim.cuda.devices import (
     synchronize,
 )
 from gpusim.cuda.jit import jit
-from gpusim.cuda.libraries import fp16, libdevice
+from gpusim.cuda.libraries import cbrt, fp16, libdevice
 from gpusim.cuda.memory import const, cp_async, cp_async_commit, cp_async_wait, local, shared, vector_load, vector_store
 from gpusim.cuda.numbers import bfloat162, brev, clz, exp2_approx, ffs, fma, half2, popc, selp
 from gpusim.cuda.reduction import Reduce, reduce
@@ -94,6 +94,7 @@ __all__ = [
     "blockDim",
     "blockIdx",
     "brev",
+    "cbrt",
     "cg",
     "close",
     "clz",

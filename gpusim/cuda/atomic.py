@@ -1,11 +1,12 @@
 """`cuda.atomic`. Each function updates `array[index]` in one indivisible step, and returns the old value."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gpusim.cuda.compiler.arrays import Array
 from gpusim.cuda.compiler.builder import building
-from gpusim.cuda.compiler.operators import unary
-from gpusim.cuda.compiler.types import Problem, Type
+from gpusim.cuda.compiler.operators import select, unary
+from gpusim.cuda.compiler.types import U64, Problem, Type
 from gpusim.cuda.compiler.values import Value, bit_cast, convert, operand
 from gpusim.cuda.jit import DeviceFunction
 from gpusim.cuda.memory import element_at
@@ -73,12 +74,16 @@ def exch(array: Any, index: Any, value: Any) -> Any:
 
 def inc(array: Any, index: Any, value: Any) -> Any:
     """Counts up to `value`, then wraps to 0."""
-    return _atom("inc", element_at(array, index), ("u32",), value)
+    if (target := element_at(array, index)).type == U64:
+        return _update(target, value, lambda old, limit: select(old >= limit, 0, old + 1))
+    return _atom("inc", target, ("u32", "u64"), value)
 
 
 def dec(array: Any, index: Any, value: Any) -> Any:
     """Counts down to 0, then wraps to `value`."""
-    return _atom("dec", element_at(array, index), ("u32",), value)
+    if (target := element_at(array, index)).type == U64:
+        return _update(target, value, lambda old, limit: select((old == 0) | (old > limit), limit, old - 1))
+    return _atom("dec", target, ("u32", "u64"), value)
 
 
 def cas(array: Any, index: Any, old: Any, value: Any) -> Any:
@@ -91,22 +96,29 @@ def compare_and_swap(array: Any, old: Any, value: Any) -> Any:
 
 
 @DeviceFunction
-def _float_extreme(target: Any, value: Any, larger: bool, replace_nan: bool) -> Any:
-    """A GPU has no such instruction: guess the old value, and try again until the guess is right."""
-    word = Type(f"u{8 * target.itemsize}")
+def _retried(target: Any, value: Any, combine: Any, word: Type) -> Any:
+    """Where a GPU has no instruction: read, combine, and try again if someone else came in between."""
     old = cas(target, (), 0, 0)
-    while (value > old if larger else value < old) or (replace_nan and old != old and value == value):
-        guess, old = old, cas(target, (), old, value)
+    while bit_cast(new := combine(old, value), word) != bit_cast(old, word):
+        guess, old = old, cas(target, (), old, new)
         if bit_cast(old, word) == bit_cast(guess, word):
             break
     return old
 
 
+def _update(target: Array, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    return building().call(_retried, target, convert(value, target.type), combine, Type(f"u{8 * target.itemsize}"))
+
+
 def _extreme(operation: str, array: Any, index: Any, value: Any, replace_nan: bool) -> Any:
+    def combine(old: Any, value: Any) -> Any:
+        better = value > old if operation == "max" else value < old
+        return select(better | (old != old) if replace_nan else better, value, old)
+
     target = element_at(array, index)
-    if target.type.name not in ("f32", "f64"):
-        return _atom(operation, target, _ANY_BITS, value)
-    return building().call(_float_extreme, target, convert(value, target.type), operation == "max", replace_nan)
+    if target.type.name in ("f32", "f64"):
+        return _update(target, value, combine)
+    return _atom(operation, target, _ANY_BITS, value)
 
 
 def max(array: Any, index: Any, value: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpusim.cuda.compiler.types import named_type
+from gpusim.cuda.compiler.values import describe
 from gpusim.diagnostics import ArgumentError
 from gpusim.numerics.formats import Array, DType
 from gpusim.runtime.arrays import DeviceMemory, as_array
@@ -43,6 +44,10 @@ class DeviceArray(DeviceMemory):
     @property
     def nbytes(self) -> int:
         return self._array.nbytes
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        return {"C_CONTIGUOUS": self.is_c_contiguous(), "F_CONTIGUOUS": self.is_f_contiguous()}
 
     @property
     def T(self) -> DeviceArray:
@@ -105,7 +110,7 @@ def _dtype(token: Any) -> DType:
 
 def _memory(ary: Any) -> Array:
     if (array := as_array(ary, "ary")) is None:
-        raise ArgumentError(f"expected an array, not a {type(ary).__name__}; make one with `np.array`")
+        raise ArgumentError(f"expected an array, not {describe(ary)}; make one with `np.array`")
     return array
 
 

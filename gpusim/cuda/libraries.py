@@ -14,6 +14,7 @@ from gpusim.cuda.compiler.builder import building
 from gpusim.cuda.compiler.types import F16, F32, F64, S32, S64, U32, Type
 from gpusim.cuda.compiler.values import bit_cast, compute, convert
 from gpusim.cuda.mathlib.constants import LN2, LOG2_E
+from gpusim.cuda.mathlib.floats import instruction
 
 
 def _in(type: Type, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,8 +33,16 @@ def _exp10(x: Any) -> Any:
     return 10**x
 
 
-def _approximate(opcode: str, *args: Any) -> Any:
-    return compute(f"{opcode}.approx.f32", F32, *(arg.register for arg in args))
+def cbrt(x: Any) -> Any:
+    return building().call(math.cbrt, x)
+
+
+def _sincos(x: Any) -> Any:
+    return building().call(math.sin, x), building().call(math.cos, x)
+
+
+def _approximate(opcode: str, x: Any) -> Any:
+    return instruction(f"{opcode}.approx", x)
 
 
 _SHARED: dict[str, Callable[..., Any]] = {
@@ -63,6 +72,8 @@ _WIDE_ONLY: dict[str, Callable[..., Any]] = {
     "tgamma": math.gamma,
     "fmin": min,
     "fmax": max,
+    "frexp": math.frexp,
+    "sincos": _sincos,
 }
 
 fp16 = SimpleNamespace(**{f"h{name}": _in(F16, function) for name, function in (_SHARED | _HALF_ONLY).items()})
@@ -75,7 +86,7 @@ libdevice = SimpleNamespace(
     fast_sinf=_in(F32, partial(_approximate, "sin")),
     fast_cosf=_in(F32, partial(_approximate, "cos")),
     fast_log2f=_in(F32, partial(_approximate, "lg2")),
-    fast_fdividef=_in(F32, partial(_approximate, "div")),
+    fast_fdividef=_in(F32, lambda a, b: instruction("div.approx", a, b)),
     fast_expf=_in(F32, lambda x: _approximate("ex2", x * LOG2_E)),
     fast_logf=_in(F32, lambda x: _approximate("lg2", x) * LN2),
     saturatef=_in(F32, lambda x: compute("cvt.sat.f32.f32", F32, x.register)),

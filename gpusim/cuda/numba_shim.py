@@ -13,7 +13,7 @@ import numpy as np
 from gpusim import cuda
 from gpusim.cuda.compiler.types import named_type
 from gpusim.cuda.signatures import TYPE_NAMES, ArrayType, parse_signatures
-from gpusim.diagnostics import ArgumentError, InputError
+from gpusim.diagnostics import ArgumentError, CompileError, InputError
 
 
 class NumbaWarning(Warning):
@@ -82,10 +82,14 @@ class _Ufunc(_HostFunction):
         return cuda.as_cuda_array(result) if any(map(cuda.is_cuda_array, args)) else result[()]
 
     def _dtypes(self, given: list[Any]) -> list[Any]:
-        """Of the first signature that loses nothing: the arguments', and then the result's."""
-        for loop in self._loops:
-            if len(loop) == len(given) + 1 and all(np.result_type(x, dtype) == dtype for x, dtype in zip(given, loop)):
-                return loop
+        """The arguments' and then the result's, from the first signature that loses nothing of the arrays.
+
+        One that loses nothing of the Python scalars either is preferred.
+        """
+        for wanted in (given, [x if isinstance(x, np.dtype) else False for x in given]):
+            for loop in self._loops:
+                if len(loop) == len(given) + 1 and all(np.result_type(x, to) == to for x, to in zip(wanted, loop)):
+                    return loop
         if self._loops:
             raise ArgumentError(f"no signature of `{self.py_func.__name__}` takes ({', '.join(map(str, given))})")
         return []
@@ -114,7 +118,10 @@ def _module(name: str, contents: dict[str, Any]) -> ModuleType:
 
 def _stand_ins() -> dict[str, Any]:
     types = {name: type for name, type in TYPE_NAMES.items() if name != "bool"}
-    errors = {warning.__name__: warning for warning in (NumbaWarning, NumbaPerformanceWarning, NumbaDeprecationWarning)}
+    errors: dict[str, type] = {
+        warning.__name__: warning for warning in (NumbaWarning, NumbaPerformanceWarning, NumbaDeprecationWarning)
+    }
+    errors |= {"TypingError": CompileError}
     settings = {"ENABLE_CUDASIM": False}
     decorators = {"jit": _jit, "njit": _jit, "vectorize": _vectorize}
     decorators |= {name: _refused(name) for name in ("guvectorize", "stencil", "cfunc")}

@@ -13,10 +13,10 @@ from gpusim.cuda.compiler.complex_numbers import Complex, make_complex
 from gpusim.cuda.compiler.expressions import unrolled
 from gpusim.cuda.compiler.host import on_host
 from gpusim.cuda.compiler.loops import Counted, counted
-from gpusim.cuda.compiler.operators import binary, extreme, implements, unary
+from gpusim.cuda.compiler.operators import binary, extreme, implements, select, unary
 from gpusim.cuda.compiler.system import print_
 from gpusim.cuda.compiler.types import F32, S32, S64, WEAK_FLOAT, Problem, named_type, promoted
-from gpusim.cuda.compiler.values import Value, compute, constant_integer, convert, describe, truth, type_of
+from gpusim.cuda.compiler.values import Value, compute, convert, describe, truth, type_of
 from gpusim.cuda.jit import DeviceFunction
 
 implements(print)(print_)
@@ -159,12 +159,13 @@ def _float(x: Any) -> Any:
 
 
 @implements(round)
-def _round(x: Any, ndigits: int | None = None) -> Any:
+def _round(x: Any, ndigits: Any = None) -> Any:
     """To the nearest, ties to even."""
     if not type_of(x).is_float and ndigits is None:
         return x
     if ndigits is None:
         return compute(f"cvt.rni.s64.{(x := _float(x)).type.name}", S64, x.register)
-    scale = on_host(pow, 10.0, constant_integer(ndigits, "`ndigits`"))
-    rounded = compute("cvt.rni.f64.f64", WEAK_FLOAT, (convert(x, WEAK_FLOAT) * scale).register)
-    return convert(rounded / scale, type_of(x))
+    scale = binary("pow", 10.0, _bound(ndigits))
+    scaled = convert(x, WEAK_FLOAT) * scale
+    rounded = compute("cvt.rni.f64.f64", WEAK_FLOAT, scaled.register) / scale
+    return select(abs(scaled) < 2.0**53, convert(rounded, type_of(x)), x)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from gpusim.cuda.compiler import whole_arrays
 from gpusim.cuda.compiler.builder import building
-from gpusim.cuda.compiler.operators import binary, extreme, select
+from gpusim.cuda.compiler.operators import extreme, select
 from gpusim.cuda.compiler.types import BOOL, F32, S32, S64, U32, Problem, Type, element_type, promoted
 from gpusim.cuda.compiler.values import (
     Special,
@@ -28,7 +29,7 @@ from gpusim.cuda.compiler.values import (
     split,
     type_of,
 )
-from gpusim.layout.tuples import compact_strides, known_equal, product
+from gpusim.layout.tuples import compact_strides, product
 from gpusim.ptx.ir import Address, Group, Immediate, Register, SourceName, Subscript, Symbol
 
 MAX_REGISTER_ELEMENTS = 512
@@ -80,6 +81,10 @@ class Array:
         return self.type.size
 
     @property
+    def in_registers(self) -> bool:
+        return isinstance(self.base, RegisterFile)
+
+    @property
     def nbytes(self) -> Any:
         return self.size * self.itemsize
 
@@ -100,9 +105,9 @@ class Array:
         shape = tuple(map(_index, shape[0] if shape and isinstance(shape[0], tuple) else shape))
         if not self.contiguous:
             raise Problem(f"`{self.name}` is not contiguous, so it cannot be reshaped", "pass a contiguous array")
-        known = product(tuple(extent for extent in shape if not known_equal(extent, -1)))
-        shape = tuple(binary("floordiv", self.size, known) if known_equal(extent, -1) else extent for extent in shape)
-        building().call(check, product(shape) == self.size, "a reshaped array keeps its size")
+        rest = self.size // extreme("max", product(tuple(select(extent == -1, 1, extent) for extent in shape)), 1)
+        shape = tuple(select(extent == -1, rest, extent) for extent in shape)
+        building().call(whole_arrays.check, product(shape) == self.size, "a reshaped array keeps its size")
         return replace(self, shape=shape, strides=row_major_strides(shape, self.type))
 
     def ravel(self) -> Array:
@@ -119,7 +124,7 @@ class Array:
     def __setitem__(self, index: Any, value: Any) -> None:
         part = self.at(index)
         if part.ndim:
-            building().call(assign_all, part, value)
+            building().call(whole_arrays.assign_all, part, value)
         else:
             part.write([value])
 
@@ -268,36 +273,6 @@ class Array:
 
     def recast(self, dtype: Any) -> Array:
         return replace(self, type=element_type(dtype))
-
-
-def assign_all(target: Any, source: Any) -> None:
-    """`target[:] = source`. This is device code: the compiler inlines it."""
-    if is_repeated(target, source):
-        for i in indices_of(target):
-            target[i] = source
-    else:
-        check(len(source) == len(target), "both sides of a slice assignment have the same length")
-        for i in indices_of(source if is_small(source) else target):
-            target[i] = source[i]
-
-
-def is_repeated(target: Array, source: Any) -> bool:
-    return is_number(source) or getattr(source, "ndim", target.ndim) < target.ndim
-
-
-def indices_of(items: Any) -> Any:
-    """Constants where that keeps `items` in registers, and otherwise a loop's."""
-    indices = building().call(range, items.shape[0] if isinstance(items, Array) else len(items))
-    return tuple(indices) if is_small(items) else indices
-
-
-def check(holds: Any, what: str) -> None:
-    """Device code."""
-    assert holds, what
-
-
-def is_small(items: Any) -> bool:
-    return not isinstance(items, Array) or isinstance(items.base, RegisterFile)
 
 
 def _index(at: Any) -> Any:

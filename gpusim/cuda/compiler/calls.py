@@ -10,7 +10,9 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from gpusim.cuda.compiler.arrays import Array, assign_all, check
+import numpy as np
+
+from gpusim.cuda.compiler.arrays import Array
 from gpusim.cuda.compiler.expressions import unrolled
 from gpusim.cuda.compiler.host import is_ours, on_host
 from gpusim.cuda.compiler.joins import RESULT, Join, parts_of, settled
@@ -20,11 +22,15 @@ from gpusim.cuda.compiler.source import Definition, Source, look_up, source_of
 from gpusim.cuda.compiler.statements import Statements
 from gpusim.cuda.compiler.types import Problem, named_type
 from gpusim.cuda.compiler.values import Value, convert, describe, is_number, type_of, typed_constant
+from gpusim.cuda.compiler.whole_arrays import INLINED, apply_to_all
 from gpusim.runtime.arrays import DeviceMemory
 
 MAX_INLINE_DEPTH = 24
-_NOT_CONSTANT = ("random.", "numpy.random.", "time.", "_random.", "secrets.")
-"""Calling these once, at compile time, would not be what anyone meant."""
+_HOST_ONLY = (
+    *("random.", "numpy.random.", "time.", "_random.", "secrets."),
+    *(f"gpusim.cuda.{name}." for name in ("devices", "device_arrays", "jit", "reduction")),
+)
+"""Calling anything in these once, at compile time, would not be what anyone meant."""
 _NEVER_ON_HOST = (print, breakpoint, range)
 
 
@@ -98,19 +104,21 @@ class FunctionCompiler(Statements):
             raise Problem(f"{describe(function)} cannot be called", "index an array with [ ], not ( )")
         if isinstance(python := getattr(function, "py_func", None), FunctionType):  # ours, or one of Numba's
             return self._inline_function(python, args, keywords, getattr(function, "declared", []))
-        if isinstance(function, FunctionType) and function in (assign_all, check):
+        if isinstance(function, FunctionType) and function in INLINED:
             return self._inline_function(function, args, keywords, [])
-        if is_ours(module := _module_of(function)) or module.startswith("gpusim.layout"):
+        if f"{(module := _module_of(function))}.".startswith(_HOST_ONLY):
+            raise _host_only(function)
+        if is_ours(module) or module.startswith("gpusim.layout"):
             return _intrinsic(function, function, args, keywords)
         if isinstance(function, partial):
             return self.call(function.func, *function.args, *args, **function.keywords | keywords)
-        if f"{module}.".startswith(_NOT_CONSTANT):
-            raise _host_only(function)
         return self._call_python(function, args, keywords)
 
     def _call_python(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """With constants it simply runs, now. Otherwise it must be in the library, or be inlined."""
         constant = is_constant((*args, *keywords.values()))
+        if isinstance(function, np.ufunc) and len(args) == function.nin + 1 and isinstance(args[-1], Array):
+            return self.call(apply_to_all, function, args[:-1], args[-1])
         if isinstance(function, Hashable) and function in LIBRARY and (not constant or function in _NEVER_ON_HOST):
             if hasattr(implementation := LIBRARY[function], "py_func"):
                 return self.call(implementation, *args, **keywords)
@@ -120,7 +128,7 @@ class FunctionCompiler(Statements):
         is_users = isinstance(function, FunctionType) and _module_of(function).partition(".")[0] != "numpy"
         if is_users and (not constant or _is_device_code(function, set())):
             return self._inline_function(function, args, keywords, [])
-        if not constant:
+        if not constant and not hasattr(function, "_fields"):  # a named tuple merely holds its arguments
             raise _host_only(function)
         result = on_host(function, *args, **keywords)
         return unrolled(result) if isinstance(result, Iterator) else result  # a loop's body may be compiled twice
@@ -182,7 +190,8 @@ def _cast(value: Any, declared: Any) -> Any:
 
 def _host_only(function: Any) -> Problem:
     name = getattr(function, "__name__", describe(function))
-    return Problem(f"`{name}` cannot run in a kernel", "use `math`, `cuda` or a device function, or do it on the host")
+    help = "use `cuda.syncthreads()`" if name == "synchronize" else "do it on the host, or write a device function"
+    return Problem(f"`{name}` cannot run in a kernel", help)
 
 
 def _bound(named: Any, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:

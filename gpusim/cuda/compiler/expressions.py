@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.arrays import Array, check, null_pointer, undefine
+from gpusim.cuda.compiler.arrays import Array, null_pointer, undefine
 from gpusim.cuda.compiler.builder import MAX_INSTRUCTIONS, Builder, too_large
 from gpusim.cuda.compiler.complex_numbers import Complex, complex_binary
 from gpusim.cuda.compiler.host import on_host
@@ -23,8 +24,9 @@ from gpusim.cuda.compiler.loops import counted
 from gpusim.cuda.compiler.operators import binary, unary
 from gpusim.cuda.compiler.parameters import captured, is_host_array
 from gpusim.cuda.compiler.source import Source, look_up
-from gpusim.cuda.compiler.types import WEAK_INT, Problem
+from gpusim.cuda.compiler.types import BOOL, WEAK_INT, Problem
 from gpusim.cuda.compiler.values import Special, Value, describe, halves, is_number, truth, type_of
+from gpusim.cuda.compiler.whole_arrays import check
 from gpusim.diagnostics import CompileError, InputError, Place, did_you_mean
 
 OPERATORS = {
@@ -125,7 +127,7 @@ class Expressions:
         try:
             value = look_up(self.source.function, name)
         except KeyError:
-            known = [*self.variables, *self.source.function.__globals__]
+            known = [*self.variables, *self.source.function.__globals__, *dir(builtins)]
             raise Problem(f"`{name}` is not defined", did_you_mean(name, known) or "define or import it") from None
         if is_number(value) and not self.builder.in_library:
             self.builder.frozen[name] = (value, partial(look_up, self.source.function, name))
@@ -139,7 +141,7 @@ class Expressions:
         if found is MISSING:
             hint = did_you_mean(node.attr, allowed or [name for name in dir(owner) if not name.startswith("_")])
             what = f"in a kernel, {describe(owner)}" if allowed else f"`{ast.unparse(node.value)}`"
-            if isinstance(owner, tuple):
+            if type(owner) is tuple:
                 hint = "lists and tuples cannot change in a kernel; use `cuda.local.array`"
             raise Problem(f"{what} has no `{node.attr}`", hint or _DOCS)
         return found
@@ -199,13 +201,17 @@ class Expressions:
     def operate(self, op: ast.operator | ast.cmpop, a: Any, b: Any) -> Any:
         if isinstance(op, ast.Is | ast.IsNot):
             if any(isinstance(x, Value) for x in (a, b)) and is_number(a) and is_number(b):
-                raise Problem("`is` cannot compare run-time values", "use `==`")
+                if not type_of(a) == type_of(b) == BOOL:
+                    raise Problem("`is` cannot compare run-time numbers", "use `==`")
+                return binary("eq" if isinstance(op, ast.Is) else "ne", a, b)
             return (a is b) == isinstance(op, ast.Is)
         if isinstance(op, ast.In | ast.NotIn):
             return _contains(b, a) if isinstance(op, ast.In) else unary("not_", _contains(b, a))
         if isinstance(a, Array) or isinstance(b, Array) or type(op) not in OPERATORS:
             help = "each thread works on elements: index the arrays, or loop"
             raise Problem("kernels have no whole-array arithmetic", help)
+        if isinstance(op, ast.Mod) and isinstance(a, str):
+            raise Problem("kernels have no `%` formatting", "use an f-string, or give `print` several arguments")
         if isinstance(op, ast.Eq | ast.NotEq):
             if isinstance(a, tuple) and isinstance(b, tuple):
                 return _equal(a, b) if isinstance(op, ast.Eq) else unary("not_", _equal(a, b))
@@ -273,17 +279,20 @@ class Expressions:
 
     visit_GeneratorExp = visit_ListComp
 
-    def visit_JoinedStr(self, node: ast.JoinedStr) -> Formatted:
-        return Formatted(map(self._field, node.values))
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> Formatted | str:
+        fields = Formatted(map(self._field, node.values))
+        if all(isinstance(value, str | int | float) for value, _ in fields):
+            return "".join(on_host(format, *field) for field in fields)
+        return fields
 
     def _field(self, part: ast.expr) -> tuple[Any, str]:
         if not isinstance(part, ast.FormattedValue):
             return self.visit(part), ""
-        value, spec = self.visit(part.value), self.visit(part.format_spec) if part.format_spec else ()
-        if any(isinstance(piece, Value) for piece, _ in spec):
+        value, spec = self.visit(part.value), self.visit(part.format_spec) if part.format_spec else ""
+        if not isinstance(spec, str):
             raise Problem("a format must be a constant", "use a literal width and precision")
         quoted = part.conversion == ord("r") and isinstance(value, str)
-        return repr(value) if quoted else value, "".join(str(piece) for piece, _ in spec)
+        return repr(value) if quoted else value, spec
 
     def bind(self, target: ast.expr, value: Any, shown: bool = True) -> None:
         raise NotImplementedError

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gpusim.cuda.compiler.arrays import Array, undefine
 from gpusim.cuda.compiler.builder import Code, building, flattened
 from gpusim.cuda.compiler.operators import select
+from gpusim.cuda.compiler.parameters import tuple_like
 from gpusim.cuda.compiler.types import S64, Problem, common_type
 from gpusim.cuda.compiler.values import Value, copied, describe, is_number, move, type_of
 from gpusim.diagnostics import Place
@@ -59,7 +60,7 @@ def parts_of(thing: Any) -> list[Any] | None:
 def _rebuilt(like: Any, parts: list[Any]) -> Any:
     if isinstance(like, Array):
         return replace(like, base=parts[0], shape=parts[1], strides=parts[2], displacement=0, fixed=())
-    return tuple(parts) if isinstance(like, tuple) else type(like)(*parts)
+    return tuple_like(like, parts) if isinstance(like, tuple) else type(like)(*parts)
 
 
 def template(things: list[Any], name: str) -> Any:

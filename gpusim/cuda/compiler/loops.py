@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from gpusim.cuda.compiler.arrays import Array, is_small
+from gpusim.cuda.compiler.arrays import Array
 from gpusim.cuda.compiler.operators import binary, extreme, select
 from gpusim.cuda.compiler.types import S32, Problem, Type, common_type
 from gpusim.cuda.compiler.values import Value, convert, type_of
@@ -61,6 +61,6 @@ def counted(thing: Any) -> Counted | None:
     """None for what is unrolled instead: tuples, and arrays that live in registers."""
     if isinstance(thing, range):
         return Counted(thing.start, thing.stop, thing.step)
-    if isinstance(thing, Array) and thing.ndim and not is_small(thing):
+    if isinstance(thing, Array) and thing.ndim and not thing.in_registers:
         return Counted(0, thing.shape[0], 1, thing.__getitem__)
     return thing if isinstance(thing, Counted) else None

@@ -94,8 +94,6 @@ def _fold(name: str, a: Any, b: Any) -> Any:
         huge and name == "mul" and isinstance(a, tuple | str)
     ):
         raise Problem("this constant is far too large", "check the expression")
-    if name == "mod" and isinstance(a, str):
-        raise Problem("kernels have no `%` formatting", "use an f-string, or give `print` several arguments")
     return on_host(getattr(operator, name), a, b)
 
 

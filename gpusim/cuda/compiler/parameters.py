@@ -31,14 +31,22 @@ class Constant:
     value: Hashable
 
 
-Kind = Type | ArrayKind | Constant | tuple["Kind", ...]
+@dataclass(frozen=True)
+class TupleKind:
+    items: tuple[Kind, ...]
+    cls: type
+    """`tuple`, or a named tuple's class."""
+
+
+Kind = Type | ArrayKind | Constant | TupleKind
 """What a kernel is compiled for."""
 
 
 def lower(name: str, value: Any, out: list[bytes | Named]) -> Kind:
     """Append an argument's PTX parameters to `out`."""
     if isinstance(value, tuple):
-        return tuple(lower(f"{name}[{index}]", item, out) for index, item in enumerate(value))
+        items = tuple(lower(f"{name}[{index}]", item, out) for index, item in enumerate(value))
+        return TupleKind(items, value.__class__)
     if (array := as_array(value, name)) is not None:
         if (type := named_type(array.dtype)) is None:
             raise ArgumentError(f"`{name}` has dtype {array.dtype}; kernels take bool, integers and real floats")
@@ -73,8 +81,8 @@ def _parameter(name: str, type: Type) -> Value:
 
 def declare(name: str, kind: Kind) -> Any:
     """The kernel's side of `lower`."""
-    if isinstance(kind, tuple):
-        return tuple(declare(f"{name}[{index}]", item) for index, item in enumerate(kind))
+    if isinstance(kind, TupleKind):
+        return tuple_like(kind.cls, [declare(f"{name}[{index}]", item) for index, item in enumerate(kind.items)])
     if isinstance(kind, Constant):
         return kind.value
     if isinstance(kind, Type):
@@ -84,6 +92,11 @@ def declare(name: str, kind: Kind) -> Any:
     given = kind.ndim - (kind.contiguous and kind.ndim > 0)
     strides = (*(_parameter(f"{name}_stride", S32) for _ in range(given)), kind.type.size)[: kind.ndim]
     return Array(name, "global", kind.type, base, shape, strides, contiguous=kind.contiguous)
+
+
+def tuple_like(like: Any, items: list[Any]) -> Any:
+    """A named tuple if `like` is one, or the class of one."""
+    return getattr(like, "_make", tuple)(items)
 
 
 def is_host_array(thing: Any) -> bool:

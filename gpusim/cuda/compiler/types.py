@@ -1,5 +1,6 @@
 """The language's types. They are C's, except that literals and Python scalar arguments are weak."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -91,8 +92,9 @@ def named_type(token: Any) -> Type | None:
 
 def element_type(token: Any) -> Type:
     """For a `dtype=` argument, which may also be a string or a Python type."""
-    if (isinstance(token, str) and token in np.sctypeDict) or any(token is known for known in (int, float, bool)):
-        token = np.dtype(token)
+    if isinstance(token, str) or any(token is known for known in (int, float, bool)):
+        with suppress(TypeError, ValueError, SyntaxError):  # the message below says more than NumPy's
+            token = np.dtype(token)
     if (found := named_type(token)) is None:
         raise Problem(f"{token!r} is not a type that kernels have", "use a real NumPy type, such as np.float32")
     return found

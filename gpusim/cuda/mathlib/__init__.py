@@ -143,8 +143,10 @@ def _pow(base: Any, exponent: Any) -> Any:
 
 
 def _extreme_or_nan(opcode: str, a: Any, b: Any) -> Any:
-    result = extreme(opcode, a, b)
-    return select(binary("or_", a != a, b != b), math.nan, result) if type_of(result).is_float else result
+    type = result_type(a, b)
+    if type.name != "f64":  # the one type whose instruction has no `.NaN`
+        return extreme(f"{opcode}.NaN" if type.is_float else opcode, convert(a, type), b)
+    return select(binary("or_", binary("ne", a, a), binary("ne", b, b)), math.nan, extreme(opcode, a, b))
 
 
 @implements(np.clip)
@@ -154,7 +156,7 @@ def _clip(x: Any, lowest: Any, highest: Any) -> Any:
 
 @implements(np.sign)
 def _sign(x: Any) -> Any:
-    return select(binary("gt", x, 0), 1, select(binary("lt", x, 0), -1, x))
+    return select(binary("gt", x, 0), 1, select(binary("lt", x, 0), -1, unary("abs", x)))
 
 
 _BINARY_UFUNCS = {

@@ -48,10 +48,11 @@ def exp2_f32(x: Real) -> Real:
     return instruction("ex2.approx", x)
 
 
-def _reduced(x: Real) -> tuple[Any, Real, Real]:
-    """(k, r, s) with x = k ln 2 + r + s, |r| below 0.35 and s tiny."""
+def _reduced(x: Real, low: Real = None) -> tuple[Any, Real, Real]:
+    """(k, r, s) with x + low = k ln 2 + r + s, |r| below 0.35 and s tiny."""
     k = whole("rni", x * LOG2_E)
     first, second = x - k * _LN2_HIGH, k * _LN2_LOW
+    second = second if low is None else second - low
     r = first - second
     return convert(k, S32), r, (first - r) - second
 
@@ -64,8 +65,8 @@ def _exp_near_zero(r: Real, s: Real) -> Real:
 
 def exp(x: Real, low: Real = None, halvings: int = 0) -> Real:
     """e**(x + low) / 2**halvings."""
-    k, r, s = _reduced(clamped(x, -_SATURATED, _SATURATED))
-    s = s if low is None else s + select(abs(x) < _SATURATED, low, 0.0)
+    low = None if low is None else select(abs(x) < _SATURATED, low, 0.0)
+    k, r, s = _reduced(clamped(x, -_SATURATED, _SATURATED), low)
     return select(x != x, x, scaled(_exp_near_zero(r, s), k - halvings))
 
 
