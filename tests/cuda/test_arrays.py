@@ -115,6 +115,18 @@ def test_captured_arrays(apply):
     assert [apply(function, [0, 1, 2]).tolist() for _ in range(2)] == [[8, 3, 8], [9, 4, 9]]
 
 
+def test_a_variable_may_hold_either_of_two_captured_arrays(apply):
+    ones, tens = np.arange(4), 10 * np.arange(4)
+
+    def function(i):
+        table = ones if i < 2 else tens
+        for _ in range(i - 2):
+            table = ones
+        return table[i]
+
+    assert apply(function, range(4)).tolist() == [0, 1, 20, 3]
+
+
 def test_tuples_and_defaults_as_arguments():
     @cuda.jit
     def kernel(out, box, *rest, scale=2):

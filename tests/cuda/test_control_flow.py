@@ -109,6 +109,14 @@ def closures(n):
     return total + sum(scaled(k, by=n) for k in (1, 2, 3) if k != 2)
 
 
+def adder(k):
+    return lambda x: x + k
+
+
+def returned_closure(n):
+    return adder(n)(1) * adder(2 * n)(n)
+
+
 def walrus(n):
     total = 0
     while (n := n - 4) > 0:
@@ -140,7 +148,7 @@ def mandelbrot(n):
 
 FUNCTIONS = [
     *(collatz, loop_else, nested_jumps, swaps, carried_from_an_earlier_trip, becomes_a_float, ranges, short_circuits),
-    *(tuples, named_tuples, closures, walrus, unrolled_with_jumps, mandelbrot),
+    *(tuples, named_tuples, closures, returned_closure, walrus, unrolled_with_jumps, mandelbrot),
 ]
 
 

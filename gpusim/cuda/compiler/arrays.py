@@ -277,9 +277,8 @@ class Array:
 
 def _index(at: Any) -> Any:
     if not is_number(at) or type_of(at).is_float:
-        raise Problem(
-            f"an index must be an integer, not {describe(at)}", "divide with `//`, not `/`, or use `int(...)`"
-        )
+        help = "divide with `//`, not `/`, or use `int(...)`" if is_number(at) else "give an integer for each axis"
+        raise Problem(f"an index must be an integer, not {describe(at)}", help)
     return convert(at, promoted(at.type)) if isinstance(at, Value) else int(at)
 
 

@@ -167,13 +167,13 @@ class FunctionCompiler(Statements):
         builder.in_library |= source.is_library
         callee.variables = {key: callee.named(key, value, constants_too=False) for key, value in arguments.items()}
         if isinstance(tree, ast.Lambda):
-            callee.variables = {RESULT: callee.visit(tree.body)}
+            callee.give_back(callee.visit(tree.body))
         else:
             callee.compile_body(tree.body)
-            callee.variables = {RESULT: None}
+            callee.give_back(None)
         callee.arrive(callee.returns)
         builder.site, builder.in_library, builder.call = saved
-        result = settled(callee.variables.get(RESULT))
+        result, callee.variables = settled(callee.variables.get(RESULT)), callee.surviving or {}
         if _is_own_local(result, tree):
             raise Problem(
                 f"`{name}` returns its local array, which ends with the function",

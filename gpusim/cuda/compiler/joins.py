@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gpusim.cuda.compiler.arrays import Array, undefine
 from gpusim.cuda.compiler.builder import Code, building, flattened
 from gpusim.cuda.compiler.operators import select
-from gpusim.cuda.compiler.parameters import tuple_like
+from gpusim.cuda.compiler.parameters import captured, is_host_array, tuple_like
 from gpusim.cuda.compiler.types import S64, Problem, common_type
 from gpusim.cuda.compiler.values import Value, copied, describe, is_number, move, type_of
 from gpusim.diagnostics import Place
@@ -63,6 +63,10 @@ def _rebuilt(like: Any, parts: list[Any]) -> Any:
     return tuple_like(like, parts) if isinstance(like, tuple) else type(like)(*parts)
 
 
+def _on_device(thing: Any) -> Any:
+    return captured("a captured array", thing) if is_host_array(thing) else thing
+
+
 def template(things: list[Any], name: str) -> Any:
     """Something that can stand for any of `things`, with a fresh register wherever they differ."""
     first, *others = present = [thing for thing in things if thing is not MISSING] or [MISSING]
@@ -73,6 +77,7 @@ def template(things: list[Any], name: str) -> Any:
     if all(map(is_number, present)):
         common = reduce(common_type, map(type_of, present))
         return Value(building().register(common), common)
+    first, *others = present = list(map(_on_device, present))
     parts = [parts_of(thing) or [] for thing in present]
     alike = all(type(other) is type(first) for other in others) and parts_of(first) is not None
     if alike and isinstance(first, Array):
@@ -104,6 +109,7 @@ def fits(target: Any, thing: Any, fresh: set[str]) -> bool:
             and is_number(thing)
             and common_type(target.type, type_of(thing)) == target.type
         )
+    thing = _on_device(thing)
     mine, theirs = parts_of(target), parts_of(thing)
     if mine is None or theirs is None or type(target) is not type(thing) or len(mine) != len(theirs):
         return False
@@ -125,7 +131,7 @@ def _moves(target: Any, thing: Any) -> Iterator[tuple[Value, Any]]:
     if isinstance(target, Value):
         yield target, thing
     elif (parts := parts_of(target)) is not None and thing is not MISSING:
-        if isinstance(thing, Array):
+        if isinstance(thing := _on_device(thing), Array):
             thing = thing if target.space else thing.generic()
             thing = replace(thing, base=thing.pointer + thing.displacement)
         for part, source in zip(parts, parts_of(thing) or []):

@@ -77,7 +77,8 @@ def _lambda_of(code: CodeType, candidates: list[ast.Lambda]) -> ast.Lambda | Non
         first, last = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
         return all(first <= start and end <= last for start, end in spans)
 
-    return next((node for node in reversed(candidates) if holds_all(node.body)), None)
+    found = [node for node in candidates if holds_all(node.body)]
+    return found[-1] if len(found) == 1 or (found and spans) else None
 
 
 @lru_cache(maxsize=256)

@@ -41,6 +41,7 @@ class Statements(Expressions):
     scope = ""
     """Put before the names of this function's variables."""
     loop: _Loop | None = None
+    surviving: Variables | None = None
     body: tuple[ast.stmt, ...] = ()
 
     def compile_body(self, statements: list[ast.stmt]) -> None:
@@ -168,11 +169,18 @@ class Statements(Expressions):
             with self.at(rest[-1] if rest else arms[-1]):
                 self.arrive(end)
 
+    def give_back(self, value: Any) -> None:
+        assert self.returns
+        if self.reachable:
+            # An inner function may outlive this one. It can go on seeing its variables, if there is just one way out.
+            self.surviving = {} if self.returns.edges else self.variables
+            self.variables = {RESULT: value}
+            self.jump(self.returns)
+
     def visit_Return(self, node: ast.Return) -> None:
         value = None if node.value is None else self.visit(node.value)
         if self.returns is not None:
-            self.variables = {RESULT: value}
-            self.jump(self.returns)
+            self.give_back(value)
             return
         if value is not None:
             raise Problem(
