@@ -4,13 +4,21 @@ Bytes matter because a register often holds two halves, of which only one is gar
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from gpusim.machine.decode import Op
 from gpusim.machine.lanes import ALL
-from gpusim.machine.observer import Step
 from gpusim.numerics.formats import Array
 
 _WHOLE = slice(None)
+
+
+class Step(Protocol):
+    """A step as it runs, or as it was recorded."""
+
+    op: Op
+    inputs: list[Array]
+    outputs: list[Array]
 
 
 class Route(NamedTuple):

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -87,9 +86,13 @@ class Scheduler:
         waiting += [(a.group.op, a.group.mask, f"waiting at barrier {a.number}") for a in self.at_barrier if a.waits]
         return faults.deadlock(self.batch, waiting, *notes)
 
-    def _others(self) -> list[Group]:
+    @property
+    def waiting(self) -> list[Group]:
         at_barrier = (arrival.group for arrival in self.at_barrier if arrival.waits)
-        return list(chain(self.ready.values(), self.at_collective.values(), self.polling.values(), at_barrier))
+        return [*self.at_collective.values(), *self.polling.values(), *at_barrier]
+
+    def _others(self) -> list[Group]:
+        return [*self.ready.values(), *self.waiting]
 
     def _keep(self, frame: Frame, others: list[Group]) -> int:
         """The registers of `frame` that other groups still need."""

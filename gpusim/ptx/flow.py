@@ -38,6 +38,7 @@ class Flow:
             goes_on = last.guard is not None or last.opcode not in _ENDS_BLOCK or last.opcode == "call"
             following = [block.stop] if goes_on and block.stop < len(body) else []
             self.successors[start] = branch_targets(function, last) + following
+        self._block_ending_at = {block[-1]: start for start, block in self.blocks.items()}
         self._at_exit = self.mask([result.name for result in function.returns if result.space == "reg"])
 
     def mask(self, names: list[str]) -> int:
@@ -68,8 +69,9 @@ class Flow:
             needed |= live[successor]
         return needed
 
-    def live_out(self, start: int) -> int:
-        return self._live_out(start, self.live)
+    def live_after(self, index: int) -> int:
+        start = self._block_ending_at.get(index)
+        return self.live[index + 1] if start is None else self._live_out(start, self.live)
 
     def straight_runs(self) -> list[list[int]]:
         """Chains of blocks that always run one after the other, each as the list of its blocks."""
@@ -82,6 +84,7 @@ class Flow:
             run = runs.pop(start, [])
             run.append(start)
             following, *others = self.successors[start] or [start]
+            last = self.body[block[-1]]
             joins = not others and following > start and entries[following] == 1
-            runs[following if joins and self.body[block[-1]].opcode != "call" else start] = run
+            runs[following if joins and last.opcode != "call" and not (last.guard and last.opcode in _ENDS_BLOCK) else start] = run
         return list(runs.values())

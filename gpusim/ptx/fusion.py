@@ -5,6 +5,9 @@ was inferred from probes on an H100:
 
 - Neither instruction has a rounding suffix.
 - Every use of the product, followed through `mov` and `neg`, is such an `add` or `sub` in the same basic block.
+- A guarded product does not fuse, but a guarded sum does. A use whose own result is dead does not count.
+- A block also ends at a guarded memory access, and at whatever the assembler expands into a subroutine.
+- An approximate division is a product with a reciprocal, and fuses like any other.
 - `u + u` does not fuse.
 - Of two products in one addition, the one with fewer uses fuses; on a tie, the left one. The other is rounded.
 
@@ -15,7 +18,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from gpusim.ptx.flow import Flow
-from gpusim.ptx.ir import Function, Instruction, Operand, Register
+from gpusim.ptx.ir import Address, Function, Immediate, Instruction, Operand, Register
 from gpusim.ptx.types import FLOAT_TYPES
 
 _ROUNDINGS = {"rn", "rz", "rm", "rp"}
@@ -27,6 +30,8 @@ class _Product:
     mul: Instruction
     fusible: bool = True
     uses: int = 0
+    needed: bool = False
+    """Whether something still reads the rounded product, if only to no purpose."""
     carriers: list[int] = field(default_factory=list)
     """The `mov` and `neg` instructions that pass it on."""
 
@@ -45,6 +50,18 @@ def _open_to_fusion(instruction: Instruction, *opcodes: str) -> bool:
     )
 
 
+def _is_product(instruction: Instruction) -> bool:
+    if instruction.opcode == "div":
+        return _open_to_fusion(instruction, "div") and instruction.modifiers[-1] == "f32"
+    return _open_to_fusion(instruction, "mul") and "sat" not in instruction.modifiers
+
+
+def _ends_block(instruction: Instruction) -> bool:
+    if instruction.opcode in ("div", "rem", "rcp", "sqrt"):
+        return bool(_ROUNDINGS.union(("s64", "u64")).intersection(instruction.modifiers))
+    return instruction.guard is not None and any(isinstance(operand, Address) for operand in instruction.operands)
+
+
 def _kind(instruction: Instruction) -> tuple[str, bool]:
     return instruction.modifiers[-1], "ftz" in instruction.modifiers
 
@@ -58,7 +75,7 @@ def fuse(function: Function) -> Function:
     rewritten = [[instruction] for instruction in function.body]
     for run in flow.straight_runs():
         indices = [index for start in run for index in flow.blocks[start]]
-        _rewrite(result, rewritten, indices, _find_sums(flow, indices, flow.live_out(run[-1])))
+        _rewrite(result, rewritten, indices, _find_sums(flow, indices))
     starts = [0, *accumulate(map(len, rewritten))]
     result.labels = {name: starts[index] for name, index in function.labels.items()}
     result.body = [_rounded(instruction) for group in rewritten for instruction in group]
@@ -71,7 +88,7 @@ def _rounded(instruction: Instruction) -> Instruction:
     return instruction
 
 
-def _find_sums(flow: Flow, indices: list[int], live_out: int) -> dict[int, list[_Term | None]]:
+def _find_sums(flow: Flow, indices: list[int]) -> dict[int, list[_Term | None]]:
     """Follow every product through one straight run. Returns the two terms of each addition that takes one."""
     held: dict[str, _Term] = {}
     sums: dict[int, list[_Term | None]] = {}
@@ -79,29 +96,36 @@ def _find_sums(flow: Flow, indices: list[int], live_out: int) -> dict[int, list[
         instruction = flow.body[index]
         terms = [held.get(source.name) if isinstance(source, Register) else None for source in instruction.operands[1:]]
         plain = instruction.guard is None and instruction.has_result and isinstance(instruction.operands[0], Register)
-        passed_on = None
+        passed_on, other_uses = None, instruction.writes if instruction.guard else []
         if plain and instruction.opcode in ("mov", "neg") and terms and terms[0] and _keeps(instruction, terms[0][0]):
             terms[0][0].carriers.append(index)
             passed_on = (terms[0][0], terms[0][1] ^ (instruction.opcode == "neg"))
-        elif plain and _open_to_fusion(instruction, "add", "sub") and any(terms):
+        elif _open_to_fusion(instruction, "add", "sub") and any(terms):
             sums[index] = terms
             products = [term[0] for term in terms if term]
             for product in products:
                 product.uses += 1
                 product.fusible &= _kind(product.mul) == _kind(instruction) and products.count(product) == 1
-        else:
-            for name in instruction.reads + (instruction.writes if instruction.guard else []):
-                if name in held:
-                    held[name][0].fusible = False
-            if plain and _open_to_fusion(instruction, "mul") and "sat" not in instruction.modifiers:
-                passed_on = (_Product(index, instruction), False)
+        elif held:
+            other_uses = other_uses + instruction.reads
+        for name in filter(held.__contains__, other_uses):
+            held[name][0].needed = True
+            held[name][0].fusible &= plain and not flow.live_after(index) & flow.mask(instruction.writes)
+        if _ends_block(instruction):
+            _escape(flow, held, flow.live_after(index))
         for name in instruction.writes:
             held.pop(name, None)
-            if passed_on:
-                held[name] = passed_on
-    for name, (product, _) in held.items():
-        product.fusible &= not live_out & flow.bit[name]
+            if term := passed_on or (plain and _is_product(instruction) and (_Product(index, instruction), False)):
+                held[name] = term
+    _escape(flow, held, flow.live_after(indices[-1]))
     return sums
+
+
+def _escape(flow: Flow, held: dict[str, _Term], live: int) -> None:
+    """A product that outlives its block is rounded."""
+    for name, (product, _) in held.items():
+        product.fusible &= not live & flow.bit[name]
+    held.clear()
 
 
 def _keeps(carrier: Instruction, product: _Product) -> bool:
@@ -128,7 +152,7 @@ def _rewrite(
 
 def _temporary(function: Function, type: str) -> Register:
     name = f"%fused{len(function.registers)}"
-    function.registers[name] = {"f16": "b16", "bf16": "b16", "f64": "b64"}.get(type, "b32")
+    function.registers[name] = {"pred": "pred", "f16": "b16", "bf16": "b16", "f64": "b64"}.get(type, "b32")
     return Register(name)
 
 
@@ -137,16 +161,39 @@ def _keep_factors(
 ) -> list[Operand]:
     """Drop the `mul`, unless a variable shows its result, and copy any factor that is overwritten later."""
     chain = [product.index, *product.carriers]
-    if not any(name in function.source_names for index in chain for name in function.body[index].writes):
+    if not product.needed and not any(name in function.source_names for index in chain for name in function.body[index].writes):
         for index in chain:
             code[index] = []
     factors = list(product.mul.operands[1:])
+    if product.mul.opcode == "div":
+        steps, factors = _as_factors(function, product.mul)
+        code[product.index][:0] = steps
+        return factors
     for side, factor in enumerate(factors):
         if isinstance(factor, Register) and last_write.get(factor.name, -1) >= product.index:
             factors[side] = copy = _temporary(function, product.mul.modifiers[-1])
             mov = Instruction("mov", (function.registers[copy.name],), (copy, factor), product.mul.place)
             code[product.index].insert(0, mov)
     return factors
+
+
+def _as_factors(function: Function, div: Instruction) -> tuple[list[Instruction], list[Operand]]:
+    """a / b as a times 1 / b, both scaled first where the reciprocal would not be a normal number."""
+    steps = []
+
+    def emit(spelling: str, *operands: Operand | float) -> Register:
+        opcode, *modifiers = spelling.split(".")
+        result = _temporary(function, "pred" if opcode == "setp" else "f32")
+        sources = (Immediate(x) if isinstance(x, float) else x for x in operands)
+        steps.append(Instruction(opcode, tuple(modifiers), (result, *sources), div.place))
+        return result
+
+    (_, a, b), ftz = div.operands, ".ftz" * ("ftz" in div.modifiers)
+    size = emit("abs.f32", b)
+    scale = emit("selp.f32", 1.0 if ftz else 2.0**24, 1.0, emit("setp.lt.f32", size, 2.0**-126))
+    if "full" in div.modifiers:
+        scale = emit("selp.f32", 0.25, scale, emit("setp.gt.f32", size, 2.0**126))
+    return steps, [emit(f"mul.rn{ftz}.f32", a, scale), emit("rcp.approx.ftz.f32", emit(f"mul.rn{ftz}.f32", b, scale))]
 
 
 def _fma(function: Function, add: Instruction, side: int, factors: list[Operand], negated: bool) -> list[Instruction]:
@@ -163,4 +210,4 @@ def _fma(function: Function, add: Instruction, side: int, factors: list[Operand]
     subtracts = add.opcode == "sub"
     a = signed(factors[0], negated ^ (subtracts and side == 1))
     c = signed(add.operands[2 - side], subtracts and side == 0)
-    return [*code, Instruction("fma", ("rn", *add.modifiers), (add.operands[0], a, factors[1], c), add.place)]
+    return [*code, Instruction("fma", ("rn", *add.modifiers), (add.operands[0], a, factors[1], c), add.place, add.guard)]

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gpusim.diagnostics import InputError
 from gpusim.gpus import Gpu, find_gpu
 from gpusim.machine.observer import Observer
 
@@ -61,3 +62,23 @@ def observe(observer: _O) -> Iterator[_O]:
     """Let an observer watch every launch."""
     with changed(observers=(*current().observers, observer)):
         yield observer
+
+
+class _Found(BaseException):
+    """Ends the host code early. It is no Exception, so that the host code does not catch it."""
+
+
+def first_launch(host: Callable[[], object], wanted: Callable[[Launch], bool] = lambda _: True) -> Launch:
+    """Run host code up to the first launch that is wanted, and return that launch without running it."""
+
+    def listen(launch: Launch) -> None:
+        if wanted(launch):
+            raise _Found(launch)
+
+    try:
+        with changed(listeners=(listen,), check=False):
+            host()
+    except _Found as found:
+        launch: Launch = found.args[0]
+        return launch
+    raise InputError("no such kernel was launched; check the kernel's name or number, and that no array is empty")

@@ -32,10 +32,12 @@ class Example:
 
     def inputs(self, seed: int = 0, **settings: Any) -> dict[str, Array]:
         """Standard-normal arrays. `settings` may change sizes; `transpose_a=True` reverses the axes of `a`."""
-        sizes, random = {**self.sizes, **settings}, np.random.default_rng(seed)
+        sizes, random = {**self.sizes, **settings}, np.random.RandomState(seed)  # the one stream that NumPy never changes
         arrays = {}
         for name, axes in self.arrays.items():
             shape = [sizes[axis] for axis in axes.split()]
-            values = random.standard_normal(shape, np.float32).astype(self.dtype, copy=False)
+            values = np.empty(shape, self.dtype)
+            for part in np.array_split(values.reshape(-1), values.size // 2**20 + 1):
+                part[:] = random.standard_normal(len(part))
             arrays[name] = np.ascontiguousarray(values.T) if settings.get(f"transpose_{name}") else values
         return arrays

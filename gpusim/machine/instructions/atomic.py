@@ -14,7 +14,7 @@ from gpusim.machine.memory import Access
 from gpusim.machine.observer import Step
 from gpusim.machine.syntax import Form, Location, effect
 from gpusim.numerics import arithmetic
-from gpusim.numerics.formats import FORMATS, UNSIGNED, Array, bits, flush
+from gpusim.numerics.formats import FORMATS, UNSIGNED, Array, bits, flush, is_nan
 
 _PREFIX = "{.SEM}{.SCOPE}{.SPACE}.OP{.noftz}.T"
 _CHOICES = {"SEM": "relaxed acquire release acq_rel", "SCOPE": SCOPES, "SPACE": "global shared shared::cta"}
@@ -35,8 +35,10 @@ def combine(form: Form, space: str, old: Array, b: Array, c: Array | None = None
         return arithmetic.add(pack([old], half), pack([b], half)).view(np.uint32)[..., 0]
     if type == "f32" and space == "global":  # Done in the L2 cache, whose adder has no subnormals.
         return flush(arithmetic.add(flush(old), flush(b)))
+    if type == "f64" and space == "global":  # That adder passes a NaN on without making it quiet.
+        return np.where(is_nan(b), b, np.where(is_nan(old), old, arithmetic.add(old, b)))
     if type in FORMATS:
-        return arithmetic.add(old, b)
+        return arithmetic.add(b, old)
     if c is not None:
         return np.where(old == b, c, old)
     if operation == "inc":

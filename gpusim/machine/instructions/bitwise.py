@@ -107,7 +107,7 @@ def fns(form: Form, a: Array, base: Array, offset: Array) -> Array:
         hit = (position >= 0) & (position < 32) & (a >> (position & 31) & 1 == 1)
         wanted = wanted - hit
         found = np.where(hit & (wanted == 0), position, found)
-    return found.astype(np.uint32)
+    return np.where(offset == -(2**31), 0, found).astype(np.uint32)  # that offset has no opposite
 
 
 @instruction("brev.T d, a", T="b32 b64")

@@ -29,7 +29,7 @@ _TO_WHOLE = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 
 
 def _flushed(form: Form, x: Array) -> Array:
-    """In a conversion, `.ftz` concerns only f32."""
+    """In a conversion, `.ftz` concerns only f32; and an H100 ignores it on the way to f16."""
     return flush(x) if "ftz" in form and x.dtype == F32.dtype else x
 
 
@@ -84,11 +84,11 @@ def _narrow(form: Form, fmt: Format, a: Array) -> Array:
 @instruction("cvt{.RND}{.ftz}{.sat}{.relu}{.satfinite}.T.A d, a:A", RND=ROUNDINGS, T=FLOATS, A=FLOATS)
 def between_floats(form: Form, a: Array) -> Array:
     """NaNs keep what fits of their payload to and from f64, and from bf16 to f32, which is only a shift."""
-    source, target, a = FORMAT_OF[a.dtype], FORMAT_OF[form.dtype], _flushed(form, a)
+    source, target, a = FORMAT_OF[a.dtype], FORMAT_OF[form.dtype], a if form["T"] == "f16" else _flushed(form, a)
     if target is F64:
-        result = _widen(a)
-    elif source is BF16 and target is F32:
-        result = (bits(a).astype(np.uint32) << 16).view(np.float32)
+        result = _widen(settle_nans(a) if "ftz" in form else a)
+    elif source in (BF16, F32) and target is F32 and "ftz" not in form:
+        result = (bits(a).astype(np.uint32) << 32 - source.width).view(np.float32)
     elif source is F64:
         sign = bits(a) >> 63 << (target.width - 1)
         payload = bits(a) >> (F64.precision - target.precision) | 1 << (target.precision - 2) | target.infinity_bits

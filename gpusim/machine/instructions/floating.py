@@ -24,6 +24,17 @@ def clamp(form: Form, x: Array) -> Array:
     return x
 
 
+def _flushing(operation: Callable[..., Array], form: Form, operands: tuple[Array, ...]) -> Array:
+    """A result is also flushed if it reaches the smallest normal number only by a subnormal's coarser rounding."""
+    a, *others = map(flush, operands)
+    result = flush(operation(form, a, *others))
+    smallest = 1 << (FORMAT_OF[result.dtype].precision - 1)
+    if form.opcode in ("mul", "fma", "mad", "div") and (edge := magnitude_bits(result) == smallest).any():
+        doubled = operation(form, a + a, others[0], *(c + c for c in others[1:]))
+        return np.where(edge & (magnitude_bits(doubled) < 2 * smallest), result * result.dtype.type(0), result)
+    return result
+
+
 def with_modifiers(operation: Callable[..., Array]) -> Callable[..., Array]:
     """What every floating-point instruction shares: packed pairs, `.ftz`, `.sat` and `.relu`."""
 
@@ -31,8 +42,8 @@ def with_modifiers(operation: Callable[..., Array]) -> Callable[..., Array]:
     def run(form: Form, *operands: Array) -> Array:
         if packed := form["T"].endswith("x2"):
             operands = tuple(pack([operand], FORMATS[form["T"][:-2]].dtype) for operand in operands)
-        result = flush(operation(form, *map(flush, operands))) if "ftz" in form else operation(form, *operands)
-        result = clamp(form, result)
+        flushes = "ftz" in form and form["T"] != "f64"
+        result = clamp(form, _flushing(operation, form, operands) if flushes else operation(form, *operands))
         return np.ascontiguousarray(result).view(np.uint32)[..., 0] if packed else result
 
     return run
@@ -56,7 +67,8 @@ def mul(form: Form, a: Array, b: Array) -> Array:
     return arithmetic.multiply(a, b, form.rounding)
 
 
-@instruction("fma/mad.RND{.ftz}{.sat}{.relu}.T d, a, b, c", RND=ROUNDINGS, T=FLOATS)
+@instruction("fma/mad.RND{.ftz}{.sat}.T d, a, b, c", RND=ROUNDINGS, T="f32 f64")
+@instruction("fma.RND{.ftz}{.sat}{.relu}.T d, a, b, c", RND="rn", T=HALVES)
 @with_modifiers
 def fma(form: Form, a: Array, b: Array, c: Array) -> Array:
     """a * b + c, rounded once."""

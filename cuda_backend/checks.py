@@ -1,0 +1,126 @@
+"""The cross-check: the simulator against a GPU, or against a recording of one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import gpusim
+from cuda_backend import driver, recordings
+from cuda_backend.differences import differences
+from cuda_backend.driver import Device, NoGpu
+from cuda_backend.recordings import Recording
+from cuda_backend.twins import port_and_twin
+from gpusim import Error, Launch
+from gpusim.gpus import GPUS
+from gpusim.machine.grid import Run
+from gpusim.numerics.formats import Array
+from gpusim.runtime.launch import job_of
+
+_NEAREST_MODEL = {8: "rtx4090", 9: "h100", 10: "h100", 11: "h100", 12: "rtx5080"}
+
+
+class Mismatch(Error, AssertionError):
+    """Two results that should have the same bits do not."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """A cross-check that found every bit equal. One that does not raises `Mismatch` instead."""
+
+    kernel: str
+    compared: tuple[str, ...]
+    gpu: str | None
+    """The GPU's name; None if there was neither a GPU nor a recording."""
+    replayed: bool
+    """Whether the GPU's part came from a recording."""
+
+    def __str__(self) -> str:
+        missing = "" if self.gpu else "; NOT checked on a GPU, as there is none and no recording"
+        return f"{self.kernel}: {' = '.join(self.compared)} in every bit{missing}"
+
+
+def _model(device: Device) -> tuple[str, bool]:
+    """The model to simulate, and whether it is really of this GPU's generation."""
+    exact = next((gpu.name for gpu in GPUS.values() if gpu.capability == device.capability), None)
+    return exact or _NEAREST_MODEL.get(device.capability[0], "a100"), exact is not None
+
+
+def _simulated(launch: Launch) -> dict[str, Array]:
+    return launch._arrays(Run(job_of(launch)).execute().buffers)
+
+
+def _require_equal(launch: Launch, results: dict[str, dict[str, Array]], device: Device | None = None) -> None:
+    (left_name, left), (right_name, right) = results.items()
+    if not (lines := differences(left, right, (left_name, right_name))):
+        return
+    causes = [f"{finding.kind}: {finding.message} ({finding.places[-1].brief})" for finding in gpusim.check(launch)]
+    causes += job_of(launch).program.caveats(job_of(launch).gpu.name)
+    if device and not (model := _model(device))[1]:
+        causes.append(f"the {device.name} is not modelled; its nearest model, {model[0]}, was simulated")
+    if not causes and not device:
+        causes.append("the two do not do the same operations in the same order")
+    lines += [f"likely cause: {cause}" for cause in causes or ["none is known"]]
+    raise Mismatch("\n".join([f"{launch.name}: {left_name} and {right_name} differ", *lines]))
+
+
+def _compare(launch: Launch, path: Path | None, port: Launch | None = None) -> Report:
+    """With `port`, `launch` is its twin, and having no GPU is no error."""
+    try:
+        device: Device | None = driver.device()
+        recording = None
+    except NoGpu as reason:
+        recording = recordings.load(path, launch) if path and path.exists() else None
+        if not (device := recording.device if recording else None) and not port:
+            raise NoGpu(f"{reason}, and there is no recording{f' at {path}' if path else ''}; record one on a GPU") from None
+
+    label = "twin" if port else "simulator"
+    compared, replayed = [label], recording is not None
+    with gpusim.options(gpu=_model(device)[0] if device else None):
+        simulated = _simulated(launch)  # first, so that a kernel that faults never reaches the GPU
+        if port:
+            _require_equal(port, {"port": _simulated(port), label: simulated})
+            compared.insert(0, "port")
+        if device:
+            if recording is None:
+                recording = Recording(device, driver.run_buffers(launch))
+                if path:
+                    recordings.save(path, launch, recording)
+            compared.append(f"{device.name} (recorded)" if replayed else device.name)
+            _require_equal(launch, {label: simulated, compared[-1]: launch._arrays(recording.buffers)}, device)
+    return Report(launch.name, tuple(compared), device.name if device else None, replayed)
+
+
+def compare_launch(launch: Launch, recording: Path | None) -> Report:
+    job_of(launch)
+    return _compare(launch, recording)
+
+
+def compare_port(name: str, args: tuple[Any, ...], options: dict[str, Any], recording: Path | None) -> Report:
+    port, twin = port_and_twin(name, *args, **options)
+    return _compare(twin, recording, port)
+
+
+def _announced(report: Report) -> Report:
+    """Nobody should take a replay, or a check without a GPU, for the real thing."""
+    if report.replayed or not report.gpu:
+        print(report)
+    return report
+
+
+def assert_matches_gpu(launch: Launch, *, recording: str | PathLike[str] | None = None) -> Report:
+    """Run a launch in the simulator and on the GPU, and raise `Mismatch` unless its arrays end up with the same bits.
+
+    With a GPU, its outputs are saved to `recording`; without one, they are read from there. With neither: `NoGpu`.
+    """
+    return _announced(compare_launch(launch, Path(recording) if recording else None))
+
+
+def crosscheck(name: str, /, *args: Any, recording: str | PathLike[str] | None = None, **options: Any) -> Report:
+    """Compare a `kernels_py` port, its CUDA twin simulated, and the twin on the GPU. Raises `Mismatch`.
+
+    With neither a GPU nor a recording it compares only the first two, and says so.
+    """
+    return _announced(compare_port(name, args, options, Path(recording) if recording else None))

@@ -1,0 +1,61 @@
+"""How many blocks fit on an SM, and how much of the GPU a grid fills."""
+
+from dataclasses import dataclass
+
+from gpusim.gpus import REGISTERS_PER_SM, RESERVED_SHARED_BYTES, SCHEDULERS_PER_SM, WARP_SIZE, Gpu
+from gpusim.machine.job import Job
+
+_REGISTER_UNIT, _SHARED_UNIT = 256, 128
+_FEWEST_REGISTERS, _MOST_REGISTERS = 16, 255
+
+
+def _round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+def block_limits(gpu: Gpu, warps: int, registers: int, shared_bytes: int) -> dict[str, int]:
+    """The resident blocks that each resource allows, as in CUDA's occupancy calculator."""
+    warp_registers = _round_up(WARP_SIZE * registers, _REGISTER_UNIT)
+    return {
+        "warp slots": gpu.warps_per_sm // warps,
+        "block slots": gpu.blocks_per_sm,
+        "registers": SCHEDULERS_PER_SM * (REGISTERS_PER_SM // SCHEDULERS_PER_SM // warp_registers) // warps,
+        "shared memory": gpu.shared_bytes_per_sm // _round_up(shared_bytes + RESERVED_SHARED_BYTES, _SHARED_UNIT),
+    }
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    gpu: Gpu
+    blocks: int
+    warps_per_block: int
+    registers: int
+    """An estimate: the most that are live at once in the PTX. The assembler has the last word."""
+    blocks_per_sm: int
+    limiter: str
+
+    @classmethod
+    def of(cls, job: Job) -> "Occupancy":
+        program, warps = job.program, job.geometry.warps
+        registers = min(max(program.entry.peak_registers, _FEWEST_REGISTERS), _MOST_REGISTERS)
+        limits = block_limits(job.gpu, warps, registers, program.static_shared_bytes + job.shared_bytes)
+        limiter = min(limits, key=limits.__getitem__)
+        return cls(job.gpu, job.geometry.blocks, warps, registers, max(limits[limiter], 1), limiter)
+
+    @property
+    def fraction(self) -> float:
+        """Of an SM's warp slots, given enough blocks."""
+        return self.blocks_per_sm * self.warps_per_block / self.gpu.warps_per_sm
+
+    @property
+    def waves(self) -> float:
+        return self.blocks / (self.blocks_per_sm * self.gpu.sms)
+
+    def resident_blocks(self, sm: int) -> range:
+        """In the first wave, with blocks dealt out in turn. A real GPU's order differs, but its counts do not."""
+        return range(sm, self.blocks, self.gpu.sms)[: self.blocks_per_sm]
+
+    def schedulers(self, sm: int) -> list[list[tuple[int, int]]]:
+        """The (block, warp)s on each of an SM's schedulers."""
+        warps = [(block, warp) for block in self.resident_blocks(sm) for warp in range(self.warps_per_block)]
+        return [warps[scheduler::SCHEDULERS_PER_SM] for scheduler in range(SCHEDULERS_PER_SM)]

@@ -1,0 +1,237 @@
+"""Where a number came from: the loads, shuffles and roundings behind it, found by walking a recording backwards."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusim.analysis.counters import is_mma
+from gpusim.analysis.dataflow import routes
+from gpusim.analysis.exact import Rounding, rounded_format
+from gpusim.analysis.recording import OUTPUTS, Event, Recording
+from gpusim.diagnostics import Place
+from gpusim.gpus import WARP_SIZE
+from gpusim.machine.instructions import matrix
+from gpusim.machine.lanes import lane_of
+from gpusim.machine.memory import Access, Allocation
+from gpusim.machine.syntax import Kind
+from gpusim.numerics.formats import FORMAT_OF, Array, DType
+
+MAX_NODES = 100_000
+_MOVERS = ("mov", "cvt", "selp", "prmt", "shl", "shr", "and", "or")
+"""These often only move a value's bytes about, and are then left out of the tree."""
+
+
+@dataclass(eq=False)
+class Node:
+    kind: str
+    """input, constant, operation, shuffle, memory, atomic or untraced."""
+    label: str
+    value: Any
+    place: Place | None = None
+    thread: int | None = None
+    rounding: Rounding | None = None
+    children: list[Node] = field(default_factory=list, repr=False)
+    time: int = 0
+
+
+class Piece(NamedTuple):
+    """Some bytes of one thread's operand or result."""
+
+    event: int
+    index: int
+    thread: int
+    byte: int
+    dtype: DType
+
+
+def value_of(array: Array, thread: int, byte: int, dtype: DType) -> Any:
+    raw = lane_of(array, 0, thread).tobytes()[byte : byte + dtype.itemsize]
+    return np.frombuffer(raw.ljust(dtype.itemsize, b"\0"), dtype)[0]
+
+
+class Walker:
+    """Builds nodes for one recording. It works from a list of things to do, since chains can be thousands long."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.events, self.block = recording.events, recording.block
+        self._nodes: dict[Piece, Node] = {}
+        self._unexplained: list[tuple[Node, Piece]] = []
+        self._stores: dict[Allocation, list[int]] = defaultdict(list)
+        for number, event in enumerate(self.events):
+            for allocation in {a.allocation for a in event.accesses if a.kind != "load" and a.values is not None}:
+                self._stores[allocation].append(number)
+
+    def explain_operand(self, piece: Piece) -> Node:
+        return self._finished(self._operand(piece))
+
+    def explain_result(self, piece: Piece) -> Node:
+        return self._finished(self._result(piece))
+
+    def _finished(self, root: Node) -> Node:
+        while self._unexplained:
+            node, piece = self._unexplained.pop()
+            if len(self._nodes) > MAX_NODES:
+                node.kind, node.label = "untraced", f"not traced: the tree is cut at {MAX_NODES:,} nodes"
+            else:
+                self._explain(node, piece)
+        return root
+
+    def _producer(self, piece: Piece) -> Piece | None:
+        code = int(lane_of(self.events[piece.event].producers[piece.index], 0, piece.thread))
+        return None if code < 0 else piece._replace(event=code // OUTPUTS, index=code % OUTPUTS)
+
+    def _operand(self, piece: Piece) -> Node:
+        if result := self._producer(piece):
+            return self._result(result)
+        return self._given(piece)
+
+    def _given(self, piece: Piece) -> Node:
+        event = self.events[piece.event]
+        slot = event.op.sources[piece.index].slot
+        name = next((symbol.name for symbol, (at, _) in event.frame.routine.symbols.items() if at == slot), "")
+        return Node("input" if name else "constant", name, value_of(event.inputs[piece.index], *piece[2:]))
+
+    def _result(self, piece: Piece) -> Node:
+        while moved := self._moved_from(piece):
+            if (earlier := self._producer(moved)) is None:
+                return self._given(moved)
+            piece = earlier
+        if piece not in self._nodes:
+            event = self.events[piece.event]
+            value, instruction = value_of(event.outputs[piece.index], *piece[2:]), event.op.instruction
+            node = self._nodes[piece] = Node("operation", instruction.opcode, value, instruction.place, piece.thread, time=event.time)
+            self._unexplained.append((node, piece))
+        return self._nodes[piece]
+
+    def _sources(self, piece: Piece) -> list[tuple[int, slice]]:
+        """The operands that a result's first byte depends on, in this lane."""
+        event = self.events[piece.event]
+        return [
+            (route.input, route.input_bytes)
+            for route in routes(event)
+            if route.output == piece.index and piece.byte in range(8)[route.output_bytes] and lane_of(route.when, 0, piece.thread)
+        ]
+
+    def _moved_from(self, piece: Piece) -> Piece | None:
+        event = self.events[piece.event]
+        if event.op.form.opcode not in _MOVERS or event.op.kind is not Kind.PURE or event.op.instruction.undefined:
+            return None
+        wanted = value_of(event.outputs[piece.index], *piece[2:]).tobytes()
+        for index, part in self._sources(piece):
+            fits = part.start is not None and part.start + piece.dtype.itemsize <= event.inputs[index].itemsize
+            if fits and value_of(event.inputs[index], piece.thread, part.start, piece.dtype).tobytes() == wanted:
+                return piece._replace(index=index, byte=part.start)
+        return None
+
+    def _explain(self, node: Node, piece: Piece) -> None:
+        event = self.events[piece.event]
+        form = event.op.form
+        if event.op.instruction.undefined:
+            node.kind, node.label = "input", f"{event.op.instruction.undefined}, never assigned"
+        elif event.source_threads is not None:
+            source = int(lane_of(event.source_threads, 0, piece.thread))
+            node.kind, node.label = "shuffle", f"from lane {source % WARP_SIZE}"
+            if event.absent is not None and lane_of(event.absent, 0, piece.thread):
+                node.label += ", which takes no part: undefined"
+            else:
+                node.children = [self._operand(piece._replace(index=0, thread=source))]
+        elif event.accesses:
+            self._explain_load(node, piece)
+        else:
+            node.children = self._mma_terms(piece) if is_mma(form.opcode, form) else self._operands(piece)
+            if node.value.dtype in FORMAT_OF and (fmt := rounded_format(form) or (is_mma(form.opcode, form) and FORMAT_OF[node.value.dtype])) and fmt.dtype == node.value.dtype:
+                node.rounding = Rounding("mma" if "D" in form else form.opcode, tuple(c.value for c in node.children), node.value)
+
+    def _operands(self, piece: Piece) -> list[Node]:
+        event, children = self.events[piece.event], []
+        if event.op.kind is Kind.COLLECTIVE:  # a vote or a reduction
+            first = piece.thread - piece.thread % WARP_SIZE
+            threads = [t for t in range(first, first + WARP_SIZE) if lane_of(event.mask, 0, t)]
+            return [self._operand(Piece(piece.event, 0, thread, 0, event.inputs[0].dtype)) for thread in threads]
+        for index, part in dict(self._sources(piece)).items():
+            half = part.start is not None and event.op.form.get("T", "").endswith("x2")
+            byte, dtype = (piece.byte, piece.dtype) if half else (0, event.inputs[index].dtype)
+            children.append(self._operand(Piece(piece.event, index, piece.thread, byte, dtype)))
+        return children
+
+    def _mma_terms(self, piece: Piece) -> list[Node]:
+        """C's element, and then each pair of factors."""
+        op = self.events[piece.event].op
+        atom, lane = matrix.atom_of(op.form), piece.thread % WARP_SIZE
+        value = (4 * piece.index + piece.byte) // matrix.element_dtype(op.form, "d").itemsize
+        column, row = divmod(int(atom.elements("c")[lane, value]), atom.m)
+
+        def element(name: str, second: int, first: int) -> Node:
+            dtype = matrix.element_dtype(op.form, name)
+            owner, position = divmod(int(atom.owners(name)[second, first]), atom.elements(name).shape[1])
+            register, byte = divmod(position * dtype.itemsize, 4)
+            return self._operand(Piece(piece.event, op.sources_of(name)[register], piece.thread - lane + owner, byte, dtype))
+
+        factors = (element(name, k, at) for k in range(atom.k) for name, at in (("a", row), ("b", column)))
+        return [element("c", column, row), *factors]
+
+    def _explain_load(self, node: Node, piece: Piece) -> None:
+        event, thread = self.events[piece.event], piece.thread
+        total = max(access.position + access.size for access in event.accesses)
+        if event.dealt is None:
+            position = piece.index * (total // len(event.outputs)) + piece.byte
+        else:
+            lane, position = divmod(int(event.dealt[thread % WARP_SIZE, 4 * piece.index + piece.byte]), total)
+            thread += lane - thread % WARP_SIZE
+        if found := _touching(event.accesses, thread, position):
+            self._explain_memory(node, piece.event, *found, thread)
+
+    def _explain_memory(self, node: Node, before: int, allocation: Allocation, offset: int, thread: int) -> None:
+        node.kind, node.label = "input", allocation.element(offset)
+        stores = self._stores[allocation]
+        for number in reversed(stores[: bisect_left(stores, before)]):
+            for access in self.events[number].accesses:
+                if access.allocation is allocation and access.kind != "load" and access.values is not None:
+                    hit = access.mask & (access.offset <= offset) & (offset < access.offset + access.size)
+                    writers = np.flatnonzero(np.broadcast_to(hit, (1, max(hit.shape[1], thread + 1)))[0])
+                    if len(writers := writers[writers == thread] if allocation.space == "local" else writers):
+                        self._explain_store(node, number, access, offset, int(writers[-1]))
+                        return
+        if allocation.rows is not None:
+            node.label += ", never written"
+
+    def _explain_store(self, node: Node, number: int, access: Access, offset: int, thread: int) -> None:
+        position = access.position + offset - int(lane_of(access.offset, 0, thread))
+        node.kind = "memory"
+        if access.kind == "atomic":
+            node.kind, node.label = "atomic", f"{node.label}, after atomic updates"
+            node.children = self._updates(number, access.allocation, offset, node.value.dtype)
+        elif access.copied_from is None:
+            node.children = [self._operand(self.stored_piece(number, thread, position, node.value.dtype))]
+        elif found := _touching(access.copied_from, thread, position):
+            node.children = [Node("input", found[0].element(found[1]), node.value)]
+
+    def _updates(self, last: int, allocation: Allocation, offset: int, dtype: DType) -> list[Node]:
+        """What this block's atomics brought to a word, back to its last plain store."""
+        updates: list[Node] = []
+        for number in reversed(self._stores[allocation][: bisect_left(self._stores[allocation], last) + 1]):
+            for access in self.events[number].accesses:
+                threads = np.flatnonzero(access.mask & (access.offset == offset)) if access.allocation is allocation else ()
+                if len(threads) and access.kind == "store":
+                    return updates
+                updates[:0] = [self._operand(self.stored_piece(number, int(thread), 0, dtype)) for thread in threads]
+        return updates
+
+    def stored_piece(self, number: int, thread: int, position: int, dtype: DType) -> Piece:
+        event = self.events[number]
+        indices = event.op.sources_of("c") or event.op.sources_of("b")
+        index, byte = divmod(position, event.inputs[indices[0]].itemsize)
+        return Piece(number, indices[index], thread, byte, dtype)
+
+
+def _touching(accesses: list[Access], thread: int, position: int) -> tuple[Allocation, int] | None:
+    """Where the byte at `position`, of those that a thread loaded, lies in memory."""
+    for access in accesses:
+        if 0 <= position - access.position < access.size and lane_of(access.mask, 0, thread):
+            return access.allocation, int(lane_of(access.offset, 0, thread)) + position - access.position
+    return None

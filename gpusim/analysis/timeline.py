@@ -1,0 +1,214 @@
+"""One warp's way through a recording: its steps, its variables at each, and the reductions that it makes."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusim.analysis.counters import is_mma
+from gpusim.analysis.recording import Event, Recording
+from gpusim.diagnostics import InputError
+from gpusim.gpus import WARP_SIZE
+from gpusim.machine.batch import Frame
+from gpusim.machine.lanes import reinterpret
+from gpusim.numerics.formats import Array
+from gpusim.ptx.types import DTYPES
+
+_LANES = np.arange(WARP_SIZE)
+_COMBINERS = ("add", "min", "max", "mul", "and", "or", "xor")
+
+
+def landmark(event: Event) -> str | None:
+    """The instructions that the stepper can jump between."""
+    form = event.op.form
+    if is_mma(form.opcode, form):
+        return "mma"
+    return {"shfl": "shuffle", "bar": "barrier", "barrier": "barrier", "brkpt": "breakpoint"}.get(form.opcode)
+
+
+class Version(NamedTuple):
+    """A variable in the 32 lanes, after one assignment."""
+
+    position: int
+    type: str
+    values: Array
+    assigned: Array
+    written: Array
+    event: int
+    output: int
+
+
+@dataclass(eq=False)
+class Round:
+    """A shuffle; and, if its result is combined with the lane's own value, one round of a reduction or a scan."""
+
+    name: str
+    active: Array
+    source: Array
+    sent: Array
+    received: Array
+    type: str
+    covers: Array
+    """For each lane, a bit for each lane whose starting value is now part of its own."""
+    earlier: tuple[Round, ...]
+    operation: str | None = None
+    after: Array | None = None
+    next: Round | None = field(default=None, repr=False)
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """The sets of lanes that never hear from each other, in the whole reduction."""
+        last = self
+        while last.next:
+            last = last.next
+        group = _LANES.copy()
+        for round in (*last.earlier, last):
+            for lane in np.flatnonzero(round.active):
+                pair = group[lane], group[round.source[lane]]
+                group[group == max(pair)] = min(pair)
+        return [np.flatnonzero(group == first).tolist() for first in np.unique(group[self.active])]
+
+
+class _Partial(NamedTuple):
+    covers: Array
+    round: Round
+    just_arrived: bool
+
+
+class Timeline:
+    """A position is an index into `numbers`: this warp's events, in order."""
+
+    def __init__(self, recording: Recording, warp: int) -> None:
+        geometry = recording.job.geometry
+        if not 0 <= warp < geometry.warps:
+            raise InputError(f"there is no warp {warp}; each block has warps 0 to {geometry.warps - 1}")
+        self.recording, self.warp = recording, warp
+        self.numbers = [n for n, event in enumerate(recording.events) if self._part(event.mask).any()]
+        self.events = [recording.events[number] for number in self.numbers]
+
+    def _part(self, array: Array) -> Array:
+        return np.asarray(array[0, self.warp * WARP_SIZE : (self.warp + 1) * WARP_SIZE] if array.shape[1] > 1 else array[0])
+
+    def lanes(self, array: Array) -> Array:
+        """This warp's 32 items of a recorded array."""
+        part = self._part(array)
+        return part if len(part) > 1 else np.repeat(part, WARP_SIZE, axis=0)
+
+    @cached_property
+    def steps(self) -> list[range]:
+        """A step is a source line. A line that loops, or has several shuffles, MMAs or barriers, is several steps."""
+        starts, last, has_landmark = [], None, False
+        for position, event in enumerate(self.events):
+            place, is_landmark = event.op.instruction.place, landmark(event) is not None
+            line = (place.file, place.line, place.caller)
+            looped = position and event.op.index <= self.events[position - 1].op.index
+            if line != last or looped or (is_landmark and has_landmark):
+                starts.append(position)
+                has_landmark = False
+            last, has_landmark = line, has_landmark or is_landmark
+        return list(map(range, starts, [*starts[1:], len(self.events)]))
+
+    def step_at(self, position: int) -> int:
+        return bisect_right(self.steps, position, key=lambda step: step.start) - 1
+
+    def states(self, span: range) -> list[str]:
+        """For each lane: active, masked (off), waiting, exited, or absent (never launched)."""
+        first, last = self.events[span[0]], self.events[span[-1]]
+        active = np.any([self.lanes(self.events[position].mask) for position in (span[0], span[-1])], axis=0)
+        launched = self.warp * WARP_SIZE + _LANES < self.recording.job.geometry.threads
+        tests = [active, ~launched, ~self.lanes(first.live), self.lanes(last.waiting)]
+        return [str(state) for state in np.select(tests, ["active", "absent", "exited", "waiting"], "masked")]
+
+    @cached_property
+    def _versions(self) -> dict[str, list[Version]]:
+        """If the source names no variables, registers stand in for them."""
+        versions: dict[str, list[Version]] = {}
+        shown: dict[Frame, dict[int, tuple[str, str]]] = {}
+        for position, event in enumerate(self.events):
+            if event.frame not in shown:
+                routine = event.frame.routine
+                names = {routine.slots[key]: (n.name, n.type) for key, n in routine.function.source_names.items() if key in routine.slots}
+                shown[event.frame] = names or {slot: (name, "") for name, slot in routine.slots.items()}
+            for output, (slot, value) in enumerate(zip(event.op.targets, event.outputs)):
+                if slot in shown[event.frame] and not event.op.instruction.undefined:
+                    name, type = shown[event.frame][slot]
+                    history = versions.setdefault(name, [])
+                    history.append(self._version(position, output, type or _type_of_result(event, value), history[-1] if history else None))
+        return versions
+
+    def _version(self, position: int, output: int, type: str, old: Version | None) -> Version:
+        event = self.events[position]
+        written, values = self.lanes(event.mask), reinterpret(self.lanes(event.outputs[output]), DTYPES[type])
+        assigned = written
+        if old and not written.all():
+            with np.errstate(all="ignore"):
+                values, assigned = np.where(written, values, old.values.astype(values.dtype)), written | old.assigned
+        return Version(position, type, values, assigned, written, self.numbers[position], output)
+
+    def variables(self, position: int) -> dict[str, Version]:
+        """As they are after that position, in order of first assignment."""
+        found = ((name, history, bisect_right(history, position, key=lambda v: v.position)) for name, history in self._versions.items())
+        return {name: history[count - 1] for name, history, count in found if count}
+
+    def last_write(self, name: str, position: int, lane: int) -> Version | None:
+        return next((v for v in reversed(self._versions[name]) if v.position <= position and v.written[lane]), None)
+
+    @cached_property
+    def rounds(self) -> dict[int, Round]:
+        """By position. Found by following shuffled values through moves to the instruction that combines them."""
+        rounds: dict[int, Round] = {}
+        partial: dict[tuple[Frame, int], _Partial] = {}
+        for position, event in enumerate(self.events):
+            if event.source_threads is None and not partial:
+                continue
+            held = [partial.get((event.frame, slot)) for slot, _ in event.op.sources]
+            if event.source_threads is not None:
+                round = rounds[position] = self._round(event, event.source_threads, held[0])
+                result: _Partial | None = _Partial(round.covers[round.source], round, True)
+            else:
+                result = self._follow(event, [part for part in held if part])
+            for slot in event.op.targets:
+                if result:
+                    partial[event.frame, slot] = result
+                else:
+                    partial.pop((event.frame, slot), None)
+        return rounds
+
+    def _round(self, event: Event, threads: Array, held: _Partial | None) -> Round:
+        active, distances = self.lanes(event.mask), self.lanes(event.inputs[1])
+        mode = event.op.form["MODE"].replace("bfly", "xor")
+        name = f"{mode} {distances[active][0]}" if len(set(distances[active].tolist())) == 1 else mode
+        routine = event.frame.routine
+        names = (routine.function.source_names.get(getattr(operand, "name", "")) for operand in event.op.instruction.operands[:2])
+        type = next((known.type for known in names if known), "b32")
+        source, sent, received = (self.lanes(x) for x in (threads % WARP_SIZE, event.inputs[0], event.outputs[0]))
+        round = Round(name, active, source, sent, received, type, 1 << _LANES, ())
+        if held and not held.just_arrived:
+            round.covers, round.earlier, round.type = held.covers, (*held.round.earlier, held.round), held.round.type
+            held.round.next = round
+        return round
+
+    def _follow(self, event: Event, held: list[_Partial]) -> _Partial | None:
+        form = event.op.form
+        if not held or not event.outputs:
+            return None
+        if form.opcode in ("mov", "selp") or (form.opcode == "cvt" and "f" not in form["T"] + form["A"]):
+            return held[0]
+        arrived = next((part for part in held if part.just_arrived), None)
+        if arrived is None or form.opcode not in _COMBINERS:
+            return None
+        round, active = arrived.round, self.lanes(event.mask)
+        result = self.lanes(event.outputs[0])
+        round.operation, round.type = form.opcode, form["T"]
+        round.after = np.where(active, result, reinterpret(round.sent, result.dtype))
+        round.covers = np.where(active, round.covers | arrived.covers, round.covers)
+        return _Partial(round.covers, round, False)
+
+
+def _type_of_result(event: Event, value: Array) -> str:
+    type = event.op.form.get("T", "b32")
+    return "pred" if value.dtype == bool else type if DTYPES[type].itemsize == value.itemsize else f"b{8 * value.itemsize}"
