@@ -13,7 +13,17 @@ _HOMES = {
     "driver": ("GpuError", "NoGpu", "available", "run"),
     "recordings": ("StaleRecording",),
 }
-__all__ = ["GpuError", "Mismatch", "NoGpu", "Report", "StaleRecording", "assert_matches_gpu", "available", "crosscheck", "run"]
+__all__ = [
+    "GpuError",
+    "Mismatch",
+    "NoGpu",
+    "Report",
+    "StaleRecording",
+    "assert_matches_gpu",
+    "available",
+    "crosscheck",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

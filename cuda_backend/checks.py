@@ -74,7 +74,9 @@ def _compare(launch: Launch, path: Path | None, port: Launch | None = None) -> R
     except NoGpu as reason:
         recording = recordings.load(path, launch) if path and path.exists() else None
         if not (device := recording.device if recording else None) and not port:
-            raise NoGpu(f"{reason}, and there is no recording{f' at {path}' if path else ''}; record one on a GPU") from None
+            raise NoGpu(
+                f"{reason}, and there is no recording{f' at {path}' if path else ''}; record one on a GPU"
+            ) from None
 
     label = "twin" if port else "simulator"
     compared, replayed = [label], recording is not None

@@ -30,6 +30,9 @@ def differences(left: dict[str, Array], right: dict[str, Array], sides: tuple[st
             gaps = [f"  {gap:,} ulps" if number else "" for gap, number in zip(ulps[:_SHOWN], numbers)]
         for n, (at, gap) in enumerate(zip(wrong, gaps)):
             index = ", ".join(map(str, np.unravel_index(at, shape)))
-            values = (f"{side} {x[n]!s} (0x{raw[at, ::-1].tobytes().hex()})" for side, x, raw in zip(sides, (a, b), (raw_a, raw_b)))
+            values = (
+                f"{side} {x[n]!s} (0x{raw[at, ::-1].tobytes().hex()})"
+                for side, x, raw in zip(sides, (a, b), (raw_a, raw_b))
+            )
             lines.append(f"  {name}[{index}]: {'  '.join(values)}{gap}")
     return lines

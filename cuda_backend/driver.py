@@ -132,7 +132,10 @@ def stage(stack: ExitStack, launch: Launch, copies: int = 1) -> list[tuple[Calla
             addresses.append(int(call("cuMemAlloc", max(len(buffer.data), 1))))
             stack.callback(release, "cuMemFree", addresses[-1])
             _upload(addresses[-1], buffer.data)
-        raw = [(addresses[a.buffer] + a.offset).to_bytes(8, "little") if isinstance(a, Pointer) else a for a in job.arguments]
+        raw = [
+            (addresses[a.buffer] + a.offset).to_bytes(8, "little") if isinstance(a, Pointer) else a
+            for a in job.arguments
+        ]
         values = [ctypes.create_string_buffer(value) for value in raw]
 
         def start(stream: Any) -> None:

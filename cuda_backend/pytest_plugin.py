@@ -20,7 +20,9 @@ _REPLAYED = "gpusim replayed"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--gpu-record", action="store_true", help="save the GPU's outputs for each gpu_check, to replay without one")
+    parser.addoption(
+        "--gpu-record", action="store_true", help="save the GPU's outputs for each gpu_check, to replay without one"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -70,4 +72,6 @@ def gpu_check(request: pytest.FixtureRequest) -> Callable[[Launch], Report]:
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     reports = terminalreporter.stats.get("passed", [])
     if gpus := [value for report in reports for key, value in report.user_properties if key == _REPLAYED]:
-        terminalreporter.write_line(f"gpusim: no GPU here; {len(gpus)} checked against recordings of {', '.join(sorted(set(gpus)))}")
+        terminalreporter.write_line(
+            f"gpusim: no GPU here; {len(gpus)} checked against recordings of {', '.join(sorted(set(gpus)))}"
+        )

@@ -71,9 +71,13 @@ def save(path: Path, launch: Launch, recording: Recording) -> None:
         "fingerprints": fingerprints(launch),
         "changed": changed,
     }
-    members = {_HEADER: json.dumps(header, indent=1).encode()} | {f"{n}.bin": recording.buffers[n].tobytes() for n in changed}
+    members = {_HEADER: json.dumps(header, indent=1).encode()} | {
+        f"{n}.bin": recording.buffers[n].tobytes() for n in changed
+    }
     if path.exists() and not _is_recording(path):
-        raise InputError(f"{path} exists and is not a recording, so it was left alone; choose another name, or delete it")
+        raise InputError(
+            f"{path} exists and is not a recording, so it was left alone; choose another name, or delete it"
+        )
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, data in members.items():  # A fixed date: recording the same outputs again gives the same file.
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
@@ -94,8 +98,19 @@ def load(path: Path, launch: Launch) -> Recording:
             return _read(archive, path, launch)
     except Error:
         raise
-    except (OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged, or is not a recording ({error}); restore it, or record it again on a GPU") from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a recording ({error}); restore it, or record it again on a GPU"
+        ) from None
 
 
 def _read(archive: zipfile.ZipFile, path: Path, launch: Launch) -> Recording:
@@ -107,9 +122,13 @@ def _read(archive: zipfile.ZipFile, path: Path, launch: Launch) -> Recording:
     if header["format"] != FORMAT:
         raise ValueError("another format")
     if header["version"] != VERSION:
-        raise InputError(f"{path} has format version {header['version']}, which this gpusim cannot read; upgrade gpusim")
+        raise InputError(
+            f"{path} has format version {header['version']}, which this gpusim cannot read; upgrade gpusim"
+        )
     if stale := [what for what, now in fingerprints(launch).items() if header["fingerprints"][what] != now]:
-        raise StaleRecording(f"{path} is stale: it was recorded for other {' and '.join(stale)}; record it again on a GPU")
+        raise StaleRecording(
+            f"{path} is stale: it was recorded for other {' and '.join(stale)}; record it again on a GPU"
+        )
     buffers = [buffer.data for buffer in job_of(launch).buffers]
     for number in header["changed"]:
         size = len(buffers[number])

@@ -82,7 +82,9 @@ def _defines(name: str, host: dict[str, Any]) -> Defines:
 
 
 def checked_in() -> dict[tuple[str, Defines], Path]:
-    files: dict[tuple[str, Defines], Path] = {(name, ()): KERNELS / f"{name}.ptx" for name in TWINS if name != "tile_gemm"}
+    files: dict[tuple[str, Defines], Path] = {
+        (name, ()): KERNELS / f"{name}.ptx" for name in TWINS if name != "tile_gemm"
+    }
     for variant, options in TILE_VARIANTS.items():
         defines = _defines("tile_gemm", _host_arguments("tile_gemm", None, None, **options))
         files["tile_gemm", defines] = KERNELS / f"tile_gemm_{variant}.ptx"
@@ -120,7 +122,9 @@ def compiled(name: str, defines: Defines) -> str:
     """NVRTC's PTX, less its line information and the thousands of constants that libraries leave unused."""
     module = gpusim.load(KERNELS / f"{name}.cu", defines=dict(defines))
     code = code_only(module[next(iter(module))]._text)  # type: ignore[attr-defined]
-    variable = re.compile(r"^(?:\.weak |\.visible )?\.(?:global|const) .*? ([\w$]+)(?:\[\d*\])?(?: = .*)?;\n", re.MULTILINE)
+    variable = re.compile(
+        r"^(?:\.weak |\.visible )?\.(?:global|const) .*? ([\w$]+)(?:\[\d*\])?(?: = .*)?;\n", re.MULTILINE
+    )
     used = set(re.findall(r"[\w$]+", variable.sub("", code)))
     return stamp(name, defines) + variable.sub(lambda line: line[0] if line[1] in used else "", code)
 

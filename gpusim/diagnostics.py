@@ -83,6 +83,11 @@ class Finding:
     def places(self) -> tuple[Place, ...]:
         return tuple(label.place for label in self.labels)
 
+    @property
+    def is_warning(self) -> bool:
+        """Whether the launch could finish all the same."""
+        return self.kind in _WARNINGS
+
     def as_dict(self) -> dict[str, Any]:
         places = [
             {"file": label.place.file, "line": label.place.line, "column": label.place.column, "label": label.text}
@@ -99,7 +104,7 @@ class Finding:
         }
 
     def __str__(self) -> str:
-        lines = [f"{'warning' if self.kind in _WARNINGS else 'error'}[{self.kind}]: {self.message}"]
+        lines = [f"{'warning' if self.is_warning else 'error'}[{self.kind}]: {self.message}"]
         gutter = " " * max((len(str(place.line)) for place in self.places), default=1)
         notes = list(self.notes)
         if self.labels:

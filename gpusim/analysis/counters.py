@@ -67,11 +67,15 @@ class Counters(Observer):
         counts["thread_instructions"] += lanes
         registers = len(step.frame.routine.slots)
         read = (value for value, source in zip(step.inputs, step.op.sources) if source.slot < registers)
-        counts["register_bytes"] += lanes * sum(value.itemsize for value in (*read, *step.outputs) if value.dtype != bool)
+        counts["register_bytes"] += lanes * sum(
+            value.itemsize for value in (*read, *step.outputs) if value.dtype != bool
+        )
         if step.taken is not None and step.op.guard is not None:
             counts["branches"] += warps
             taken, not_taken = (batch.geometry.by_warp(x).any(axis=2) for x in (step.taken, step.mask & ~step.taken))
-            counts["divergent_branches"] += int(np.broadcast_to(taken & not_taken, (len(batch.blocks), taken.shape[1])).sum())
+            counts["divergent_branches"] += int(
+                np.broadcast_to(taken & not_taken, (len(batch.blocks), taken.shape[1])).sum()
+            )
         elif is_mma(form.opcode, form):
             atom = atom_of(form)
             counts["mma_instructions"] += warps
@@ -81,7 +85,11 @@ class Counters(Observer):
         requests: dict[tuple[str, int], Array] = {}
         for access in step.accesses:
             space = access.allocation.space
-            if space in ("global", "shared", "local") and form.get("SPACE") != "param" and "cp.async.wait" not in step.op.instruction.spelling:
+            if (
+                space in ("global", "shared", "local")
+                and form.get("SPACE") != "param"
+                and "cp.async.wait" not in step.op.instruction.spelling
+            ):
                 name = f"{space}_{access.kind}"
                 requests[name, access.position] = requests.get((name, access.position), ~ALL) | access.mask
                 self._count_access(step, access, name, counts)
@@ -93,7 +101,9 @@ class Counters(Observer):
         counts[f"{allocation.space}_bytes"] += self._occupied(batch, access.mask)[1] * access.size
         rows = max(len(access.offset), len(access.mask))
         repeats = len(batch.blocks) // rows  # If every block does the same, count one and multiply.
-        offset, active = (np.broadcast_to(x, (rows, batch.shape[1])).reshape(-1, WARP_SIZE) for x in (access.offset, access.mask))
+        offset, active = (
+            np.broadcast_to(x, (rows, batch.shape[1])).reshape(-1, WARP_SIZE) for x in (access.offset, access.mask)
+        )
         if allocation.space == "global":
             touched, ideal = traffic.sectors(offset, active, access.size)
             counts[f"{name}_sectors"] += len(touched) * repeats

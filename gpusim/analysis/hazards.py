@@ -1,8 +1,12 @@
 """The checks that every launch gets by default."""
 
+from collections.abc import Sequence
+
 from gpusim.analysis.races import Races
 from gpusim.analysis.undefined import UndefinedValues
-from gpusim.diagnostics import Finding, Label, Place
+from gpusim.diagnostics import Finding, KernelError, Label, Place
+from gpusim.machine.grid import Run
+from gpusim.machine.job import Job
 from gpusim.machine.lanes import first_lane, row_of
 from gpusim.machine.observer import Observer, Phase
 
@@ -48,3 +52,11 @@ class Hazards:
     @property
     def findings(self) -> list[Finding]:
         return [finding for observer in self.observers for finding in observer.findings]
+
+    def run(self, job: Job, observers: Sequence[Observer] = ()) -> list[Finding]:
+        """A job's hazards, and then its fault if it has one."""
+        try:
+            Run(job, [*self.observers, *observers]).execute()
+        except KernelError as error:
+            return [*self.findings, error.finding]
+        return self.findings

@@ -27,7 +27,9 @@ def find_array(job: Job, name: str) -> tuple[int, ArrayView]:
     """The buffer that holds an array argument, and the array."""
     arrays = {view.name: (number, view) for number, buffer in enumerate(job.buffers) for view in buffer.views}
     if name not in arrays:
-        raise InputError(f"the kernel has no array `{name}`; its arrays are {', '.join(arrays)}. {did_you_mean(name, arrays)}".strip())
+        raise InputError(
+            f"the kernel has no array `{name}`; its arrays are {', '.join(arrays)}. {did_you_mean(name, arrays)}".strip()
+        )
     return arrays[name]
 
 
@@ -39,7 +41,11 @@ def _find_element(job: Job, text: str) -> tuple[int, ArrayView, int]:
         index = [int(at) for at in np.unravel_index(index[0], view.shape)]
     if len(index) != view.rank or not all(-extent <= at < extent for at, extent in zip(index, view.shape)):
         raise InputError(f"there is no {text.strip()}: `{view.name}` has shape {view.shape}")
-    return number, view, view.offset + sum(at % extent * stride for at, extent, stride in zip(index, view.shape, view.strides))
+    return (
+        number,
+        view,
+        view.offset + sum(at % extent * stride for at, extent, stride in zip(index, view.shape, view.strides)),
+    )
 
 
 def _covers(access: Access, buffer: int, offset: int) -> Array | None:
@@ -99,8 +105,15 @@ def explain(job: Job, element: str) -> Node:
         after = write.before
     for write, part, after in reversed(chain):
         if write.before is not None:
-            earlier, operation = node or Node("input", f"{view.element(offset)} before the launch", write.before), write.op.form["OP"]
-            rounding = Rounding("add", (write.before, part.value), after) if operation == "add" and view.dtype in FORMAT_OF else None
+            earlier, operation = (
+                node or Node("input", f"{view.element(offset)} before the launch", write.before),
+                write.op.form["OP"],
+            )
+            rounding = (
+                Rounding("add", (write.before, part.value), after)
+                if operation == "add" and view.dtype in FORMAT_OF
+                else None
+            )
             label = f"atomic {operation} by block {write.block}"
             part = Node("operation", label, after, write.op.instruction.place, write.thread, rounding, [earlier, part])
         node = part
@@ -111,14 +124,20 @@ def explain(job: Job, element: str) -> Node:
 
 def _stored_by_thread(recording: Recording, buffer: int, offset: int, view: ArrayView) -> dict[int, list[Node]]:
     if recording.cut:
-        raise InputError(f"block {recording.block} runs over {MAX_EVENTS:,} instructions, too many to trace; use a smaller size")
+        raise InputError(
+            f"block {recording.block} runs over {MAX_EVENTS:,} instructions, too many to trace; use a smaller size"
+        )
     walker, stored = Walker(recording), dict[int, list[Node]]()
     for number, event in enumerate(recording.events):
         for access in event.accesses:
             hit = _covers(access, buffer, offset)
-            for thread in () if hit is None else np.flatnonzero(np.broadcast_to(hit, (1, recording.job.geometry.width))).tolist():
+            for thread in (
+                () if hit is None else np.flatnonzero(np.broadcast_to(hit, (1, recording.job.geometry.width))).tolist()
+            ):
                 position = access.position + offset - int(lane_of(access.offset, 0, thread))
-                stored.setdefault(thread, []).append(walker.explain_operand(walker.stored_piece(number, thread, position, view.dtype)))
+                stored.setdefault(thread, []).append(
+                    walker.explain_operand(walker.stored_piece(number, thread, position, view.dtype))
+                )
     return stored
 
 
@@ -139,6 +158,11 @@ class Owners(Observer):
                 who = (batch.rows + batch.blocks.start) * batch.geometry.width + batch.geometry.thread_ids
                 offset, active = (np.broadcast_to(x, batch.shape) for x in (access.offset, access.mask))
                 owners[offset[active][:, None] // size + np.arange(max(access.size // size, 1))] = who[active][:, None]
+
+    def last_written(self) -> str:
+        if not self.by_buffer:
+            raise InputError("the kernel writes no array, so there is nothing to draw")
+        return self._job.buffers[max(self.by_buffer)].views[-1].name
 
     def of(self, name: str) -> Array:
         """In the shape of that array."""

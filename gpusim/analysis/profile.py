@@ -84,14 +84,25 @@ def verdict(measured: Measured) -> list[str]:
     gpu, sentences = occupancy.gpu, list(_wastes(measured))
     if occupancy.blocks < gpu.sms:
         idle = 1 - occupancy.blocks / gpu.sms
-        sentences.insert(0, f"Too few blocks: {plural(occupancy.blocks, 'block')} for {gpu.sms} SMs, so {idle:.0%} of the GPU has nothing to do.")
+        sentences.insert(
+            0,
+            f"Too few blocks: {plural(occupancy.blocks, 'block')} for {gpu.sms} SMs, so {idle:.0%} of the GPU has nothing to do.",
+        )
     elif totals["gpu_fill_fraction"] < 0.25 and occupancy.waves >= 1:
-        sentences.insert(0, f"Few warps to hide latency: {occupancy.limiter} hold each SM to {occupancy.fraction:.0%} occupancy.")
+        sentences.insert(
+            0, f"Few warps to hide latency: {occupancy.limiter} hold each SM to {occupancy.fraction:.0%} occupancy."
+        )
     memory_bound = totals["memory_floor_us"] >= totals["compute_floor_us"]
     if totals["mma_instructions"] and totals["mma_useful_fraction"] < 1:
-        parts = [f"{share(totals[f'mma_{key}_fraction'])} {name}" for key, name in (("idle_column", "idle columns"), ("padded_row", "padded rows")) if totals[f"mma_{key}_fraction"]]
+        parts = [
+            f"{share(totals[f'mma_{key}_fraction'])} {name}"
+            for key, name in (("idle_column", "idle columns"), ("padded_row", "padded rows"))
+            if totals[f"mma_{key}_fraction"]
+        ]
         cost = " That is spare capacity, not the cause of slowness: memory sets the floor." if memory_bound else ""
-        sentences.append(f"Only {share(totals['mma_useful_fraction'])} of the tensor-core work is used ({', '.join(parts)}).{cost}")
+        sentences.append(
+            f"Only {share(totals['mma_useful_fraction'])} of the tensor-core work is used ({', '.join(parts)}).{cost}"
+        )
     floor = totals["roofline_floor_us"]
     small = " That is less than a launch itself takes." if floor < _LAUNCH_MICROSECONDS else ""
     bound = "memory bandwidth" if memory_bound else "arithmetic"
@@ -102,7 +113,9 @@ def _wastes(measured: Measured) -> Iterator[str]:
     totals = measured.totals
 
     def worst(name: str, less: str = "") -> str:
-        return max(measured.lines, key=lambda place: measured.lines[place][name] - measured.lines[place].get(less, 0)).brief
+        return max(
+            measured.lines, key=lambda place: measured.lines[place][name] - measured.lines[place].get(less, 0)
+        ).brief
 
     all_ideal = sum(totals[f"global_{kind}_sectors_ideal"] for kind in _KINDS)
     for kind in _KINDS:

@@ -104,7 +104,9 @@ class Walker:
         if piece not in self._nodes:
             event = self.events[piece.event]
             value, instruction = value_of(event.outputs[piece.index], *piece[2:]), event.op.instruction
-            node = self._nodes[piece] = Node("operation", instruction.opcode, value, instruction.place, piece.thread, time=event.time)
+            node = self._nodes[piece] = Node(
+                "operation", instruction.opcode, value, instruction.place, piece.thread, time=event.time
+            )
             self._unexplained.append((node, piece))
         return self._nodes[piece]
 
@@ -114,7 +116,9 @@ class Walker:
         return [
             (route.input, route.input_bytes)
             for route in routes(event)
-            if route.output == piece.index and piece.byte in range(8)[route.output_bytes] and lane_of(route.when, 0, piece.thread)
+            if route.output == piece.index
+            and piece.byte in range(8)[route.output_bytes]
+            and lane_of(route.when, 0, piece.thread)
         ]
 
     def _moved_from(self, piece: Piece) -> Piece | None:
@@ -144,8 +148,14 @@ class Walker:
             self._explain_load(node, piece)
         else:
             node.children = self._mma_terms(piece) if is_mma(form.opcode, form) else self._operands(piece)
-            if node.value.dtype in FORMAT_OF and (fmt := rounded_format(form) or (is_mma(form.opcode, form) and FORMAT_OF[node.value.dtype])) and fmt.dtype == node.value.dtype:
-                node.rounding = Rounding("mma" if "D" in form else form.opcode, tuple(c.value for c in node.children), node.value)
+            if (
+                node.value.dtype in FORMAT_OF
+                and (fmt := rounded_format(form) or (is_mma(form.opcode, form) and FORMAT_OF[node.value.dtype]))
+                and fmt.dtype == node.value.dtype
+            ):
+                node.rounding = Rounding(
+                    "mma" if "D" in form else form.opcode, tuple(c.value for c in node.children), node.value
+                )
 
     def _operands(self, piece: Piece) -> list[Node]:
         event, children = self.events[piece.event], []
@@ -170,7 +180,9 @@ class Walker:
             dtype = matrix.element_dtype(op.form, name)
             owner, position = divmod(int(atom.owners(name)[second, first]), atom.elements(name).shape[1])
             register, byte = divmod(position * dtype.itemsize, 4)
-            return self._operand(Piece(piece.event, op.sources_of(name)[register], piece.thread - lane + owner, byte, dtype))
+            return self._operand(
+                Piece(piece.event, op.sources_of(name)[register], piece.thread - lane + owner, byte, dtype)
+            )
 
         factors = (element(name, k, at) for k in range(atom.k) for name, at in (("a", row), ("b", column)))
         return [element("c", column, row), *factors]
@@ -216,7 +228,9 @@ class Walker:
         updates: list[Node] = []
         for number in reversed(self._stores[allocation][: bisect_left(self._stores[allocation], last) + 1]):
             for access in self.events[number].accesses:
-                threads = np.flatnonzero(access.mask & (access.offset == offset)) if access.allocation is allocation else ()
+                threads = (
+                    np.flatnonzero(access.mask & (access.offset == offset)) if access.allocation is allocation else ()
+                )
                 if len(threads) and access.kind == "store":
                     return updates
                 updates[:0] = [self._operand(self.stored_piece(number, int(thread), 0, dtype)) for thread in threads]

@@ -15,7 +15,7 @@ from gpusim.machine.batch import Batch, Frame
 from gpusim.machine.decode import Op
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
-from gpusim.machine.lanes import NONE
+from gpusim.machine.lanes import NONE, first_lane
 from gpusim.machine.memory import Access
 from gpusim.machine.observer import Observer, Step
 from gpusim.numerics.formats import Array
@@ -155,3 +155,32 @@ def _record(job: Job, block: int, alone: bool) -> Recording:
             recording.events.append(recorder.event(op, group.frame, group.mask))
     recording.findings, recording.mma_used = hazards.findings, useful.used
     return recording
+
+
+def record_notable(job: Job) -> Recording:
+    """The block that faults, if one does; otherwise block 0. Either way, with the findings of the whole grid."""
+    recording = record(job, 0)
+    if job.geometry.blocks == 1 or recording.cut or (recording.fault and recording.fault.block == 0):
+        return recording
+    findings = Hazards().run(job)
+    if findings and not findings[-1].is_warning and (block := findings.pop().block):
+        recording = record(job, block)
+    recording.findings = findings
+    return recording
+
+
+class _Breakpoints(Observer):
+    block: int | None = None
+
+    def on_effect(self, step: Step) -> None:
+        if step.op.form.opcode == "brkpt":
+            self.block = step.batch.blocks[first_lane(step.mask)[0]]
+            raise _Enough
+
+
+def first_breakpoint(job: Job) -> int | None:
+    """The first block to reach one."""
+    watcher = _Breakpoints()
+    with suppress(_Enough, KernelError):
+        Run(job, [watcher]).execute()
+    return watcher.block

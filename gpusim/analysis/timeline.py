@@ -33,6 +33,7 @@ def landmark(event: Event) -> str | None:
 class Version(NamedTuple):
     """A variable in the 32 lanes, after one assignment."""
 
+    name: str
     position: int
     type: str
     values: Array
@@ -91,7 +92,9 @@ class Timeline:
         self.events = [recording.events[number] for number in self.numbers]
 
     def _part(self, array: Array) -> Array:
-        return np.asarray(array[0, self.warp * WARP_SIZE : (self.warp + 1) * WARP_SIZE] if array.shape[1] > 1 else array[0])
+        return np.asarray(
+            array[0, self.warp * WARP_SIZE : (self.warp + 1) * WARP_SIZE] if array.shape[1] > 1 else array[0]
+        )
 
     def lanes(self, array: Array) -> Array:
         """This warp's 32 items of a recorded array."""
@@ -131,31 +134,48 @@ class Timeline:
         for position, event in enumerate(self.events):
             if event.frame not in shown:
                 routine = event.frame.routine
-                names = {routine.slots[key]: (n.name, n.type) for key, n in routine.function.source_names.items() if key in routine.slots}
+                names = {
+                    routine.slots[key]: (n.name, n.type)
+                    for key, n in routine.function.source_names.items()
+                    if key in routine.slots
+                }
                 shown[event.frame] = names or {slot: (name, "") for name, slot in routine.slots.items()}
             for output, (slot, value) in enumerate(zip(event.op.targets, event.outputs)):
                 if slot in shown[event.frame] and not event.op.instruction.undefined:
                     name, type = shown[event.frame][slot]
                     history = versions.setdefault(name, [])
-                    history.append(self._version(position, output, type or _type_of_result(event, value), history[-1] if history else None))
+                    history.append(
+                        self._version(
+                            name,
+                            position,
+                            output,
+                            type or _type_of_result(event, value),
+                            history[-1] if history else None,
+                        )
+                    )
         return versions
 
-    def _version(self, position: int, output: int, type: str, old: Version | None) -> Version:
+    def _version(self, name: str, position: int, output: int, type: str, old: Version | None) -> Version:
         event = self.events[position]
         written, values = self.lanes(event.mask), reinterpret(self.lanes(event.outputs[output]), DTYPES[type])
         assigned = written
         if old and not written.all():
             with np.errstate(all="ignore"):
                 values, assigned = np.where(written, values, old.values.astype(values.dtype)), written | old.assigned
-        return Version(position, type, values, assigned, written, self.numbers[position], output)
+        return Version(name, position, type, values, assigned, written, self.numbers[position], output)
 
     def variables(self, position: int) -> dict[str, Version]:
         """As they are after that position, in order of first assignment."""
-        found = ((name, history, bisect_right(history, position, key=lambda v: v.position)) for name, history in self._versions.items())
+        found = (
+            (name, history, bisect_right(history, position, key=lambda v: v.position))
+            for name, history in self._versions.items()
+        )
         return {name: history[count - 1] for name, history, count in found if count}
 
-    def last_write(self, name: str, position: int, lane: int) -> Version | None:
-        return next((v for v in reversed(self._versions[name]) if v.position <= position and v.written[lane]), None)
+    def last_write(self, latest: Version, lane: int) -> Version | None:
+        """The assignment that gave one lane the value that it has in `latest`."""
+        earlier = (version for version in reversed(self._versions[latest.name]) if version.position <= latest.position)
+        return next((version for version in earlier if version.written[lane]), None)
 
     @cached_property
     def rounds(self) -> dict[int, Round]:
@@ -183,7 +203,10 @@ class Timeline:
         mode = event.op.form["MODE"].replace("bfly", "xor")
         name = f"{mode} {distances[active][0]}" if len(set(distances[active].tolist())) == 1 else mode
         routine = event.frame.routine
-        names = (routine.function.source_names.get(getattr(operand, "name", "")) for operand in event.op.instruction.operands[:2])
+        names = (
+            routine.function.source_names.get(getattr(operand, "name", ""))
+            for operand in event.op.instruction.operands[:2]
+        )
         type = next((known.type for known in names if known), "b32")
         source, sent, received = (self.lanes(x) for x in (threads % WARP_SIZE, event.inputs[0], event.outputs[0]))
         round = Round(name, active, source, sent, received, type, 1 << _LANES, ())
@@ -211,4 +234,6 @@ class Timeline:
 
 def _type_of_result(event: Event, value: Array) -> str:
     type = event.op.form.get("T", "b32")
-    return "pred" if value.dtype == bool else type if DTYPES[type].itemsize == value.itemsize else f"b{8 * value.itemsize}"
+    return (
+        "pred" if value.dtype == bool else type if DTYPES[type].itemsize == value.itemsize else f"b{8 * value.itemsize}"
+    )

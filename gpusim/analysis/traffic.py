@@ -45,7 +45,9 @@ def wavefronts(offset: Array, active: Array, size: int, may_pair: bool) -> tuple
     slots, passes, groups = _BYTES_PER_PASS // unit, 0, 0
     for lanes in set(sizes.tolist()):
         words, first = distinct(*(x[sizes == lanes].reshape(-1, lanes) for x in (offset // unit, active)))
-        wanted = np.bincount((np.arange(len(words))[:, None] * slots + words % slots)[first], minlength=len(words) * slots)
+        wanted = np.bincount(
+            (np.arange(len(words))[:, None] * slots + words % slots)[first], minlength=len(words) * slots
+        )
         passes += int(wanted.reshape(-1, slots).max(axis=1).sum())
         groups += int(first.any(axis=1).sum())
     return passes, groups

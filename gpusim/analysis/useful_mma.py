@@ -83,7 +83,9 @@ class _Needs:
 
     def __init__(self, batch: Batch) -> None:
         self.geometry, self.shape = batch.geometry, batch.shape
-        self.registers: dict[tuple[Frame, int], Array] = defaultdict(lambda: np.zeros((*self.shape, _REGISTER_BYTES), bool))
+        self.registers: dict[tuple[Frame, int], Array] = defaultdict(
+            lambda: np.zeros((*self.shape, _REGISTER_BYTES), bool)
+        )
         self.memory: dict[Allocation, Array] = {}
 
     def take_results(self, step: Step) -> list[Array]:

@@ -1,0 +1,69 @@
+"""The command line: a thin file for each command.
+
+Exit status: 0 fine, 1 a finding or a mismatch, 2 bad usage or input.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Annotated
+
+import typer
+
+import gpusim
+from gpusim.cli import output
+
+_COMMANDS = ("list", "run", "step", "check", "profile", "why", "ptx", "tiles", "mma", "layout", "ascend", "learn")
+_OPEN_ENDED = {"allow_extra_args": True, "ignore_unknown_options": True}
+"""A target brings options of its own, such as --m, which Typer cannot know."""
+_PIPE_CLOSED = 141
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"gpusim {gpusim.__version__}")
+        raise typer.Exit
+
+
+def _app(first_word: str) -> typer.Typer:
+    """Only the command that is asked for is imported."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+    @app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+    def root(
+        version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+    ) -> None:
+        """A GPU that you can step through on any laptop, and whose bits are a real GPU's.
+
+        Start with `gpusim step hgemv_k32_f16`, `gpusim mma --n 1` or `gpusim learn`.
+        """
+
+    built_in = first_word in _COMMANDS
+    commands = {name: import_module(f"gpusim.cli.{name}").command for name in ([first_word] if built_in else _COMMANDS)}
+    commands |= {} if built_in else {point.name: point.load() for point in entry_points(group="gpusim.commands")}
+    for name, function in commands.items():
+        app.command(name, context_settings=_OPEN_ENDED if "words" in function.__annotations__ else None)(
+            output.guarded(function)
+        )
+    return app
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if "--" in words:  # Click would drop it, and what follows belongs to a script.
+        words.insert(words.index("--"), "--")
+    for stream in (sys.stdout, sys.stderr):
+        output.make_safe(stream)
+    try:
+        try:
+            _app(words[0] if words else "")(words, prog_name="gpusim")
+        finally:
+            sys.stdout.flush()
+    except SystemExit as exit:
+        return exit.code if isinstance(exit.code, int) else 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return 0

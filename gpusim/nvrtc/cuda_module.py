@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from gpusim.diagnostics import ArgumentError, CompileError, InputError
 from gpusim.machine.program import address_of
-from gpusim.numerics.formats import Array
+from gpusim.numerics.formats import Array, DType
 from gpusim.nvrtc import compiler, templates
 from gpusim.nvrtc.builds import AMPERE, Build, Builder, BuildError
 from gpusim.nvrtc.compiler import Options
@@ -34,6 +34,10 @@ class CudaKernel(PtxKernel):
     def __init__(self, name: str, build: Build, request: Request, variables: dict[str, Array]) -> None:
         super().__init__(name, build.module, build.entry(request), build.output.ptx, variables)
         self._parameters = build.parameters(request)
+
+    @property
+    def _array_types(self) -> dict[str, DType | None]:
+        return {p.name: None if p.type.kind in ("void", "record") else p.type.dtype for p in self._parameters}
 
     def _checked(self, index: int, value: Any) -> Any:
         return self._parameters[index].checked(value)

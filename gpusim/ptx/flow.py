@@ -86,5 +86,9 @@ class Flow:
             following, *others = self.successors[start] or [start]
             last = self.body[block[-1]]
             joins = not others and following > start and entries[following] == 1
-            runs[following if joins and last.opcode != "call" and not (last.guard and last.opcode in _ENDS_BLOCK) else start] = run
+            runs[
+                following
+                if joins and last.opcode != "call" and not (last.guard and last.opcode in _ENDS_BLOCK)
+                else start
+            ] = run
         return list(runs.values())

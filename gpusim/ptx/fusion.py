@@ -161,7 +161,9 @@ def _keep_factors(
 ) -> list[Operand]:
     """Drop the `mul`, unless a variable shows its result, and copy any factor that is overwritten later."""
     chain = [product.index, *product.carriers]
-    if not product.needed and not any(name in function.source_names for index in chain for name in function.body[index].writes):
+    if not product.needed and not any(
+        name in function.source_names for index in chain for name in function.body[index].writes
+    ):
         for index in chain:
             code[index] = []
     factors = list(product.mul.operands[1:])
@@ -210,4 +212,7 @@ def _fma(function: Function, add: Instruction, side: int, factors: list[Operand]
     subtracts = add.opcode == "sub"
     a = signed(factors[0], negated ^ (subtracts and side == 1))
     c = signed(add.operands[2 - side], subtracts and side == 0)
-    return [*code, Instruction("fma", ("rn", *add.modifiers), (add.operands[0], a, factors[1], c), add.place, add.guard)]
+    return [
+        *code,
+        Instruction("fma", ("rn", *add.modifiers), (add.operands[0], a, factors[1], c), add.place, add.guard),
+    ]

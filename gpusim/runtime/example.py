@@ -32,7 +32,10 @@ class Example:
 
     def inputs(self, seed: int = 0, **settings: Any) -> dict[str, Array]:
         """Standard-normal arrays. `settings` may change sizes; `transpose_a=True` reverses the axes of `a`."""
-        sizes, random = {**self.sizes, **settings}, np.random.RandomState(seed)  # the one stream that NumPy never changes
+        sizes, random = (
+            {**self.sizes, **settings},
+            np.random.RandomState(seed),
+        )  # the one stream that NumPy never changes
         arrays = {}
         for name, axes in self.arrays.items():
             shape = [sizes[axis] for axis in axes.split()]

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from gpusim.diagnostics import ArgumentError, InputError, did_you_mean, plural
 from gpusim.machine.program import Program, address_of
-from gpusim.numerics.formats import Array
+from gpusim.numerics.formats import Array, DType
 from gpusim.ptx import ir
 from gpusim.ptx.initialisers import initial_bytes
 from gpusim.ptx.types import DTYPES
@@ -82,6 +82,11 @@ class PtxKernel(Kernel):
     def _parameter_names(self) -> list[str]:
         function = self._module.functions[self._entry]
         return [function.source_names.get(param.name, param).name for param in function.params]
+
+    @property
+    def _array_types(self) -> dict[str, DType | None]:
+        """For each parameter, the dtype that an array should have, if that is known."""
+        return dict.fromkeys(self._parameter_names)
 
     def _checked(self, index: int, value: Any) -> Any:
         """PTX knows only each parameter's size; a kernel that knows more checks it here."""

@@ -18,7 +18,19 @@ def _float_pool(name):
     fmt, r = FORMATS[name], random.Random(name)
     fraction, top = fmt.precision - 1, fmt.infinity_bits
     one = (1 - fmt.min_exponent) << fraction
-    special = [0, 1, (1 << fraction) - 1, 1 << fraction, (1 << fraction) + 1, one - 1, one, one + 1, top - 1, top, top + 1]
+    special = [
+        0,
+        1,
+        (1 << fraction) - 1,
+        1 << fraction,
+        (1 << fraction) + 1,
+        one - 1,
+        one,
+        one + 1,
+        top - 1,
+        top,
+        top + 1,
+    ]
     special += [top + (1 << fraction - 1) + 5, one - (1 << fraction), one + (5 << fraction - 2)]
 
     def draw(lane):
@@ -29,7 +41,10 @@ def _float_pool(name):
         spread = r.choice([2, 12, 40]) if fmt.width > 16 else 7
         exponent = 1 - fmt.min_exponent + r.randint(-spread, spread)
         if lane > 460:  # near where narrower formats underflow or overflow
-            exponent = min(max(1 - fmt.min_exponent + r.choice([-127, -126, -25, -15, -7, 8, 15, 31, 63, 127]), 0), 1 - 2 * fmt.min_exponent + 1)
+            exponent = min(
+                max(1 - fmt.min_exponent + r.choice([-127, -126, -25, -15, -7, 8, 15, 31, 63, 127]), 0),
+                1 - 2 * fmt.min_exponent + 1,
+            )
         cut = r.choice([0, 0, r.randrange(fraction + 1)])
         return exponent << fraction | r.getrandbits(fraction) >> cut << cut
 
@@ -72,7 +87,11 @@ def launch(spellings, folder):
             code.append(f".reg .{'pred' if type == 'pred' else f'b{width[type]}'} {name};")
         for index, (name, type) in enumerate(zip("abce", sources)):
             at = f"[%in+{8 * LANES * (OPERANDS * types.index(type) + index)}]"
-            code.append(f"ld.global.b16 t, {at}; setp.ne.b16 {name}, t, 0;" if type == "pred" else f"ld.global.b{width[type]} {name}, {at};")
+            code.append(
+                f"ld.global.b16 t, {at}; setp.ne.b16 {name}, t, 0;"
+                if type == "pred"
+                else f"ld.global.b{width[type]} {name}, {at};"
+            )
         names = ["d", *"abce"[: len(sources)]]
         names[-1] = "0xB8" if spelling.startswith("lop3") else names[-1]
         code.append(f"{spelling} {', '.join(names)};" + (" selp.b16 t, 1, 0, d;" if result == "pred" else ""))

@@ -166,10 +166,19 @@ def _all():
             yield f"{group}: {name}", _scalar, (body,)
     for atomic in ATOMICS:
         yield f"atom.{'.'.join(atomic)}", _atomic, atomic
-    for inputs, sums in (("f16", "f16"), ("f16", "f32"), ("bf16", "f32"), ("tf32", "f32"), ("s8", "s32"), ("u8", "s32")):
+    for inputs, sums in (
+        ("f16", "f16"),
+        ("f16", "f32"),
+        ("bf16", "f32"),
+        ("tf32", "f32"),
+        ("s8", "s32"),
+        ("u8", "s32"),
+    ):
         for atom in mma_atoms(inputs):
             yield f"mma.{atom.name}.{inputs}.{sums}", _mma, (atom, inputs, sums)
-        for shape in () if inputs == "u8" else ["m16n16k8"] if inputs == "tf32" else ["m16n16k16", "m32n8k16", "m8n32k16"]:
+        for shape in (
+            () if inputs == "u8" else ["m16n16k8"] if inputs == "tf32" else ["m16n16k16", "m32n8k16", "m8n32k16"]
+        ):
             for layouts in (("row", "col"), ("col", "row")):
                 yield f"wmma.{shape}.{inputs}.{sums}.{'.'.join(layouts)}", _wmma, (shape, inputs, sums, layouts)
 

@@ -1,0 +1,2 @@
+def command() -> None:
+    """Follow the course."""

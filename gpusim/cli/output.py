@@ -1,0 +1,176 @@
+"""What every command shares: common options, printing, and turning errors into exit statuses."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import numpy as np
+import typer
+
+from gpusim.diagnostics import CompileError, Error, Finding, KernelError
+from gpusim.machine.batch import Batch
+from gpusim.machine.observer import Observer
+from gpusim.runtime.context import observe
+from gpusim.views.text import Lines, finding_lines, plain, save_svg
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+FINDING, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+Words = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="TARGET [ITS OPTIONS]",
+        help="A kernel from `gpusim list`, with sizes (--m 8 --k 64), --seed, or arrays (a=a.npy); a Python script; or "
+        "a .cu or .ptx file with --kernel, --grid, --block, --shared, -D, -I, --fast-math, --fmad=false and its "
+        "arguments (x=randn:32 out=zeros:1 n=32).",
+    ),
+]
+Gpu = Annotated[str, typer.Option(help="h100, a100, rtx4090 or rtx5080.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Svg = Annotated[Path | None, typer.Option(help="Save the picture to this file.")]
+WhichLaunch = Annotated[
+    int, typer.Option("--launch", min=1, help="Which of a script's launches; --kernel NAME narrows them.")
+]
+
+
+def make_safe(stream: TextIO) -> None:
+    """A pipe on Windows would otherwise choke on the pictures' characters."""
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+
+
+def width() -> int:
+    return max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
+
+
+def show(lines: Lines, svg: Path | None = None, title: str = "gpusim", file: TextIO | None = None) -> None:
+    file = file or sys.stdout
+    if file.isatty():
+        from rich.console import Console
+
+        console = Console(file=file)
+        for row in lines:
+            console.print(row, soft_wrap=True)
+    else:
+        print(plain(lines), file=file)
+    if svg:
+        save_svg(lines, svg, title)
+        print(f"Saved {svg}", file=sys.stderr)
+
+
+def show_finding(finding: Finding, file: TextIO | None = None) -> None:
+    """Wrapped only on a terminal, so that a log can be searched."""
+    file = file or sys.stderr
+    if file.isatty():
+        show(finding_lines(finding, width()), file=file)
+    else:
+        print(finding, file=file)
+    print(file=file)
+
+
+def show_json(data: Any) -> None:
+    def strict(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: strict(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(strict, value))
+        if isinstance(value, np.generic):
+            value = value.item()
+        return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(strict(data), indent=2))
+
+
+class _ProgressBar(Observer):
+    """Appears once a launch has taken a second."""
+
+    def __init__(self) -> None:
+        self.bar: Progress | None = None
+        self.timer: threading.Timer | None = None
+
+    def on_batch_start(self, batch: Batch) -> None:
+        self.done, self.total = batch.blocks.start, batch.geometry.blocks
+        if self.timer is None:
+            self.timer = threading.Timer(1, self._appear)
+            self.timer.start()
+        if self.bar:
+            self.bar.update(self.bar.task_ids[0], completed=self.done)
+
+    def _appear(self) -> None:
+        from rich import console, progress
+
+        columns = (
+            progress.TextColumn("Simulating"),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            "blocks",
+            progress.TimeElapsedColumn(),
+        )
+        bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False)
+        bar.add_task("", total=self.total, completed=self.done)
+        bar.start()
+        self.bar = bar
+
+    def on_finish(self) -> None:
+        if self.timer:
+            self.timer.cancel()
+            self.timer.join()
+        if self.bar:
+            self.bar.stop()
+        self.bar = self.timer = None
+
+
+@contextmanager
+def working(as_json: bool = False) -> Iterator[None]:
+    """While kernels run: a progress bar on a terminal; and with --json, whatever they print goes to stderr."""
+    bar = _ProgressBar()
+    try:
+        with (
+            observe(bar if sys.stderr.isatty() else Observer()),
+            redirect_stdout(sys.stderr if as_json else sys.stdout),
+        ):
+            yield
+    finally:
+        bar.on_finish()
+
+
+def guarded(command: Callable[..., int | None]) -> Callable[..., None]:
+    """A user's mistake ends in a message and an exit status, never in gpusim's own traceback."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        status, problem = _attempt(lambda: command(**options))
+        if options.get("as_json") and problem:
+            show_json({"findings": [problem.as_dict()]} if isinstance(problem, Finding) else {"error": problem})
+        elif isinstance(problem, Finding):
+            show_finding(problem)
+        elif problem:
+            print(problem, file=sys.stderr)
+        raise typer.Exit(status)
+
+    return run
+
+
+def _attempt(action: Callable[[], int | None]) -> tuple[int, Finding | str | None]:
+    try:
+        return action() or 0, None
+    except (KernelError, CompileError) as error:
+        return FINDING if isinstance(error, KernelError) else BAD_INPUT, error.finding
+    except Error as error:
+        return FINDING if isinstance(error, AssertionError) else BAD_INPUT, f"error: {error}"
+    except MemoryError:
+        return BAD_INPUT, "error: there is not enough memory for arrays of this size; use smaller ones"
+    except KeyboardInterrupt as interrupt:
+        return INTERRUPTED, interrupt.args[0] if interrupt.args else "Interrupted."

@@ -1,0 +1,179 @@
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import gpusim
+from gpusim.cli import output
+from gpusim.cli.output import Gpu, Json, Words
+from gpusim.cli.targets import Target, resolve_one
+from gpusim.diagnostics import Finding, InputError, KernelWarning, plural
+from gpusim.gpus import find_gpu
+from gpusim.machine.batch import Batch
+from gpusim.machine.job import Job
+from gpusim.numerics.formats import Array
+from gpusim.runtime.saving import replacing
+from gpusim.views.text import DIM, STRONG, Lines, decimal, line, paragraph, size
+
+_SHOWN_VALUES, _SHOWN_LAUNCHES = 6, 5
+
+
+class _Launches(gpusim.Observer):
+    """Notes each launch, without the copy of its inputs that `capture` would make."""
+
+    def __init__(self) -> None:
+        self.seen: list[dict[str, Any]] = []
+        self.caveats: dict[str, None] = {}
+        self.written: set[str] = set()
+
+    def on_batch_start(self, batch: Batch) -> None:
+        job: Job = batch.run.job
+        if batch.blocks.start == 0:
+            geometry, shared = job.geometry, job.shared_bytes + job.program.static_shared_bytes
+            self.seen.append(
+                {
+                    "kernel": job.program.entry.function.name,
+                    "grid": geometry.grid,
+                    "block": geometry.block,
+                    "shared_bytes": shared,
+                }
+            )
+            self.caveats |= dict.fromkeys(job.program.caveats(job.gpu.name))
+
+    def on_batch_end(self, batch: Batch) -> None:
+        self.written |= {view.name for buffer in batch.run.buffers if not buffer.borrowed for view in buffer.views}
+
+
+def command(
+    words: Words,
+    gpu: Gpu = "h100",
+    check: Annotated[bool, typer.Option(help="Look for races and other hazards.")] = True,
+    save: Annotated[Path | None, typer.Option(help="Save the outputs: one as .npy, or several as .npz.")] = None,
+    as_json: Json = False,
+) -> int:
+    """Run a kernel, and show its launch, its result and the error against float64."""
+    target, launches = resolve_one(words), _Launches()
+    if save and (target.is_script or save.suffix not in (".npy", ".npz")):
+        raise InputError("--save takes a .npy or .npz file, and is not for scripts, which save their own arrays")
+    findings: dict[tuple[str, object], Finding] = {}
+    with (
+        output.working(as_json),
+        gpusim.options(gpu=gpu, check=check),
+        gpusim.observe(launches),
+        warnings.catch_warnings(),
+    ):
+        others = warnings.showwarning
+
+        def note(message: Any, *details: Any) -> None:
+            if not isinstance(message, KernelWarning):
+                others(message, *details)
+            elif (
+                findings.setdefault((message.finding.kind, message.finding.places), message.finding) is message.finding
+                and not as_json
+            ):
+                output.show_finding(message.finding)
+
+        warnings.simplefilter("always", KernelWarning)
+        warnings.showwarning = note  # type: ignore[assignment]
+        result = target.host()
+
+    outputs = (
+        {"result": result} if target.example else {n: a for n, a in target.arguments.items() if n in launches.written}
+    )
+    error = _error(target, result) if target.example and result.size else None
+    if save:
+        _save(save, outputs)
+    if as_json:
+        arrays = {
+            n: {"dtype": str(a.dtype), "shape": a.shape, "first": [float(x) for x in a.flat[:_SHOWN_VALUES]]}
+            for n, a in outputs.items()
+        }
+        found = [finding.as_dict() for finding in findings.values()]
+        output.show_json(
+            {
+                "gpu": gpu,
+                "launches": launches.seen,
+                "outputs": arrays,
+                "error": error,
+                "findings": found,
+                "caveats": list(launches.caveats),
+            }
+        )
+    else:
+        verdict = (
+            "off"
+            if not check
+            else plural(len(findings), "finding") + ", above"
+            if findings
+            else "no races, undefined values or divergent barriers"
+        )
+        output.show(
+            [
+                *_summary(target, gpu, launches, outputs, error),
+                *_field("checks", verdict),
+                *(_field("saved", str(save)) if save else []),
+            ]
+        )
+    return output.FINDING if findings else 0
+
+
+def _error(target: Target, result: Array) -> dict[str, float]:
+    assert target.example
+    wide = {name: v.astype(np.float64) if isinstance(v, np.ndarray) else v for name, v in target.arguments.items()}
+    with np.errstate(all="ignore"):
+        exact = target.example.reference(**wide)
+        error = np.abs(result.astype(np.float64) - exact)
+        relative = np.sqrt((error**2).sum() / (exact**2).sum()) if error.any() else 0.0
+    return {"max_abs": float(error.max()), "relative_rms": float(relative)}
+
+
+def _save(path: Path, outputs: dict[str, Array]) -> None:
+    if path.suffix == ".npy" and len(outputs) != 1:
+        raise InputError(
+            f"the kernel wrote {plural(len(outputs), 'array')}, and a .npy file holds one; save to a .npz file"
+        )
+    with replacing(path) as file:
+        if path.suffix == ".npy":
+            np.save(file, *outputs.values())
+        else:
+            np.savez(file, **outputs)  # type: ignore[arg-type]
+
+
+def _field(name: str, text: str) -> Lines:
+    rows = paragraph(text, output.width(), first=f"{name:<7} ")
+    rows[0].stylize(DIM, 0, len(name))
+    return rows
+
+
+def _described(array: Array) -> str:
+    return f"{' x '.join(map(str, array.shape))} {array.dtype}"
+
+
+def _summary(
+    target: Target, gpu: str, launches: _Launches, outputs: dict[str, Array], error: dict[str, float] | None
+) -> Lines:
+    rows = [line((target.label, STRONG), f" on a simulated {find_gpu(gpu).title}")]
+    for seen in launches.seen[:_SHOWN_LAUNCHES]:
+        shared = f", {size(seen['shared_bytes'])} of shared memory" * bool(seen["shared_bytes"])
+        rows += _field(
+            "launch",
+            f"{seen['kernel'] + ': ' if target.is_script else ''}grid {seen['grid']}, block {seen['block']}{shared}",
+        )
+    if not 0 < len(launches.seen) <= _SHOWN_LAUNCHES:
+        rows += _field("launch", f"{len(launches.seen):,} in all")
+    if inputs := [
+        f"{n}: {_described(a)}" for n, a in target.arguments.items() if isinstance(a, np.ndarray) and n not in outputs
+    ]:
+        rows += _field("inputs", ", ".join(inputs))
+    for name, array in outputs.items():
+        first = ", ".join(decimal(value, 11) for value in array.flat[:_SHOWN_VALUES]) + ", …" * (
+            array.size > _SHOWN_VALUES
+        )
+        rows += _field(name, f"{_described(array)}: [{first}]")
+    if error:
+        rows += _field(
+            "error", f"against float64: at most {error['max_abs']:.3g}; relative (rms) {error['relative_rms']:.2g}"
+        )
+    return rows + [row for caveat in launches.caveats for row in _field("note", f"a GPU's bits may differ: {caveat}")]

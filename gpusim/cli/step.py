@@ -1,0 +1,63 @@
+from typing import Annotated
+
+import typer
+
+import gpusim
+from gpusim.cli import output
+from gpusim.cli.output import Gpu, Json, Svg, WhichLaunch, Words
+from gpusim.cli.targets import resolve_one, take_block_choice
+from gpusim.cli.values import whole_numbers
+from gpusim.diagnostics import InputError
+from gpusim.views import api
+from gpusim.views.cursor import Cursor
+from gpusim.views.keys import Stepper
+
+
+def command(
+    words: Words,
+    at_block: Annotated[
+        int | None, typer.Option(help="The block to watch; --block works too, except for files.")
+    ] = None,
+    warp: Annotated[int | None, typer.Option(help="The warp to watch.")] = None,
+    lane: Annotated[int | None, typer.Option(help="The lane to follow.")] = None,
+    step: Annotated[int | None, typer.Option(min=1, help="Open at this step.")] = None,
+    launch: WhichLaunch = 1,
+    gpu: Gpu = "h100",
+    svg: Svg = None,
+    size: Annotated[str, typer.Option(help="Columns and rows of a saved or printed step.")] = "80x24",
+    as_json: Json = False,
+) -> int:
+    """Step through a kernel, forwards and backwards. Without a terminal, print its steps."""
+    words, at_block = take_block_choice(words, at_block)
+    with output.working(as_json), gpusim.options(gpu=gpu):
+        target = resolve_one(words, small=True)
+        chosen = target.launch(launch)
+        recording = api.recording_of(chosen, at_block)
+    cursor = Cursor(chosen.name if target.is_script else target.label, recording, warp, lane)
+    if step:
+        if step > len(cursor.timeline.steps):
+            raise InputError(f"there is no step {step}; this warp has steps 1 to {len(cursor.timeline.steps):,}")
+        cursor.go_to_step(step - 1)
+    if as_json:
+        trace = api.Trace(cursor)
+        steps = [
+            {
+                "file": s.file,
+                "line": s.line,
+                "summary": s.summary,
+                "lanes": s.lanes,
+                "changed": {n: s.variables[n].astype(object).tolist() for n in s.changed},
+            }
+            for s in (trace[step - 1 : step] if step else trace)
+        ]
+        output.show_json(
+            {"steps": steps, "cut": trace.cut, "findings": [finding.as_dict() for finding in trace.findings]}
+        )
+    elif svg or (step and not api.has_terminal()):
+        columns, rows = whole_numbers("--size", size, (2,))
+        if not (40 <= columns <= 400 and 12 <= rows <= 200):
+            raise InputError(f"--size must be from 40x12 to 400x200, not {size}")
+        output.show(Stepper(cursor).lines(columns, rows), svg, "gpusim step")
+    else:
+        api.browse(cursor)
+    return output.FINDING if recording.fault or recording.findings else 0

@@ -1,0 +1,188 @@
+"""`gpusim.check`, `profile`, `trace`, `step` and `why`, and what they return."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from gpusim.analysis.hazards import Hazards
+from gpusim.analysis.outputs import explain
+from gpusim.analysis.profile import Measured, measure, verdict
+from gpusim.analysis.recording import Recording, first_breakpoint, record, record_notable
+from gpusim.diagnostics import Finding
+from gpusim.numerics.formats import FORMATS, Array
+from gpusim.runtime import context
+from gpusim.runtime.launch import Launch, job_of
+from gpusim.views import counters, screen
+from gpusim.views.cursor import Cursor
+from gpusim.views.keys import Stepper
+from gpusim.views.moment import Moment
+from gpusim.views.sentences import sentence
+from gpusim.views.text import Lines, Shown, plain
+from gpusim.views.tree import Tree
+
+MOST_PRINTED_STEPS = 400
+
+
+def check(launch: Launch) -> list[Finding]:
+    """Every hazard of a launch, and its fault if it has one. Nothing is raised or warned."""
+    return Hazards().run(job_of(launch), context.current().observers)
+
+
+class Profile(Shown):
+    """A launch's counters. docs/findings.md lists their names."""
+
+    def __init__(self, name: str, measured: Measured) -> None:
+        self._name, self._measured = name, measured
+        self.totals: dict[str, float] = measured.totals
+        self.lines: dict[tuple[str, int], dict[str, float]] = {(p.file, p.line): f for p, f in measured.lines.items()}
+        """The counts of each (file, line)."""
+        self.verdict: str = " ".join(verdict(measured))
+
+    def _lines(self, width: int) -> Lines:
+        return counters.report({self._name: self._measured}, width)
+
+
+def profile(launch: Launch) -> Profile:
+    """Count a launch's instructions, memory traffic and useful MMA work."""
+    measured = measure(job_of(launch), context.current().observers)
+    return Profile(launch.name, measured)
+
+
+class TraceStep(Shown):
+    """One source line, as one warp runs it."""
+
+    def __init__(self, moment: Moment, number: int) -> None:
+        self._moment, self._number = moment, number
+        self.file, self.line = moment.place.file, moment.place.line
+
+    @property
+    def source(self) -> str:
+        return self._moment.place.text.strip()
+
+    @property
+    def lanes(self) -> list[str]:
+        """The state of each lane: "active", "masked", "waiting", "exited" or "absent"."""
+        return list(self._moment.states)
+
+    @property
+    def variables(self) -> dict[str, Array]:
+        """After the step: each variable in the 32 lanes, masked where it has no value. A `half2` is (32, 2)."""
+        arrays: dict[str, Array] = {}
+        for name, version in self._moment.variables.items():
+            values, missing = version.values.copy(), ~version.assigned
+            if version.type.endswith("f16x2"):
+                values, missing = (
+                    values[:, None].view(FORMATS[version.type[:-2]].dtype),
+                    np.stack([missing] * 2, axis=1),
+                )
+            arrays[name] = np.ma.masked_array(values, missing) if missing.any() else values
+        return arrays
+
+    @property
+    def changed(self) -> list[str]:
+        return list(self._moment.changed)
+
+    @property
+    def shuffle_sources(self) -> list[int] | None:
+        """If the step shuffles, the lane that each lane reads."""
+        return None if self._moment.round is None else [int(lane) for lane in self._moment.round.source]
+
+    @property
+    def summary(self) -> str:
+        return sentence(self._moment)
+
+    def _lines(self, width: int) -> Lines:
+        return screen.entry(self._moment, self._number, width)
+
+
+class Trace(Shown, Sequence[TraceStep]):
+    """The steps of one warp."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor, recording = cursor, cursor.timeline.recording
+        self.cut: bool = recording.cut
+        """Whether the run was too long, so that the steps stop before its end."""
+        self.findings: list[Finding] = [*recording.findings, *filter(None, [recording.fault])]
+
+    def __len__(self) -> int:
+        return len(self._cursor.timeline.steps)
+
+    @overload
+    def __getitem__(self, index: int) -> TraceStep: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[TraceStep]: ...
+    def __getitem__(self, index: int | slice) -> TraceStep | list[TraceStep]:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        timeline = self._cursor.timeline
+        return TraceStep(Moment(timeline, timeline.steps[index]), index % len(self))
+
+    def _lines(self, width: int) -> Lines:
+        return screen.listing(self._cursor, width, MOST_PRINTED_STEPS)
+
+
+def trace(launch: Launch, block: int = 0, *, warp: int = 0) -> Trace:
+    """Record one block, given by its linear index, and return the steps of one of its warps."""
+    recording = record(job_of(launch), block)
+    return Trace(Cursor(launch.name, recording, warp))
+
+
+def has_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+def browse(cursor: Cursor) -> None:
+    """The stepper; or, with no terminal, the steps as text."""
+    if not has_terminal():
+        print(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS)))
+        return
+    import asyncio
+
+    from gpusim.views.app import StepperApp
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        StepperApp(Stepper(cursor)).run()
+    else:  # The caller's event loop owns this thread.
+        print(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS)))
+
+
+def recording_of(launch: Launch, block: int | None) -> Recording:
+    return record_notable(job_of(launch)) if block is None else record(job_of(launch), block)
+
+
+def step(launch: Launch, block: int | None = None, *, warp: int | None = None, lane: int | None = None) -> None:
+    """Open the stepper: at the fault if the launch has one, and otherwise at the start of block 0."""
+    recording = recording_of(launch, block)
+    browse(Cursor(launch.name, recording, warp, lane))
+
+
+def stop_at_breakpoint(launch: Launch) -> None:
+    if (block := first_breakpoint(job_of(launch))) is not None:
+        step(launch, block)
+
+
+class Explanation(Shown):
+    """Where one output came from."""
+
+    def __init__(self, tree: Tree, depth: int) -> None:
+        self._tree, self._depth = tree, depth
+        self.value: Any = tree.root.value
+        self.inputs: list[str] = sorted({node.label for node in tree.nodes if node.kind == "input"})
+        """The elements and parameters that it depends on."""
+        self.errors: list[float] = [float(node.rounding.error or 0) for node in tree.rounded if node.rounding]
+        """Of each inexact rounding: the rounded result less the exact one."""
+        self.lost_addends = len(tree.lost)
+
+    def _lines(self, width: int) -> Lines:
+        return self._tree.lines(width, self._depth)
+
+
+def why(launch: Launch, element: str, *, depth: int = 1) -> Explanation:
+    """The loads, shuffles and roundings behind an element such as "y[3]". A larger `depth` folds less."""
+    return Explanation(Tree(explain(job_of(launch), element)), depth)

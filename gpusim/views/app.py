@@ -1,0 +1,52 @@
+"""The Textual app: it passes keys to the stepper, and shows the stepper's lines."""
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.widget import Widget
+
+from gpusim.views.keys import Stepper
+
+_PLAY_SECONDS = 0.7
+
+
+class Display(Widget, can_focus=True):
+    def __init__(self, stepper: Stepper) -> None:
+        super().__init__()
+        self.stepper = stepper
+
+    def render(self) -> Text:
+        return Text("\n", no_wrap=True).join(self.stepper.lines(max(self.size.width, 20), max(self.size.height, 8)))
+
+    def on_mount(self) -> None:
+        self.focus()
+        self.set_interval(_PLAY_SECONDS, self._tick)
+
+    def _tick(self) -> None:
+        if self.stepper.playing:
+            self.stepper.tick()
+            self.refresh()
+
+    def on_key(self, event: events.Key) -> None:
+        event.stop()
+        event.prevent_default()
+        self.stepper.press(
+            event.character if event.is_printable and event.character and event.key != "space" else event.key
+        )
+        if self.stepper.done or event.key == "ctrl+c":
+            self.app.exit()
+        self.refresh()
+
+
+class StepperApp(App[None]):
+    """It draws in the terminal's own colours, so it suits light and dark alike."""
+
+    ENABLE_COMMAND_PALETTE = False
+    CSS = "Screen, Display { background: ansi_default; color: ansi_default; overflow: hidden; }"
+
+    def __init__(self, stepper: Stepper) -> None:
+        super().__init__(ansi_color=True)
+        self.stepper = stepper
+
+    def compose(self) -> ComposeResult:
+        yield Display(self.stepper)

@@ -1,0 +1,97 @@
+"""Where the stepper is, and the ways to move. It knows nothing of keys or screens."""
+
+from __future__ import annotations
+
+from gpusim.analysis.recording import Recording, record
+from gpusim.analysis.timeline import Timeline, landmark
+from gpusim.diagnostics import InputError
+from gpusim.gpus import WARP_SIZE
+from gpusim.machine.job import Job
+from gpusim.views.moment import Moment
+
+
+class Cursor:
+    def __init__(self, name: str, recording: Recording, warp: int | None = None, lane: int | None = None) -> None:
+        """Opens at the fault if there is one, or else at a breakpoint, or else at the start."""
+        if lane is not None and not 0 <= lane < WARP_SIZE:
+            raise InputError(f"there is no lane {lane}; a warp has lanes 0 to {WARP_SIZE - 1}")
+        self.name, self.style, self.span = name, "decimal", range(0)
+        self._open(recording, warp, lane)
+
+    @property
+    def job(self) -> Job:
+        return self.timeline.recording.job
+
+    def _open(self, recording: Recording, warp: int | None, lane: int | None) -> None:
+        fault = recording.fault
+        if not recording.events:
+            raise InputError(f"block {recording.block} never ran, because an earlier one faulted:\n{fault}")
+        stop = next((event for event in recording.events if landmark(event) == "breakpoint"), None)
+        thread = int(stop.mask.argmax()) if stop else 0
+        if faulted := fault is not None and fault.block == recording.block:
+            stop, thread = recording.events[-1], (fault.thread or 0) if fault else 0
+        self._timelines: dict[int, Timeline] = {}
+        self.timeline = self._timeline(recording, thread // WARP_SIZE if warp is None else warp)
+        self.lane = thread % WARP_SIZE if lane is None else lane
+        self.go_to_step(0)
+        if stop in self.timeline.events:
+            self.go_to_step(
+                self.timeline.step_at(self.timeline.events.index(stop)) if not faulted else len(self.timeline.steps)
+            )
+
+    def _timeline(self, recording: Recording, warp: int) -> Timeline:
+        if warp not in self._timelines:
+            self._timelines[warp] = Timeline(recording, warp)
+        return self._timelines[warp]
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self.timeline, self.span, self.lane, self.style)
+
+    @property
+    def step(self) -> int:
+        return self.timeline.step_at(self.span.start)
+
+    @property
+    def at_end(self) -> bool:
+        return self.span.stop >= len(self.timeline.events)
+
+    def go_to_step(self, step: int) -> None:
+        self.span = self.timeline.steps[max(0, min(step, len(self.timeline.steps) - 1))]
+
+    def move_by_instruction(self, direction: int) -> None:
+        position = self.span.stop if direction > 0 else self.span.stop - 2
+        position = max(0, min(position, len(self.timeline.events) - 1))
+        self.span = range(position, position + 1)
+
+    def move_to_landmark(self, direction: int) -> bool:
+        events, step = self.timeline.events, self.timeline.steps[self.step]
+        ahead = range(step.stop, len(events)) if direction > 0 else range(step.start - 1, -1, -1)
+        if (position := next((p for p in ahead if landmark(events[p])), None)) is not None:
+            self.go_to_step(self.timeline.step_at(position))
+        return position is not None
+
+    def go_to_line(self, number: int) -> bool:
+        """The next time that it runs, starting again from the top if need be. The file on show comes first."""
+        timeline, file = self.timeline, self.moment.place.file
+        order = [*range(self.step + 1, len(timeline.steps)), *range(self.step + 1)]
+        places = ((step, timeline.events[timeline.steps[step].start].op.instruction.place) for step in order)
+        if found := sorted(
+            ((step, place) for step, place in places if place.line == number), key=lambda pair: pair[1].file != file
+        ):
+            self.go_to_step(found[0][0])
+        return bool(found)
+
+    def choose_warp(self, warp: int) -> None:
+        """At the same point in the run, or the nearest after it."""
+        number = self.timeline.numbers[self.span.start]
+        self.timeline = timeline = self._timeline(self.timeline.recording, warp)
+        self.go_to_step(
+            timeline.step_at(next((p for p, n in enumerate(timeline.numbers) if n >= number), len(timeline.numbers)))
+        )
+
+    def choose_block(self, block: int) -> None:
+        step, recording = self.step, record(self.job, block)
+        self._open(recording, None if recording.fault else self.timeline.warp, None if recording.fault else self.lane)
+        if not recording.fault:
+            self.go_to_step(step)

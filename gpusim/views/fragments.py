@@ -1,0 +1,188 @@
+"""MMA pictures: who owns each element, the values in a real run, and which of them are used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import groupby
+
+import numpy as np
+
+from gpusim.analysis.profile import share
+from gpusim.analysis.recording import Event
+from gpusim.analysis.timeline import Timeline, landmark
+from gpusim.diagnostics import numbered, plural
+from gpusim.layout.fragments import MmaAtom
+from gpusim.machine.instructions import matrix
+from gpusim.machine.lanes import pack
+from gpusim.numerics.formats import Array
+from gpusim.views.text import (
+    ACCENT,
+    CHANGED,
+    CHOSEN,
+    DIM,
+    SECOND,
+    STRONG,
+    Lines,
+    decimal,
+    line,
+    paragraph,
+    side_by_side,
+)
+
+
+def _upright(name: str, by_column: Array) -> Array:
+    """As a textbook writes it: A is M x K, B is K x N, and C and D are M x N."""
+    return by_column if name == "b" else by_column.T
+
+
+def owners(atom: MmaAtom, name: str) -> tuple[Array, Array]:
+    """For each element, its lane, and which of that lane's values it is."""
+    name = name.replace("d", "c")
+    lanes, values = np.divmod(_upright(name, atom.owners(name)), atom.elements(name).shape[1])
+    return lanes, values
+
+
+def _ownership(atom: MmaAtom, name: str, per_register: int, picked: Array | None) -> Lines:
+    lanes, values = owners(atom, name)
+    (height, width), label = lanes.shape, name.upper().replace("C", "C and D")
+    packing = f"{per_register} elements to a register" if per_register > 1 else "1 element to a register"
+    rows = [
+        line(
+            (f"{label}: {height} x {width}", STRONG),
+            (f"   {plural(int(values.max()) + 1, 'element')} in each lane, {packing}", DIM),
+        )
+    ]
+    for row in range(height):
+        cells = [
+            list(run) for _, run in groupby(range(width), lambda c, r=row: (lanes[r, c], values[r, c] // per_register))
+        ]  # type: ignore[misc]
+        if not row:
+            rows.append(
+                line(("     " + "".join(f"{f'{run[0]}-{run[-1]}' if run[1:] else run[0]:^8}" for run in cells), DIM))
+            )
+        text = line((f"{row:>3}  ", DIM))
+        for run in cells:
+            lane, register = lanes[row, run[0]], values[row, run[0]] // per_register
+            cell = f"T{lane:<2} {name}{register}"
+            if picked is None:
+                text.append(f" {cell} ", (ACCENT, SECOND)[register % 2])
+            else:
+                text.append(*((f"[{cell}]", CHOSEN) if picked[row, run].any() else ("   ·    ", DIM)))
+        rows.append(text)
+    return rows
+
+
+def ownership(
+    atom: MmaAtom, input_bytes: int, sum_bytes: int, lane: int | None, element: tuple[int, int] | None
+) -> Lines:
+    """Everyone's elements; or one lane's; or those that feed one output."""
+    picked: dict[str, Array] = {}
+    text = "No lane has a whole matrix: the warp's 32 lanes hold them jointly. `T5 a1` is register 1 of A in lane 5."
+    if lane is not None:
+        picked = {name: owners(atom, name)[0] == lane for name in "abc"}
+        text = (
+            f"Lane {lane} holds only these. Its results need a whole row of A and column of B, which other lanes hold."
+        )
+    elif element is not None:
+        row, column = element
+        picked = {name: np.zeros(owners(atom, name)[0].shape, bool) for name in "abc"}
+        picked["a"][row], picked["b"][:, column], picked["c"][row, column] = True, True, True
+        a, b, c = (numbered("lane", set(owners(atom, name)[0][picked[name]].tolist())) for name in "abc")
+        text = f"D[{row}, {column}] is row {row} of A, from {a}, times column {column} of B, from {b}. It lands in {c}."
+    rows = [line((f"mma.sync {atom.name}: D = A B + C, by one warp in one instruction", STRONG)), *paragraph(text, 80)]
+    for name in "abc":
+        rows += [line(), *_ownership(atom, name, 4 // (sum_bytes if name == "c" else input_bytes), picked.get(name))]
+    return rows
+
+
+def values_of(timeline: Timeline, event: Event, name: str) -> Array:
+    form = event.op.form
+    registers = event.outputs if name == "d" else [event.inputs[index] for index in event.op.sources_of(name)]
+    by_lane = timeline.lanes(pack(registers, matrix.element_dtype(form, name)))
+    return np.asarray(by_lane[owners(matrix.atom_of(form), name)])
+
+
+def values(timeline: Timeline, event: Event, name: str, lane: int, width: int, show: Callable[..., str]) -> Lines:
+    """One matrix of an MMA that ran. An element's lane is the sum of the numbers after its row and its column."""
+    lanes, numbers = owners(matrix.atom_of(event.op.form), name)[0], values_of(timeline, event, name)
+    used = timeline.recording.mma_used.get(event.time) if name == "d" else None
+    texts = [[show(value, "f32", 6) for value in row] for row in numbers]
+    size = max(len(text) for row in texts for text in row) + 2
+    across = 1 << max((width - 8) // size, 1).bit_length() - 1
+    note = "; (…) never reaches memory" if used is not None and not used[timeline.warp].all() else ""
+    rows = [
+        line(
+            (f"{name.upper()}, {len(texts)} x {len(texts[0])}", STRONG),
+            (f"   owner = the row's lane + the column's offset{note}", DIM),
+        )
+    ]
+    for first in range(0, len(texts[0]), across):
+        columns = range(first, min(first + across, len(texts[0])))
+        rows.append(line((" " * 7 + "".join(f"{f'{c} +{lanes[0, c] - lanes[0, 0]} ':>{size}}" for c in columns), DIM)))
+        for row, cells in enumerate(texts):
+            text = line((f"{row:>2} T{lanes[row, 0]:<3}", DIM))
+            for column in columns:
+                wasted = used is not None and not used[timeline.warp, row, column]
+                cell = f"({cells[column]})" if wasted else f"{cells[column]} "
+                text.append(" " * (size - len(cell))).append(
+                    cell, (DIM if wasted else "") + f" {CHOSEN}" * bool(lanes[row, column] == lane)
+                )
+            rows.append(text)
+    return rows
+
+
+def waste(timeline: Timeline, totals: dict[str, float], kernel: str, vectors: int) -> Lines:
+    """The last MMA of one warp of a real GEMV, and the share of all of them that was used."""
+    event = next(event for event in reversed(timeline.events) if landmark(event) == "mma")
+    atom, used = matrix.atom_of(event.op.form), timeline.recording.mma_used[event.time][timeline.warp]
+
+    def block(title: str, note: str, cells: Array, kept: str, gap: str = " ") -> Lines:
+        marks = [line(gap).join(line((kept, CHANGED) if cell else ("·", DIM)) for cell in row) for row in cells]
+        return [line((title, STRONG)), line((note, DIM)), *marks]
+
+    def sign(text: str) -> Lines:
+        return [*[line()] * (atom.m // 2 + 1), line((text, STRONG))]
+
+    targets = [
+        line((f"→ y[{row}]" if vectors == 1 else f"→ y[{row}, 0:{cells.sum()}]", DIM)) for row, cells in enumerate(used)
+    ]
+    picture = side_by_side(
+        block(f"A: {atom.m} x {atom.k}", "a matrix tile", np.ones((atom.m, atom.k), bool), "a", ""),
+        sign("×"),
+        block(f"B: {atom.k} x {atom.n}", "a vector a column", np.broadcast_to(used.any(axis=0), (atom.k, atom.n)), "x"),
+        sign("="),
+        block(f"D: {atom.m} x {atom.n}", "█ kept · dropped", used, "█"),
+        [line(), line(), *targets],
+        gap=" ",
+    )
+    first_row = [
+        line((decimal(v, 6), CHANGED) if keep else (f"({decimal(v, 6)})", DIM))
+        for v, keep in zip(values_of(timeline, event, "d")[0], used[0])
+    ]
+    done, fraction = int(totals["mma_operations"]) // 2, totals["mma_useful_fraction"]
+    if fraction < 1:
+        why = (
+            f"A tensor core's MMA instruction always multiplies by {atom.n} columns; it has no narrower form. "
+            f"With N = {vectors} you have {plural(vectors, 'vector')} to put there, so the other {plural(atom.n - vectors, 'column')} "
+            f"hold{'s' * (atom.n - vectors == 1)} filler. Their results are computed all the same, and then thrown away."
+        )
+        remedy = (
+            f"Batch {atom.n} vectors, one in each column: the same MMAs and the same reading of A then give {atom.n} results. "
+            f"See `gpusim mma --n {atom.n}`. With only one vector, a plain warp reduction (hgemv_k32_f16) does as well: "
+            "GEMV is limited by reading A, so the idle columns cost no time."
+        )
+    else:
+        why = f"A tensor core's MMA instruction always multiplies by {atom.n} columns. With N = {vectors}, each holds a vector of its own."
+        remedy = "Nothing: these are the same MMAs that one vector needs. Compare `gpusim mma --n 1`."
+    measured = f"{kernel} ran {totals['mma_instructions']:,} MMAs, which is {done:,} multiply-adds. {round(done * fraction):,} of them reached y: "
+    verdict = f"{share(fraction)} useful, {share(1 - fraction)} wasted."
+    return [
+        line((f"Matrix times {plural(vectors, 'vector')} on a tensor core: {verdict}", STRONG)),
+        *paragraph(why, 80),
+        line(),
+        *picture,
+        line(),
+        line(("Row 0 of D: ", STRONG), line(" ").join(first_row)),
+        *paragraph(measured + f"{share(fraction)}.", 80, first="Measured:   "),
+        *paragraph(remedy, 80, first="What to do: "),
+    ]

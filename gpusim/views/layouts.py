@@ -1,0 +1,92 @@
+"""Layouts as tables."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpusim.diagnostics import InputError
+from gpusim.layout.core import Layout, SwizzledLayout, make_layout
+from gpusim.views.text import ACCENT, CHOSEN, DIM, SECOND, STRONG, Lines, line, paragraph
+
+MAX_SIDE = 64
+MAX_PARTITION = 2**20
+
+
+def grid(rows: int, columns: list[int], cell: Callable[[int, int], tuple[str, str]], width: int) -> Lines:
+    """A table with numbered rows and columns. Columns that do not fit continue below."""
+    cells = [[cell(row, column) for column in columns] for row in range(rows)]
+    size = max(len(str(columns[-1])), *(len(text) for row in cells for text, _ in row)) + 1
+    across, lines = 1 << max((width - 5) // size, 1).bit_length() - 1, []
+    across = len(columns) if 5 + size * len(columns) <= width else across
+    for first in range(0, len(columns), across):
+        part = slice(first, first + across)
+        lines += [line(), line(("     " + "".join(f"{column:>{size}}" for column in columns[part]), DIM))]
+        lines.append(line(("    ┌" + "─" * size * len(columns[part]), DIM)))
+        lines += [
+            line((f"{n:>3} │", DIM), *((f"{text:>{size}}", style) for text, style in row[part]))
+            for n, row in enumerate(cells)
+        ]
+    return lines
+
+
+def _matrix(layout: Layout | SwizzledLayout) -> tuple[int, int, Callable[[int, int], int]]:
+    """The first mode runs down, and all the others across."""
+    plain = layout.layout if isinstance(layout, SwizzledLayout) else layout
+    rows = plain[0].size if plain.rank > 1 else 1
+    return rows, make_layout(*list(plain)[plain.rank > 1 :]).size, lambda row, column: int(layout(row + rows * column))
+
+
+def offsets(layout: Layout | SwizzledLayout, width: int) -> Lines:
+    rows, columns, offset = _matrix(layout)
+    text, step = "Each cell is the offset of that (row, column).", 1
+    if isinstance(layout, SwizzledLayout):
+        run = 1 << layout.swizzle.base
+        if columns % run == 0 and columns > 16 and all(offset(0, n) == n for n in range(min(run, MAX_SIDE))):
+            step, text = run, f"{text} Runs of {run} neighbours move together, so only the first of each is shown."
+        text += " A * marks those that the swizzle moved."
+    if rows > MAX_SIDE or columns > MAX_SIDE * step:
+        text += f" Only the first {MAX_SIDE} rows and columns are drawn."
+
+    def cell(row: int, column: int) -> tuple[str, str]:
+        value = offset(row, column)
+        if isinstance(layout, SwizzledLayout):
+            return (f"{value} ", "") if value == layout.layout(row + rows * column) else (f"{value}*", ACCENT)
+        return str(value), ""
+
+    facts = f"   {rows} x {columns}" + (
+        f", size {layout.size}, cosize {layout.cosize}" if isinstance(layout, Layout) else ""
+    )
+    drawn = grid(min(rows, MAX_SIDE), list(range(0, min(columns, MAX_SIDE * step), step)), cell, width)
+    return [line((str(layout), STRONG), (facts, DIM)), *paragraph(text, width), *drawn]
+
+
+def partition(layout: Layout | SwizzledLayout, rows: int, columns: int, thread: int | None, width: int) -> Lines:
+    """`layout` maps (thread, value) to a column-major index in a tile."""
+    threads, values, _ = _matrix(layout)
+    if max(layout.size, rows * columns) > MAX_PARTITION or min(rows, columns) < 1:
+        raise InputError(f"a partition may have from 1 to {MAX_PARTITION:,} elements; draw one tile of it")
+    index = np.asarray(layout(np.arange(layout.size)))
+    if not 0 <= index.min() <= index.max() < rows * columns:
+        raise InputError(
+            f"the layout reaches indices {index.min()} to {index.max()}, outside a {rows} x {columns} tile; check --tile"
+        )
+    if thread is not None and not 0 <= thread < threads:
+        raise InputError(f"there is no thread {thread}; the layout has threads 0 to {threads - 1}")
+    owner = {
+        at: divmod(n, threads) for n, at in reversed(list(enumerate(index.tolist()))) if thread in (None, n % threads)
+    }
+
+    def cell(row: int, column: int) -> tuple[str, str]:
+        if (found := owner.get(row + rows * column)) is None:
+            return "·", DIM
+        return f"T{found[1]}V{found[0]}", CHOSEN if thread is not None else (ACCENT, SECOND)[found[1] % 2]
+
+    text = (
+        f"{threads} threads with {values} values each, over a {rows} x {columns} tile. `T3V1` is value 1 of thread 3."
+    )
+    text += f" Only the first {MAX_SIDE} rows and columns are drawn." * (max(rows, columns) > MAX_SIDE)
+    return [
+        line((str(layout), STRONG)),
+        *paragraph(text, width),
+        *grid(min(rows, MAX_SIDE), list(range(min(columns, MAX_SIDE))), cell, width),
+    ]

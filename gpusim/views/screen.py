@@ -1,0 +1,246 @@
+"""The stepper's screen, as lines. It depends only on the cursor, the panes and the size, so going back restores it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from rich.text import Text
+
+from gpusim.analysis.recording import MAX_EVENTS
+from gpusim.analysis.timeline import landmark
+from gpusim.views import accesses, fragments, lanes, rounding, shuffles, source
+from gpusim.views.cursor import Cursor
+from gpusim.views.moment import Moment
+from gpusim.views.sentences import sentence
+from gpusim.views.text import (
+    ACCENT,
+    BAD,
+    CHOSEN,
+    DIM,
+    STRONG,
+    Lines,
+    finding_lines,
+    fitted,
+    line,
+    paragraph,
+    printable,
+    rule,
+    side_by_side,
+)
+
+WIDE_COLUMNS, WIDE_ROWS = 140, 40
+CUT = (
+    f"The trace is cut here, at its limit of {MAX_EVENTS:,} instructions or 512 MiB. Use smaller inputs to see the end."
+)
+_MOST_ITEMS = 16
+
+Tab = Callable[[int, int], Lines]
+"""Draws itself, given a width and a height."""
+
+
+@dataclass
+class Panes:
+    """What the user has chosen to see. All but `ptx` lasts only until the cursor moves."""
+
+    ptx: bool = False
+    tab: int = 0
+    variable: int = 0
+    scroll: int = 0
+
+
+def tabs(moment: Moment) -> dict[str, Tab]:
+    """The close-ups that this step has, the most telling first."""
+    found: dict[str, Tab] = {}
+    timeline = moment.timeline
+    if fault := moment.fault:
+        found["fault"] = lambda width, _: finding_lines(fault, width)
+    if round := moment.round:
+        found[shuffles.title(round)] = lambda _, height: shuffles.across(moment, round, height)
+    if (mma := moment.landmark("mma")) and mma.outputs:
+        for name in "dab":
+            found[name.upper()] = partial(
+                lambda n, width, _: fragments.values(timeline, mma, n, moment.lane, width, moment.show), name
+            )
+    if moment.roundings:
+        found["rounding"] = lambda *_: [
+            row for each in moment.roundings[:-_MOST_ITEMS:-1] for row in (line(), *rounding.picture(each))
+        ][1:]
+    if moment.accesses:
+        found["memory"] = lambda width, _: [
+            row
+            for pair in moment.accesses[:_MOST_ITEMS]
+            for row in accesses.picture(timeline, *pair, moment.lane, width)
+        ]
+    if moment.findings:
+        found["warning"] = lambda width, _: [
+            row for finding in moment.findings for row in finding_lines(finding, width)
+        ]
+    return found
+
+
+def focus(moment: Moment, panes: Panes) -> str | None:
+    """The variable that the lanes show: the newest, until the user picks another."""
+    names = moment.by_age[::-1]
+    return names[panes.variable % len(names)] if names else None
+
+
+def _header(cursor: Cursor, width: int) -> Text:
+    timeline, geometry = cursor.timeline, cursor.job.geometry
+    whole = cursor.span == timeline.steps[cursor.step]
+    position = f"step {cursor.step + 1}/{len(timeline.steps)}{' (cut)' * timeline.recording.cut}"
+    position += (
+        ""
+        if whole
+        else f" instr {cursor.span.stop - timeline.steps[cursor.step].start}/{len(timeline.steps[cursor.step])}"
+    )
+    where = f"  block {timeline.recording.block} of {geometry.blocks}  warp {timeline.warp} of {geometry.warps}  lane {cursor.lane}  {position} "
+    bar = line(fitted(line((f" {printable(cursor.name)}", STRONG)), max(width - len(where), 8)), where)
+    bar.stylize(CHOSEN)
+    return bar
+
+
+def _code(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
+    place = moment.place
+    title = line(
+        (printable(place.brief), STRONG),
+        (f"  called from {printable(place.caller.brief)}" if place.caller else "", DIM),
+    )
+    if not panes.ptx:
+        return _padded([rule(title, width), *source.excerpt(moment, height - 1)], height)
+    above = max((height - 2) // 3, 1)
+    return _padded(
+        [
+            rule(title.append("  and its PTX", DIM), width),
+            *source.excerpt(moment, above),
+            *source.ptx(moment, height - 1 - above),
+        ],
+        height,
+    )
+
+
+def _close_up(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
+    """The chosen tab; and below it, the others that fit whole."""
+    found = tabs(moment)
+    names = list(found)
+    names = names[panes.tab % len(names) :] + names[: panes.tab % len(names)]
+    body = found[names[0]](width, height - 1)
+    panes.scroll = max(0, min(panes.scroll, len(body) - (height - 1)))
+    more = [
+        *["PgDn: more"] * (len(body) - panes.scroll >= height),
+        *[f"Tab: {', '.join(names[1:])}"] * (len(names) > 1),
+    ]
+    rows = [rule(line((names[0], STRONG), *((f"   {hint}", DIM) for hint in more)), width), *body[panes.scroll :]]
+    for name in names[1:]:
+        if len(rows) + 3 < height and len(rows) + len(body := found[name](width, height)) < height:
+            rows += [rule(name, width), *body]
+    return _padded(rows, height)
+
+
+def _padded(rows: Lines, height: int) -> Lines:
+    return (rows + [line()] * height)[: max(height, 0)]
+
+
+def _words(cursor: Cursor, moment: Moment, width: int) -> Lines:
+    text, timeline = sentence(moment), cursor.timeline
+    if cursor.span.start == 0 and (first := next(filter(None, map(landmark, timeline.events)), None)):
+        text += f" Press → to step, or n to jump to the first {first.replace('mma', 'MMA')}."
+    if cursor.at_end and timeline.recording.cut:
+        text = CUT
+    elif cursor.span.start == 0 and (timeline.recording.findings or timeline.recording.fault) and not moment.fault:
+        text = "The checks found something: press c. " + text
+    return _padded(paragraph(text, width - 1, BAD if moment.fault else STRONG, " "), 2)
+
+
+def _lanes_title(moment: Moment, name: str | None, width: int) -> Text:
+    variable = (
+        line((name, STRONG), (f":{moment.variables[name].type} in each lane", DIM)) if name else line(("lanes", STRONG))
+    )
+    return rule(line(variable, "   ", lanes.legend(moment)), width)
+
+
+def _narrow(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
+    """Source, lanes and close-up, one above the other. Source gives way to the close-up."""
+    name, spare = focus(moment, panes), max(height - 20, 0)
+    middle = [_lanes_title(moment, name, width), *lanes.grid(moment, name, width, 5 + min(spare // 2, 12))]
+    middle += lanes.others(moment, name, width, 1 + spare // 8) if height >= 18 else []
+    left = height - len(middle)
+    close = _close_up(moment, panes, width, max(left - max(4, left // 3), left // 2)) if tabs(moment) else []
+    while close and not close[-1].plain:
+        close.pop()
+    return [*_code(moment, panes, width, left - len(close)), *middle, *close]
+
+
+def _wide(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
+    """Source and close-ups on the left; on the right, a row for each lane."""
+    name, left = focus(moment, panes), max(80, width * 9 // 20)
+    right = width - left - 3
+    round = moment.round if not panes.variable else None
+    table = shuffles.down(moment, round, right) if round else lanes.table(moment, name, right)
+    title = rule(
+        line(("the butterfly so far" if round and round.operation else "lanes", STRONG), "   ", lanes.legend(moment)),
+        right,
+    )
+    variables = lanes.others(moment, None, left, 3)
+    close = _close_up(moment, panes, left, height * 3 // 5 - 2) if tabs(moment) else []
+    while close and not close[-1].plain:
+        close.pop()
+    first = [
+        *_code(moment, panes, left, height - len(close) - len(variables) - 1),
+        rule("variables", left),
+        *variables,
+        *close,
+    ]
+    return side_by_side([fitted(row, left) for row in first], _padded([title, *table], height), gap=" │ ")
+
+
+def screen(cursor: Cursor, panes: Panes, width: int, height: int) -> Lines:
+    """All but the footer."""
+    moment = cursor.moment
+    arrange = _wide if width >= WIDE_COLUMNS and height + 1 >= WIDE_ROWS else _narrow
+    body = _padded(arrange(moment, panes, width, height - 3), height - 3)
+    return [fitted(row, width) for row in (_header(cursor, width), *body, *_words(cursor, moment, width))]
+
+
+def listing(cursor: Cursor, width: int, most: int) -> Lines:
+    """The steps one after another, for where there is no terminal. A reduction ends with its whole butterfly."""
+    timeline = cursor.timeline
+    recording = timeline.recording
+    rows = [
+        line(
+            (
+                f"{printable(cursor.name)}: block {recording.block}, warp {timeline.warp}, {len(timeline.steps):,} steps",
+                STRONG,
+            )
+        )
+    ]
+    skipped = range(most - 20, len(timeline.steps) - 20) if len(timeline.steps) > most else range(0)
+    for number, span in enumerate(timeline.steps):
+        if number in skipped:
+            rows += [
+                line(),
+                line((f"… steps {skipped[0] + 1:,} to {skipped[-1] + 1:,} are left out; --step N shows one", DIM)),
+            ] * (number == skipped[0])
+        else:
+            rows += [line(), *entry(Moment(timeline, span, cursor.lane, cursor.style), number, width)]
+    for finding in (*recording.findings, *filter(None, [recording.fault])):
+        rows += [line(), *finding_lines(finding, width)]
+    return rows + paragraph(CUT, width, BAD) * recording.cut
+
+
+def entry(moment: Moment, number: int, width: int) -> Lines:
+    code = printable(moment.place.text.strip())
+    rows = [
+        fitted(
+            line((f"step {number + 1}", ACCENT), (f"  {printable(moment.place.brief)}  ", DIM), (code, STRONG)), width
+        )
+    ]
+    rows += paragraph(sentence(moment), width, first="  ")
+    if (round := moment.round) and round.next is None:
+        return [*rows, line(), *shuffles.down(moment, round, width)]
+    if moment.changed:
+        version = moment.variables[moment.changed[-1]]
+        if len({value.tobytes() for value in version.values}) > 1:
+            rows += lanes.grid(moment, moment.changed[-1], width, 4 if moment.style == "decimal" else 32)
+    return rows

@@ -1,0 +1,138 @@
+"""One plain sentence on what a step did, made from the step's own data."""
+
+import numpy as np
+
+from gpusim.analysis.recording import Event
+from gpusim.analysis.timeline import Round
+from gpusim.diagnostics import numbered, plural
+from gpusim.machine.instructions.matrix import atom_of
+from gpusim.machine.memory import Access
+from gpusim.numerics.formats import Array
+from gpusim.views import accesses
+from gpusim.views.moment import Moment, round_values
+from gpusim.views.text import decimal
+
+_COMBINING = {
+    "add": "adds it to",
+    "mul": "multiplies it by",
+    "max": "keeps the larger of that and",
+    "min": "keeps the smaller of that and",
+}
+
+
+def _who(mask: Array) -> str:
+    return "all 32 lanes" if mask.all() else numbered("lane", np.flatnonzero(mask).tolist())
+
+
+def _ending(mask: Array) -> str:
+    return "s" if np.count_nonzero(mask) == 1 else ""
+
+
+def _verb(mask: Array, verb: str) -> str:
+    return f"{_who(mask)} {verb}{_ending(mask)}"
+
+
+def sentence(moment: Moment) -> str:
+    text = _sentence(moment)
+    return text[0].upper() + text[1:] + "."
+
+
+def _sentence(moment: Moment) -> str:
+    lanes = moment.timeline.lanes
+    if fault := moment.fault:
+        return f"the kernel stops here: {fault.message}"
+    if moment.round:
+        return _shuffle(moment, moment.round)
+    if event := moment.landmark("mma"):
+        return _mma(moment, event)
+    if event := moment.landmark("barrier"):
+        partners = "the other lanes of the mask" if "warp" in event.op.form else "the rest of the block"
+        verb = "signal" if "arrive" in event.op.form else "wait"
+        return f"{_verb(lanes(event.mask), verb)} at a barrier, for {partners}"
+    if event := moment.landmark("breakpoint"):
+        return f"{_verb(lanes(event.mask), 'stop')} at a breakpoint"
+    memory = _memory(moment)
+    return "; ".join(filter(None, (memory, _assignment(moment, briefly=len(memory) > 80)))) or _control(moment)
+
+
+def _shuffle(moment: Moment, round: Round) -> str:
+    lane = moment.lane if round.active[moment.lane] else int(round.active.argmax())
+    own, got = (
+        moment.show(values[lane], type)
+        for values, type in (round_values(round, x) for x in (round.sent, round.received))
+    )
+    source = int(round.source[lane])
+    text = f"lane {lane} reads {got} from lane {source}" + (
+        "" if round.active[source] else ", which is not taking part"
+    )
+    if round.after is None or round.operation is None:
+        return f"{text}; {_verb(round.active, 'read')} at once ({round.name})"
+    result, type = round_values(round, round.after)
+    combining = _COMBINING.get(round.operation, f"takes its `{round.operation}` with")
+    covered = plural(int(round.covers[lane]).bit_count(), "lane")
+    return f"{text} and {combining} its own {own}, giving {moment.show(result[lane], type)}, which now covers {covered}"
+
+
+def _mma(moment: Moment, event: Event) -> str:
+    atom, timeline = atom_of(event.op.form), moment.timeline
+    text = f"the warp multiplies A ({atom.m} x {atom.k}) by B ({atom.k} x {atom.n}) and adds C, in one instruction"
+    if (used := timeline.recording.mma_used.get(event.time)) is None:
+        return text
+    return f"{text}; {np.count_nonzero(used[timeline.warp])} of the {atom.m * atom.n} results go on to reach memory"
+
+
+def _memory(moment: Moment) -> str:
+    if not moment.accesses:
+        return ""
+    timeline = moment.timeline
+    first = moment.accesses[0][0]
+    if "wait" in first.op.instruction.spelling:
+        return f"the copies into `{moment.accesses[0][1].allocation.name}` land"
+    by_array: dict[tuple[str, str], list[tuple[Event, Access]]] = {}
+    for event, access in moment.accesses:
+        by_array.setdefault((access.kind, access.allocation.name), []).append((event, access))
+    verbs = {"load": "read", "store": "write", "atomic": "atomically update"}
+    mask, parts, last_kind = timeline.lanes(moment.accesses[0][1].mask), [], ""
+    for (kind, _), group in by_array.items():
+        verb = "" if kind == last_kind else f"{verbs[kind]}{_ending(mask)} "
+        parts.append(verb + accesses.summary(timeline, group))
+        last_kind = kind
+    return f"{_who(mask)} {' and '.join(parts[:3])}"
+
+
+def _assignment(moment: Moment, briefly: bool) -> str:
+    if not moment.changed:
+        return f"lane {moment.lane} computes {moment.roundings[-1].formula(decimal)}" if moment.roundings else ""
+    name = moment.changed[-1]
+    version = moment.variables[name]
+    lane = moment.lane if version.written[moment.lane] else int(version.written.argmax())
+    value, written = moment.show(version.values[lane], version.type), version.values[version.written]
+    others = f" (with {', '.join(moment.changed[:-1][-3:])})" if moment.changed[:-1] else ""
+    if briefly:
+        return f"lane {lane} gets {name} = {value}"
+    if moment.roundings and moment.roundings[-1].result.tobytes() == version.values[lane].tobytes():
+        return f"lane {lane} sets {name} = {moment.roundings[-1].formula(decimal)} = {value}"
+    if len({item.tobytes() for item in written}) == 1:
+        return f"{name} becomes {value} in {_who(version.written)}{others}"
+    return f"each lane gets its own {name}{others}: in lane {lane} it is {value}"
+
+
+def _control(moment: Moment) -> str:
+    lanes, events = moment.timeline.lanes, moment.events
+    if leaving := next((e for e in events if e.op.form.opcode in ("ret", "exit") and not e.frame.caller), None):
+        return _verb(lanes(leaving.mask), "exit")
+    branch = next((event for event in reversed(events) if event.taken is not None and event.op.guard is not None), None)
+    if branch is None or branch.taken is None:
+        spelling = events[-1].op.instruction.spelling
+        return f"{_verb(lanes(events[-1].mask), 'run')} {plural(len(events), 'instruction')} (`{spelling}`), and no variable changes"
+    taken, rest = lanes(branch.taken), lanes(branch.mask) & ~lanes(branch.taken)
+    routine = branch.frame.routine
+    there, on = (
+        routine.ops[index].instruction.place.line
+        for index in (routine.targets[branch.op.index][0], branch.op.index + 1)
+    )
+    if taken.any() and rest.any():
+        return (
+            f"the warp diverges: {_verb(rest, 'continue')} at line {on}, while {_verb(taken, 'jump')} to line {there}"
+        )
+    return f"the branch goes one way for {_who(taken | rest)}: to line {there if taken.any() else on}"
