@@ -1,0 +1,165 @@
+"""`gpusim learn` passes what is right, and says what is wrong with the rest."""
+
+import _thread
+import io
+import shlex
+import threading
+from pathlib import Path
+
+import pytest
+
+from gpusim.cli import main
+from gpusim.cli.course import courses, find_lesson
+
+each_lesson = pytest.mark.parametrize("lesson", courses()["gpusim"], ids=lambda lesson: lesson.name)
+
+# A lesson, a change that spoils its model solution, and what the learner is then told.
+WRONG_ANSWERS = [
+    ("threads", "i < len(out)", "i <= len(out)", "out-of-bounds"),
+    ("halves", "np.float32(a[row, k]) * np.float32(x[k])", "np.float32(a[row, k] * x[k])", "but should be"),
+    ("reduction", "(4, 2, 1)", "(8, 4, 2, 1)", "but should be"),
+    (
+        "reduction",
+        "cuda.shfl_xor_sync(ALL_LANES, value, mask)",
+        "max(a[row, mask], a[row, 7 - mask], a[row, 7])",
+        "load_requests",
+    ),
+    ("coalescing", "cuda.vector_load(x, k, 4)", "[x[k + i] for i in (0, 1, 2, 3)]", "global_load_sectors"),
+    ("layouts", "(32, 4), (1, 32)", "(4, 32), (32, 1)", "global_load_sectors"),
+    ("mma", "b[pair + 1, group], b[pair + 8, group]", "b[pair + 8, group], b[pair + 1, group]", "but should be"),
+    ("batching", "xs[k + i, group]", "xs[k + i, pair]", "but should be"),
+    ("ascend", "from_zero=first == 0", "from_zero=True", "but should be"),
+    ("shared", "(32, 33)", "(32, 34)", "bank_conflicts"),
+    ("tile-gemm", "cp_async_wait(0)", "cp_async_wait(1)", "gpusim found this"),
+    ("tile-gemm", "swizzle=True", "swizzle=False", "bank_conflicts"),
+    ("tile-gemm", '"square"', '"full_col"', "shared_load_wavefronts"),
+    ("softmax", "weighted * shrink", "weighted", "but should be"),
+    ("softmax", "np.float32(-math.inf)", "np.float32(0)", "but should be"),
+    ("crosscheck", "(16, 8, 4, 2, 1)", "(1, 2, 4, 8, 16)", "but should be"),
+    ("crosscheck", "    cuda.syncthreads()\n", "", "race"),
+]
+KERNEL = "from gpusim import cuda\n@cuda.jit\ndef double_and_add(x, y, out):\n    "
+
+
+@pytest.fixture
+def learn(tmp_path, monkeypatch, capsys):
+    """Runs the command in an empty folder, and gives its status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        status = main(["learn", *map(str, words)])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def written(text):
+    file = Path("my answer.py")
+    file.write_text(text, "utf-8")
+    return file
+
+
+def offered_command(printed):
+    words = shlex.split(printed.strip().splitlines()[-1])
+    assert words[:2] == ["gpusim", "learn"]
+    return words[2:]
+
+
+@each_lesson
+def test_the_model_solution_passes(lesson, learn):
+    status, printed = learn(lesson.number, "grade", written(learn(lesson.number, "solution")[1]))
+    assert (status, "PASS" in printed) == (0, True), printed
+
+
+@each_lesson
+def test_the_starting_file_fails_and_can_be_stepped_through(lesson, learn, monkeypatch):
+    assert learn(lesson.number, "start")[0] == 0
+    status, printed = learn(lesson.number, "grade")
+    assert (status, "FAIL" in printed) == (1, True), printed
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\nq\n"))  # for Python's debugger, where there is no kernel
+    status, steps = learn(*offered_command(printed))
+    assert (status, lesson.default_file.name in steps) == (0, True), steps
+
+
+@pytest.mark.parametrize(("name", "right", "wrong", "reason"), WRONG_ANSWERS)
+def test_a_plausible_wrong_answer_fails(name, right, wrong, reason, learn):
+    solution = find_lesson("gpusim", name).exercise("solution").read_text("utf-8")
+    status, printed = learn(name, "grade", written(solution.replace(right, wrong)), "--seed", 1)
+    assert status == 1
+    assert reason in " ".join(printed.partition("FAIL")[2].split())
+
+
+def test_the_offered_command_opens_the_launch_that_failed(learn):
+    _, printed = learn(1, "grade", written(KERNEL + "i = cuda.grid(1)\n    out[i] = 2 * x[i] + y[i]"))
+    assert offered_command(printed)[-2:] == ["--launch", "2"]
+    assert "out-of-bounds" in learn(*offered_command(printed))[1]
+
+
+def test_inputs_are_fresh_unless_a_seed_is_given(learn):
+    learn(1, "start")
+    assert len({learn(1, "grade") for _ in range(3)}) > 1
+    assert learn(1, "grade", "--seed", 7) == learn(1, "grade", "--seed", 7)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("def broken(:", "SyntaxError"),
+        ("x = 1\n1 / 0", "line 2"),
+        ("raise SystemExit(0)", "SystemExit"),
+        ("", "does not define `double_and_add`"),
+        ("def double_and_add(x, y, out):\n    out[:] = 2 * x + y", "must be a kernel"),
+        (KERNEL + "out[0] = nowhere", "nowhere"),
+        (KERNEL.replace("x, y, out", "x") + "pass", "argument"),
+    ],
+)
+def test_a_mistake_in_the_file_is_a_failure_without_our_traceback(text, reason, learn):
+    status, printed = learn(1, "grade", written(text))
+    assert (status, reason in printed) == (1, True), printed
+    assert "course_judge" not in printed
+    assert "runpy" not in printed
+
+
+def test_ascend_refuses_a_product_from_the_host(learn):
+    status, printed = learn("ascend", "grade", written("def vector_times_matrix(cube, a, b):\n    return a @ b"))
+    assert (status, "result[0] is 0" in printed) == (1, True)
+
+
+def test_ctrl_c_stops_an_endless_kernel(learn):
+    learn(1, "grade", find_lesson("gpusim", "1").exercise("solution"))  # so that no import is interrupted
+    timer = threading.Timer(1, _thread.interrupt_main)
+    timer.start()
+    try:
+        status, printed = learn(1, "grade", written(KERNEL + "while True:\n        out[cuda.grid(1)] += 1"))
+    finally:
+        timer.cancel()
+    assert (status, "Interrupted" in printed) == (130, True), printed
+
+
+def test_start_never_overwrites(learn):
+    file = written("my work")
+    assert learn(1, "start", file)[0] == 2
+    assert file.read_text("utf-8") == "my work"
+
+
+@pytest.mark.parametrize("words", ["13", "0", "reducton", "1 mark", "1 grade", "1 start no/folder.py", "1 --course x"])
+def test_bad_usage(words, learn):
+    assert learn(*words.split())[0] == 2
+
+
+def test_another_course_plugs_in(learn, tmp_path, monkeypatch):
+    files = {
+        "extra-1.dist-info/METADATA": "Name: extra\nVersion: 1\n",
+        "extra-1.dist-info/entry_points.txt": "[gpusim.courses]\nextra = extra_course\n",
+        "extra_course/__init__.py": "",
+        "extra_course/01-sums.md": "# What is a sum?\n",
+        "extra_course/exercises/sums/start.py": "def add(a, b):\n    return 0\n",
+        "extra_course/exercises/sums/grade.py": "def grade(judge):\n    judge.fail(str(judge.call('add', 1, 2)))\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, "utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "What is a sum?" in learn()[1]
+    status, printed = learn(*offered_command(learn(1, "start", "--course", "extra")[1]))
+    assert (status, printed.splitlines()[0]) == (1, "FAIL  0")
