@@ -80,13 +80,14 @@ def lesson_lines(lesson: Lesson, width: int) -> Lines:
     """Lessons are written to fit 80 columns, so nothing is wrapped, and code can be copied as it stands."""
     rows: Lines = []
     language = None
-    for text in lesson.path.read_text("utf-8").splitlines():
+    markdown = lesson.path.read_text("utf-8").replace("```\n\n```text\n", "```\n\nIt prints:\n```text\n")
+    for text in markdown.splitlines():
         if text.startswith("```"):
             language = text[3:] if language is None else None
         elif language == "sh":
             rows.append(line(("$ ", DIM), (text, ACCENT)))
         elif language is not None:
-            rows.append(line((text, ACCENT if language == "python" or text.startswith("$ ") else "")))
+            rows.append(line((text, ACCENT if language == "python" else "")))
         elif text.startswith("#"):
             rows.append(rule(text.lstrip("# "), min(width, 80)))
         elif image := _IMAGE.fullmatch(text):

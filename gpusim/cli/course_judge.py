@@ -134,4 +134,4 @@ class Judge:
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(self.file.resolve())]
             last = [str(error)] if isinstance(error, gpusim.Error) else traceback.format_exception_only(error)
             details = "".join([*traceback.format_list(frames[-10:]), *last]).rstrip()
-            raise Failed(f"{self.file} could not be run\n{details}") from None
+            raise Failed(f"{self.file} stopped with an error\n{details}") from None
