@@ -153,5 +153,8 @@ def bench(words: Words = None, as_json: Json = False) -> None:
         if figures["recorded"]
         else f"Measured on this {figures['gpu']}"
     )
-    method = f"Microseconds a launch: the median of {timing.REPLAYS} replays of a graph of {timing.LAUNCHES} launches. A port's time is its CUDA twin's."
+    method = (
+        f"Microseconds a launch: the median of {timing.REPLAYS} replays of a graph of "
+        f"{timing.LAUNCHES} launches. A port's time is its CUDA twin's."
+    )
     output.show([*paragraph(source, output.width(), STRONG), *table(rows), *paragraph(method, output.width(), DIM)])

@@ -105,7 +105,7 @@ def _load(stack: ExitStack, ptx: str) -> Any:
     try:
         module = call("cuModuleLoadDataEx", ptx.encode("ascii", "replace") + b"\0", 2, options, [log, _LOG_BYTES])
     except GpuError as error:
-        details = log.partition(b"\0")[0].decode(errors="replace") or "a newer driver, or a newer GPU, may be needed"
+        details = log.partition(b"\0")[0].decode(errors="replace") or "after a fault, restart the process"
         raise GpuError(f"{error}\n{details}") from None
     stack.callback(release, "cuModuleUnload", module)
     return module
@@ -117,7 +117,7 @@ def _upload(address: int, data: Array) -> None:
 
 
 def stage(stack: ExitStack, launch: Launch, copies: int = 1) -> list[tuple[Callable[[Any], None], list[int]]]:
-    """Put a launch on the GPU. For each copy of its buffers: a function that starts it on a stream, and their addresses."""
+    """Put a launch on the GPU. For each copy of its buffers: what starts it on a stream, and their addresses."""
     job, module = job_of(launch), _load(stack, launch.ptx)
     function = call("cuModuleGetFunction", module, job.program.entry.function.name.encode())
     if job.shared_bytes:

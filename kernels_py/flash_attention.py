@@ -33,7 +33,7 @@ def attention(q: cuda.Array, k: cuda.Array, v: cuda.Array, out: cuda.Array, scal
         score = np.float32(0)
         for c in range(d):
             score = cuda.fma(query[c], k_tile[lane, c], score)
-        score = score * scale if first + lane < n else -math.inf
+        score = score * scale if first + lane < n else np.float32(-math.inf)
         new_peak = max(peak, score)
         for mask in (16, 8, 4, 2, 1):
             new_peak = max(new_peak, cuda.shfl_xor_sync(ALL_LANES, new_peak, mask))

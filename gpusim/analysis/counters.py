@@ -25,7 +25,7 @@ def is_mma(opcode: str, form: dict[str, str]) -> bool:
 
 
 class L2Estimate:
-    """A simple model, not a measurement: one first-in, first-out cache of sectors, cold at first, with no L1 before it."""
+    """A simple model, not a measurement: one first-in, first-out cache of sectors, cold at first, with no L1."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.capacity = gpu.l2_bytes // SECTOR_BYTES

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.batch import Batch
-from gpusim.machine.lanes import FULL_MASK, lane_of, to_lanes
+from gpusim.machine.lanes import FULL_MASK, any_along, lane_of, to_lanes
 from gpusim.machine.memory import Access
 from gpusim.machine.observer import Phase
 from gpusim.machine.waiting import union
@@ -139,7 +139,7 @@ class Ordering:
         if not phase.whole_blocks:  # Only the warps that came, up to when they came; and whatever they knew.
             known = np.where(here[..., None], old, -1).max(axis=1, keepdims=True)
             for arrival in phase.arrivals:
-                came = geometry.by_warp(arrival.mask).any(axis=2)[:, None]
+                came = any_along(geometry.by_warp(arrival.mask), 2)[:, None]
                 known = np.maximum(known, np.where(came, arrival.time, -1))
         waited = [arrival.mask for arrival in phase.arrivals if arrival.waits]
         if waited:

@@ -28,7 +28,9 @@ def find_array(job: Job, name: str) -> tuple[int, ArrayView]:
     arrays = {view.name: (number, view) for number, buffer in enumerate(job.buffers) for view in buffer.views}
     if name not in arrays:
         raise InputError(
-            f"the kernel has no array `{name}`; its arrays are {', '.join(arrays)}. {did_you_mean(name, arrays)}".strip()
+            (
+                f"the kernel has no array `{name}`; its arrays are {', '.join(arrays)}. {did_you_mean(name, arrays)}"
+            ).strip()
         )
     return arrays[name]
 

@@ -86,7 +86,8 @@ def verdict(measured: Measured) -> list[str]:
         idle = 1 - occupancy.blocks / gpu.sms
         sentences.insert(
             0,
-            f"Too few blocks: {plural(occupancy.blocks, 'block')} for {gpu.sms} SMs, so {idle:.0%} of the GPU has nothing to do.",
+            f"Too few blocks: {plural(occupancy.blocks, 'block')} for {gpu.sms} SMs, "
+            f"so {idle:.0%} of the GPU has nothing to do.",
         )
     elif totals["gpu_fill_fraction"] < 0.25 and occupancy.waves >= 1:
         sentences.insert(
@@ -122,10 +123,16 @@ def _wastes(measured: Measured) -> Iterator[str]:
         name = f"global_{kind}_sectors"
         actual, ideal = totals[name], totals[f"{name}_ideal"]
         if actual - ideal > all_ideal / 4:
-            yield f"Scattered {kind}s: {actual:,} sectors where {ideal:,} would hold the same bytes, most at {worst(name, f'{name}_ideal')}."
+            yield (
+                f"Scattered {kind}s: {actual:,} sectors where {ideal:,} would hold the same bytes, "
+                f"most at {worst(name, f'{name}_ideal')}."
+            )
     for kind in _KINDS:
         name = f"shared_{kind}_bank_conflicts"
         if totals[name] > totals[f"shared_{kind}_wavefronts"] / 10:
-            yield f"Bank conflicts: {totals[name]:,} of the {totals[f'shared_{kind}_wavefronts']:,} passes of shared {kind}s are repeats, most at {worst(name)}."
+            yield (
+                f"Bank conflicts: {totals[name]:,} of the {totals[f'shared_{kind}_wavefronts']:,} passes "
+                f"of shared {kind}s are repeats, most at {worst(name)}."
+            )
     if totals["active_lane_fraction"] < 0.7:
         yield f"Idle lanes: on average only {WARP_SIZE * totals['active_lane_fraction']:.0f} of a warp's 32 are active."

@@ -12,7 +12,7 @@ import numpy as np
 from gpusim.analysis.counters import is_mma
 from gpusim.analysis.dataflow import routes
 from gpusim.analysis.exact import Rounding, rounded_format
-from gpusim.analysis.recording import OUTPUTS, Event, Recording
+from gpusim.analysis.recording import OUTPUTS, Recording
 from gpusim.diagnostics import Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.instructions import matrix
@@ -43,7 +43,8 @@ class Piece(NamedTuple):
     """Some bytes of one thread's operand or result."""
 
     event: int
-    index: int
+    number: int
+    """Which operand, or which result."""
     thread: int
     byte: int
     dtype: DType
@@ -82,8 +83,8 @@ class Walker:
         return root
 
     def _producer(self, piece: Piece) -> Piece | None:
-        code = int(lane_of(self.events[piece.event].producers[piece.index], 0, piece.thread))
-        return None if code < 0 else piece._replace(event=code // OUTPUTS, index=code % OUTPUTS)
+        code = int(lane_of(self.events[piece.event].producers[piece.number], 0, piece.thread))
+        return None if code < 0 else piece._replace(event=code // OUTPUTS, number=code % OUTPUTS)
 
     def _operand(self, piece: Piece) -> Node:
         if result := self._producer(piece):
@@ -92,9 +93,9 @@ class Walker:
 
     def _given(self, piece: Piece) -> Node:
         event = self.events[piece.event]
-        slot = event.op.sources[piece.index].slot
+        slot = event.op.sources[piece.number].slot
         name = next((symbol.name for symbol, (at, _) in event.frame.routine.symbols.items() if at == slot), "")
-        return Node("input" if name else "constant", name, value_of(event.inputs[piece.index], *piece[2:]))
+        return Node("input" if name else "constant", name, value_of(event.inputs[piece.number], *piece[2:]))
 
     def _result(self, piece: Piece) -> Node:
         while moved := self._moved_from(piece):
@@ -103,7 +104,7 @@ class Walker:
             piece = earlier
         if piece not in self._nodes:
             event = self.events[piece.event]
-            value, instruction = value_of(event.outputs[piece.index], *piece[2:]), event.op.instruction
+            value, instruction = value_of(event.outputs[piece.number], *piece[2:]), event.op.instruction
             node = self._nodes[piece] = Node(
                 "operation", instruction.opcode, value, instruction.place, piece.thread, time=event.time
             )
@@ -116,7 +117,7 @@ class Walker:
         return [
             (route.input, route.input_bytes)
             for route in routes(event)
-            if route.output == piece.index
+            if route.output == piece.number
             and piece.byte in range(8)[route.output_bytes]
             and lane_of(route.when, 0, piece.thread)
         ]
@@ -125,11 +126,11 @@ class Walker:
         event = self.events[piece.event]
         if event.op.form.opcode not in _MOVERS or event.op.kind is not Kind.PURE or event.op.instruction.undefined:
             return None
-        wanted = value_of(event.outputs[piece.index], *piece[2:]).tobytes()
+        wanted = value_of(event.outputs[piece.number], *piece[2:]).tobytes()
         for index, part in self._sources(piece):
             fits = part.start is not None and part.start + piece.dtype.itemsize <= event.inputs[index].itemsize
             if fits and value_of(event.inputs[index], piece.thread, part.start, piece.dtype).tobytes() == wanted:
-                return piece._replace(index=index, byte=part.start)
+                return piece._replace(number=index, byte=part.start)
         return None
 
     def _explain(self, node: Node, piece: Piece) -> None:
@@ -143,7 +144,7 @@ class Walker:
             if event.absent is not None and lane_of(event.absent, 0, piece.thread):
                 node.label += ", which takes no part: undefined"
             else:
-                node.children = [self._operand(piece._replace(index=0, thread=source))]
+                node.children = [self._operand(piece._replace(number=0, thread=source))]
         elif event.accesses:
             self._explain_load(node, piece)
         else:
@@ -173,7 +174,7 @@ class Walker:
         """C's element, and then each pair of factors."""
         op = self.events[piece.event].op
         atom, lane = matrix.atom_of(op.form), piece.thread % WARP_SIZE
-        value = (4 * piece.index + piece.byte) // matrix.element_dtype(op.form, "d").itemsize
+        value = (4 * piece.number + piece.byte) // matrix.element_dtype(op.form, "d").itemsize
         column, row = divmod(int(atom.elements("c")[lane, value]), atom.m)
 
         def element(name: str, second: int, first: int) -> Node:
@@ -191,9 +192,9 @@ class Walker:
         event, thread = self.events[piece.event], piece.thread
         total = max(access.position + access.size for access in event.accesses)
         if event.dealt is None:
-            position = piece.index * (total // len(event.outputs)) + piece.byte
+            position = piece.number * (total // len(event.outputs)) + piece.byte
         else:
-            lane, position = divmod(int(event.dealt[thread % WARP_SIZE, 4 * piece.index + piece.byte]), total)
+            lane, position = divmod(int(event.dealt[thread % WARP_SIZE, 4 * piece.number + piece.byte]), total)
             thread += lane - thread % WARP_SIZE
         if found := _touching(event.accesses, thread, position):
             self._explain_memory(node, piece.event, *found, thread)

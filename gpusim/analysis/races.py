@@ -1,4 +1,4 @@
-"""The race check: log accesses, judge them when nothing later can matter, and word the findings."""
+"""The race check: log accesses, and judge them when nothing later can matter."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ import numpy as np
 from gpusim.analysis.conflicts import Entry, Judge, Race
 from gpusim.analysis.ordering import Ordering, Releases
 from gpusim.analysis.pointers import maybe_written
-from gpusim.diagnostics import Finding, Label, Place, plural
-from gpusim.gpus import WARP_SIZE
+from gpusim.analysis.race_report import describe
+from gpusim.diagnostics import Finding, Place, plural
 from gpusim.machine.batch import Batch
 from gpusim.machine.decode import Op
-from gpusim.machine.lanes import ALL, Geometry
+from gpusim.machine.lanes import ALL
 from gpusim.machine.memory import Access, Allocation
 from gpusim.machine.observer import Observer, Phase, Step
 from gpusim.machine.waiting import member_mask
@@ -55,7 +55,7 @@ class Races(Observer):
         ]
 
     def on_batch_start(self, batch: Batch) -> None:
-        self._geometry, self._written = batch.geometry, maybe_written(batch.run)
+        self._job, self._written = batch.run.job, maybe_written(batch.run)
         self._orderings[batch] = Ordering(batch, self._releases)
 
     def on_effect(self, step: Step) -> None:
@@ -116,7 +116,7 @@ class Races(Observer):
             if allocation.is_reserved:
                 continue
             if any(entry.writes for entry in log.entries) and not all(entry.atomic for entry in log.entries):
-                judge = Judge(allocation, log.entries, self._geometry.width, self._releases)
+                judge = Judge(allocation, log.entries, self._job.geometry.width, self._releases)
                 for race in judge.races(self._settled):
                     self._record(allocation, judge, race)
 
@@ -131,7 +131,7 @@ class Races(Observer):
             if key not in self._found:
                 lanes = [(int(side.block[group[0]]), int(side.thread[group[0]])) for side in race]
                 element = allocation.element(int(offsets[group[0]]))
-                self._found[key] = _finding(self._geometry, allocation.space, element, (first, second), lanes), set()
+                self._found[key] = describe(self._job, allocation.space, element, (first, second), lanes), set()
             self._found[key][1].update((offsets[group[:4096]] // allocation.views[0].dtype.itemsize).tolist())
             self._repeats.update((first.op, second.op))
             self._settled.update(op for op in (first.op, second.op) if self._repeats[op] > _ENOUGH_REPEATS)
@@ -162,54 +162,3 @@ def _separated(offset: Array) -> tuple[Array, ...]:
 
 def _equal(a: tuple[Array, ...], b: tuple[Array, ...]) -> bool:
     return len(a) == len(b) and all(x.item(-1) == y.item(-1) and np.array_equal(x, y) for x, y in zip(a, b))
-
-
-def _finding(
-    geometry: Geometry, space: str, element: str, pair: tuple[Entry, Entry], lanes: list[tuple[int, int]]
-) -> Finding:
-    (first_block, first_thread), (block, thread) = lanes
-    one_block, one_warp = first_block == block, first_thread // WARP_SIZE == thread // WARP_SIZE
-    labels = tuple(
-        Label(
-            entry.op.instruction.place,
-            (geometry.thread_name(lane[1]) if one_block else geometry.who(*lane))
-            + (" reads" if not entry.writes else " updates it atomically" if entry.atomic else " writes"),
-        )
-        for entry, lane in zip(pair, lanes)
-    )
-    done = " and ".join("written" if entry.writes else "read" for entry in pair).replace(
-        "written and written", "written twice"
-    )
-    missing = "barrier between" if one_block else "order between the blocks"
-    notes = [f"in {space} memory" + (f", in {geometry.block_name(block)}" if one_block else "")]
-    if any(entry.op.form.get("SEM") == "volatile" for entry in pair):
-        notes.append("`volatile` orders nothing, and the lanes of a warp need not run in step")
-    return Finding(
-        "race",
-        f"`{element}` is {done} with no {missing}",
-        labels,
-        tuple(notes),
-        _remedy(pair, one_block, one_warp),
-        block,
-        thread,
-    )
-
-
-def _remedy(pair: tuple[Entry, Entry], one_block: bool, one_warp: bool) -> str:
-    first, second = (entry.op.instruction.place for entry in pair)
-    python = not first.file.endswith((".cu", ".cuh", ".h", ".hpp", ".cpp", ".ptx"))
-    barrier, warp, fence = (
-        f"`{'cuda.' if python else '__'}{name}()`" for name in ("syncthreads", "syncwarp", "threadfence")
-    )
-    if not one_block:
-        return f"no barrier joins blocks: use an atomic, a second launch, or {fence} before an atomic flag"
-    if any(entry.clocks.acquired.any() for entry in pair) or (pair[0].atomic != pair[1].atomic):
-        return (
-            f"use atomics for both accesses, or put {barrier} between them; a lock needs {fence} before it is released"
-        )
-    if first.whole_line == second.whole_line and all(entry.writes for entry in pair):
-        return "give each thread its own element, let just one thread write, or use an atomic"
-    if first.whole_line == second.whole_line:
-        return f"to accumulate, use an atomic; otherwise read into a variable, call {barrier}, and then write"
-    within = f" ({warp} will do if only lanes of one warp share it)" if one_warp else ""
-    return f"call {barrier} after line {first.line}{within}"

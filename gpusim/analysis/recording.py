@@ -83,9 +83,9 @@ class _Recorder(Observer):
         return array if len(array) == 1 else array[self.row : self.row + 1].copy()
 
     def event(self, op: Op, frame: Frame, mask: Array) -> Event:
-        assert self.batch and (scheduler := self.batch.run.scheduler)
+        assert self.batch and self.batch.run.scheduler
         waiting = NONE
-        for group in scheduler.waiting:
+        for group in self.batch.run.scheduler.waiting:
             waiting = waiting | self.mine(group.mask)
         return Event(op, frame, self.batch.run.time, self.mine(mask), self.mine(self.batch.live), waiting)
 

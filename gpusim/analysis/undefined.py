@@ -76,19 +76,14 @@ class _Memory:
     def store(self, access: Access, state: int, origins: Array | None, everyone: bool) -> None:
         if self._clean and state == _DEFINED and origins is None:
             return
-        access, copies = (
-            replace(access, mask=ALL) if everyone and access.offset.size == 1 else access,
-            len(self.allocation.data),
-        )
-        varies = (
-            max(access.offset.size, access.mask.size)
-            if self.allocation.space == "local"
-            else max(len(access.offset), len(access.mask))
-        )
-        if varies > 1 and len(self.state) < copies:
+        copies, alike = len(self.allocation.data), everyone and access.offset.size == 1
+        shapes = (access.offset.shape, access.mask.shape)
+        varies = any(rows > 1 or (threads > 1 and self.allocation.space == "local") for rows, threads in shapes)
+        if varies and not alike and len(self.state) < copies:
             self.state = np.repeat(self.state, copies, axis=0)
         words = _words(self.state, access.size)
-        access.scatter(words, np.full((1, 1, words.shape[2] * words.itemsize), state, np.uint8).view(words.dtype))
+        filled = np.full((1, 1, access.size), state, np.uint8).view(words.dtype)
+        (replace(access, mask=ALL) if alike else access).scatter(words, filled)
         if origins is not None and self.origins is None:
             self.origins = np.zeros((copies, self.state.shape[1]), np.int32)
         if self.origins is not None:

@@ -16,7 +16,7 @@ from gpusim.analysis.dataflow import routes
 from gpusim.diagnostics import Place
 from gpusim.machine.batch import Batch, Frame
 from gpusim.machine.instructions import matrix
-from gpusim.machine.lanes import to_lanes
+from gpusim.machine.lanes import any_along, to_lanes
 from gpusim.machine.memory import Access, Allocation
 from gpusim.machine.observer import Observer, Step
 from gpusim.machine.syntax import Kind
@@ -69,7 +69,7 @@ class UsefulMma(Observer):
         """`used` is (n, m, blocks, warps). A column is idle if no warp of the block uses it."""
         batch, atom = step.batch, matrix.atom_of(step.op.form)
         running = np.broadcast_to(batch.geometry.by_warp(step.mask).any(axis=2), used.shape[2:])
-        idle = int((~used.any(axis=(1, 3))[..., None] & running).sum()) * atom.m
+        idle = int((~any_along(used, 1, 3)[..., None] & running).sum()) * atom.m
         counts, useful = self.lines[step.op.instruction.place.whole_line], int(used.sum())
         counts["mma_useful"] += useful * atom.k
         counts["mma_idle_columns"] += idle * atom.k
@@ -112,7 +112,7 @@ class _Needs:
             needed[row, np.broadcast_to(step.source_threads, self.shape)[row, thread], byte] = True
             self.need(step, 0, needed)
         elif step.op.kind is Kind.COLLECTIVE:
-            anyone = to_lanes(self.geometry.by_warp(outputs[0]).any(axis=(2, 3)))
+            anyone = to_lanes(any_along(self.geometry.by_warp(outputs[0]), 2, 3))
             self.need(step, 0, (anyone & step.mask)[..., None])
         else:
             for route in routes(step):
@@ -122,8 +122,8 @@ class _Needs:
     def through_mma(self, step: Step, outputs: list[Array]) -> Array:
         form = step.op.form
         atom, by_byte = matrix.atom_of(form), np.concatenate(outputs, axis=2)
-        by_value = by_byte.reshape(*self.shape, -1, matrix.element_dtype(form, "d").itemsize).any(axis=3)
-        used = matrix.to_matrices(self.geometry, atom, "c", by_value)
+        by_value = by_byte.reshape(*self.shape, -1, matrix.element_dtype(form, "d").itemsize)
+        used = matrix.to_matrices(self.geometry, atom, "c", any_along(by_value, 3))
         self._need_all(step, "c", by_byte)
         for name, needed in (("a", used.any(axis=0)), ("b", used.any(axis=1))):
             fragments = matrix.to_fragments(atom, name, np.broadcast_to(needed, (atom.k, *needed.shape)))

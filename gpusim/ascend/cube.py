@@ -38,9 +38,10 @@ class Buffer:
             raise InputError(f"{self.name} address {address:,} is misaligned; use a multiple of {self.alignment} bytes")
         if not 0 <= address <= len(self.data) - nbytes:
             raise InputError(
-                f"{nbytes:,} bytes at {address:,} do not fit {self.name}, which has {len(self.data):,}; use smaller tiles"
+                f"{nbytes:,} bytes at {address:,} do not fit {self.name}, "
+                f"which has {len(self.data):,}; use smaller tiles"
             )
-        return self.data[address : address + nbytes].view(dtype)
+        return np.asarray(self.data[address : address + nbytes].view(dtype))
 
     def matrix(
         self, address: int, layout: str, rows: int, columns: int, dtype: Any = np.float16
@@ -109,8 +110,8 @@ class Cube:
         a = self._l0a.region(l0a, k, np.float16)[None] if m == 1 else np.take(*self._l0a.matrix(l0a, "ZZ", m, k))
         b = np.take(*self._l0b.matrix(l0b, "ZN", k, n))
         c, index = self._l0c.matrix(l0c, "NZ", m, n, np.float32)
-        with np.errstate(all="ignore"):
-            c[index] = a.astype(np.float32) @ b.astype(np.float32) + (0 if from_zero else c[index])
+        with np.errstate(all="ignore"):  # In f32, the last bits would depend on the host's BLAS.
+            c[index] = a.astype(np.float64) @ b.astype(np.float64) + (0 if from_zero else c[index])
         self.mmads += 1
 
     def copy_out(self, l0c: int, m: int, n: int) -> Array:

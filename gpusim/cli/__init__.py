@@ -51,7 +51,7 @@ def _app(first_word: str) -> typer.Typer:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` may be the command's module.
     if "--" in words:  # Click would drop it, and what follows belongs to a script.
         words.insert(words.index("--"), "--")
     for stream in (sys.stdout, sys.stderr):

@@ -42,6 +42,7 @@ def command(words: Words, gpu: Gpu = "h100", as_json: Json = False) -> int:
     number = next(iter(found.values()))[1]
     which = f" --launch {number}" if targets[0].is_script and number > 1 else ""
     print(
-        f"{plural(len(found), 'finding')} in {launches}. To watch it happen, use `gpusim step{which}` on the same target."
+        f"{plural(len(found), 'finding')} in {launches}.\nTo watch it happen, "
+        f"use `gpusim step{which}` on the same target."
     )
     return output.FINDING

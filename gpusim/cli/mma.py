@@ -51,7 +51,7 @@ def command(
                 "--n runs a real kernel, which uses m16n8k16 in f16; leave out --shape, --type and --accumulator"
             )
         name, job, measured = measured_gemv(n)
-        data = {key: value for key, value in measured.totals.items() if key.startswith("mma_")}
+        data: dict[str, object] = {key: value for key, value in measured.totals.items() if key.startswith("mma_")}
         picture = fragments.waste(Timeline(record(job, 0), 0), measured.totals, name, n)
     else:
         row, column = whole_numbers("--element", element or "0,0", (2,))
@@ -61,7 +61,7 @@ def command(
             )
         data = {
             name: dict(zip(("lane", "value"), (x.tolist() for x in fragments.owners(atom, name)))) for name in "abc"
-        }  # type: ignore[misc]
+        }
         picture = fragments.ownership(atom, size_of(inputs), size_of(sums), lane, (row, column) if element else None)
     if as_json:
         output.show_json(data)

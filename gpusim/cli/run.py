@@ -136,7 +136,7 @@ def _save(path: Path, outputs: dict[str, Array]) -> None:
         )
     with replacing(path) as file:
         if path.suffix == ".npy":
-            np.save(file, *outputs.values())
+            np.save(file, next(iter(outputs.values())))
         else:
             np.savez(file, **outputs)  # type: ignore[arg-type]
 

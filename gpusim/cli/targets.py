@@ -64,7 +64,8 @@ class Target:
             self.host()
         if not seen:
             raise InputError(
-                f"{self.label} launched no {f'kernel `{self.kernel}`' if self.kernel else 'kernel'}; it must call kernel[grid, block](...)"
+                f"{self.label} launched no {f'kernel `{self.kernel}`' if self.kernel else 'kernel'}; "
+                "it must call kernel[grid, block](...)"
             )
 
 
@@ -110,7 +111,8 @@ def resolve_one(words: list[str], small: bool = False) -> Target:
     first, *others = resolve(words, small)
     if others:
         raise InputError(
-            f"this command takes one target, but got {first.label} and {others[0].label}; `gpusim profile` compares several"
+            f"this command takes one target, but got {first.label} and {others[0].label}; "
+            "`gpusim profile` compares several"
         )
     return first
 
@@ -152,7 +154,8 @@ def _pack_targets(example: Example, request: Request, small: bool) -> list[Targe
     for name, text in request.arguments:
         if (name := name or next(names, "")) not in example.arrays:
             raise InputError(
-                f"{example.name} takes the arrays {', '.join(example.arrays)}; give sizes and other values as options, such as --m 8"
+                f"{example.name} takes the arrays {', '.join(example.arrays)}; "
+                "give sizes and other values as options, such as --m 8"
             )
         given[name] = np.asarray(
             values.argument(name, text, np.dtype(example.dtype), np.random.RandomState(_seed(request) + len(given)))
@@ -266,7 +269,8 @@ def _file_arguments(kernel: gpusim.Kernel, request: Request) -> dict[str, Any]:
     if len(named) + len(others) != len(wanted) or (strange and named):
         got = f"there is no `{strange[0]}`" if strange and named else f"it got {len(request.arguments)}"
         raise InputError(
-            f"`{kernel.name}` takes {plural(len(wanted), 'argument')} ({', '.join(wanted)}), and {got}; give each as in x=randn:32, out=zeros:1 or n=32"
+            f"`{kernel.name}` takes {plural(len(wanted), 'argument')} ({', '.join(wanted)}), "
+            f"and {got}; give each as in x=randn:32, out=zeros:1 or n=32"
         )
     random = np.random.RandomState(_seed(request))
     return {

@@ -74,7 +74,7 @@ def argument(name: str, text: str, dtype: DType | None, random: np.random.Random
         return words[text.lower()]
     for convert in (int, lambda digits: int(digits, 0), float) if len(rest) <= 1 else ():
         try:
-            number = convert(kind)  # type: ignore[no-untyped-call]
+            number = convert(kind)
             return _dtype(rest[0]).type(number) if rest else number
         except (ValueError, OverflowError):
             continue

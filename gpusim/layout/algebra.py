@@ -79,7 +79,7 @@ def _compose_leaf(a: Layout, count: Any, step: Any) -> Layout:
     *inner, last = a.leaves
     *inner, (_, last_stride) = _merged([*_without_ones(inner), last])  # the last mode runs on past its extent
     problem = LayoutError(f"{a} o {count}:{step} is no layout: the steps do not divide its shape evenly")
-    leaves = []
+    leaves: list[tuple[Any, Any]] = []
     for extent, stride in inner:
         if not (is_static(extent) and is_static(step) and is_static(count)):
             raise LayoutError(f"to compose {a} as a whole its shape must be constant; tile it by mode, with a tuple")

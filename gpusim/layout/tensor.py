@@ -131,7 +131,7 @@ def make_fragment_like(tensor: Tensor, dtype: Any = None) -> Tensor:
 
 
 def local_tile(tensor: Tensor, tiler: Tiler, coordinate: IntTuple) -> Tensor:
-    """Cut into tiles, and pick one. A `None` in the coordinate keeps all the tiles along that mode, as a further mode."""
+    """Cut into tiles, and pick one. A `None` in the coordinate keeps all tiles along that mode, as a further mode."""
     tile, rest = zipped_divide(tensor.layout, tiler)
     if isinstance(coordinate, tuple):
         coordinate += (None,) * (rest.rank - len(coordinate))

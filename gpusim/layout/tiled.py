@@ -55,7 +55,7 @@ class TiledCopy:
 
 
 def make_tiled_copy(atom: CopyAtom, threads: Layout, values: Layout | None = None) -> TiledCopy:
-    """`threads` lays the threads over a tile. `values` is each one's patch: by default one atom, along the last mode."""
+    """`threads` lays threads over a tile. `values` is each one's patch, by default an atom along the last mode."""
     values = values or Layout((1,) * (threads.rank - 1) + (atom.values,))
     if values.size % atom.values:
         raise LayoutError(f"each thread has {values.size} values, which is no multiple of the atom's {atom.values}")

@@ -53,7 +53,8 @@ def outside(step: Step, kind: str, lanes: Array, allocation: Allocation, offset:
     view = allocation.view_at(offset)
     element = allocation.element(max(offset, allocation.nbytes) if offset >= 0 else offset)
     note = (
-        f"this {size}-byte access starts at byte {offset:,} (element {(offset - view.offset) // view.dtype.itemsize:,}), "
+        f"this {size}-byte access starts at byte {offset:,} (element "
+        f"{(offset - view.offset) // view.dtype.itemsize:,}), "
         f"and the {allocation.space} array has {plural(allocation.nbytes, 'byte')}"
     )
     help = "guard the access, and check the sizes, strides and leading dimensions that the kernel was given"

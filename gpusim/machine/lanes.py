@@ -105,7 +105,11 @@ def lane_of(x: Array, row: int, thread: int) -> Array:
 
 def first_lane(mask: Array) -> tuple[int, int]:
     """(row, thread) of the first lane that is set."""
-    return divmod(int(mask.argmax()), mask.shape[1])
+    return divmod(int(mask.argmax()), int(mask.shape[1]))
+
+
+def any_along(mask: Array, *axes: int) -> Array:
+    return np.asarray(mask.any(axis=axes))
 
 
 def both(a: Array, b: Array) -> Array:

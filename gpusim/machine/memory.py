@@ -138,10 +138,10 @@ class Access:
         """Each lane's piece of `cells`, which is the allocation's data or something laid out like it."""
         cell, rows = self.cell, self.allocation.rows
         if rows is None or len(cells) == 1:
-            return cells[0].take(cell, axis=0)
+            return np.asarray(cells[0].take(cell, axis=0))
         if len(cell) == 1 and rows.shape[1] == 1:  # every block reads the same places of its own copy
-            return cells.take(cell[0], axis=1)
-        return cells.reshape(-1, cells.shape[2]).take(cell + rows * cells.shape[1], axis=0)
+            return np.asarray(cells.take(cell[0], axis=1))
+        return np.asarray(cells.reshape(-1, cells.shape[2]).take(cell + rows * cells.shape[1], axis=0))
 
     def scatter(self, cells: Array, values: Array) -> None:
         """Where lanes collide, the last one wins."""

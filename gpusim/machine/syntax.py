@@ -89,7 +89,7 @@ class _Registrar:
     kind: Kind
 
     def __call__(
-        self, notation: str, lengths: Callable[[Form], dict[str, int]] | None = None, **choices: str
+        self, notation: str, lengths: Callable[[Form], dict[str, int]] | None = None, /, **choices: str
     ) -> Callable[[_F], _F]:
         spelling, _, operands = notation.partition(" ")
         modifiers = tuple(

@@ -11,7 +11,7 @@ from gpusim.gpus import WARP_SIZE
 from gpusim.machine import faults
 from gpusim.machine.batch import Batch, Frame
 from gpusim.machine.decode import Op
-from gpusim.machine.lanes import ALL, FULL_MASK, Geometry, both, compact, split, to_lanes
+from gpusim.machine.lanes import ALL, FULL_MASK, Geometry, any_along, both, compact, split, to_lanes
 from gpusim.machine.observer import Step
 from gpusim.numerics.formats import Array
 
@@ -51,9 +51,9 @@ def gathered_lanes(step: Step, alone: bool) -> Array | None:
     """
     batch, here, members = step.batch, step.mask, member_mask(step.op, step.inputs)
     geometry, uniform = batch.geometry, members.size == 1
-    if "aligned" in step.op.form and batch.live is not ALL:
-        if (short := here & (geometry.ballot(batch.live) != FULL_MASK)).any():
-            raise faults.partial_warp(step, short)
+    may_be_short = "aligned" in step.op.form and batch.live is not ALL
+    if may_be_short and (short := here & (geometry.ballot(batch.live) != FULL_MASK)).any():
+        raise faults.partial_warp(step, short)
     if uniform and members.item() == FULL_MASK:
         if alone:
             return here
@@ -94,7 +94,7 @@ def completed_lanes(batch: Batch, arrivals: list[AtBarrier]) -> Array:
     geometry, here = batch.geometry, union([arrival.group.mask for arrival in arrivals])
     missing = both(batch.live, ~here)
     threads = arrivals[0].threads
-    whole_block = ~missing.any(axis=1, keepdims=True)
+    whole_block = ~any_along(missing, 1)[:, None]
     if threads is None or threads == geometry.width:
         return both(here, whole_block)
     # A count is in whole warps. If more have come than are needed, the lowest go first.

@@ -4,9 +4,11 @@ Operands share one dtype: f16, bf16, f32 or f64. To nearest, NumPy's own operati
 NumPy has no fused multiply-add. The other modes go through the exact result.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from gpusim.numerics.formats import F16, F32, F64, FORMAT_OF, Array, magnitude_bits, settle_nans
+from gpusim.numerics.formats import F16, F32, F64, FORMAT_OF, Array, flush, magnitude_bits, settle_nans
 from gpusim.numerics.rounding import round_to, two_product, two_sum
 
 _LOWEST_INT64 = -(2**63)
@@ -101,3 +103,14 @@ def square_root(a: Array, mode: str = "rn") -> Array:
     root = np.sqrt(part)
     square, rest = two_product(root, root)
     return settle_nans(round_to(FORMAT_OF[a.dtype], root, mode, (part - square) - rest, exponent >> 1), a)
+
+
+def flush_product(result: Array, doubled: Callable[[], Array]) -> Array:
+    """`.ftz` for a product or quotient. It is also flushed if only a subnormal's coarser rounding made it normal.
+
+    `doubled` computes twice the same exact value, which is rounded at full precision.
+    """
+    smallest = 1 << (FORMAT_OF[result.dtype].precision - 1)
+    if (edge := magnitude_bits(result) == smallest).any():
+        result = np.where(edge & (magnitude_bits(doubled()) < 2 * smallest), result * result.dtype.type(0), result)
+    return flush(result)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusim.numerics.arithmetic import add, multiply
+from gpusim.numerics.arithmetic import add, flush_product, multiply
 from gpusim.numerics.formats import BF16, F32, Array, bits, flush, is_nan, settle_nans
 
 _FRACTION = 0x7FFFFF
@@ -37,8 +37,7 @@ def _coefficients() -> dict[str, dict[str, Array]]:
 def _squares() -> Array:
     """The squarer drops each partial product's bits below 2**18 before it adds them up."""
     t = np.arange(1 << _OFFSET_BITS, dtype=np.int32)
-    squares: Array = np.sum([(t >> i & 1) * (t >> (18 - i)) for i in range(_OFFSET_BITS)], axis=0, dtype=np.int64)
-    return squares >> 1
+    return np.asarray(sum((t >> i & 1) * (t >> (18 - i)) for i in range(_OFFSET_BITS)), np.int64) >> 1
 
 
 def _interpolate(name: str, position: Array, width: int = _OFFSET_BITS) -> Array:
@@ -162,7 +161,8 @@ def divide(a: Array, b: Array, ftz: bool, full_range: bool) -> Array:
     scale = _reciprocal_scale(b) if full_range else _if_subnormal(b, 2.0**24)
     if ftz:
         scale = np.minimum(scale, 1.0)
-        return flush(multiply(rcp(_times(flush(b), scale), True), flush(_times(flush(a), scale))))
+        a, reciprocal = flush(_times(flush(a), scale)), rcp(_times(flush(b), scale), True)
+        return flush_product(multiply(a, reciprocal), lambda: multiply(a + a, reciprocal))
     return multiply(rcp(_times(b, scale), True), _times(a, scale))
 
 

@@ -6,7 +6,7 @@ was inferred from probes on an H100:
 - Neither instruction has a rounding suffix.
 - Every use of the product, followed through `mov` and `neg`, is such an `add` or `sub` in the same basic block.
 - A guarded product does not fuse, but a guarded sum does. A use whose own result is dead does not count.
-- A block also ends at a guarded memory access, and at whatever the assembler expands into a subroutine.
+- A block also ends at a guarded memory access or shuffle, and at an exact division or square root.
 - An approximate division is a product with a reciprocal, and fuses like any other.
 - `u + u` does not fuse.
 - Of two products in one addition, the one with fewer uses fuses; on a tie, the left one. The other is rounded.
@@ -58,8 +58,10 @@ def _is_product(instruction: Instruction) -> bool:
 
 def _ends_block(instruction: Instruction) -> bool:
     if instruction.opcode in ("div", "rem", "rcp", "sqrt"):
-        return bool(_ROUNDINGS.union(("s64", "u64")).intersection(instruction.modifiers))
-    return instruction.guard is not None and any(isinstance(operand, Address) for operand in instruction.operands)
+        by_constant = isinstance(instruction.operands[-1], Immediate) and instruction.modifiers[-1] not in FLOAT_TYPES
+        return not by_constant and not {"approx", "full"}.intersection(instruction.modifiers)
+    waits = "sync" in instruction.modifiers
+    return instruction.guard is not None and (waits or any(isinstance(x, Address) for x in instruction.operands))
 
 
 def _kind(instruction: Instruction) -> tuple[str, bool]:

@@ -74,7 +74,8 @@ def _function(function: Function, comments: bool) -> Iterator[str]:
     line = None
     for index, instruction in enumerate(function.body):
         yield from (f"{name}:" for name in labels[index] if name)
-        if comments and line != (line := instruction.place.whole_line) and not line.file.endswith(".ptx"):
+        last, line = line, instruction.place.whole_line
+        if comments and line != last and not line.file.endswith(".ptx"):
             yield f"    // {line.brief}: {line.text.strip()}".encode("ascii", "replace").decode()
         yield f"    {format_instruction(instruction)}"
     yield "}"

@@ -94,3 +94,9 @@ def copy_bits(target: Array, source: Array) -> None:
     """Assignment that leaves a NaN's payload, and a record's padding, alone."""
     raw = np.dtype(f"V{target.itemsize}")
     target.view(raw)[...] = source.view(raw)
+
+
+def copy_of(array: Array) -> Array:
+    copy = np.empty(array.shape, array.dtype)
+    copy_bits(copy, array)
+    return copy

@@ -17,6 +17,7 @@ from gpusim.machine.memory import ArrayView
 from gpusim.machine.observer import Observer
 from gpusim.numerics.formats import Array
 from gpusim.runtime import context
+from gpusim.runtime.arrays import copy_of
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -65,7 +66,7 @@ class Launch:
         return replace(self._bound, gpu=gpu) if gpu else self._bound
 
     def _arrays(self, buffers: Sequence[Array]) -> dict[str, Array]:
-        return {view.name: view.of(buffers[pointer.buffer]).copy() for pointer, view in self._places}
+        return {view.name: copy_of(view.of(buffers[pointer.buffer])) for pointer, view in self._places}
 
 
 def job_of(launch: Launch) -> Job:

@@ -124,7 +124,7 @@ def _scalar_bytes(name: str, param: ir.Variable, value: Any) -> bytes:
     if isinstance(value, int | np.integer | np.bool_) and param.type[0] != "f" and not param.shape:
         if not -(2 ** (8 * size - 1)) <= int(value) < 2 ** (8 * size):
             raise ArgumentError(f"`{name}` is {value}, which does not fit its {8 * size} bits")
-        return (int(value) % 2 ** (8 * size)).to_bytes(size, "little")
+        return (int(value) % (1 << 8 * size)).to_bytes(size, "little")
     if isinstance(value, int | float) and param.type in ("f32", "f64", "b32", "b64") and not param.shape:
         return np.array(value, f"f{size}").tobytes()
     wanted = f"a NumPy scalar or record of {plural(size, 'byte')}"

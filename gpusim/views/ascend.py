@@ -24,8 +24,10 @@ def _fractal_picture(name: str) -> Lines:
 
 def layouts() -> Lines:
     text = (
-        "The Cube unit moves only whole 16 x 16 fractals. Here are the element offsets of a 32 x 32 matrix. A name gives "
-        "the order of the fractals, then the order inside one: Z by rows, N by columns. Global memory is plain ND, row-major."
+        "The Cube unit moves only whole 16 x 16 fractals. Here are the element "
+        "offsets of a 32 x 32 matrix. A name gives "
+        "the order of the fractals, then the order inside one: Z by rows, "
+        "N by columns. Global memory is plain ND, row-major."
     )
     return [
         line(("Fractal layouts", STRONG)),
@@ -57,7 +59,8 @@ def comparison(k: int, n: int, gemv: Gemv, padded: Gemv, nvidia: str) -> Lines:
     ]
     text = (
         "GEMV mode saves the padding of A. It does not save that of the result: each 16 outputs still take a whole "
-        f"fractal of L0C, and fill 1 of its 16 rows. An NVIDIA MMA pads the vector to 8 columns, and measures {nvidia} useful."
+        "fractal of L0C, and fill 1 of its 16 rows. An NVIDIA MMA pads the vector "
+        f"to 8 columns, and measures {nvidia} useful."
     )
     return [
         line((f"1 x {k} times {k} x {n}, from the counted copies", STRONG)),

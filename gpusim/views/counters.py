@@ -71,7 +71,7 @@ _TOTALS: dict[str, Callable[[Figures], str]] = {
                 lambda f, k=k: f"{f[f'shared_{k}_bank_conflicts']:,}" if f[f"shared_{k}_requests"] else "",
             ),
         )
-    },  # type: ignore[misc]
+    },
     "  conflicts in ldmatrix": _count("ldmatrix_bank_conflicts"),
     "MMA instructions": _count("mma_instructions"),
     "  useful": _mma("useful"),
@@ -185,8 +185,10 @@ def placement(occupancy: Occupancy, width: int) -> Lines:
     counts = [len(occupancy.resident_blocks(sm)) for sm in range(gpu.sms)]
     across = -(-gpu.sms // -(-gpu.sms // max(width - 4, 1)))
     text = (
-        f"{plural(occupancy.blocks, 'block')} of {plural(occupancy.warps_per_block, 'warp')} on {gpu.sms} SMs. An SM holds "
-        f"{occupancy.blocks_per_sm} at once, limited by {occupancy.limiter} (about {occupancy.registers} registers a thread), "
+        f"{plural(occupancy.blocks, 'block')} of {plural(occupancy.warps_per_block, 'warp')} "
+        f"on {gpu.sms} SMs. An SM holds "
+        f"{occupancy.blocks_per_sm} at once, limited by {occupancy.limiter} (about "
+        f"{occupancy.registers} registers a thread), "
         f"so that is {occupancy.waves:.3g} waves. Blocks on each SM at first:"
     )
     rows = paragraph(text, width)

@@ -53,9 +53,8 @@ def _ownership(atom: MmaAtom, name: str, per_register: int, picked: Array | None
         )
     ]
     for row in range(height):
-        cells = [
-            list(run) for _, run in groupby(range(width), lambda c, r=row: (lanes[r, c], values[r, c] // per_register))
-        ]  # type: ignore[misc]
+        registers = list(zip(lanes[row], values[row] // per_register))
+        cells = [list(run) for _, run in groupby(range(width), registers.__getitem__)]
         if not row:
             rows.append(
                 line(("     " + "".join(f"{f'{run[0]}-{run[-1]}' if run[1:] else run[0]:^8}" for run in cells), DIM))
@@ -163,18 +162,28 @@ def waste(timeline: Timeline, totals: dict[str, float], kernel: str, vectors: in
     if fraction < 1:
         why = (
             f"A tensor core's MMA instruction always multiplies by {atom.n} columns; it has no narrower form. "
-            f"With N = {vectors} you have {plural(vectors, 'vector')} to put there, so the other {plural(atom.n - vectors, 'column')} "
-            f"hold{'s' * (atom.n - vectors == 1)} filler. Their results are computed all the same, and then thrown away."
+            f"With N = {vectors} you have {plural(vectors, 'vector')} to put there, "
+            f"so the other {plural(atom.n - vectors, 'column')} "
+            f"hold{'s' * (atom.n - vectors == 1)} filler. Their results are "
+            "computed all the same, and then thrown away."
         )
         remedy = (
-            f"Batch {atom.n} vectors, one in each column: the same MMAs and the same reading of A then give {atom.n} results. "
-            f"See `gpusim mma --n {atom.n}`. With only one vector, a plain warp reduction (hgemv_k32_f16) does as well: "
+            f"Batch {atom.n} vectors, one in each column: the same MMAs and the "
+            f"same reading of A then give {atom.n} results. "
+            f"See `gpusim mma --n {atom.n}`. With only one vector, a plain warp "
+            "reduction (hgemv_k32_f16) does as well: "
             "GEMV is limited by reading A, so the idle columns cost no time."
         )
     else:
-        why = f"A tensor core's MMA instruction always multiplies by {atom.n} columns. With N = {vectors}, each holds a vector of its own."
+        why = (
+            f"A tensor core's MMA instruction always multiplies by {atom.n} columns. "
+            f"With N = {vectors}, each holds a vector of its own."
+        )
         remedy = "Nothing: these are the same MMAs that one vector needs. Compare `gpusim mma --n 1`."
-    measured = f"{kernel} ran {totals['mma_instructions']:,} MMAs, which is {done:,} multiply-adds. {round(done * fraction):,} of them reached y: "
+    measured = (
+        f"{kernel} ran {totals['mma_instructions']:,} MMAs, which is {done:,} multiply-adds. "
+        f"{round(done * fraction):,} of them reached y: "
+    )
     verdict = f"{share(fraction)} useful, {share(1 - fraction)} wasted."
     return [
         line((f"Matrix times {plural(vectors, 'vector')} on a tensor core: {verdict}", STRONG)),

@@ -169,7 +169,8 @@ class Stepper:
         findings = [*recording.findings, *filter(None, [recording.fault])]
         rows = [row for finding in findings for row in (*finding_lines(finding, width), line())]
         return rows or paragraph(
-            f"No faults, races, undefined values or divergent barriers in block {recording.block}. `gpusim check` covers the whole grid.",
+            f"No faults, races, undefined values or divergent barriers in block {recording.block}. "
+            "`gpusim check` covers the whole grid.",
             width,
         )
 

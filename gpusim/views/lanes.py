@@ -92,7 +92,7 @@ def others(moment: Moment, focus: str | None, width: int, height: int) -> Lines:
 
 def table(moment: Moment, focus: str | None, width: int) -> Lines:
     """A row for each lane, and a column for each of the newest variables that fit."""
-    room, columns = width - 7, {}
+    room, columns = width - 7, dict[str, list[str]]()
     for name in dict.fromkeys([*filter(None, [focus]), *reversed(moment.by_age)]):
         version = moment.variables[name]
         texts = [name[-16:], version.type, *_texts(moment, version, 10)]

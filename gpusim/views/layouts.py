@@ -68,7 +68,8 @@ def partition(layout: Layout | SwizzledLayout, rows: int, columns: int, thread: 
     index = np.asarray(layout(np.arange(layout.size)))
     if not 0 <= index.min() <= index.max() < rows * columns:
         raise InputError(
-            f"the layout reaches indices {index.min()} to {index.max()}, outside a {rows} x {columns} tile; check --tile"
+            f"the layout reaches indices {index.min()} to {index.max()}, "
+            f"outside a {rows} x {columns} tile; check --tile"
         )
     if thread is not None and not 0 <= thread < threads:
         raise InputError(f"there is no thread {thread}; the layout has threads 0 to {threads - 1}")

@@ -95,7 +95,10 @@ def _header(cursor: Cursor, width: int) -> Text:
         if whole
         else f" instr {cursor.span.stop - timeline.steps[cursor.step].start}/{len(timeline.steps[cursor.step])}"
     )
-    where = f"  block {timeline.recording.block} of {geometry.blocks}  warp {timeline.warp} of {geometry.warps}  lane {cursor.lane}  {position} "
+    where = (
+        f"  block {timeline.recording.block} of {geometry.blocks}  warp {timeline.warp} "
+        f"of {geometry.warps}  lane {cursor.lane}  {position} "
+    )
     bar = line(fitted(line((f" {printable(cursor.name)}", STRONG)), max(width - len(where), 8)), where)
     bar.stylize(CHOSEN)
     return bar
@@ -210,7 +213,8 @@ def listing(cursor: Cursor, width: int, most: int) -> Lines:
     rows = [
         line(
             (
-                f"{printable(cursor.name)}: block {recording.block}, warp {timeline.warp}, {len(timeline.steps):,} steps",
+                f"{printable(cursor.name)}: block {recording.block}, "
+                f"warp {timeline.warp}, {len(timeline.steps):,} steps",
                 STRONG,
             )
         )

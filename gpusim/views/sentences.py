@@ -124,7 +124,10 @@ def _control(moment: Moment) -> str:
     branch = next((event for event in reversed(events) if event.taken is not None and event.op.guard is not None), None)
     if branch is None or branch.taken is None:
         spelling = events[-1].op.instruction.spelling
-        return f"{_verb(lanes(events[-1].mask), 'run')} {plural(len(events), 'instruction')} (`{spelling}`), and no variable changes"
+        return (
+            f"{_verb(lanes(events[-1].mask), 'run')} {plural(len(events), 'instruction')} "
+            f"(`{spelling}`), and no variable changes"
+        )
     taken, rest = lanes(branch.taken), lanes(branch.mask) & ~lanes(branch.taken)
     routine = branch.frame.routine
     there, on = (

@@ -14,7 +14,7 @@ import numpy as np
 from rich.text import Text
 
 from gpusim.diagnostics import Finding
-from gpusim.numerics.formats import FORMAT_OF, FORMATS
+from gpusim.numerics.formats import FORMATS
 from gpusim.runtime.saving import replacing
 
 if TYPE_CHECKING:
@@ -72,27 +72,26 @@ def decimal(value: Any, width: int = 24) -> str:
     """The shortest text that gives back the same float, if that fits; otherwise as many digits as do."""
     if isinstance(value, np.bool_ | bool):
         return str(bool(value))
-    if getattr(value, "dtype", None) not in FORMAT_OF and not isinstance(value, float):
-        if not isinstance(value, int | np.integer) or len(str(value)) <= width:
-            return str(value)
+    if isinstance(value, int | np.integer) and len(str(value)) <= width:
+        return str(value)
     number = float(value)
-    best = str(number)
-    for digits in range(1, 18) if math.isfinite(number) else ():
-        shown = (
-            f"{number:.{digits}g}"
-            if not 1 <= abs(number) < 1e7
-            else f"{number:.{max(digits, len(str(int(abs(number)))))}g}"
-        )
-        shown = shown.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-        if len(shown) > width:
-            if digits == 1:
-                best = f"{number:.0e}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    if not math.isfinite(number):
+        return str(number)
+    best = _tidy(f"{number:.0e}")
+    whole_digits = len(str(int(abs(number)))) if abs(number) < 1e7 else 1  # 2048, not 2e3
+    for digits in range(1, 18):
+        text = _tidy(f"{number:.{max(digits, min(whole_digits, width - 1))}g}")
+        if len(text) > width:
             break
-        best = shown
+        best = text
         with np.errstate(all="ignore"):
-            if type(value)(float(shown)) == value:
+            if not isinstance(value, int | np.integer) and type(value)(float(text)) == value:
                 break
     return best
+
+
+def _tidy(number: str) -> str:
+    return number.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
 def shown(value: Any, type: str, style: str = "decimal", width: int = 24) -> str:
@@ -149,7 +148,9 @@ def _recorded(lines: Lines, least_width: int = 20) -> Console:
 
 
 def save_svg(lines: Lines, path: Path, title: str) -> None:
-    svg = _recorded(lines, len(title) + 12).export_svg(title=printable(title), unique_id="gpusim")
+    columns = max([len(title) + 12, *(row.cell_len + 1 for row in lines)])  # one to spare, for a wider font
+    svg = _recorded(lines, columns).export_svg(title=printable(title), unique_id="gpusim")
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)  # Some viewers would drop the spaces that align it.
     start, end = svg.find("@font-face"), svg.find(".gpusim-matrix")  # Without these, the picture loads nothing.
     with replacing(path) as file:
         file.write((svg[:start] + svg[end:] if 0 < start < end else svg).encode())

@@ -1,8 +1,9 @@
-"""Provenance as a tree. The longest chain of operations runs straight down; what joins it branches off, or is folded."""
+"""Provenance as a tree. The longest chain runs straight down; what joins it branches off, or is folded."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from fractions import Fraction
 from functools import cached_property
 
 from rich.text import Text
@@ -34,15 +35,17 @@ def _name(node: Node) -> str:
     return node.label if node.kind == "input" else ""
 
 
+def _error(node: Node) -> Fraction:
+    return (node.rounding and node.rounding.error) or Fraction(0)
+
+
 class Tree:
     def __init__(self, root: Node, title: str = "") -> None:
         """Without a `title`, `root` is an element of an array."""
         self.title, self.root, self.nodes = title, root, _children_first(root)
         self.rounded = [node for node in self.nodes if node.rounding and node.rounding.error]
         self.lost = [node for node in self.rounded if node.rounding and node.rounding.lost_addend]
-        self.largest = max(
-            self.rounded, key=lambda node: abs(node.rounding.error or 0) if node.rounding else 0, default=None
-        )
+        self.largest = max(self.rounded, key=lambda node: abs(_error(node)), default=None)
         births = [node for node in self.nodes if node.rounding and node.rounding.first_not_finite]
         self.first_not_finite = min(births, key=lambda node: node.time, default=None)
         self._drawn: set[Node] = set()
@@ -134,14 +137,20 @@ class Tree:
     def _summary(self) -> Iterator[str]:
         inputs = {node.label for node in self.nodes if node.kind == "input"}
         shuffles = sum(node.kind == "shuffle" for node in self.nodes)
-        yield f"It was made from {plural(len(inputs), 'input')}, with {plural(shuffles, 'shuffle')} and {plural(len(self.rounded), 'inexact rounding')}."
+        yield (
+            f"It was made from {plural(len(inputs), 'input')}, with {plural(shuffles, 'shuffle')} "
+            f"and {plural(len(self.rounded), 'inexact rounding')}."
+        )
         for node, lead in (
             (self.largest, "The largest error"),
             (self.first_not_finite, "The first infinity or NaN"),
             (next(iter(self.lost), None), ""),
         ):
             if node and node.rounding and node.place:
-                where = f"{node.rounding.formula(decimal)} = {decimal(node.value)}, at {node.place.brief} in thread {node.thread}"
+                where = (
+                    f"{node.rounding.formula(decimal)} = {decimal(node.value)}, "
+                    f"at {node.place.brief} in thread {node.thread}"
+                )
                 if not lead:
                     remedy = " Accumulate in f32." * (node.rounding.format.width == 16)
                     yield f"An addend was lost entirely {plural(len(self.lost), 'time')}, as in {where}.{remedy}"

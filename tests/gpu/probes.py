@@ -38,7 +38,8 @@ FUSION = {
             "square root": "sqrt.rn.f32 e, x;",
             "rounded reciprocal": "rcp.rn.f32 e, x;",
             "integer division": "div.s32 e, x, c;",
-            "long division": "{ .reg .b64 m, n; mov.b64 m, {a, b}; mov.b64 n, {c, x}; rem.s64 m, m, n; mov.b64 {e, v}, m; }",
+            "long division": """.reg .b64 m, n; mov.b64 m, {a, b}; mov.b64 n, {c, x};
+                rem.s64 m, m, n; mov.b64 {e, v}, m;""",
             "guarded sum": "@odd add.rn.f32 e, x, c;",
             "guarded shuffle": "@yes shfl.sync.bfly.b32 e, x, 1, 31, -1;",
             "atomic": "atom.global.add.u32 e, [out+8], 1;",
@@ -54,7 +55,9 @@ FUSION = {
     "full quotient, ftz": "div.full.ftz.f32 u, a, b; add.ftz.f32 d, u, c;",
     "approximate quotient and a product": "div.approx.ftz.f32 u, a, b; mul.ftz.f32 v, c, x; add.ftz.f32 d, u, v;",
     "reciprocal": f"rcp.approx.f32 u, a; {SUM}",
-    "halves packed before the sum": """{ .reg .b16 h<6>; cvt.rn.f16.f32 h0, a; cvt.rn.f16.f32 h1, b; cvt.rn.f16.f32 h2, x;
+    (
+        "halves packed before the sum"
+    ): """{ .reg .b16 h<6>; cvt.rn.f16.f32 h0, a; cvt.rn.f16.f32 h1, b; cvt.rn.f16.f32 h2, x;
         mul.f16 h3, h0, h1; mul.f16 h4, h0, h2; mov.b32 u, {h3, h4}; cvt.rn.f16x2.f32 v, c, c; add.f16x2 d, u, v; }""",
     "pair unpacked before the sum": """{ .reg .b16 h<6>; cvt.rn.f16x2.f32 u, a, b; cvt.rn.f16x2.f32 v, c, x;
         mul.f16x2 u, u, v; mov.b32 {h0, h1}, u; cvt.rn.f16.f32 h2, c; add.f16 h3, h0, h2; add.f16 h4, h1, h2;
@@ -70,11 +73,16 @@ LANES = {
     "multiply with carry": "mad.lo.cc.u32 u, a, b, c; madc.hi.cc.u32 d, a, b, x; addc.u32 e, u, 0;",
     "shuffles that meet from two branches": """@odd bra ODD; shfl.sync.bfly.b32 d, a, 1, 31, -1; bra END;
         ODD: shfl.sync.bfly.b32 e, b, 3, 31, -1; END:""",
-    "reductions in two groups": "selp.b32 u, 0xAAAAAAAA, 0x55555555, odd; redux.sync.add.u32 d, a, u; redux.sync.min.s32 e, b, u;",
-    "votes in two groups": "selp.b32 u, 0xAAAAAAAA, 0x55555555, odd; setp.lt.s32 yes, a, 0; vote.sync.ballot.b32 d, yes, u;",
+    "reductions in two groups": (
+        "selp.b32 u, 0xAAAAAAAA, 0x55555555, odd; redux.sync.add.u32 d, a, u; redux.sync.min.s32 e, b, u;"
+    ),
+    "votes in two groups": (
+        "selp.b32 u, 0xAAAAAAAA, 0x55555555, odd; setp.lt.s32 yes, a, 0; vote.sync.ballot.b32 d, yes, u;"
+    ),
     "reducing barriers": "bar.red.popc.u32 d, 1, odd; bar.red.and.pred odd, 2, !odd; selp.b32 e, 1, 0, odd;",
     "short copy": """.shared .align 16 .b8 tile[4096]; mov.u32 u, tile; mad.lo.u32 u, t, 16, u; rem.u32 v, t, 17;
-        cp.async.ca.shared.global [u], [in], 16, v; cp.async.wait_all; ld.shared.b32 d, [u+4]; ld.shared.b32 e, [u+12];""",
+        cp.async.ca.shared.global [u], [in], 16, v; cp.async.wait_all;
+        ld.shared.b32 d, [u+4]; ld.shared.b32 e, [u+12];""",
 }
 ATOMICS = [
     (space, operation, type)

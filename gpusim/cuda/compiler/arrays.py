@@ -296,6 +296,8 @@ def _sliced(part: slice, extent: Any) -> tuple[Any, Any, int]:
         return extreme("min", extreme("max", select(at < 0, at + extent, at), lowest), highest)
 
     start, stop = end(part.start, lowest if step > 0 else highest), end(part.stop, highest if step > 0 else lowest)
+    if part.start is None and step == 1:
+        return 0, stop, 1
     span = stop - start if step > 0 else start - stop
     return start, extreme("max", (span + (abs(step) - 1)) // abs(step), 0), step
 

@@ -89,13 +89,22 @@ class Statements(Expressions):
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         if node.value is None:
             return
-        builder, saved = self.builder, self.builder.assigning
-        if not builder.in_library:
-            builder.assigning = targets[0].id if isinstance(targets[0], ast.Name) else ""
-        value = self.visit(node.value)
-        builder.assigning = saved
+        value = self._value_for(targets[0], node.value)
         for target in targets:
             self.bind(target, value)
+
+    def _value_for(self, target: ast.expr, node: ast.expr) -> Any:
+        """Arrays that are made here are named after the variable that they go to."""
+        parts = node.elts if isinstance(node, ast.Tuple) else []
+        one_for_each = not any(isinstance(part, ast.Starred) for part in parts)
+        if isinstance(target, ast.Tuple) and len(target.elts) == len(parts) and one_for_each:
+            return tuple(map(self._value_for, target.elts, parts))
+        builder, saved = self.builder, self.builder.assigning
+        if not builder.in_library:
+            builder.assigning = target.id if isinstance(target, ast.Name) else ""
+        value = self.visit(node)
+        builder.assigning = saved
+        return value
 
     visit_AnnAssign = visit_Assign
 

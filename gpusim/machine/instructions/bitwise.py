@@ -157,7 +157,8 @@ def prmt(form: Form, a: Array, b: Array, c: Array) -> Array:
     """Each hex digit of `c` picks one of the 8 bytes b:a. Its top bit asks for that byte's sign instead."""
     if "MODE" in form:
         c = np.array(_PERMUTE_MODES[form["MODE"]], np.uint32)[c & 3]
-    source, result = _joined(a, b), np.zeros((1, 1), np.uint32)
+    source = _joined(a, b)
+    result: Array = np.zeros((1, 1), np.uint32)
     for position in range(4):
         digit = c >> 4 * position
         byte = (source >> 8 * (digit & 7)).astype(np.uint8)

@@ -18,21 +18,18 @@ FLOATS = f"{HALVES} f32 f64"
 def clamp(form: Form, x: Array) -> Array:
     """`.sat` clamps to [+0, 1] and turns NaN into 0. `.relu` turns negative numbers into +0."""
     if "sat" in form:
-        return np.where(x > 0, np.minimum(x, x.dtype.type(1)), x.dtype.type(0))
+        return np.asarray(np.where(x > 0, np.minimum(x, x.dtype.type(1)), x.dtype.type(0)))
     if "relu" in form:
         return np.where(np.signbit(x) & ~is_nan(x), x.dtype.type(0), x)
     return x
 
 
 def _flushing(operation: Callable[..., Array], form: Form, operands: tuple[Array, ...]) -> Array:
-    """A result is also flushed if it reaches the smallest normal number only by a subnormal's coarser rounding."""
     a, *others = map(flush, operands)
-    result = flush(operation(form, a, *others))
-    smallest = 1 << (FORMAT_OF[result.dtype].precision - 1)
-    if form.opcode in ("mul", "fma", "mad", "div") and (edge := magnitude_bits(result) == smallest).any():
-        doubled = operation(form, a + a, others[0], *(c + c for c in others[1:]))
-        return np.where(edge & (magnitude_bits(doubled) < 2 * smallest), result * result.dtype.type(0), result)
-    return result
+    result = operation(form, a, *others)
+    if form.opcode not in ("mul", "fma", "mad", "div"):
+        return flush(result)
+    return arithmetic.flush_product(result, lambda: operation(form, a + a, others[0], *(c + c for c in others[1:])))
 
 
 def with_modifiers(operation: Callable[..., Array]) -> Callable[..., Array]:
@@ -104,7 +101,7 @@ def change_sign(form: Form, a: Array) -> Array:
 @instruction("copysign.T d, a, b", T="f32 f64")
 def copysign(form: Form, a: Array, b: Array) -> Array:
     """b's magnitude with a's sign: the opposite of C's order."""
-    return (magnitude_bits(b) | bits(a) & FORMAT_OF[a.dtype].sign_bit).view(a.dtype)
+    return np.asarray((magnitude_bits(b) | bits(a) & FORMAT_OF[a.dtype].sign_bit).view(a.dtype))
 
 
 @instruction("min/max{.ftz}{.NaN}.T d, a, b", T=FLOATS)

@@ -21,7 +21,7 @@ def _saturated(wide: Array) -> Array:
 
 def _high_half(a: Array, b: Array) -> Array:
     if a.itemsize < 8:
-        return (_widened(a) * _widened(b) >> 8 * a.itemsize).astype(a.dtype)
+        return np.asarray((_widened(a) * _widened(b) >> 8 * a.itemsize).astype(a.dtype))
     # Long multiplication in 32-bit digits. The high digits keep their sign; the low ones have none.
     a_low, a_high, b_low, b_high = a & 0xFFFFFFFF, a >> 32, b & 0xFFFFFFFF, b >> 32
     middle = a_high * b_low + (bits(a_low * b_low) >> 32).view(a.dtype)
@@ -65,7 +65,7 @@ def mul_wide(form: Form, a: Array, b: Array) -> Array:
 
 @instruction("mad.wide.T d:wide, a, b, c:wide", T="s16 s32 u16 u32")
 def mad_wide(form: Form, a: Array, b: Array, c: Array) -> Array:
-    return _widened(a) * _widened(b) + c
+    return np.asarray(_widened(a) * _widened(b) + c)
 
 
 @instruction("mul24.HALF.T d, a, b", HALF="lo hi", T="s32 u32")
@@ -73,7 +73,7 @@ def mad_wide(form: Form, a: Array, b: Array, c: Array) -> Array:
 def mad24(form: Form, a: Array, b: Array, c: Array | int = 0) -> Array:
     """The low or the high 32 bits of a 48-bit product."""
     product = _widened(a << 8 >> 8) * _widened(b << 8 >> 8)
-    return (product if form["HALF"] == "lo" else product >> 16).astype(a.dtype) + c
+    return np.asarray((product if form["HALF"] == "lo" else product >> 16).astype(a.dtype) + c)
 
 
 @instruction("div.T d, a, b", T=INTEGERS)
@@ -124,7 +124,7 @@ def _with_carry(step: Step, a: Array, b: Array, subtract: bool) -> Array:
     if "cc" in form:
         carried = (a < b) | (partial < carry) if subtract else (partial < a) | (total < partial)
         batch.carry = np.where(step.mask, carried, batch.carry)
-    return total
+    return np.asarray(total)
 
 
 @effect("add/sub.cc.T d, a, b", T=WORDS)

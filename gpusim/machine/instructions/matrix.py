@@ -67,18 +67,30 @@ def element_dtype(form: Form, matrix: str) -> DType:
     "mma.sync.aligned.SHAPE.row.col{.satfinite}.D.A.B.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
     _mma_lengths,
     SHAPE="m16n8k4 m16n8k8 m16n8k16 m16n8k32 m8n8k16",
-    **{"D": _SUMS, "A": _INPUTS, "B": _INPUTS, "C": _SUMS},
+    D=_SUMS,
+    A=_INPUTS,
+    B=_INPUTS,
+    C=_SUMS,
 )
 @collective(
     "wmma.mma.sync.aligned.ALAYOUT.BLAYOUT.SHAPE{.satfinite}.D.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
     _mma_lengths,
-    **{"ALAYOUT": "row col", "BLAYOUT": "row col", "SHAPE": _WMMA_SHAPES, "D": _SUMS, "C": _SUMS},
+    ALAYOUT="row col",
+    BLAYOUT="row col",
+    SHAPE=_WMMA_SHAPES,
+    D=_SUMS,
+    C=_SUMS,
 )
 @collective(
     "wmma.mma.sync.aligned.ALAYOUT.BLAYOUT.SHAPE{.satfinite}.D.A.B.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
     _mma_lengths,
-    **{"ALAYOUT": "row col", "BLAYOUT": "row col", "SHAPE": _WMMA_SHAPES},
-    **{"D": _SUMS, "A": _INPUTS, "B": _INPUTS, "C": _SUMS},
+    ALAYOUT="row col",
+    BLAYOUT="row col",
+    SHAPE=_WMMA_SHAPES,
+    D=_SUMS,
+    A=_INPUTS,
+    B=_INPUTS,
+    C=_SUMS,
 )
 def mma(step: Step, *fragments: list[Array]) -> list[Array]:
     """D = A B + C, once for each warp."""

@@ -15,7 +15,7 @@ def from_threads(values: Array, threads: Array) -> Array:
     if values.shape[1] == 1:
         return values
     if len(threads) == 1:
-        return values.take(threads[0], axis=1)
+        return np.asarray(values.take(threads[0], axis=1))
     return values[np.arange(len(values))[:, None], threads]
 
 

@@ -1,0 +1,68 @@
+"""Times of the alternatives. Each function returns seconds, or None if the peer is not installed."""
+
+import ctypes
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+NUMBA_SHARE = 8
+"""Numba's simulator runs an eighth of the blocks, which it takes one after another, and its time is multiplied."""
+
+# For each workload: its size, threads in a block, threads for each unit of size, and its arrays' lengths.
+SIZES = {
+    "add": (65536, 256, 1, lambda n: (n, n, n)),
+    "gemv": (1024, 32, 32, lambda n: (128 * n, 128, n)),
+    "block_sums": (65536, 256, 1, lambda n: (n, n // 256)),
+}
+
+
+def best(run, repeats=5):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def process(*command, repeats=5):
+    return best(lambda: subprocess.run(command, check=True, capture_output=True), repeats)
+
+
+def c_loops(folder):
+    subprocess.run(["gcc", "-O2", "-shared", "-fPIC", HERE / "loops.c", "-o", folder / "loops.so"], check=True)
+    library = ctypes.CDLL(str(folder / "loops.so"))
+
+    def seconds(name, *args):
+        values = [x if isinstance(x, int) else ctypes.c_void_p(x.ctypes.data) for x in args]
+        return best(lambda: getattr(library, name)(*values))
+
+    return seconds
+
+
+def numba_simulator(name):
+    if importlib.util.find_spec("numba") is None:
+        return None
+    code = f"import peers, workloads; print(peers.best(workloads.{name}({SIZES[name][0] // NUMBA_SHARE}), 1))"
+    done = subprocess.run([sys.executable, "-c", code], cwd=HERE, env=os.environ | {"PEER": "numba"}, check=True, capture_output=True)
+    return NUMBA_SHARE * float(done.stdout)
+
+
+def oclgrind(name, folder):
+    """With its race checks, less its time to start and compile, which is that of a one-block run."""
+    if not shutil.which("oclgrind-kernel"):
+        return None
+    size, block, threads, lengths = SIZES[name]
+
+    def seconds(n):
+        arrays = [f"<size={4 * length} float fill=1>" for length in lengths(n)]
+        lines = [str(HERE / "workloads.cl"), name, f"{n * threads} 1 1", f"{block} 1 1", *arrays]
+        (folder / "run.sim").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        return process("oclgrind-kernel", "--data-races", "--num-threads", "1", folder / "run.sim", repeats=3)
+
+    return seconds(size) - seconds(block // threads)

@@ -1,0 +1,130 @@
+"""gpusim beside its alternatives, as ratios within one run: python benchmarks/run.py [SECTION ...]
+
+It needs gcc. Numba and Oclgrind are timed where they are installed. Times are the best of several, after a first run.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import peers
+import workloads
+from peers import best, process
+from workloads import normal
+
+import gpusim
+import kernels_py
+from cuda_backend.twins import TILE_VARIANTS, port_and_twin
+from gpusim.analysis.recording import record
+from gpusim.runtime.context import first_launch
+from gpusim.views.cursor import Cursor
+from gpusim.views.keys import Stepper
+
+
+def row(work, seconds, result, target):
+    print(f"| {work} | {'' if seconds is None else f'{1000 * seconds:,.1f} ms'} | {result} | {target} |", flush=True)
+
+
+def timed(run, check, repeats=5):
+    with gpusim.options(check=check):
+        run()
+        return best(run, repeats)
+
+
+def peak_bytes(run, check):
+    with gpusim.options(check=check):
+        run()
+        tracemalloc.start()
+        run()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return peak
+
+
+def against_c(folder):
+    c = peers.c_loops(folder)
+    a, x = normal(1024, 128, dtype=np.float16), normal(128, dtype=np.float16)
+    loop, ours = c("hgemv", a, x, np.zeros(1024, np.float16), 1024, 128), timed(lambda: kernels_py.hgemv_k32_f16(a, x), True)
+    row("`hgemv_k32_f16` 1024 x 128, checked", ours, f"{ours / loop:.1f} x the C loop", "under 20")
+    loops = {n: c("sgemm", normal(n, n), normal(n, n), np.zeros((n, n), np.float32), n) for n in (256, 512)}
+    for language, launch in zip(("Python", "C++"), port_and_twin("sgemm_tiled", normal(256, 256), normal(256, 256))):
+        for check, target in ((False, "15; aim 8"), (True, "60; aim 20")):
+            ours = timed(launch.run, check)
+            row(f"Tiled SGEMM 256³ from {language}, {'' if check else 'un'}checked", ours, f"{ours / loops[256]:.1f} x the C loop", target)
+    for n, variant in ((256, "nn_square"), *((512, variant) for variant in TILE_VARIANTS)):
+        a, b, options = normal(n, n, dtype=np.float16), normal(n * n, dtype=np.float16).reshape(n, n), TILE_VARIANTS[variant]
+        stored = [m.T if options.get(f"transpose_{name}") else m for name, m in zip("ab", (a, b))]
+        error = np.abs(kernels_py.tile_gemm(*stored, **options) - a.astype(np.float32) @ b.astype(np.float32)).max()
+        ours = timed(lambda: kernels_py.tile_gemm(*stored, **options), False, 3)  # noqa: B023 (used at once)
+        row(f"`tile_gemm` {n}³ {variant}, unchecked", ours, f"{ours / loops[n]:.1f} x the C loop; error {error:.0e}", "20; 1e-2")
+
+
+def against_simulators(folder):
+    for name, title in (("gemv", "GEMV 1024 x 128"), ("add", "Add 65,536"), ("block_sums", "Block sums of 65,536")):
+        ours = timed(getattr(workloads, name)(), True, 20)
+        others = {"Numba's simulator": peers.numba_simulator(name), "Oclgrind": peers.oclgrind(name, folder)}
+        result = "; ".join(f"{peer} {'absent' if seconds is None else f'{seconds / ours:,.0f} x'}" for peer, seconds in others.items())
+        row(f"{title}, checked", ours, result, "1,000; 10")
+
+
+def cost_of_checks(folder):
+    a, h = normal(256, 256), normal(256, 256, dtype=np.float16)
+    works = {
+        "add": workloads.add(2**20),
+        "block sums": workloads.block_sums(2**20),
+        "tiled SGEMM": lambda: kernels_py.sgemm_tiled(a, a),
+        "`tile_gemm`": lambda: kernels_py.tile_gemm(h, h),
+        "attention": lambda: kernels_py.flash_attention(a[:, :32], a[:, :32], a[:, :32]),
+    }
+    for name, run in works.items():
+        time, memory = (measure(run, True) / measure(run, False) for measure in (timed, peak_bytes))
+        row(f"Checks on {name}", None, f"{time:.1f} x the time, {memory:.1f} x the memory", "4; 4")
+
+
+def latency(folder):
+    a, x = normal(4, 128, dtype=np.float16), normal(128, dtype=np.float16)
+    for name in ("hgemv_k32_f16", "hgemv_f16x8_cute", "hgemv_tensor_core_cute"):
+        kernel = next(k for k in vars(sys.modules[f"kernels_py.{name}"]).values() if isinstance(k, gpusim.Kernel))
+        row(f"Compiling `{name}`", best(lambda: gpusim.cuda.jit(kernel.py_func)[1, 32].bind(a, x, x)), "", "under 50 ms")  # noqa: B023
+    launcher, y = sys.modules["kernels_py.hgemv_k32_f16"].hgemv_k32[1, 32], x.copy()
+    row("A one-warp GEMV launch, checked", timed(lambda: launcher(a, x, y), True, 50), "", "under 2 ms")
+    whole, numpy = process(sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16"), process(sys.executable, "-c", "import numpy")
+    row("`gpusim run hgemv_k32_f16`, whole process", whole, f"{whole / numpy:.1f} x importing NumPy", "5")
+
+
+def stepper(folder):
+    command = "-m gpusim step hgemv_k32_f16 --m 4096 --k 4096 --block 1000 --step 1"
+    row("Opening block 1000 of a 4096 x 4096 GEMV, whole process", process(sys.executable, *command.split(), repeats=3), "", "under 2 s")
+    launch = first_launch(lambda: kernels_py.hgemv_k32_f16(normal(4096, 4096, dtype=np.float16), normal(4096, dtype=np.float16)))
+    app = Stepper(Cursor("", record(launch._job, 1000)))
+    app.lines(160, 48)
+    keys = ["right"] * 20 + ["n"] * 5 + ["p", "down", "f", "x", "w", "end", "home"]
+    slowest = max(best(lambda: (app.press(key), app.lines(160, 48)), 1) for key in keys)  # noqa: B023
+    row("The slowest key there, drawn at 160 x 48", slowest, "", "under 50 ms")
+
+
+def scaling(folder):
+    def gemv(m):
+        a, x = normal(m, 1024, dtype=np.float16), normal(1024, dtype=np.float16)
+        return lambda: kernels_py.hgemv_k32_f16(a, x)
+
+    small, large = gemv(2048), gemv(20480)
+    time, memory = (measure(large, False) / measure(small, False) for measure in (timed, peak_bytes))
+    row("Ten times the GEMV, unchecked", None, f"{time:.1f} x the time, {memory:.2f} x the memory", "12; flat")
+    child = subprocess.Popen([sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16", "--m=4096", "--k=4096"], stdout=subprocess.DEVNULL)
+    row("`gpusim run` at 4096 x 4096", None, f"{os.wait4(child.pid, 0)[2].ru_maxrss / 1024:.0f} MB at most", "under 500 MB")
+
+
+SECTIONS = {f.__name__: f for f in (scaling, against_c, against_simulators, cost_of_checks, latency, stepper)}
+
+if __name__ == "__main__":
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    print("| Work | gpusim | Result | Target |\n|---|--:|---|---|")
+    with tempfile.TemporaryDirectory() as temporary:
+        for section in sys.argv[1:] or SECTIONS:
+            SECTIONS[section](Path(temporary))

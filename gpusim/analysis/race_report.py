@@ -1,0 +1,59 @@
+"""The wording of a race."""
+
+from gpusim.analysis.conflicts import Entry
+from gpusim.diagnostics import Finding, Label
+from gpusim.gpus import WARP_SIZE
+from gpusim.machine.job import Job
+
+
+def describe(
+    job: Job, space: str, element: str, pair: tuple[Entry, Entry], lanes: list[tuple[int, int]]
+) -> Finding:
+    """`lanes` has the (block, thread) of each access."""
+    geometry = job.geometry
+    (first_block, first_thread), (block, thread) = lanes
+    one_block, one_warp = first_block == block, first_thread // WARP_SIZE == thread // WARP_SIZE
+    labels = tuple(
+        Label(
+            entry.op.instruction.place,
+            (geometry.thread_name(lane[1]) if one_block else geometry.who(*lane))
+            + (" reads" if not entry.writes else " updates it atomically" if entry.atomic else " writes"),
+        )
+        for entry, lane in zip(pair, lanes)
+    )
+    done = " and ".join("written" if entry.writes else "read" for entry in pair).replace(
+        "written and written", "written twice"
+    )
+    missing = "barrier between" if one_block else "order between the blocks"
+    notes = [f"in {space} memory" + (f", in {geometry.block_name(block)}" if one_block else "")]
+    if any(entry.op.form.get("SEM") == "volatile" for entry in pair):
+        notes.append("`volatile` orders nothing, and the lanes of a warp need not run in step")
+    return Finding(
+        "race",
+        f"`{element}` is {done} with no {missing}",
+        labels,
+        tuple(notes),
+        _remedy(pair, one_block, one_warp, job.program.polls),
+        block,
+        thread,
+    )
+
+
+def _remedy(pair: tuple[Entry, Entry], one_block: bool, one_warp: bool, may_lock: bool) -> str:
+    first, second = (entry.op.instruction.place for entry in pair)
+    python = not first.file.endswith((".cu", ".cuh", ".h", ".hpp", ".cpp", ".ptx"))
+    barrier, warp, fence = (
+        f"`{'cuda.' if python else '__'}{name}()`" for name in ("syncthreads", "syncwarp", "threadfence")
+    )
+    if may_lock and not any(entry.op.form.get("SEM") == "volatile" for entry in pair):
+        return f"if a lock or a flag guards this, call {fence} before the atomic that releases it"
+    if not one_block:
+        return f"no barrier joins blocks: use an atomic, a second launch, or {fence} before an atomic flag"
+    if pair[0].atomic != pair[1].atomic:
+        return f"use atomics for both accesses, or put {barrier} between them"
+    if first.whole_line == second.whole_line and all(entry.writes for entry in pair):
+        return "give each thread its own element, let just one thread write, or use an atomic"
+    if first.whole_line == second.whole_line:
+        return f"to accumulate, use an atomic; otherwise read into a variable, call {barrier}, and then write"
+    within = f" ({warp} will do if only lanes of one warp share it)" if one_warp else ""
+    return f"call {barrier} after line {first.line}{within}"
