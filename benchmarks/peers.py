@@ -49,7 +49,9 @@ def numba_simulator(name):
     if importlib.util.find_spec("numba") is None:
         return None
     code = f"import peers, workloads; print(peers.best(workloads.{name}({SIZES[name][0] // NUMBA_SHARE}), 1))"
-    done = subprocess.run([sys.executable, "-c", code], cwd=HERE, env=os.environ | {"PEER": "numba"}, check=True, capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=HERE, env=os.environ | {"PEER": "numba"}, check=True, capture_output=True
+    )
     return NUMBA_SHARE * float(done.stdout)
 
 

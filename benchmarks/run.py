@@ -48,26 +48,45 @@ def peak_bytes(run, check):
 def against_c(folder):
     c = peers.c_loops(folder)
     a, x = normal(1024, 128, dtype=np.float16), normal(128, dtype=np.float16)
-    loop, ours = c("hgemv", a, x, np.zeros(1024, np.float16), 1024, 128), timed(lambda: kernels_py.hgemv_k32_f16(a, x), True)
+    loop, ours = (
+        c("hgemv", a, x, np.zeros(1024, np.float16), 1024, 128),
+        timed(lambda: kernels_py.hgemv_k32_f16(a, x), True),
+    )
     row("`hgemv_k32_f16` 1024 x 128, checked", ours, f"{ours / loop:.1f} x the C loop", "under 20")
     loops = {n: c("sgemm", normal(n, n), normal(n, n), np.zeros((n, n), np.float32), n) for n in (256, 512)}
     for language, launch in zip(("Python", "C++"), port_and_twin("sgemm_tiled", normal(256, 256), normal(256, 256))):
         for check, target in ((False, "15; aim 8"), (True, "60; aim 20")):
             ours = timed(launch.run, check)
-            row(f"Tiled SGEMM 256³ from {language}, {'' if check else 'un'}checked", ours, f"{ours / loops[256]:.1f} x the C loop", target)
+            row(
+                f"Tiled SGEMM 256³ from {language}, {'' if check else 'un'}checked",
+                ours,
+                f"{ours / loops[256]:.1f} x the C loop",
+                target,
+            )
     for n, variant in ((256, "nn_square"), *((512, variant) for variant in TILE_VARIANTS)):
-        a, b, options = normal(n, n, dtype=np.float16), normal(n * n, dtype=np.float16).reshape(n, n), TILE_VARIANTS[variant]
+        a, b, options = (
+            normal(n, n, dtype=np.float16),
+            normal(n * n, dtype=np.float16).reshape(n, n),
+            TILE_VARIANTS[variant],
+        )
         stored = [m.T if options.get(f"transpose_{name}") else m for name, m in zip("ab", (a, b))]
         error = np.abs(kernels_py.tile_gemm(*stored, **options) - a.astype(np.float32) @ b.astype(np.float32)).max()
         ours = timed(lambda: kernels_py.tile_gemm(*stored, **options), False, 3)  # noqa: B023 (used at once)
-        row(f"`tile_gemm` {n}³ {variant}, unchecked", ours, f"{ours / loops[n]:.1f} x the C loop; error {error:.0e}", "20; 1e-2")
+        row(
+            f"`tile_gemm` {n}³ {variant}, unchecked",
+            ours,
+            f"{ours / loops[n]:.1f} x the C loop; error {error:.0e}",
+            "20; 1e-2",
+        )
 
 
 def against_simulators(folder):
     for name, title in (("gemv", "GEMV 1024 x 128"), ("add", "Add 65,536"), ("block_sums", "Block sums of 65,536")):
         ours = timed(getattr(workloads, name)(), True, 20)
         others = {"Numba's simulator": peers.numba_simulator(name), "Oclgrind": peers.oclgrind(name, folder)}
-        result = "; ".join(f"{peer} {'absent' if seconds is None else f'{seconds / ours:,.0f} x'}" for peer, seconds in others.items())
+        result = "; ".join(
+            f"{peer} {'absent' if seconds is None else f'{seconds / ours:,.0f} x'}" for peer, seconds in others.items()
+        )
         row(f"{title}, checked", ours, result, "1,000; 10")
 
 
@@ -89,17 +108,29 @@ def latency(folder):
     a, x = normal(4, 128, dtype=np.float16), normal(128, dtype=np.float16)
     for name in ("hgemv_k32_f16", "hgemv_f16x8_cute", "hgemv_tensor_core_cute"):
         kernel = next(k for k in vars(sys.modules[f"kernels_py.{name}"]).values() if isinstance(k, gpusim.Kernel))
-        row(f"Compiling `{name}`", best(lambda: gpusim.cuda.jit(kernel.py_func)[1, 32].bind(a, x, x)), "", "under 50 ms")  # noqa: B023
+        row(
+            f"Compiling `{name}`", best(lambda: gpusim.cuda.jit(kernel.py_func)[1, 32].bind(a, x, x)), "", "under 50 ms"
+        )  # noqa: B023
     launcher, y = sys.modules["kernels_py.hgemv_k32_f16"].hgemv_k32[1, 32], x.copy()
     row("A one-warp GEMV launch, checked", timed(lambda: launcher(a, x, y), True, 50), "", "under 2 ms")
-    whole, numpy = process(sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16"), process(sys.executable, "-c", "import numpy")
+    whole, numpy = (
+        process(sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16"),
+        process(sys.executable, "-c", "import numpy"),
+    )
     row("`gpusim run hgemv_k32_f16`, whole process", whole, f"{whole / numpy:.1f} x importing NumPy", "5")
 
 
 def stepper(folder):
     command = "-m gpusim step hgemv_k32_f16 --m 4096 --k 4096 --block 1000 --step 1"
-    row("Opening block 1000 of a 4096 x 4096 GEMV, whole process", process(sys.executable, *command.split(), repeats=3), "", "under 2 s")
-    launch = first_launch(lambda: kernels_py.hgemv_k32_f16(normal(4096, 4096, dtype=np.float16), normal(4096, dtype=np.float16)))
+    row(
+        "Opening block 1000 of a 4096 x 4096 GEMV, whole process",
+        process(sys.executable, *command.split(), repeats=3),
+        "",
+        "under 2 s",
+    )
+    launch = first_launch(
+        lambda: kernels_py.hgemv_k32_f16(normal(4096, 4096, dtype=np.float16), normal(4096, dtype=np.float16))
+    )
     app = Stepper(Cursor("", record(launch._job, 1000)))
     app.lines(160, 48)
     keys = ["right"] * 20 + ["n"] * 5 + ["p", "down", "f", "x", "w", "end", "home"]
@@ -115,8 +146,15 @@ def scaling(folder):
     small, large = gemv(2048), gemv(20480)
     time, memory = (measure(large, False) / measure(small, False) for measure in (timed, peak_bytes))
     row("Ten times the GEMV, unchecked", None, f"{time:.1f} x the time, {memory:.2f} x the memory", "12; flat")
-    child = subprocess.Popen([sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16", "--m=4096", "--k=4096"], stdout=subprocess.DEVNULL)
-    row("`gpusim run` at 4096 x 4096", None, f"{os.wait4(child.pid, 0)[2].ru_maxrss / 1024:.0f} MB at most", "under 500 MB")
+    child = subprocess.Popen(
+        [sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16", "--m=4096", "--k=4096"], stdout=subprocess.DEVNULL
+    )
+    row(
+        "`gpusim run` at 4096 x 4096",
+        None,
+        f"{os.wait4(child.pid, 0)[2].ru_maxrss / 1024:.0f} MB at most",
+        "under 500 MB",
+    )
 
 
 SECTIONS = {f.__name__: f for f in (scaling, against_c, against_simulators, cost_of_checks, latency, stepper)}

@@ -6,9 +6,7 @@ from gpusim.gpus import WARP_SIZE
 from gpusim.machine.job import Job
 
 
-def describe(
-    job: Job, space: str, element: str, pair: tuple[Entry, Entry], lanes: list[tuple[int, int]]
-) -> Finding:
+def describe(job: Job, space: str, element: str, pair: tuple[Entry, Entry], lanes: list[tuple[int, int]]) -> Finding:
     """`lanes` has the (block, thread) of each access."""
     geometry = job.geometry
     (first_block, first_thread), (block, thread) = lanes

@@ -15,13 +15,19 @@ def totals(name, **settings):
 @pytest.mark.parametrize("case", hardware_cases("counters"), ids=lambda case: f"{case['entry']} {case['pattern']}")
 def test_nsight_computes_readings(case):
     operation, space, _ = case["entry"].split("_")
-    launch = hardware_module("access.ptx")[case["entry"]][1, 32].bind(np.array(case["offsets"], np.int32), np.zeros(16384, np.uint8))
+    launch = hardware_module("access.ptx")[case["entry"]][1, 32].bind(
+        np.array(case["offsets"], np.int32), np.zeros(16384, np.uint8)
+    )
     counted = gpusim.profile(launch).totals
     readings = {name: case[name] for name in case.keys() - {"entry", "pattern", "offsets"}}
-    assert {name: counted[f"{space}_{'load' if operation == 'ld' else 'store'}_{name}"] for name in readings} == readings
+    assert {
+        name: counted[f"{space}_{'load' if operation == 'ld' else 'store'}_{name}"] for name in readings
+    } == readings
 
 
-@pytest.mark.parametrize(("name", "readings"), [("hgemv_k32_f16", (256, 8192, 16384)), ("hgemv_tensor_core_cute", (16, 6144, 34816))])
+@pytest.mark.parametrize(
+    ("name", "readings"), [("hgemv_k32_f16", (256, 8192, 16384)), ("hgemv_tensor_core_cute", (16, 6144, 34816))]
+)
 def test_nsight_computes_readings_for_whole_kernels(name, readings):
     counted = totals(name, m=1024, k=128)
     assert (counted["blocks"], counted["global_load_requests"], counted["global_load_sectors"]) == readings
@@ -36,7 +42,11 @@ def test_words_in_one_bank_take_turns_on_their_own_line(stride, conflicts):
 
     profile = gpusim.profile(scatter[3, 64].bind())
     line = scatter.py_func.__code__.co_firstlineno + 3
-    assert profile.totals["shared_store_bank_conflicts"] == profile.lines[__file__, line]["shared_store_bank_conflicts"] == 6 * conflicts
+    assert (
+        profile.totals["shared_store_bank_conflicts"]
+        == profile.lines[__file__, line]["shared_store_bank_conflicts"]
+        == 6 * conflicts
+    )
 
 
 def test_only_a_branch_that_splits_a_warp_is_divergent():
@@ -72,7 +82,13 @@ def test_the_l2_estimate_forgets_what_does_not_fit(monkeypatch):
 
 @pytest.mark.parametrize(
     ("gpu", "warps", "registers", "shared", "blocks"),
-    [("h100", 8, 32, 0, 8), ("h100", 8, 64, 0, 4), ("h100", 1, 16, 0, 32), ("a100", 4, 32, 48 * 1024, 3), ("rtx4090", 32, 40, 0, 1)],
+    [
+        ("h100", 8, 32, 0, 8),
+        ("h100", 8, 64, 0, 4),
+        ("h100", 1, 16, 0, 32),
+        ("a100", 4, 32, 48 * 1024, 3),
+        ("rtx4090", 32, 40, 0, 1),
+    ],
 )
 def test_resident_blocks(gpu, warps, registers, shared, blocks):
     assert min(block_limits(GPUS[gpu], warps, registers, shared).values()) == blocks
@@ -81,13 +97,21 @@ def test_resident_blocks(gpu, warps, registers, shared, blocks):
 @pytest.mark.parametrize("n", range(1, 9))
 def test_n_vectors_use_n_eighths(n):
     counted = totals("hgemv_batched_mma", m=128, k=40, n=n)
-    assert (counted["mma_instructions"], counted["mma_useful_fraction"], counted["mma_padded_row_fraction"]) == (24, n / 8, 0)
+    assert (counted["mma_instructions"], counted["mma_useful_fraction"], counted["mma_padded_row_fraction"]) == (
+        24,
+        n / 8,
+        0,
+    )
 
 
 def test_one_vector_uses_an_eighth_and_padded_rows_are_told_from_idle_columns():
     assert totals("hgemv_tensor_core_cute", m=64, k=64)["mma_useful_fraction"] == 1 / 8
     counted = totals("hgemv_tensor_core_cute", m=24, k=16)
-    assert [counted[f"mma_{share}_fraction"] for share in ("useful", "idle_column", "padded_row")] == [3 / 64, 7 / 8, 5 / 64]
+    assert [counted[f"mma_{share}_fraction"] for share in ("useful", "idle_column", "padded_row")] == [
+        3 / 64,
+        7 / 8,
+        5 / 64,
+    ]
 
 
 def two_columns(d, out):
@@ -114,7 +138,13 @@ def through_shared_memory_and_overwritten(d, out):
 
 
 @pytest.mark.parametrize(
-    ("keep", "share"), [(two_columns, 2 / 8), (nothing, 0), (through_a_shuffle, 1 / 128), (through_shared_memory_and_overwritten, 2 / 128)]
+    ("keep", "share"),
+    [
+        (two_columns, 2 / 8),
+        (nothing, 0),
+        (through_a_shuffle, 1 / 128),
+        (through_shared_memory_and_overwritten, 2 / 128),
+    ],
 )
 def test_useful_work_follows_the_data(keep, share):
     @cuda.jit

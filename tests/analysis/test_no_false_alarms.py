@@ -106,7 +106,9 @@ def order_passes_from_one_syncwarp_to_the_next(out):
 
 
 @pytest.mark.parametrize("batch_lanes", [64, 32768])
-@pytest.mark.parametrize("function", [f for name, f in list(globals().items()) if getattr(f, "__module__", "") == __name__])
+@pytest.mark.parametrize(
+    "function", [f for name, f in list(globals().items()) if getattr(f, "__module__", "") == __name__]
+)
 def test_silent(function, batch_lanes, monkeypatch):
     monkeypatch.setattr(grid, "BATCH_LANES", batch_lanes)
     launch = cuda.jit(function)[3, 64].bind(np.zeros(192, np.int32))
@@ -130,7 +132,12 @@ def random_program(r, threads):
 
 
 def has_race(program):
-    touches = [(n, step[0], t, set(range(at, at + step[1]))) for n, step in enumerate(program) if step[1:] for t, at in step[2].items()]
+    touches = [
+        (n, step[0], t, set(range(at, at + step[1])))
+        for n, step in enumerate(program)
+        if step[1:]
+        for t, at in step[2].items()
+    ]
     for (first, one, t, these), (second, other, u, those) in itertools.combinations(touches, 2):
         between = {step[0] for step in program[first:second]}
         ordered = t == u or "bar.sync 0" in between or ("bar.warp.sync -1" in between and t // 32 == u // 32)

@@ -8,7 +8,9 @@ from gpusim import cuda
 from tests.helpers import port_launch
 
 
-@pytest.mark.parametrize("name", ["hgemv_k32_f16", "hgemv_k128_f16x4", "hgemv_f16x8_cute", "hgemv_tensor_core_cute", "sgemv"])
+@pytest.mark.parametrize(
+    "name", ["hgemv_k32_f16", "hgemv_k128_f16x4", "hgemv_f16x8_cute", "hgemv_tensor_core_cute", "sgemv"]
+)
 def test_the_roundings_add_up_to_the_whole_error(name):
     launch = port_launch(name, m=8, k=256)
     a, x, y = launch.run().values()
@@ -21,7 +23,10 @@ def test_the_roundings_add_up_to_the_whole_error(name):
     assert len(str(found).split("\n")) < 70
 
 
-@pytest.mark.parametrize(("name", "settings"), [("sgemm_tiled", {}), ("sgemm_hierarchical", {}), ("tile_gemm", {"block": (32, 32, 16), "threads": 64})])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("sgemm_tiled", {}), ("sgemm_hierarchical", {}), ("tile_gemm", {"block": (32, 32, 16), "threads": 64})],
+)
 def test_inputs_are_followed_through_shared_memory(name, settings):
     found = gpusim.why(port_launch(name, m=40, n=40, k=32, **settings), "c[35, 6]")
     assert set(found.inputs) == {f"a[35, {k}]" for k in range(32)} | {f"b[{k}, 6]" for k in range(32)}
@@ -58,7 +63,9 @@ def test_atomics_from_several_blocks():
     assert (found.value, found.inputs) == (30, ["out[0] before the launch", *(f"x[{i}]" for i in range(6))])
 
 
-@pytest.mark.parametrize(("element", "words"), [("z[0]", "its arrays are a, x, y"), ("y[8]", r"shape \(8,\)"), ("y[", "write it like")])
+@pytest.mark.parametrize(
+    ("element", "words"), [("z[0]", "its arrays are a, x, y"), ("y[8]", r"shape \(8,\)"), ("y[", "write it like")]
+)
 def test_bad_elements(element, words):
     with pytest.raises(gpusim.InputError, match=words):
         gpusim.why(port_launch("hgemv_k32_f16", m=8, k=32), element)

@@ -25,7 +25,10 @@ def digest(*arrays):
 def random_digests(arrays):
     """Of the exact bits; and with all NaNs made alike, for when an f64 operation meets two different ones."""
     outputs = [array for name, array in arrays.items() if name.startswith("out")]
-    alike = (np.where(array != array, array.dtype.type(np.nan), array) if array.dtype.kind not in "iu" else array for array in outputs)
+    alike = (
+        np.where(array != array, array.dtype.type(np.nan), array) if array.dtype.kind not in "iu" else array
+        for array in outputs
+    )
     return [digest(*outputs), digest(*alike)]
 
 
@@ -44,7 +47,9 @@ def main(folder):
         some = spellings[first : first + FORMS_AT_ONCE]
         digests["forms"] |= dict(zip(some, map(digest, run(forms.launch(some, folder))["results"])))
     digests["probes"] = {name: digest(*list(run(probes.launch(name, folder)).values())[1:]) for name in probes.PROBES}
-    digests["random"] = [" ".join(random_digests(run(random_kernels.launch(seed, folder)))) for seed in range(random_kernels.COUNT)]
+    digests["random"] = [
+        " ".join(random_digests(run(random_kernels.launch(seed, folder)))) for seed in range(random_kernels.COUNT)
+    ]
     (HERE / "digests.json").write_text(json.dumps(digests, indent=0) + "\n", encoding="utf-8")
     for case in cases():
         compare_port(case.kernel, (), case.arguments, recording_of(case))

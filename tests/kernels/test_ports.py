@@ -67,7 +67,9 @@ def test_wrong_inputs_say_what_is_needed(name, a, x, dtype, words):
 
 def test_each_batched_column_is_the_single_vectors_result():
     a, xs = normal(0, (70, 50), np.float16), normal(1, (50, 11), np.float16)
-    assert same_bits(kernels_py.hgemv_batched_mma(a, xs), np.stack([kernels_py.hgemv_tensor_core_cute(a, x) for x in xs.T], axis=1))
+    assert same_bits(
+        kernels_py.hgemv_batched_mma(a, xs), np.stack([kernels_py.hgemv_tensor_core_cute(a, x) for x in xs.T], axis=1)
+    )
 
 
 def test_generations_of_tensor_core_disagree():
@@ -80,7 +82,9 @@ def test_generations_of_tensor_core_disagree():
 def edited(module, tmp_path, old, new, which=0):
     """A port's names, with one occurrence of `old` replaced in its source."""
     parts = inspect.getsource(inspect.getmodule(module)).split(old)
-    (tmp_path / "edited.py").write_text(old.join(parts[: which + 1]) + new + old.join(parts[which + 1 :]), encoding="utf-8")
+    (tmp_path / "edited.py").write_text(
+        old.join(parts[: which + 1]) + new + old.join(parts[which + 1 :]), encoding="utf-8"
+    )
     return runpy.run_path(str(tmp_path / "edited.py"))
 
 
@@ -108,7 +112,9 @@ def test_a_cpu_check_in_half_disagrees_because_it_does_not_fuse():
     assert np.mean(host != kernels_py.gemm_naive_f16(a, b, c, 1, 0)) > 0.3
 
 
-@pytest.mark.parametrize(("a", "lda", "words"), [(None, 8, "null pointer"), (np.zeros(8 * 16, np.float16), 16, "`a[128]`")])
+@pytest.mark.parametrize(
+    ("a", "lda", "words"), [(None, 8, "null pointer"), (np.zeros(8 * 16, np.float16), 16, "`a[128]`")]
+)
 def test_the_two_classic_slips(a, lda, words):
     b, c = np.zeros(16 * 4, np.float16), np.zeros(8 * 4, np.float16)
     [finding] = gpusim.check(gemm_naive[1, (32, 32)].bind(8, 4, 16, a, lda, b, 16, c, 8, 1.0, 0.0))
@@ -118,13 +124,25 @@ def test_the_two_classic_slips(a, lda, words):
 SMALL = {"block": (64, 64, 32), "threads": 128}
 
 
-@pytest.mark.parametrize(("transpose_a", "transpose_b", "policy"), list(itertools.product([False, True], [False, True], tiles.POLICIES)))
+@pytest.mark.parametrize(
+    ("transpose_a", "transpose_b", "policy"), list(itertools.product([False, True], [False, True], tiles.POLICIES))
+)
 def test_every_tile_gemm_option_gives_the_same_bits(transpose_a, transpose_b, policy):
     a, b = normal(0, (70, 100), np.float16), normal(1, (100, 30), np.float16)
     expected = kernels_py.tile_gemm(a, b, block=(16, 8, 16), threads=32, num_stages=1, swizzle=False)
     for clear_accum, num_stages in itertools.product([False, True], [1, 2, 3]):
-        options = {"transpose_a": transpose_a, "transpose_b": transpose_b, "clear_accum": clear_accum, "num_stages": num_stages}
-        assert same_bits(kernels_py.tile_gemm(a.T if transpose_a else a, b.T if transpose_b else b, policy=policy, **options, **SMALL), expected)
+        options = {
+            "transpose_a": transpose_a,
+            "transpose_b": transpose_b,
+            "clear_accum": clear_accum,
+            "num_stages": num_stages,
+        }
+        assert same_bits(
+            kernels_py.tile_gemm(
+                a.T if transpose_a else a, b.T if transpose_b else b, policy=policy, **options, **SMALL
+            ),
+            expected,
+        )
 
 
 # TileLang 0.1.15's choices: square, full_row, full_col.

@@ -96,12 +96,25 @@ def test_a_swizzle_is_its_own_inverse(swizzle):
 
 
 def test_cutes_printed_forms_are_read():
-    assert str(parse_layout("Sw<3,3,3> o _0 o (_8,_64):(_64,_1)")) == str(parse_layout("Swizzle<3,3,3>")) == "Sw<3,3,3> o (8,64):(64,1)"
+    assert (
+        str(parse_layout("Sw<3,3,3> o _0 o (_8,_64):(_64,_1)"))
+        == str(parse_layout("Swizzle<3,3,3>"))
+        == "Sw<3,3,3> o (8,64):(64,1)"
+    )
 
 
 @pytest.mark.parametrize(
     ("text", "at"),
-    [("(4,8):(8,1", 10), ("(4,8):(8)", 8), ("(4,x)", 3), ("(4,0)", 3), ("(4,8):(8,1,2)", 10), ("4:1 x", 4), ("", 0), ("(" * 99, 17)],
+    [
+        ("(4,8):(8,1", 10),
+        ("(4,8):(8)", 8),
+        ("(4,x)", 3),
+        ("(4,0)", 3),
+        ("(4,8):(8,1,2)", 10),
+        ("4:1 x", 4),
+        ("", 0),
+        ("(" * 99, 17),
+    ],
 )
 def test_errors_point_at_the_character(text, at):
     with pytest.raises(LayoutError) as caught:

@@ -51,7 +51,11 @@ def test_a_computed_negative_index_is_out_of_bounds():
         ("setp.lt.u32 %p1, %t, 8; selp.b32 %r2, 0xff, -1, %p1; bar.warp.sync %r2;", "bad-mask", "another mask"),
         ("setp.lt.u32 %p1, %t, 8; @%p1 bar.sync 1; @!%p1 bar.sync 2;", "deadlock", "never happen"),
         ("bar.sync 1, 64;", "deadlock", "never happen"),
-        ("SPIN: ld.volatile.global.u32 %r1, [%out]; setp.eq.u32 %p1, %r1, 0; @%p1 bra SPIN;", "deadlock", "never happen"),
+        (
+            "SPIN: ld.volatile.global.u32 %r1, [%out]; setp.eq.u32 %p1, %r1, 0; @%p1 bra SPIN;",
+            "deadlock",
+            "never happen",
+        ),
         ("setp.eq.u32 %p1, %t, 9; @%p1 trap;", "assertion", "thread 9"),
         ("call forever;", "stack-overflow", "256 calls deep"),
     ],

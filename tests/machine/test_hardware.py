@@ -11,7 +11,9 @@ DIGESTS = record.recorded()
 SPELLINGS = list(DIGESTS["forms"])
 
 
-@pytest.mark.parametrize(("suite", "case"), [pytest.param(s, c, id=f"{s}:{c['name']}") for s in SUITES for c in hardware_cases(s)])
+@pytest.mark.parametrize(
+    ("suite", "case"), [pytest.param(s, c, id=f"{s}:{c['name']}") for s in SUITES for c in hardware_cases(s)]
+)
 def test_recorded_launch(suite, case):
     arrays = hardware_arrays(suite)
     args = [arrays[key].copy() for key in case["args"]]

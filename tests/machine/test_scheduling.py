@@ -196,7 +196,10 @@ def test_ctrl_c_stops_an_endless_kernel_and_says_where():
             threading.Timer(0.05, _thread.interrupt_main).start()
 
     x = np.zeros(2, np.int32)
-    with pytest.raises(KeyboardInterrupt, match=r"(?s)test_scheduling.py.*of block 0 had got here"), gpusim.observe(Interrupter()):
+    with (
+        pytest.raises(KeyboardInterrupt, match=r"(?s)test_scheduling.py.*of block 0 had got here"),
+        gpusim.observe(Interrupter()),
+    ):
         kernel[1, 1](x)
     assert x.tolist() == [0, 0]
 

@@ -43,7 +43,13 @@ def operands(fmt, count):
     for _ in range(count):
         product = r.choice([0, 0, low, fmt.min_exponent, high, r.randint(low, high)]) + r.randint(-2, 2)
         part = product // 2 + r.randint(-5, 5)
-        rows.append([number(part), number(product - part), number(product + r.choice([0, 1, fmt.precision, -fmt.precision, -300]))])
+        rows.append(
+            [
+                number(part),
+                number(product - part),
+                number(product + r.choice([0, 1, fmt.precision, -fmt.precision, -300])),
+            ]
+        )
     return np.array(rows).astype(fmt.dtype).T
 
 

@@ -51,7 +51,9 @@ $L__BB0_1:
 """
 
 
-@pytest.mark.parametrize("prepare", [str, lambda text: format_module(parse(text)), lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "prepare", [str, lambda text: format_module(parse(text)), lambda text: "\ufeff" + text.replace("\n", "\r\n")]
+)
 def test_ptx_as_compilers_write_it(prepare, tmp_path):
     (tmp_path / "k.ptx").write_bytes(prepare(AS_COMPILERS_WRITE).encode())
     out = np.zeros(4, np.int32)

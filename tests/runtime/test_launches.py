@@ -71,7 +71,10 @@ def test_module_variables_last_from_launch_to_launch(tmp_path):
     assert module.variable("count").tolist() == [83]
 
 
-@pytest.mark.parametrize(("args", "words"), [((), "takes 1 argument"), (([1],), "is a list"), ((np.float32(1),), "8 bytes"), ((2**64,), "fit")])
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [((), "takes 1 argument"), (([1],), "is a list"), ((np.float32(1),), "8 bytes"), ((2**64,), "fit")],
+)
 def test_wrong_arguments(args, words, tmp_path):
     with pytest.raises(gpusim.ArgumentError, match=words):
         ptx_kernel(tmp_path, "")[1, 1](*args)
