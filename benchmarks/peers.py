@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -31,7 +32,10 @@ def best(run, repeats=5):
 
 
 def process(*command, repeats=5):
-    return best(lambda: subprocess.run(command, check=True, capture_output=True), repeats)
+    """Python may cache its bytecode, as it has for any installed package."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        return best(lambda: subprocess.run(command, env=environment, check=True, capture_output=True), 1 + repeats)
 
 
 def c_loops(folder):

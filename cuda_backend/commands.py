@@ -88,10 +88,9 @@ def crosscheck(
     else:
         replayed, unchecked = sum(r["replayed"] for r in equal), sum(not r["gpu"] for r in equal)
         text = f"{len(equal)} of {len(results)} equal in every bit."
-        text += f" There is no GPU here: {replayed} were checked against recordings of one." * bool(replayed)
-        text += (
-            f" {unchecked} were NOT checked on a GPU, since there is none and no recording (see --recordings)."
-            * bool(unchecked)
+        text += f" There is no GPU here: {replayed} checked against recordings of one." * bool(replayed)
+        text += f" {unchecked} NOT checked on a GPU: there is none and no recording (see --recordings)." * bool(
+            unchecked
         )
         output.show(paragraph(text, output.width(), STRONG))
     return 0 if len(equal) == len(results) else output.FINDING

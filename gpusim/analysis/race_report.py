@@ -1,7 +1,7 @@
 """The wording of a race."""
 
 from gpusim.analysis.conflicts import Entry
-from gpusim.diagnostics import Finding, Label
+from gpusim.diagnostics import Finding, Label, Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.job import Job
 
@@ -37,8 +37,18 @@ def describe(job: Job, space: str, element: str, pair: tuple[Entry, Entry], lane
     )
 
 
+def _where_paths_part(*places: Place) -> tuple[Place, Place]:
+    """For accesses in device functions, the two lines of the one function that a barrier must come between."""
+    chains = [[place] for place in places]
+    for chain in chains:
+        while chain[0].caller:
+            chain.insert(0, chain[0].caller)
+    pairs = list(zip(*chains))
+    return next((pair for pair in pairs if pair[0].whole_line != pair[1].whole_line), pairs[-1])
+
+
 def _remedy(pair: tuple[Entry, Entry], one_block: bool, one_warp: bool, may_lock: bool) -> str:
-    first, second = (entry.op.instruction.place for entry in pair)
+    first, second = _where_paths_part(*(entry.op.instruction.place for entry in pair))
     python = not first.file.endswith((".cu", ".cuh", ".h", ".hpp", ".cpp", ".ptx"))
     barrier, warp, fence = (
         f"`{'cuda.' if python else '__'}{name}()`" for name in ("syncthreads", "syncwarp", "threadfence")

@@ -59,6 +59,8 @@ class Races(Observer):
         self._orderings[batch] = Ordering(batch, self._releases)
 
     def on_effect(self, step: Step) -> None:
+        if not step.accesses and step.op.form.opcode not in ("membar", "fence", "bar"):
+            return
         form, ordering, time = step.op.form, self._orderings[step.batch], step.batch.run.time
         if form.opcode in ("membar", "fence") or form.get("SEM") in ("release", "acq_rel"):
             ordering.fence(step.mask, form.get("SCOPE") != "cta", time)

@@ -126,7 +126,8 @@ class UndefinedValues(Observer):
 
     def on_step(self, step: Step) -> None:
         op, shadows = step.op, self._registers[step.batch]
-        if not shadows and not step.accesses and step.absent is None and not op.instruction.undefined:
+        scratch = step.accesses and any(access.allocation.rows is not None for access in step.accesses)
+        if not (shadows or scratch or step.absent is not None or op.instruction.undefined):
             return
         inputs = [shadows.get((step.frame, source.slot)) for source in op.sources]
         if op.guard is not None and (guard := shadows.get((step.frame, op.guard))) is not None:

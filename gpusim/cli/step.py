@@ -21,6 +21,7 @@ def command(
     warp: Annotated[int | None, typer.Option(help="The warp to watch.")] = None,
     lane: Annotated[int | None, typer.Option(help="The lane to follow.")] = None,
     step: Annotated[int | None, typer.Option(min=1, help="Open at this step.")] = None,
+    line: Annotated[int | None, typer.Option(min=1, help="Open where this source line first runs.")] = None,
     launch: WhichLaunch = 1,
     gpu: Gpu = "h100",
     svg: Svg = None,
@@ -34,6 +35,11 @@ def command(
         chosen = target.launch(launch)
         recording = api.recording_of(chosen, at_block)
     cursor = Cursor(chosen.name if target.is_script else target.label, recording, warp, lane)
+    if line:
+        cursor.go_to_step(len(cursor.timeline.steps))
+        if not cursor.go_to_line(line):
+            raise InputError(f"this warp never runs line {line}; choose another line, or another --warp")
+        step = step or cursor.step + 1
     if step:
         if step > len(cursor.timeline.steps):
             raise InputError(f"there is no step {step}; this warp has steps 1 to {len(cursor.timeline.steps):,}")

@@ -24,6 +24,11 @@ MAX_OPEN_LANES = 2**21
 """While blocks wait for later ones, more are admitted up to this: about eight times what an H100 holds."""
 
 
+# Freeing one large block teaches glibc's malloc to keep memory. Otherwise it gives each register's pages back to the
+# system, only to fault them in again for the next instruction.
+np.empty(BATCH_BYTES // 2, np.uint8)
+
+
 class Hooks:
     """For each event, the observers' methods that do something."""
 

@@ -129,11 +129,14 @@ class Program:
         """All `extern` arrays are the one dynamic allocation."""
         return {key: (1 if v.extern else n) << NEAR_SHIFT for n, (key, v) in enumerate(self.shared.items(), 2)}
 
+    @cached_property
+    def _source_names(self) -> dict[str, SourceName]:
+        tables = [*(routine.function.source_names for routine in self.routines.values()), self.module.source_names]
+        return {key: name for table in tables for key, name in table.items()}
+
     def view_of(self, variable: Variable, nbytes: int) -> ArrayView:
         """A variable as the user declared it, where that is known."""
-        tables = [self.module.source_names, *(routine.function.source_names for routine in self.routines.values())]
-        known = next((table[variable.name] for table in tables if variable.name in table), None)
-        known = known or SourceName(variable.name, variable.type, variable.shape)
+        known = self._source_names.get(variable.name) or SourceName(variable.name, variable.type, variable.shape)
         dtype: DType = DTYPES.get(known.type, DTYPES["b8"])
         shape = (nbytes // dtype.itemsize,) if 0 in known.shape else known.shape
         return ArrayView(known.name, dtype, shape)

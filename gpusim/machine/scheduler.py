@@ -92,6 +92,8 @@ class Scheduler:
         return [*self.at_collective.values(), *self.polling.values(), *at_barrier]
 
     def _others(self) -> list[Group]:
+        if not (self.ready or self.at_collective or self.at_barrier or self.polling):
+            return []
         return [*self.ready.values(), *self.waiting]
 
     def _keep(self, frame: Frame, others: list[Group]) -> int:

@@ -39,7 +39,15 @@ def fma(a: Array, b: Array, c: Array, mode: str = "rn") -> Array:
     if mode == "rn" and a.dtype == F16.dtype:
         # Whenever float64 cannot hold this sum, one term is too small to bring the other near an f16 tie.
         return settle_nans((np.multiply(a, b, dtype=np.float32) + c.astype(np.float64)).astype(np.float16))
+    if mode == "rn" and a.dtype == F64.dtype and all(map(_is_moderate, (a, b, c))):
+        return _sum_of_product(a, b, c)[0]
     return settle_nans(_exact_fma(a, b, c, mode), b, c, a)
+
+
+def _is_moderate(x: Array) -> bool:
+    """Whether no product of such numbers, nor its rounding error, can overflow or underflow."""
+    size = np.abs(x)
+    return bool(size.max() < 2.0**400 and size.min(where=size > 0, initial=1) > 2.0**-400)
 
 
 def _nearest_fma_f32(a: Array, b: Array, c: Array) -> Array:
@@ -69,20 +77,26 @@ def _exact_fma(a: Array, b: Array, c: Array, mode: str) -> Array:
 
 
 def _exact_fma_f64(a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
-    """Boldo and Melquiond's emulation, on significands so that nothing overflows. Returns `round_to`'s arguments."""
+    """On significands, so that nothing overflows. Returns `round_to`'s arguments."""
     (a_part, a_exponent), (b_part, b_exponent), (c_part, c_exponent) = np.frexp(a), np.frexp(b), np.frexp(c)
     exponent = np.where(a_part * b_part == 0, c_exponent, a_exponent + b_exponent)
     scale = np.where(c == 0, exponent, np.maximum(exponent, c_exponent))
     a_part = np.ldexp(a_part, np.maximum(exponent - scale, -_FAR))
     c_part = np.ldexp(c_part, np.maximum(c_exponent - scale, -_FAR))
 
-    product, product_rest = two_product(a_part, b_part)
-    head, head_rest = two_sum(c_part, product)
+    return *_sum_of_product(a_part, b_part, c_part), scale
+
+
+def _sum_of_product(a: Array, b: Array, c: Array) -> tuple[Array, Array]:
+    """Boldo and Melquiond's emulation: the float64 nearest to a * b + c, and something with the sign of the rest."""
+    product, product_rest = two_product(a, b)
+    head, head_rest = two_sum(c, product)
     tail, lost = two_sum(head_rest, product_rest)
     # Round the tail to odd: its last bit then remembers that something was lost.
-    tail = np.where((lost != 0) & (tail.view(np.int64) & 1 == 0), np.nextafter(tail, lost * np.inf), tail)
+    word, inexact = tail.view(np.int64), lost != 0
+    tail = (word - (inexact & (word ^ lost.view(np.int64) < 0)) | inexact).view(np.float64)
     value, excess = two_sum(head, tail)
-    return np.where(np.isfinite(head) & (tail != 0), value, head), excess, scale
+    return np.where(np.isfinite(head) & (tail != 0), value, head), excess
 
 
 def divide(a: Array, b: Array, mode: str = "rn") -> Array:

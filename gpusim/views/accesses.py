@@ -36,13 +36,14 @@ def summary(timeline: Timeline, group: list[tuple[Event, Access]]) -> str:
         return text
     actual, ideal = map(sum, zip(*(_cost(timeline, *pair) for pair in group)))
     cost = plural(actual, "sector") if allocation.space == "global" else f"{actual} pass{'es' * (actual != 1)}"
+    cost += f" in {len(group)} accesses" if group[1:] else ""
     return f"{text} ({cost}{f', where {ideal} could do' if ideal < actual else ''})"
 
 
 def picture(timeline: Timeline, event: Event, access: Access, lane: int, width: int) -> Lines:
     title = line(
         (f"{access.allocation.space} {access.kind}", STRONG),
-        f", {plural(access.size, 'byte')} a lane: ",
+        f", {access.size} B each: ",
         summary(timeline, [(event, access)]),
     )
     if access.allocation.space == "shared":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Any, overload
@@ -147,7 +148,11 @@ def browse(cursor: Cursor) -> None:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        StepperApp(Stepper(cursor)).run()
+        gc.freeze()  # A recording is many small objects, and collecting among them would delay some keys.
+        try:
+            StepperApp(Stepper(cursor)).run()
+        finally:
+            gc.unfreeze()
     else:  # The caller's event loop owns this thread.
         print(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS)))
 

@@ -3,6 +3,7 @@
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
+from textual.strip import Strip
 from textual.widget import Widget
 
 from gpusim.views.keys import Stepper
@@ -14,9 +15,24 @@ class Display(Widget, can_focus=True):
     def __init__(self, stepper: Stepper) -> None:
         super().__init__()
         self.stepper = stepper
+        self._lines: list[Text] = []
 
-    def render(self) -> Text:
-        return Text("\n", no_wrap=True).join(self.stepper.lines(max(self.size.width, 20), max(self.size.height, 8)))
+    def render_line(self, y: int) -> Strip:
+        if not self._lines:
+            self._lines = self.stepper.lines(max(self.size.width, 20), max(self.size.height, 8))
+        row = self._lines[y] if y < len(self._lines) else Text()
+        return (
+            Strip(row.render(self.app.console))
+            .apply_style(self.rich_style)
+            .crop_extend(0, self.size.width, self.rich_style)
+        )
+
+    def _redraw(self) -> None:
+        self._lines = []
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self._redraw()
 
     def on_mount(self) -> None:
         self.focus()
@@ -25,7 +41,7 @@ class Display(Widget, can_focus=True):
     def _tick(self) -> None:
         if self.stepper.playing:
             self.stepper.tick()
-            self.refresh()
+            self._redraw()
 
     def on_key(self, event: events.Key) -> None:
         event.stop()
@@ -35,7 +51,7 @@ class Display(Widget, can_focus=True):
         )
         if self.stepper.done or event.key == "ctrl+c":
             self.app.exit()
-        self.refresh()
+        self._redraw()
 
 
 class StepperApp(App[None]):

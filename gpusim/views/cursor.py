@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
-from gpusim.analysis.recording import Recording, record
+from gpusim.analysis.recording import Event, Recording, record
 from gpusim.analysis.timeline import Timeline, landmark
 from gpusim.diagnostics import InputError
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.job import Job
+from gpusim.machine.lanes import lane_of
 from gpusim.views.moment import Moment
+
+
+def _point_of_interest(recording: Recording) -> tuple[Event | None, int]:
+    """An event, and a thread that takes part in it."""
+    events, fault = recording.events, recording.fault
+    if fault and fault.block == recording.block:
+        return events[-1], fault.thread or 0
+    if stop := next((event for event in events if landmark(event) == "breakpoint"), None):
+        return stop, int(stop.mask.argmax())
+    for finding in recording.findings:
+        if finding.block == recording.block:
+            thread, there = finding.thread or 0, (e for e in events if e.op.instruction.place == finding.places[-1])
+            return next((event for event in there if lane_of(event.mask, 0, thread)), None), thread
+    return None, 0
 
 
 class Cursor:
     def __init__(self, name: str, recording: Recording, warp: int | None = None, lane: int | None = None) -> None:
-        """Opens at the fault if there is one, or else at a breakpoint, or else at the start."""
+        """Opens at a fault, a breakpoint or a hazard, if there is one; otherwise at the start."""
         if lane is not None and not 0 <= lane < WARP_SIZE:
             raise InputError(f"there is no lane {lane}; a warp has lanes 0 to {WARP_SIZE - 1}")
         self.name, self.style, self.span = name, "decimal", range(0)
@@ -23,21 +38,13 @@ class Cursor:
         return self.timeline.recording.job
 
     def _open(self, recording: Recording, warp: int | None, lane: int | None) -> None:
-        fault = recording.fault
         if not recording.events:
-            raise InputError(f"block {recording.block} never ran, because an earlier one faulted:\n{fault}")
-        stop = next((event for event in recording.events if landmark(event) == "breakpoint"), None)
-        thread = int(stop.mask.argmax()) if stop else 0
-        if faulted := fault is not None and fault.block == recording.block:
-            stop, thread = recording.events[-1], (fault.thread or 0) if fault else 0
+            raise InputError(f"block {recording.block} never ran, because an earlier one faulted:\n{recording.fault}")
         self._timelines: dict[int, Timeline] = {}
+        stop, thread = _point_of_interest(recording)
         self.timeline = self._timeline(recording, thread // WARP_SIZE if warp is None else warp)
         self.lane = thread % WARP_SIZE if lane is None else lane
-        self.go_to_step(0)
-        if stop in self.timeline.events:
-            self.go_to_step(
-                self.timeline.step_at(self.timeline.events.index(stop)) if not faulted else len(self.timeline.steps)
-            )
+        self.go_to_step(self.timeline.step_at(self.timeline.events.index(stop)) if stop in self.timeline.events else 0)
 
     def _timeline(self, recording: Recording, warp: int) -> Timeline:
         if warp not in self._timelines:

@@ -56,6 +56,8 @@ def tabs(moment: Moment) -> dict[str, Tab]:
     timeline = moment.timeline
     if fault := moment.fault:
         found["fault"] = lambda width, _: finding_lines(fault, width)
+    if moment.findings:
+        found["warning"] = lambda width, _: [row for each in moment.findings for row in finding_lines(each, width)]
     if round := moment.round:
         found[shuffles.title(round)] = lambda _, height: shuffles.across(moment, round, height)
     if (mma := moment.landmark("mma")) and mma.outputs:
@@ -72,10 +74,6 @@ def tabs(moment: Moment) -> dict[str, Tab]:
             row
             for pair in moment.accesses[:_MOST_ITEMS]
             for row in accesses.picture(timeline, *pair, moment.lane, width)
-        ]
-    if moment.findings:
-        found["warning"] = lambda width, _: [
-            row for finding in moment.findings for row in finding_lines(finding, width)
         ]
     return found
 

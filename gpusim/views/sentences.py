@@ -34,7 +34,8 @@ def _verb(mask: Array, verb: str) -> str:
 
 def sentence(moment: Moment) -> str:
     text = _sentence(moment)
-    return text[0].upper() + text[1:] + "."
+    starts_with_a_name = text.split(" ")[0] in moment.changed and text.split(" ")[1] == "becomes"
+    return (text if starts_with_a_name else text[0].upper() + text[1:]) + "."
 
 
 def _sentence(moment: Moment) -> str:
@@ -51,6 +52,12 @@ def _sentence(moment: Moment) -> str:
         return f"{_verb(lanes(event.mask), verb)} at a barrier, for {partners}"
     if event := moment.landmark("breakpoint"):
         return f"{_verb(lanes(event.mask), 'stop')} at a breakpoint"
+    if (
+        moment.span.start == 0
+        and all(e.op.form.opcode in ("ld", "cvta", "mov") for e in moment.events)
+        and not moment.accesses
+    ):
+        return f"the warp starts, and {_verb(lanes(moment.events[0].mask), 'pick')} up the kernel's arguments"
     memory = _memory(moment)
     return "; ".join(filter(None, (memory, _assignment(moment, briefly=len(memory) > 80)))) or _control(moment)
 
@@ -123,11 +130,8 @@ def _control(moment: Moment) -> str:
         return _verb(lanes(leaving.mask), "exit")
     branch = next((event for event in reversed(events) if event.taken is not None and event.op.guard is not None), None)
     if branch is None or branch.taken is None:
-        spelling = events[-1].op.instruction.spelling
-        return (
-            f"{_verb(lanes(events[-1].mask), 'run')} {plural(len(events), 'instruction')} "
-            f"(`{spelling}`), and no variable changes"
-        )
+        names = ", ".join(list(dict.fromkeys(event.op.form.opcode for event in events))[:4])
+        return f"{_verb(lanes(events[-1].mask), 'prepare')} for what follows ({names}); no variable changes"
     taken, rest = lanes(branch.taken), lanes(branch.mask) & ~lanes(branch.taken)
     routine = branch.frame.routine
     there, on = (

@@ -10,7 +10,7 @@ from gpusim.diagnostics import ranges
 from gpusim.gpus import WARP_SIZE
 from gpusim.numerics.formats import Array
 from gpusim.views.moment import Moment, round_values
-from gpusim.views.text import ACCENT, CHANGED, CHOSEN, DIM, SECOND, STRONG, Lines, line
+from gpusim.views.text import ACCENT, CHANGED, CHOSEN, DIM, SECOND, STRONG, Lines, line, shown
 
 _LABEL = 7
 
@@ -97,7 +97,12 @@ def across(moment: Moment, round: Round, height: int) -> Lines:
 
     def result(of: Round) -> Text:
         values, type = round_values(of, of.received if of.after is None else of.after)
-        return line((moment.show(values[lane], type, 8) if of.active[lane] else "", STRONG if of is round else DIM))
+        return line(
+            (
+                shown(values[lane], type, moment.style.replace("bits", "hex"), 8) if of.active[lane] else "",
+                STRONG if of is round else DIM,
+            )
+        )
 
     for earlier in round.earlier[-max(height - 3, 1) :]:
         mine = [link for link in _links(earlier) if lane in link.readers]

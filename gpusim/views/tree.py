@@ -65,7 +65,7 @@ class Tree:
 
     def _describe(self, node: Node) -> Text:
         def operand(child: Node) -> str:
-            return f"{name}={decimal(child.value)}" if (name := _name(child)) else decimal(child.value)
+            return f"{name} ({decimal(child.value)})" if (name := _name(child)) else decimal(child.value)
 
         text, rounding = line((decimal(node.value), STRONG)), node.rounding
         if node.kind == "operation":
@@ -153,7 +153,7 @@ class Tree:
                 )
                 if not lead:
                     remedy = " Accumulate in f32." * (node.rounding.format.width == 16)
-                    yield f"An addend was lost entirely {plural(len(self.lost), 'time')}, as in {where}.{remedy}"
+                    yield f"An addend was lost entirely {f'{len(self.lost):,} times' if self.lost[1:] else 'once'}, as in {where}.{remedy}"
                 elif node is self.first_not_finite:
                     yield f"{lead} arose as {where}."
                 else:

@@ -13,7 +13,7 @@ from gpusim.cuda.compiler.builder import building, identifier
 from gpusim.cuda.compiler.types import BOOL, S32, S64, U32, U64, Problem, Type, constant_type, named_type
 from gpusim.cuda.compiler.values import Value, compute, convert
 from gpusim.diagnostics import ArgumentError
-from gpusim.ptx.ir import Address, Symbol, Variable
+from gpusim.ptx.ir import Address, SourceName, Symbol, Variable
 from gpusim.runtime.arrays import DeviceMemory, Named, as_array
 
 
@@ -75,6 +75,7 @@ def _parameter(name: str, type: Type) -> Value:
     builder = building()
     params = builder.function.params
     params.append(Variable(f"{identifier(name)}_param{len(params)}", "param", type.stored_as, (), builder.place))
+    builder.function.source_names[params[-1].name] = SourceName(name, type.name)
     held = U32 if type == BOOL else type
     return convert(compute(f"ld.param.{type.stored_as}", held, Address(Symbol(params[-1].name))), type)
 

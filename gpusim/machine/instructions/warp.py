@@ -1,10 +1,12 @@
 """Shuffles, votes and reductions: how the lanes of a warp talk without memory."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.instructions.bitwise import LOGIC
-from gpusim.machine.lanes import ALL, FULL_MASK, both
+from gpusim.machine.lanes import ALL, FULL_MASK, Geometry, both
 from gpusim.machine.observer import Step
 from gpusim.machine.syntax import collective, effect
 from gpusim.numerics.formats import Array
@@ -19,16 +21,11 @@ def from_threads(values: Array, threads: Array) -> Array:
     return values[np.arange(len(values))[:, None], threads]
 
 
-@collective("shfl.sync.MODE.T d|p, a, b:s32, c:s32, membermask", MODE="up down bfly idx", T="b32")
-def shfl(step: Step, a: Array, b: Array, c: Array, membermask: Array) -> tuple[Array, Array]:
-    """Read `a` from another lane; past the edge of the segment, keep your own.
-
-    `b` is a lane, a distance or a bit mask. `c` packs the segment mask, which cuts the warp into groups, and a clamp.
-    """
-    geometry = step.batch.geometry
+def _sources(geometry: Geometry, mode: str, b: Array | int, c: Array | int) -> tuple[Array, Array, Array]:
+    """For each lane of a shuffle: the lane that it reads, that lane's thread, and whether it was in range."""
     lane, b, segment = geometry.lane_ids, b & 31, c >> 8 & 31
     edge = (lane & segment) | (c & 31 & ~segment)
-    match step.op.form["MODE"]:
+    match mode:
         case "up":
             wanted = lane - b
         case "down":
@@ -37,12 +34,28 @@ def shfl(step: Step, a: Array, b: Array, c: Array, membermask: Array) -> tuple[A
             wanted = lane ^ b
         case _:
             wanted = (lane & segment) | (b & ~segment)
-    in_range = wanted >= edge if step.op.form["MODE"] == "up" else wanted <= edge
+    in_range = wanted >= edge if mode == "up" else wanted <= edge
     source = np.where(in_range, wanted, lane)
-    step.source_threads = geometry.thread_ids - lane + source
+    return source, geometry.thread_ids - lane + source, in_range
+
+
+_usual_sources = lru_cache(maxsize=256)(_sources)
+
+
+@collective("shfl.sync.MODE.T d|p, a, b:s32, c:s32, membermask", MODE="up down bfly idx", T="b32")
+def shfl(step: Step, a: Array, b: Array, c: Array, membermask: Array) -> tuple[Array, Array]:
+    """Read `a` from another lane; past the edge of the segment, keep your own.
+
+    `b` is a lane, a distance or a bit mask. `c` packs the segment mask, which cuts the warp into groups, and a clamp.
+    """
+    geometry, mode = step.batch.geometry, step.op.form["MODE"]
+    if b.size == c.size == 1:
+        source, step.source_threads, in_range = _usual_sources(geometry, mode, b.item(), c.item())
+    else:
+        source, step.source_threads, in_range = _sources(geometry, mode, b, c)
     result = from_threads(a, step.source_threads)
 
-    if step.mask is not ALL or (membermask != FULL_MASK).any():
+    if step.mask is not ALL or membermask.size > 1 or membermask.item() != FULL_MASK:
         absent = both(step.mask, (geometry.ballot(step.mask) & membermask) >> source & 1 == 0)
         if absent.any():  # The value is undefined. Zero keeps the run repeatable.
             step.absent, result = absent, np.where(absent, 0, result)
