@@ -36,10 +36,14 @@ class Report:
     """The GPU's name; None if there was neither a GPU nor a recording."""
     replayed: bool
     """Whether the GPU's part came from a recording."""
+    caveats: tuple[str, ...] = ()
+    """Why another run might not agree, such as floating-point atomics."""
 
     def __str__(self) -> str:
         missing = "" if self.gpu else "; NOT checked on a GPU, as there is none and no recording"
-        return f"{self.kernel}: {' = '.join(self.compared)} in every bit{missing}"
+        return (f"{self.kernel}: {' = '.join(self.compared)} in every bit{missing}") + "".join(
+            f"; but {text}" for text in self.caveats
+        )
 
 
 def _model(device: Device) -> tuple[str, bool]:
@@ -92,7 +96,8 @@ def _compare(launch: Launch, path: Path | None, port: Launch | None = None) -> R
                     recordings.save(path, launch, recording)
             compared.append(f"{device.name} (recorded)" if replayed else device.name)
             _require_equal(launch, {label: simulated, compared[-1]: launch._arrays(recording.buffers)}, device)
-    return Report(launch.name, tuple(compared), device.name if device else None, replayed)
+        caveats = tuple(job_of(launch).program.caveats(job_of(launch).gpu.name))
+    return Report(launch.name, tuple(compared), device.name if device else None, replayed, caveats)
 
 
 def compare_launch(launch: Launch, recording: Path | None) -> Report:

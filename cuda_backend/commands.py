@@ -76,6 +76,7 @@ def crosscheck(
                 report = check(recordings and recordings / _file_name(label))
                 results.append({"case": label, "equal": True, **asdict(report)})
                 rows = [line(("equal  ", CHANGED), f"{label:<43} ", (" = ".join(report.compared), DIM))]
+                rows += [line(f"       but {caveat}") for caveat in report.caveats]
             except (checks.Mismatch, StaleRecording) as failure:
                 results.append({"case": label, "equal": False, "problem": str(failure)})
                 word = "STALE  " if isinstance(failure, StaleRecording) else "DIFFER "

@@ -81,7 +81,7 @@ class Judge:
         piece = entry.offset >> (entry.size.bit_length() - 1)
         if self.copies > 1:
             piece = piece + rows * (self.cells * self.cell_bytes // entry.size)
-        who = (rows + entry.blocks.start) * self.width % 2**31
+        who = (rows + entry.blocks.start) * self.width
         return piece, who.astype(np.int32) + np.arange(self.width, dtype=np.int32)
 
     def _by_piece(self, cells: Array, entry: Entry) -> Array:

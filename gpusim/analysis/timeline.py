@@ -58,6 +58,8 @@ class Round:
     earlier: tuple[Round, ...]
     operation: str | None = None
     after: Array | None = None
+    combined: Array | None = None
+    """The lanes that make use of what they received."""
     next: Round | None = field(default=None, repr=False)
 
     @property
@@ -109,10 +111,12 @@ class Timeline:
             place, is_landmark = event.op.instruction.place, landmark(event) is not None
             line = (place.file, place.line, place.caller)
             looped = position and event.op.index <= self.events[position - 1].op.index
-            if line != last or looped or (is_landmark and has_landmark):
+            # The kernel's last `ret` stands on no line of its own: it belongs to whatever led to it.
+            is_end = position and not event.frame.caller and event.op is event.frame.routine.ops[-1]
+            if not is_end and (line != last or looped or (is_landmark and has_landmark)):
                 starts.append(position)
                 has_landmark = False
-            last, has_landmark = line, has_landmark or is_landmark
+            last, has_landmark = None if is_end else line, has_landmark or is_landmark
         return list(map(range, starts, [*starts[1:], len(self.events)]))
 
     def step_at(self, position: int) -> int:
@@ -226,7 +230,7 @@ class Timeline:
             return None
         round, active = arrived.round, self.lanes(event.mask)
         result = self.lanes(event.outputs[0])
-        round.operation, round.type = form.opcode, form["T"]
+        round.operation, round.type, round.combined = form.opcode, form["T"], active
         round.after = np.where(active, result, reinterpret(round.sent, result.dtype))
         round.covers = np.where(active, round.covers | arrived.covers, round.covers)
         return _Partial(round.covers, round, False)

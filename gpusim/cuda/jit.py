@@ -11,6 +11,7 @@ from typing import Any, overload
 
 from gpusim.cuda.compiler.driver import Compiled, compile_kernel
 from gpusim.cuda.compiler.parameters import Kind, lower
+from gpusim.cuda.compiler.source import note_source
 from gpusim.cuda.signatures import Signature, conformed, parse_signatures
 from gpusim.diagnostics import ArgumentError, Finding, InputError, KernelWarning, Label, did_you_mean, plural
 from gpusim.runtime.arrays import Named
@@ -116,6 +117,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
         function = getattr(function, "py_func", function)
         if not isinstance(function, FunctionType):
             raise ArgumentError(f"`cuda.jit` takes a Python function, not a {type(function).__name__}")
+        note_source(function)
         return (DeviceFunction if device else PythonKernel)(function, signatures)
 
     return decorate(func_or_sig) if is_function else decorate

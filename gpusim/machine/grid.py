@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.diagnostics import Finding, Interrupted, Label
+from gpusim.diagnostics import Finding, InputError, Interrupted, Label
 from gpusim.machine.batch import Batch
 from gpusim.machine.job import Job, Outcome, Pointer, check_limits
 from gpusim.machine.lanes import first_lane
@@ -20,6 +20,7 @@ from gpusim.ptx.initialisers import initial_bytes
 BATCH_LANES = 32768
 """Enough to hide the cost of calling NumPy, and few enough for a register to stay in cache."""
 BATCH_BYTES = 32 * 2**20
+MAX_GRID_LANES = 2**31
 MAX_OPEN_LANES = 2**21
 """While blocks wait for later ones, more are admitted up to this: about eight times what an H100 holds."""
 
@@ -94,9 +95,15 @@ class Run:
 
     def execute(self, blocks: range | None = None) -> Outcome:
         """Run the grid, or just some of its blocks. Raises KernelError if the kernel faults."""
+        geometry = self.job.geometry
+        if blocks is None and geometry.blocks * geometry.width > MAX_GRID_LANES:
+            raise InputError(
+                f"{geometry.blocks:,} blocks of {geometry.threads} threads would take too long to simulate: "
+                f"the limit is {MAX_GRID_LANES:,} threads, in whole warps; use a smaller grid"
+            )
         with np.errstate(all="ignore"):
             try:
-                self._run_batches(range(self.job.geometry.blocks) if blocks is None else blocks)
+                self._run_batches(range(geometry.blocks) if blocks is None else blocks)
             except KeyboardInterrupt as interrupt:
                 raise self._interrupted() if self.scheduler else interrupt from None
             except Exception:

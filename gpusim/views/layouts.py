@@ -82,7 +82,10 @@ def partition(layout: Layout | SwizzledLayout, rows: int, columns: int, thread: 
             return "·", DIM
         return f"T{found[1]}V{found[0]}", CHOSEN if thread is not None else (ACCENT, SECOND)[found[1] % 2]
 
-    text = f"{plural(threads, 'thread')} with {plural(values, 'value')} each, over a {rows} x {columns} tile. `T3V1` is value 1 of thread 3."
+    text = (
+        f"{plural(threads, 'thread')} with {plural(values, 'value')} each, over a {rows} "
+        f"x {columns} tile. `T3V1` is value 1 of thread 3."
+    )
     text += f" Only the first {MAX_SIDE} rows and columns are drawn." * (max(rows, columns) > MAX_SIDE)
     return [
         line((str(layout), STRONG)),

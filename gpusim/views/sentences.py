@@ -63,7 +63,8 @@ def _sentence(moment: Moment) -> str:
 
 
 def _shuffle(moment: Moment, round: Round) -> str:
-    lane = moment.lane if round.active[moment.lane] else int(round.active.argmax())
+    taking_part = round.active if round.combined is None else round.combined
+    lane = moment.lane if taking_part[moment.lane] else int(taking_part.argmax())
     own, got = (
         moment.show(values[lane], type)
         for values, type in (round_values(round, x) for x in (round.sent, round.received))
@@ -126,8 +127,11 @@ def _assignment(moment: Moment, briefly: bool) -> str:
 
 def _control(moment: Moment) -> str:
     lanes, events = moment.timeline.lanes, moment.events
-    if leaving := next((e for e in events if e.op.form.opcode in ("ret", "exit") and not e.frame.caller), None):
-        return _verb(lanes(leaving.mask), "exit")
+    leaving = next((e for e in events if e.op.form.opcode in ("ret", "exit") and not e.frame.caller), None)
+    if leaving:
+        staying = lanes(events[0].mask) & ~lanes(leaving.mask)
+        exit = _verb(lanes(leaving.mask), "exit")
+        return f"the warp diverges: {_verb(staying, 'continue')}, while {exit}" if staying.any() else exit
     branch = next((event for event in reversed(events) if event.taken is not None and event.op.guard is not None), None)
     if branch is None or branch.taken is None:
         names = ", ".join(list(dict.fromkeys(event.op.form.opcode for event in events))[:4])

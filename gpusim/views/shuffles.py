@@ -6,7 +6,7 @@ import numpy as np
 from rich.text import Text
 
 from gpusim.analysis.timeline import Round
-from gpusim.diagnostics import ranges
+from gpusim.diagnostics import plural, ranges
 from gpusim.gpus import WARP_SIZE
 from gpusim.numerics.formats import Array
 from gpusim.views.moment import Moment, round_values
@@ -118,7 +118,7 @@ def across(moment: Moment, round: Round, height: int) -> Lines:
     if round.operation:
         covered = lanes_in(round.covers, lane)
         marks = [cell for n in range(WARP_SIZE) for cell in (("■", CHANGED) if n in covered else ("·", DIM), (" ", ""))]
-        rows.append(_across("covers", marks, borders).append(f"{len(covered)} lanes", DIM))
+        rows.append(_across("covers", marks, borders).append(plural(len(covered), "lane"), DIM))
     return rows
 
 

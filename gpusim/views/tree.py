@@ -153,7 +153,10 @@ class Tree:
                 )
                 if not lead:
                     remedy = " Accumulate in f32." * (node.rounding.format.width == 16)
-                    yield f"An addend was lost entirely {f'{len(self.lost):,} times' if self.lost[1:] else 'once'}, as in {where}.{remedy}"
+                    yield (
+                        f"An addend was lost entirely {f'{len(self.lost):,} times' if self.lost[1:] else 'once'}, "
+                        f"as in {where}.{remedy}"
+                    )
                 elif node is self.first_not_finite:
                     yield f"{lead} arose as {where}."
                 else:

@@ -119,6 +119,7 @@ def test_an_mma_needs_its_whole_warp():
         ((1, (64, 32)), "h100", "2,048 threads"),
         ((1, 32, 0, 228 * 1024), "h100", "232,448"),
         ((1, 32, 0, 100 * 1024), "rtx4090", "101,376"),
+        ((2**30, 1024), "h100", "too long to simulate"),
         ((1.5, 32), "h100", "whole numbers"),
         (32, "h100", "grid, block"),
     ],

@@ -11,12 +11,14 @@ from functools import lru_cache
 from tokenize import TokenError
 from types import CodeType, FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from gpusim.cuda.compiler.host import is_ours
 from gpusim.cuda.compiler.types import Problem
 from gpusim.diagnostics import Place
 
 Definition = ast.FunctionDef | ast.Lambda
+_first_seen: WeakKeyDictionary[FunctionType, tuple[str, ...]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +54,19 @@ def look_up(function: FunctionType, name: str) -> Any:
     return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
 
 
+def note_source(function: FunctionType) -> tuple[str, ...]:
+    """The lines of a function's file as they were when it was first seen, since the file may be edited later."""
+    if function not in _first_seen:
+        file = function.__code__.co_filename
+        linecache.checkcache(file)
+        _first_seen[function] = tuple(linecache.getlines(file, function.__globals__))
+    return _first_seen[function]
+
+
 def source_of(function: FunctionType) -> Source:
     code = function.__code__
-    lines = tuple(linecache.getlines(code.co_filename, function.__globals__))
+    lines = note_source(function)
     if (tree := _find(code, lines)) is None:
-        linecache.checkcache(code.co_filename)
-        lines = tuple(linecache.getlines(code.co_filename, function.__globals__))
-        tree = _find(code, lines)
-    if tree is None:
         help = "define it in a file or a notebook cell, not with `exec` or `python -c`; if its file changed, run again"
         raise Problem(f"the source of `{function.__name__}` is not to be had", help)
     return Source(function, tree, lines)

@@ -168,11 +168,13 @@ class Statements(Expressions):
                 break
             if isinstance(condition, Value):
                 with self.at(arm):
-                    (otherwise := Join("else")).jump(self.variables, unless=condition)
+                    otherwise = Join("else") if rest or arm is not arms[-1] else end
+                    otherwise.jump(self.variables, unless=condition)
                     self.block(arm.body)
                     with self.at(arm.body[-1]):
                         self.jump(end)
-                    self.arrive(otherwise)
+                    if otherwise is not end:
+                        self.arrive(otherwise)
         self.block(rest)
         if end.edges:
             with self.at(rest[-1] if rest else arms[-1]):

@@ -13,6 +13,7 @@ from gpusim.numerics.formats import UNSIGNED, Array
 TYPES = "b8 b16 b32 b64 s8 s16 s32 s64 u8 u16 u32 u64 f32 f64"
 SCOPES = "cta gpu sys"
 PREFETCH_SIZES = "L2::64B L2::128B L2::256B"
+_EVICTIONS = "L2::evict_last L2::evict_normal L2::evict_first L2::evict_unchanged"
 _ACCESS = {
     "SEM": "weak volatile relaxed acquire release",
     "SCOPE": SCOPES,
@@ -82,3 +83,9 @@ def isspacep(step: Step, a: Array) -> Array:
 @instruction("prefetch/prefetchu{.SPACE}.LEVEL [a]", SPACE=SPACES, LEVEL="L1 L2 L2::evict_last L2::evict_normal")
 def prefetch(form: Form, a: Location) -> None:
     """Only a hint."""
+
+
+@instruction("createpolicy.fractional.POLICY{.OTHER}.T d, fraction?:f32", POLICY=_EVICTIONS, OTHER=_EVICTIONS, T="b64")
+def createpolicy(form: Form, fraction: Array | None = None) -> Array:
+    """A handle for a cache hint, which changes no result."""
+    return np.zeros((1, 1), np.uint64)

@@ -1,0 +1,19 @@
+import pytest
+
+from gpusim.cli import main
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder. Returns its exit status, and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GPUSIM_CACHE_DIR", str(tmp_path / "cache"))
+
+    def run(*words):
+        status = main(words[0].split() if len(words) == 1 else [str(word) for word in words])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run
