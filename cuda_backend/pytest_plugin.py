@@ -27,6 +27,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gpu: needs a GPU, or if it uses gpu_check a recording; skipped otherwise")
+    if config.getoption("gpu_record"):
+        from cuda_backend import driver
+
+        try:
+            driver.device()
+        except driver.NoGpu as reason:
+            raise pytest.UsageError(f"--gpu-record needs a GPU to record: {reason}") from None
 
 
 def _recording(test: pytest.Item, number: int) -> Path:

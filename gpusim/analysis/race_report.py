@@ -64,4 +64,9 @@ def _remedy(pair: tuple[Entry, Entry], one_block: bool, one_warp: bool, may_lock
     if first.whole_line == second.whole_line:
         return f"to accumulate, use an atomic; otherwise read into a variable, call {barrier}, and then write"
     within = f" ({warp} will do if only lanes of one warp share it)" if one_warp else ""
-    return f"call {barrier} after line {first.line}{within}"
+    if first.line > second.line:  # The order of the accesses is the simulator's, so the source may mean either.
+        return (
+            f"call {barrier} between lines {second.line} and {first.line}, where every thread reaches it{within}; "
+            f"if there is one, and both lines are in a loop, add another after line {first.line}"
+        )
+    return f"call {barrier} between lines {first.line} and {second.line}, where every thread reaches it{within}"

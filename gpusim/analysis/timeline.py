@@ -90,6 +90,7 @@ class Timeline:
         if not 0 <= warp < geometry.warps:
             raise InputError(f"there is no warp {warp}; each block has warps 0 to {geometry.warps - 1}")
         self.recording, self.warp = recording, warp
+        self._launched = warp * WARP_SIZE + _LANES < geometry.threads
         self.numbers = [n for n, event in enumerate(recording.events) if self._part(event.mask).any()]
         self.events = [recording.events[number] for number in self.numbers]
 
@@ -126,8 +127,7 @@ class Timeline:
         """For each lane: active, masked (off), waiting, exited, or absent (never launched)."""
         first, last = self.events[span[0]], self.events[span[-1]]
         active = np.any([self.lanes(self.events[position].mask) for position in (span[0], span[-1])], axis=0)
-        launched = self.warp * WARP_SIZE + _LANES < self.recording.job.geometry.threads
-        tests = [active, ~launched, ~self.lanes(first.live), self.lanes(last.waiting)]
+        tests = [active, ~self._launched, ~self.lanes(first.live), self.lanes(last.waiting)]
         return [str(state) for state in np.select(tests, ["active", "absent", "exited", "waiting"], "masked")]
 
     @cached_property
@@ -213,7 +213,7 @@ class Timeline:
         )
         type = next((known.type for known in names if known), "b32")
         source, sent, received = (self.lanes(x) for x in (threads % WARP_SIZE, event.inputs[0], event.outputs[0]))
-        round = Round(name, active, source, sent, received, type, 1 << _LANES, ())
+        round = Round(name, active, source, sent, received, type, self._launched << _LANES, ())
         if held and not held.just_arrived:
             round.covers, round.earlier, round.type = held.covers, (*held.round.earlier, held.round), held.round.type
             held.round.next = round

@@ -44,7 +44,10 @@ _REASONS = {
         "make the block a multiple of 32 threads, or ignore what the missing lanes give",
     ),
     "unnamed": ("{what}, which is outside the mask", "name every lane that is read in the mask, and let it take part"),
-    "exited": ("{what}, which has exited", "keep those lanes alive with a neutral value, or ignore what they give"),
+    "exited": (
+        "{what}, which has exited or gone past the shuffle",
+        "let those lanes take part with a neutral value, or ignore what they give",
+    ),
     "unassigned": ("`{what}` is used, but was not assigned on this thread's path", "give it a value first"),
 }
 

@@ -25,7 +25,7 @@ def whole_numbers(option: str, text: str, counts: tuple[int, ...] = (1,)) -> tup
         wanted = (
             "a whole number"
             if counts == (1,)
-            else f"{' or '.join(map(str, counts))} whole numbers, such as {'4,8,2'[: 2 * counts[-1] - 1]}"
+            else f"{' or '.join(map(str, counts))} whole numbers, such as {'4x8x2'[: 2 * counts[-1] - 1]}"
         )
         raise InputError(f"{option} takes {wanted}, not {text!r}")
     return tuple(map(int, parts))

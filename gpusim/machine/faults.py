@@ -59,7 +59,7 @@ def outside(step: Step, kind: str, lanes: Array, allocation: Allocation, offset:
     )
     help = "guard the access, and check the sizes, strides and leading dimensions that the kernel was given"
     if allocation.space == "shared" and not allocation.nbytes:
-        help = "give the size of dynamic shared memory at launch: kernel[grid, block, 0, shared_bytes]"
+        help = "give the size of dynamic shared memory at launch: kernel[grid, block, 0, shared_bytes], or --shared"
     elif size > view.dtype.itemsize > 1:
         help += f"; after a cast to a wider type, one step of the index is {size // view.dtype.itemsize} elements"
     message = f"{VERBS[kind]} `{element}`, but {_extent(view.name, view.shape)}"

@@ -56,7 +56,8 @@ def check_limits(job: Job) -> None:
     for what, shape, limits in (("grid", geometry.grid, gpus.MAX_GRID), ("block", geometry.block, gpus.MAX_BLOCK)):
         for axis, extent, limit in zip("xyz", shape, limits):
             if not 1 <= extent <= limit:
-                remedy = "with nothing to do, skip the launch" if extent < 1 else "use more, smaller blocks or loop"
+                too_big = "use more, smaller blocks" if what == "block" else "let each block loop over more data"
+                remedy = "with nothing to do, skip the launch" if extent < 1 else too_big
                 raise InputError(f"{what} {shape}: {axis} must be from 1 to {limit:,} on a GPU; {remedy}")
 
     directives = program.entry.function.directives

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusim.numerics.arithmetic import add, flush_product, multiply
+from gpusim.numerics.arithmetic import add, flush_product, fma, multiply
 from gpusim.numerics.formats import BF16, F32, Array, bits, flush, is_nan, settle_nans
 
 _FRACTION = 0x7FFFFF
@@ -196,3 +196,14 @@ def double_precision(name: str, x: Array) -> Array:
         part, exponent = np.ldexp(part, exponent & 1), exponent >> 1
     y = flush(np.ldexp(FUNCTIONS[name](part.astype(F32.dtype), True).astype(np.float64), -exponent))
     return (np.where(is_nan(y), np.uint64(2**63 - 1), bits(y)) & upper_word).view(np.float64)
+
+
+def refined_rsqrt(x: Array) -> Array:
+    """`rsqrt` of f64 without `.ftz`: the assembler improves the unit's estimate by one step of third order."""
+    scale = np.where(np.abs(x) < 2.0**-1022, 2.0**27, 1.0)
+    scaled = x * scale**2
+    y = double_precision("rsqrt", scaled)
+    error = fma(scaled, -(y * y), np.ones_like(x))
+    refined = fma(fma(error, np.full_like(x, 0.375), np.full_like(x, 0.5)), y * error, y) * scale
+    invalid = np.uint64(0xFFF8 << 48).view(np.float64)
+    return np.select([is_nan(x), x < 0, (x == 0) | np.isinf(x)], [add(x, x), invalid, y], refined)

@@ -92,7 +92,8 @@ class Configured:
             raise ArgumentError(f"a kernel takes its arguments by position, not by name (`{next(iter(keywords))}=`)")
         prepared = self._kernel._prepare(args)
         launch = self._launch(prepared)
-        listeners = [*context.current().listeners, *(breakpoint_handlers if prepared.program.has_breakpoint else ())]
+        # Whoever is collecting launches, such as `gpusim check`, is not to be interrupted by a breakpoint.
+        listeners = context.current().listeners or (breakpoint_handlers if prepared.program.has_breakpoint else ())
         if listeners:
             launch = _detached(launch)
             for listener in listeners:

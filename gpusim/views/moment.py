@@ -52,7 +52,16 @@ class Moment:
 
     @cached_property
     def by_age(self) -> list[str]:
-        return sorted(self.variables, key=lambda name: self.variables[name].position)
+        return sorted(self.variables, key=lambda name: (self._rank(name), self.variables[name].position))
+
+    def _rank(self, name: str) -> int:
+        """Of the bare registers that a step writes, the one to show is what it loads or shuffles."""
+        version = self.variables[name]
+        if version.position not in self.span:
+            return 0
+        event = self.timeline.events[version.position]
+        arrives = event.source_threads is not None or any(event is other for other, _ in self.accesses)
+        return 2 if not name.startswith("%") or (arrives and version.type != "pred") else 1
 
     def show(self, value: Any, type: str, width: int = 24) -> str:
         return shown(value, type, self.style, width)

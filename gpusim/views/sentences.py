@@ -5,8 +5,10 @@ import numpy as np
 from gpusim.analysis.recording import Event
 from gpusim.analysis.timeline import Round
 from gpusim.diagnostics import numbered, plural
+from gpusim.machine.decode import Op
 from gpusim.machine.instructions.matrix import atom_of
 from gpusim.machine.memory import Access
+from gpusim.machine.program import Routine
 from gpusim.numerics.formats import Array
 from gpusim.views import accesses
 from gpusim.views.moment import Moment, round_values
@@ -138,12 +140,30 @@ def _control(moment: Moment) -> str:
         return f"{_verb(lanes(events[-1].mask), 'prepare')} for what follows ({names}); no variable changes"
     taken, rest = lanes(branch.taken), lanes(branch.mask) & ~lanes(branch.taken)
     routine = branch.frame.routine
-    there, on = (
-        routine.ops[index].instruction.place.line
-        for index in (routine.targets[branch.op.index][0], branch.op.index + 1)
-    )
-    if taken.any() and rest.any():
-        return (
-            f"the warp diverges: {_verb(rest, 'continue')} at line {on}, while {_verb(taken, 'jump')} to line {there}"
-        )
-    return f"the branch goes one way for {_who(taken | rest)}: to line {there if taken.any() else on}"
+    there, on = (_next_line(routine, index) for index in (routine.targets[branch.op.index][0], branch.op.index + 1))
+    if not (taken.any() and rest.any()):
+        return f"the branch goes one way for {_who(taken | rest)}: to {there if taken.any() else on}"
+    if there == on:
+        return f"the warp diverges: {_verb(rest, 'take')} one path to {on}, and {_who(taken)} another"
+    return f"the warp diverges: {_verb(rest, 'continue')} to {on}, while {_verb(taken, 'jump')} to {there}"
+
+
+def _next_line(routine: Routine, index: int) -> str:
+    """Where a path does its next work. Moves and jumps that a compiler adds often stand on some other line."""
+    first = routine.ops[index]
+    for _ in routine.ops:
+        op = routine.ops[index]
+        if op.form.opcode in ("ret", "exit") and op.guard is None:
+            return "the end"
+        if op.form.opcode == "bra" and op.guard is None:
+            index = routine.targets[index][0]
+        elif op.form.opcode == "cvta" or op.form.get("SPACE") == "param" or _is_unnamed_move(routine, op):
+            index += 1
+        else:
+            return f"line {op.instruction.place.line}"
+    return f"line {first.instruction.place.line}"
+
+
+def _is_unnamed_move(routine: Routine, op: Op) -> bool:
+    target = getattr(op.instruction.operands[0], "name", "") if op.form.opcode == "mov" else None
+    return target is not None and target not in routine.function.source_names

@@ -135,8 +135,7 @@ def _column(round: Round, lane: int, feeding: set[int]) -> Lines:
                 cells[end] = (arrow if end in link.readers else "●", style)
         for row, cell in zip(rows, cells):
             row.append(*cell)
-    heading = round.name if len(tracks) >= len(round.name) else ""
-    return [line((heading, DIM)), *rows]
+    return [line(), *rows]
 
 
 def down(moment: Moment, round: Round, width: int) -> Lines:

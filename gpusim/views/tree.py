@@ -70,8 +70,9 @@ class Tree:
         text, rounding = line((decimal(node.value), STRONG)), node.rounding
         if node.kind == "operation":
             names = iter(map(operand, node.children))
+            function = node.label.removeprefix("atomic ").split(" ")[0]
             formula = (
-                rounding.formula(lambda _: next(names)) if rounding else f"{node.label}({', '.join(list(names)[:4])})"
+                rounding.formula(lambda _: next(names)) if rounding else f"{function}({', '.join(list(names)[:4])})"
             )
             text.append(f" = {formula}").append(f"  {node.label}" * node.label.startswith("atomic"), SECOND)
         else:

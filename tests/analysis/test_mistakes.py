@@ -288,5 +288,5 @@ def test_a_finding_reads_like_a_compilers():
         "    |",
         "    = note: in shared memory, in block 0",
         "    = note: 63 more elements seen to race here",
-        f"    = help: call `cuda.syncthreads()` after line {first}",
+        f"    = help: call `cuda.syncthreads()` between lines {first} and {first + 1}, where every thread reaches it",
     ]

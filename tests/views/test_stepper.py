@@ -4,6 +4,7 @@ import asyncio
 import random
 import re
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +12,14 @@ import pytest
 import gpusim
 from gpusim import cuda
 from gpusim.analysis import recording
+from gpusim.analysis.timeline import Timeline
+from gpusim.cli import main
 from gpusim.views import api
 from gpusim.views.app import StepperApp
 from gpusim.views.cursor import Cursor
 from gpusim.views.keys import Stepper
+from gpusim.views.moment import Moment
+from gpusim.views.sentences import sentence
 from gpusim.views.text import plain
 from tests.helpers import ALL, PORTS, port_launch, ptx_kernel
 
@@ -175,6 +180,60 @@ def test_breakpoint_opens_the_stepper_there_and_the_launch_then_finishes(monkeyp
     [cursor] = opened
     assert (cursor.timeline.recording.block, cursor.lane, cursor.moment.place.text.strip()) == (1, 6, "breakpoint()")
     assert x.all()
+
+
+def test_breakpoint_does_not_interrupt_a_command_that_collects_launches(tmp_path, capsys):
+    (script := tmp_path / "two.py").write_text(
+        "import numpy as np\nfrom gpusim import cuda\n"
+        "@cuda.jit\ndef first(x):\n    breakpoint()\n"
+        "@cuda.jit\ndef second(x):\n    x[0] = 2\n"
+        "first[1, 1](np.zeros(1))\nsecond[1, 1](np.zeros(1))\n"
+    )
+    assert main(["check", str(script)]) == 0
+    assert capsys.readouterr().out == "No findings in 2 launches of first, second.\n"
+    assert main(["step", str(script), "--kernel", "second"]) == 0
+    assert capsys.readouterr().out.startswith("second: block 0")
+
+
+def sentences(launch):
+    timeline = Timeline(api.recording_of(launch, None), 0)
+    return [sentence(Moment(timeline, span)) for span in timeline.steps]
+
+
+def test_lanes_that_were_never_launched_are_not_counted_as_covered():
+    @cuda.jit
+    def kernel(x):
+        v = x[cuda.laneid]
+        for distance in (16, 8, 4, 2, 1):
+            v += cuda.shfl_down_sync(ALL, v, distance)
+        x[cuda.laneid] = v
+
+    assert [text for text in sentences(kernel[1, 20].bind(np.ones(20, np.int32))) if "covers" in text][-1].endswith(
+        "covers 20 lanes."
+    )
+
+
+def test_a_branch_is_told_by_where_each_side_next_does_work():
+    @cuda.jit
+    def kernel(x):
+        v = x[cuda.laneid]
+        if cuda.laneid >= 4:
+            v += 1
+        x[cuda.laneid] = v
+
+    [text] = (text for text in sentences(kernel[1, 32].bind(np.ones(32, np.int32))) if "diverges" in text)
+    first, second = re.fullmatch(
+        r".*lanes 4-31 continue to line (\d+), while lanes 0-3 jump to line (\d+)\.", text
+    ).groups()
+    source = Path(__file__).read_text(encoding="utf-8").split("\n")
+    assert [source[int(n) - 1].strip() for n in (first, second)] == ["v += 1", "x[cuda.laneid] = v"]
+
+
+def test_of_the_registers_that_a_line_writes_the_loaded_one_is_shown(tmp_path):
+    kernel = ptx_kernel(tmp_path, "ld.global.b32 %r1, [%at]; mov.b32 %r2, 0;")
+    assert any(
+        "%r1 becomes 7 in all 32 lanes" in text for text in sentences(kernel[1, 32].bind(np.full(32, 7, np.int32)))
+    )
 
 
 def test_a_block_that_reads_what_others_write_is_recorded_in_the_whole_run():

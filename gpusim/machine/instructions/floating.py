@@ -145,6 +145,11 @@ def approximate_double(form: Form, a: Array) -> Array:
     return sfu.double_precision(form.opcode, a)
 
 
+@instruction("rsqrt.approx.T d, a", T="f64")
+def refined_rsqrt(form: Form, a: Array) -> Array:
+    return sfu.refined_rsqrt(a)
+
+
 @instruction("div.approx{.ftz}.T d, a, b", T="f32")
 @instruction("div.full{.ftz}.T d, a, b", T="f32")
 def approximate_div(form: Form, a: Array, b: Array) -> Array:

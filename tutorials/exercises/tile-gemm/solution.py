@@ -1,6 +1,7 @@
 """Lesson 10: C = A B, where A is 64 x K and B is STORED as 64 x K, that is, transposed. K is a multiple of 32.
 
-There is one block of 128 threads. Budget: no bank conflicts, and 4 wavefronts of shared loads for each 1 of K.
+There is one block of 128 threads. Budget: no bank conflicts, and at most 4 * K wavefronts of shared loads.
+`tiles.copy` uses `cp.async`: it only starts a copy.
 """
 
 import numpy as np
