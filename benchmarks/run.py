@@ -3,6 +3,7 @@
 It needs gcc. Numba and Oclgrind are timed where they are installed. Times are the best of several, after a first run.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -108,9 +109,8 @@ def latency(folder):
     a, x = normal(4, 128, dtype=np.float16), normal(128, dtype=np.float16)
     for name in ("hgemv_k32_f16", "hgemv_f16x8_cute", "hgemv_tensor_core_cute"):
         kernel = next(k for k in vars(sys.modules[f"kernels_py.{name}"]).values() if isinstance(k, gpusim.Kernel))
-        row(
-            f"Compiling `{name}`", best(lambda: gpusim.cuda.jit(kernel.py_func)[1, 32].bind(a, x, x)), "", "under 50 ms"
-        )  # noqa: B023
+        seconds = best(lambda function=kernel.py_func: gpusim.cuda.jit(function)[1, 32].bind(a, x, x))
+        row(f"Compiling `{name}`", seconds, "", "under 50 ms")
     launcher, y = sys.modules["kernels_py.hgemv_k32_f16"].hgemv_k32[1, 32], x.copy()
     row("A one-warp GEMV launch, checked", timed(lambda: launcher(a, x, y), True, 50), "", "under 2 ms")
     whole, numpy = (
@@ -133,6 +133,7 @@ def stepper(folder):
     )
     app = Stepper(Cursor("", record(launch._job, 1000)))
     app.lines(160, 48)
+    gc.freeze()  # as the stepper does when it opens
     keys = ["right"] * 20 + ["n"] * 5 + ["p", "down", "f", "x", "w", "end", "home"]
     slowest = max(best(lambda: (app.press(key), app.lines(160, 48)), 1) for key in keys)  # noqa: B023
     row("The slowest key there, drawn at 160 x 48", slowest, "", "under 50 ms")
