@@ -64,9 +64,7 @@ def _remedy(pair: tuple[Entry, Entry], one_block: bool, one_warp: bool, may_lock
     if first.whole_line == second.whole_line:
         return f"to accumulate, use an atomic; otherwise read into a variable, call {barrier}, and then write"
     within = f" ({warp} will do if only lanes of one warp share it)" if one_warp else ""
-    if first.line > second.line:  # The order of the accesses is the simulator's, so the source may mean either.
-        return (
-            f"call {barrier} between lines {second.line} and {first.line}, where every thread reaches it{within}; "
-            f"if there is one, and both lines are in a loop, add another after line {first.line}"
-        )
-    return f"call {barrier} between lines {first.line} and {second.line}, where every thread reaches it{within}"
+    earlier, later = sorted((first.line, second.line))
+    # If the later line ran first, either a branch ran out of order or a loop came round again.
+    again = f"; in a loop, also after line {later}" if first.line == later else ""
+    return f"all threads must call {barrier} between lines {earlier} and {later}{again}{within}"

@@ -267,6 +267,20 @@ def test_volatile_excuses_nothing(tmp_path):
     assert "`volatile` orders nothing" in str(finding)
 
 
+def test_the_remedy_for_a_race_names_the_lines_in_source_order():
+    @cuda.jit
+    def kernel(x):
+        tile, tid = cuda.shared.array(64, np.float32), cuda.threadIdx.x
+        for _ in range(x.size):
+            tile[tid] = x[tid]
+            cuda.syncthreads()
+            x[tid] = tile[tid ^ 32]
+
+    [finding] = gpusim.check(kernel[1, 64].bind(np.zeros(64, np.float32)))
+    write, read = sorted(place.line for place in finding.places)
+    assert str(finding).endswith(f"between lines {write} and {read}; in a loop, also after line {read}")
+
+
 def test_a_finding_reads_like_a_compilers():
     @cuda.jit
     def kernel(x):
@@ -288,5 +302,5 @@ def test_a_finding_reads_like_a_compilers():
         "    |",
         "    = note: in shared memory, in block 0",
         "    = note: 63 more elements seen to race here",
-        f"    = help: call `cuda.syncthreads()` between lines {first} and {first + 1}, where every thread reaches it",
+        f"    = help: all threads must call `cuda.syncthreads()` between lines {first} and {first + 1}",
     ]

@@ -233,6 +233,7 @@ def test_the_pytest_plugin_skips_records_replays_and_notices_staleness(pytester,
     result = pytester.runpytest("-rs")
     result.assert_outcomes(skipped=2)
     assert "no GPU here" in result.stdout.str()
+    assert pytester.runpytest("--gpu-record").ret == pytest.ExitCode.USAGE_ERROR
     with pytest.MonkeyPatch.context() as patch:
         pretend(patch)
         pytester.runpytest("--gpu-record").assert_outcomes(passed=2)
