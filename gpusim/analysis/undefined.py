@@ -118,6 +118,7 @@ class UndefinedValues(Observer):
         self._causes: dict[_Cause, int] = {}
         self._registers: dict[Batch, dict[tuple[Frame, int], Array]] = defaultdict(dict)
         self._memories: dict[Batch, dict[Allocation, _Memory]] = defaultdict(dict)
+        self._entered: dict[Batch, set[Frame]] = defaultdict(set)
 
     @property
     def findings(self) -> list[Finding]:
@@ -126,9 +127,14 @@ class UndefinedValues(Observer):
     def on_batch_end(self, batch: Batch) -> None:
         self._registers.pop(batch, None)
         self._memories.pop(batch, None)
+        self._entered.pop(batch, None)
 
     def on_step(self, step: Step) -> None:
         op, shadows = step.op, self._registers[step.batch]
+        if op.index == 0 and step.frame not in self._entered[step.batch]:
+            self._entered[step.batch].add(step.frame)
+            for slot, (name, place) in step.frame.routine.unset.items():
+                shadows[step.frame, slot] = _CLEAN + self._origin(_Cause("unassigned", place, name))
         scratch = step.accesses and any(access.allocation.rows is not None for access in step.accesses)
         if not (shadows or scratch or step.absent is not None or op.instruction.undefined):
             return

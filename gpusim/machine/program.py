@@ -60,6 +60,21 @@ class Routine:
         self.polls: dict[int, list[int]] = {}
 
     @cached_property
+    def unset(self) -> dict[int, tuple[str, Place]]:
+        """Registers that some path reads before writing, as a compiler leaves `float sum;`: the name and first use."""
+        found = {}
+        for op in reversed(self.ops if self.live[0] else ()):
+            for name in op.instruction.reads:
+                if (
+                    (slot := self.slots.get(name)) is not None
+                    and self.live[0] >> slot & 1
+                    and name not in self.variables
+                ):
+                    known = self.function.source_names.get(name)
+                    found[slot] = known.name if known else name, op.instruction.place
+        return found
+
+    @cached_property
     def peak_registers(self) -> int:
         """The most 32-bit registers that are ever live at once."""
         types = list(self.function.registers.values())
