@@ -17,6 +17,7 @@ from gpusim.numerics.formats import Array, DType
 from gpusim.nvrtc import compiler, templates
 from gpusim.nvrtc.builds import AMPERE, Build, Builder, BuildError
 from gpusim.nvrtc.compiler import Options
+from gpusim.nvrtc.files import read_source
 from gpusim.nvrtc.outline import KernelSource
 from gpusim.nvrtc.source_names import without_unit_name
 from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
@@ -67,6 +68,7 @@ class CudaModule(Module):
     """Plain kernels are compiled together at once, and each instance of a template when it is asked for."""
 
     def __init__(self, file: Path, options: Options) -> None:
+        read_source(file)  # A wrong path is the first thing to say, whether or not NVRTC is installed.
         compiler.require()
         self._builder = Builder(file.absolute(), options)
         self._kernels, self._variables = {}, {}
