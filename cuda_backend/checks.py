@@ -41,9 +41,8 @@ class Report:
 
     def __str__(self) -> str:
         missing = "" if self.gpu else "; NOT checked on a GPU, as there is none and no recording"
-        return (f"{self.kernel}: {' = '.join(self.compared)} in every bit{missing}") + "".join(
-            f"; but {text}" for text in self.caveats
-        )
+        caveats = "".join(f"; but {text}" for text in self.caveats)
+        return f"{self.kernel}: {' = '.join(self.compared)} in every bit{missing}{caveats}"
 
 
 def _model(device: Device) -> tuple[str, bool]:

@@ -27,13 +27,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gpu: needs a GPU, or if it uses gpu_check a recording; skipped otherwise")
-    if config.getoption("gpu_record"):
-        from cuda_backend import driver
+    if config.getoption("gpu_record") and (reason := _why_no_gpu()):
+        raise pytest.UsageError(f"--gpu-record needs a GPU to record: {reason}")
 
-        try:
-            driver.device()
-        except driver.NoGpu as reason:
-            raise pytest.UsageError(f"--gpu-record needs a GPU to record: {reason}") from None
+
+def _why_no_gpu() -> str | None:
+    from cuda_backend import driver
+
+    try:
+        driver.device()
+    except driver.NoGpu as reason:
+        return str(reason)
+    return None
 
 
 def _recording(test: pytest.Item, number: int) -> Path:
@@ -44,14 +49,8 @@ def _recording(test: pytest.Item, number: int) -> Path:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if item.get_closest_marker("gpu"):
-        from cuda_backend import driver
-
-        try:
-            driver.device()
-        except driver.NoGpu as reason:
-            if not _recording(item, 1).exists():
-                pytest.skip(f"{reason}, and there is no recording")
+    if item.get_closest_marker("gpu") and (reason := _why_no_gpu()) and not _recording(item, 1).exists():
+        pytest.skip(f"{reason}, and there is no recording")
 
 
 @pytest.fixture

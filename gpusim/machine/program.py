@@ -63,15 +63,11 @@ class Routine:
     def unset(self) -> dict[int, tuple[str, Place]]:
         """Registers that some path reads before writing, as a compiler leaves `float sum;`: the name and first use."""
         found = {}
-        for op in reversed(self.ops if self.live[0] else ()):
-            for name in op.instruction.reads:
-                if (
-                    (slot := self.slots.get(name)) is not None
-                    and self.live[0] >> slot & 1
-                    and name not in self.variables
-                ):
-                    known = self.function.source_names.get(name)
-                    found[slot] = known.name if known else name, op.instruction.place
+        for name, slot in self.slots.items():
+            if self.live[0] >> slot & 1 and name not in self.variables:
+                first = next(op.instruction for op in self.ops if name in op.instruction.reads)
+                known = self.function.source_names.get(name)
+                found[slot] = known.name if known else name, first.place
         return found
 
     @cached_property
