@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from gpusim.cli import main
@@ -17,3 +19,11 @@ def cli(capsys, tmp_path, monkeypatch):
         return status, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture
+def ctrl_c_works():
+    """A background job starts with SIGINT ignored, and then `_thread.interrupt_main` does nothing."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

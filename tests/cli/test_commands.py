@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -214,9 +215,13 @@ def test_bad_usage_gets_a_remedy_and_status_2(command, words, cli):
 
 def test_a_closed_pipe_is_no_error_of_ours():
     command = [sys.executable, "-m", "gpusim", "step", "sgemm_tiled", "--k", "64"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.close()
-        assert process.stderr.read() == b""
+    reader, writer = os.pipe()
+    os.close(reader)
+    try:
+        result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=300)
+    finally:
+        os.close(writer)
+    assert result.stderr == b""
 
 
 def documented_commands():

@@ -125,7 +125,7 @@ def test_ascend_refuses_a_product_from_the_host(learn):
     assert (status, "result[0] is 0" in printed) == (1, True)
 
 
-def test_ctrl_c_stops_an_endless_kernel(learn):
+def test_ctrl_c_stops_an_endless_kernel(learn, ctrl_c_works):
     learn(1, "grade", find_lesson("gpusim", "1").exercise("solution"))  # so that no import is interrupted
     timer = threading.Timer(1, _thread.interrupt_main)
     timer.start()

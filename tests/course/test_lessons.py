@@ -16,7 +16,7 @@ FOLDER = LESSONS[0].path.parent
 
 def generate(*words):
     """In a process of its own, because it hides any GPU."""
-    return subprocess.run([sys.executable, *map(str, words)], capture_output=True, encoding="utf-8")
+    return subprocess.run([sys.executable, *map(str, words)], capture_output=True, encoding="utf-8", timeout=500)
 
 
 def test_every_output_and_picture_is_current():

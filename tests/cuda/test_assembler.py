@@ -28,7 +28,7 @@ def assemble(tmp_path):
         (tmp_path / "kernel.ptx").write_text(launch.ptx, "utf-8")
         target = "sm_90" if ".target sm_90" in launch.ptx else "sm_80"
         command = [PTXAS, "-O0", f"-arch={target}", "kernel.ptx", "-o", "kernel.cubin"]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
         assert result.returncode == 0, result.stderr
 
     return run

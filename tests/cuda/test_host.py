@@ -144,4 +144,4 @@ def test_numbas_own_type_objects_and_helpers(load):
 
 def test_importing_the_language_imports_neither_numba_nor_torch():
     code = "import sys, gpusim.cuda.numba_shim; sys.exit('numba' in sys.modules or 'torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)

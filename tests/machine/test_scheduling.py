@@ -185,7 +185,7 @@ def test_cp_async_lands_only_when_its_group_is_waited_for():
     assert out.tolist() == [[-1, -1], [5, -1], [5, 6]]
 
 
-def test_ctrl_c_stops_an_endless_kernel_and_says_where():
+def test_ctrl_c_stops_an_endless_kernel_and_says_where(ctrl_c_works):
     @cuda.jit
     def kernel(x):
         while x[0] >= 0:
