@@ -15,6 +15,8 @@ from gpusim.nvrtc.c_types import CType
 
 @dataclass(frozen=True)
 class Parameter:
+    """One parameter of a kernel, which checks and converts the values that are passed for it."""
+
     name: str
     spelling: str
     """Its type as the source writes it."""
@@ -43,9 +45,12 @@ class Parameter:
             wanted = "" if type.kind in ("void", "record") else f" of {type.dtype}"
             raise self._error(value, f"pass an array{wanted} with at least one axis, or None for a null pointer")
         dtype = value.dtype
-        if type.kind in ("void", "char") or size == 0 or (dtype.names and dtype.itemsize == size):
+        takes_any_array = type.kind in ("void", "char") or size == 0  # The size of an incomplete type is 0.
+        holds_matching_records = dtype.names and dtype.itemsize == size
+        if takes_any_array or holds_matching_records:
             return value
         if type.kind == "record":
+            # Raw bytes will do, and so will plain elements or rows that have the struct's size.
             if dtype == np.uint8 or (not dtype.names and size in (dtype.itemsize, dtype.itemsize * value.shape[-1])):
                 return value
             remedy = f"pass records of {plural(size, 'byte')} (see `align=True` in `np.dtype`), or their uint8 view"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpusim.nvrtc.declarations import Declaration, declarators
-from gpusim.nvrtc.tokens import Token, Tokens, closing, outer, split, text_at, tokenize
+from gpusim.nvrtc.tokens import Token, Tokens, closing, split, text_at, tokenize, top_level
 
 _NO_VARIABLES = {
     *("if", "else", "for", "while", "do", "switch", "case", "default", "return", "goto", "break", "continue"),
@@ -30,7 +30,8 @@ def statements(function: Declaration) -> Iterator[tuple[int, Tokens]]:
 
     What is in parentheses belongs to the statement around it, and so do the braces of an initialiser.
     """
-    tokens, start, index = function.tokens, function.body_at, function.body_at
+    tokens = function.tokens
+    start = index = function.body_at
     has_equals = False
     while index < len(tokens):
         token = tokens[index]
@@ -40,19 +41,20 @@ def statements(function: Declaration) -> Iterator[tuple[int, Tokens]]:
         elif token.text in (";", "{", "}") or token.kind == "pragma":
             if token.text == ";" and index > start:
                 yield index, tokens[start:index]
-            start, has_equals = index + 1, False
+            start = index + 1
+            has_equals = False
         index += 1
 
 
 def declared_by(statement: Tokens) -> list[int]:
     """The indices of the variables that a statement declares."""
-    if statement[0].kind != "name" or any(statement[index].text in _NO_VARIABLES for index in outer(statement)):
+    if statement[0].kind != "name" or any(statement[index].text in _NO_VARIABLES for index in top_level(statement)):
         return []
     return declarators(statement)
 
 
 def assignments(function: Declaration) -> list[Assignment]:
-    """Only those that share their lines with no other statement, since PTX tells instructions apart by line."""
+    """The assignments that share their lines with no other statement. PTX tells instructions apart only by line."""
     found = [statement for _, statement in statements(function)]
     result = []
     for number, whole in enumerate(found):
@@ -66,14 +68,17 @@ def assignments(function: Declaration) -> list[Assignment]:
         neighbours += [other[0] for other in found[number + 1 : number + 2]]
         if any(token.line in lines for token in neighbours):
             continue
-        target, mark, value = statement[at], statement[at + 1].text, statement[at + 2 :]
-        if mark != "=":
-            value = [target, *tokenize(f"{mark[:-1]} ("), *value, *tokenize(")")]
+        target = statement[at]
+        operator = statement[at + 1].text
+        value = statement[at + 2 :]
+        if operator != "=":
+            value = [target, *tokenize(f"{operator[:-1]} ("), *value, *tokenize(")")]
         result.append(Assignment(target, value, lines, bool(declared)))
     return result
 
 
 def _without_headers(statement: Tokens) -> Tokens:
+    """`x = 1` from `else if (c) x = 1`."""
     while text_at(statement, 0) in ("if", "else", "for", "while", "constexpr") and len(statement) > 1:
         statement = statement[closing(statement, 1) + 1 :] if statement[1].text == "(" else statement[1:]
     return statement
@@ -83,15 +88,16 @@ def changes(function: Declaration, by_reference: set[str]) -> Iterator[Token]:
     """Every mention of a name that may change its value. `by_reference` are functions that may change arguments."""
     tokens = function.tokens
     for index in range(function.body_at + 2, len(tokens)):
-        token, before, after = tokens[index], tokens[index - 1].text, text_at(tokens, index + 1)
+        token = tokens[index]
+        before, after = tokens[index - 1].text, text_at(tokens, index + 1)
         if token.kind != "name" or before in (".", "->"):
             continue
         earlier = tokens[index - 2]
-        is_address = before == "&" and earlier.kind == "mark" and earlier.text not in (")", "]")
+        is_address = before == "&" and earlier.kind == "punctuator" and earlier.text not in (")", "]")
         is_asm_result = before == "(" and earlier.text.startswith(('"=', '"+'))
         if after in (*_ASSIGNS, "++", "--") or before in ("++", "--") or is_address or is_asm_result:
             yield token
         if token.text in by_reference:
             start = next((i for i in range(index, len(tokens)) if tokens[i].text == "("), None)
-            for argument in split(tokens[start + 1 : closing(tokens, start)]) if start else ():
-                yield from argument if len(argument) == 1 else ()
+            arguments = split(tokens[start + 1 : closing(tokens, start)]) if start else []
+            yield from (argument[0] for argument in arguments if len(argument) == 1)

@@ -1,4 +1,4 @@
-"""Compiling some of a file's kernels, with as many tries as that takes."""
+"""Compiling some of a file's kernels, and retrying after errors that are not the user's fault."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from gpusim.nvrtc.outline import Outline, parameter_name, parameter_type
 from gpusim.nvrtc.preprocessor import WRONG_BRANCH, SourceFiles
 from gpusim.nvrtc.register_names import name_registers
 from gpusim.nvrtc.source_names import Variables, name_module
-from gpusim.nvrtc.unit import Request, Unit
+from gpusim.nvrtc.unit import KernelRequest, TranslationUnit
 from gpusim.ptx import ir
 from gpusim.ptx.parser import parse
 
@@ -28,7 +28,7 @@ _CPP20 = {"concept", "requires", "consteval", "constinit", "bit_cast"}
 
 
 class BuildError(CompileError):
-    """`culprits` are the declarations that the errors are in."""
+    """A failed compilation. `culprits` are the declarations that contain the errors."""
 
     def __init__(self, finding: Finding, culprits: frozenset[Declaration] = frozenset()) -> None:
         super().__init__(finding)
@@ -39,19 +39,23 @@ class BuildError(CompileError):
 class Build:
     """One successful compilation."""
 
-    unit: Unit
+    unit: TranslationUnit
     output: Output
     files: SourceFiles
 
     @cached_property
     def _types(self) -> dict[tuple[int, int], set[CType]]:
+        """What the probes reported, by (probe number, parameter position)."""
         return reported(self.output.log)
 
     @cached_property
     def module(self) -> ir.Module:
-        def real_name(found: re.Match[str]) -> str:
-            file = self.unit.file_called(found[2]) or ""
-            return found[1] + '"' + "".join(f"\\{byte:03o}" for byte in file.encode(errors="replace")) + '"'
+        """The parsed PTX, with the user's paths, variable names and types put back."""
+
+        def real_name(directive: re.Match[str]) -> str:
+            file = self.unit.user_file(directive[2]) or ""
+            escaped = "".join(f"\\{byte:03o}" for byte in file.encode(errors="replace"))  # safe for any path
+            return f'{directive[1]}"{escaped}"'
 
         text = re.sub(r'(\.file\s+\d+ )"(.*?)"', real_name, self.output.ptx)
         texts = {name.encode(errors="replace").decode(): source for name, source in self.files.texts.items()}
@@ -67,10 +71,12 @@ class Build:
             name_registers(module.functions[entry], self.unit.kernels[request].main, scalars, variables)
         return module
 
-    def entry(self, request: Request) -> str:
+    def entry(self, request: KernelRequest) -> str:
+        """The kernel's mangled name, which is that of its `.entry` in the PTX."""
         return self.output.lowered_names[list(self.unit.addresses).index(request)]
 
-    def parameters(self, request: Request) -> list[Parameter]:
+    def parameters(self, request: KernelRequest) -> list[Parameter]:
+        """The types come from the compiler, and the names from the source."""
         number = list(self.unit.addresses).index(request)
         types = [next(iter(found)) for key, found in sorted(self._types.items()) if key[0] == number]
         kernel = self.unit.kernels[request]
@@ -79,13 +85,15 @@ class Build:
         for position, type in enumerate(types):
             tokens = written.parameters[min(position, len(written.parameters) - 1)]
             name = parameter_name(tokens) or f"arg{position}"
-            if any(token.text == "..." for token in tokens):
+            if any(token.text == "..." for token in tokens):  # A pack `args` gives args0, args1 and so on.
                 name += str(position - len(written.parameters) + 1)
             parameters.append(Parameter(name, parameter_type(tokens), type))
         return parameters
 
 
-class Builder:
+class FileCompiler:
+    """Compiles the kernels of one `.cu` file, on request. It keeps an outline of the file for each architecture."""
+
     def __init__(self, file: Path, options: Options) -> None:
         self._file, self._options = file, options
         self._files = SourceFiles(options.include_dirs)
@@ -98,66 +106,82 @@ class Builder:
             self._outlines[architecture] = Outline(self._file, self._options, architecture, self._files, corrections)
         return self._outlines[architecture]
 
-    def build(self, requests: Sequence[Request]) -> Build:
+    def build(self, requests: Sequence[KernelRequest]) -> Build:
         """For Ampere, whose PTX runs on the most GPUs, unless the code only compiles for Hopper."""
         try:
             return self.build_for(AMPERE, requests)
         except BuildError as error:
             failure = error
-        if failure.finding.message.startswith("expected"):
+        if failure.finding.message.startswith("expected"):  # A syntax error is one on any architecture.
             raise failure
         try:
             build = self.build_for(HOPPER, requests)
         except BuildError as error:
+            # If Ampere only asked for Hopper, then Hopper's error is the real one.
             raise (error if "sm_90" in failure.finding.message else failure) from None
         if any(request not in build.unit.kernels for request in requests):
             raise failure
         return build
 
-    def build_for(self, architecture: int, requests: Sequence[Request] | None) -> Build:
-        """With no requests, it compiles the whole file."""
-        dropped: dict[Declaration, errors.Complaint] = {}
+    def build_for(self, architecture: int, requests: Sequence[KernelRequest] | None) -> Build:
+        """With no requests, it compiles the whole file.
+
+        It tries again if an error comes from a wrongly guessed `#if`, from one of our probes, or from a declaration
+        that the kernels may not really need.
+        """
+        dropped: dict[Declaration, errors.LoggedError] = {}
         probe = True
         while True:
-            outline = self.outline(architecture)
-            unit = Unit(outline, requests, self._options, set(dropped), probe)
+            unit = TranslationUnit(self.outline(architecture), requests, self._options, set(dropped), probe)
             output = compile_to_ptx(unit.text, _flags(unit, architecture), [*unit.addresses.values()], self._options)
             if output.succeeded:
                 return Build(unit, output, self._files)
-            found = errors.complaints(output, unit)
-            if wrong := re.search(rf"#error directive: {WRONG_BRANCH} (\d+)", output.log):
-                place = outline.preprocessor.directives[int(wrong[1])].place
-                if place not in self._corrections[architecture]:
-                    self._corrections[architecture][place] = not outline.preprocessor.guesses[place]
-                    del self._outlines[architecture]
-                    continue
+            if self._correct_wrong_branch(architecture, output.log):
+                continue
+            found = errors.logged_errors(output, unit)
             if found[0].is_in_probe and probe:
                 probe = False
-            elif doubtful := {c.declaration: c for c in reversed(found) if c.declaration and _may_be_unused(c)}:
-                dropped |= doubtful
+            elif droppable := {e.declaration: e for e in reversed(found) if e.declaration and _may_be_unused(e)}:
+                dropped |= droppable
             else:
                 # If what was left out turns out to be needed, its own error is the one to show.
-                words = {word for c in found for word in re.findall(r'"(\w+)"', c.message)}
-                causes = [complaint for declaration, complaint in dropped.items() if declaration.names & words]
+                quoted_names = {name for error in found for name in re.findall(r'"(\w+)"', error.message)}
+                causes = [error for declaration, error in dropped.items() if declaration.names & quoted_names]
                 raise BuildError(errors.finding(causes or found, unit), _culprits(found))
 
+    def _correct_wrong_branch(self, architecture: int, log: str) -> bool:
+        """If NVRTC disagrees with a guessed `#if` for the first time, reverse the guess and return True."""
+        wrong = re.search(rf"#error directive: {WRONG_BRANCH} (\d+)", log)
+        if not wrong:
+            return False
+        preprocessor = self._outlines[architecture].preprocessor
+        place = preprocessor.directives[int(wrong[1])].place
+        if place in self._corrections[architecture]:
+            return False
+        self._corrections[architecture][place] = not preprocessor.guesses[place]
+        del self._outlines[architecture]
+        return True
 
-def _culprits(found: list[errors.Complaint]) -> frozenset[Declaration]:
-    """After a syntax error the compiler may skip good code, so what it says from then on is not held against any."""
-    last = next((index for index, complaint in enumerate(found) if complaint.is_syntax), len(found))
-    return frozenset(complaint.declaration for complaint in found[: last + 1] if complaint.declaration)
+
+def _culprits(found: list[errors.LoggedError]) -> frozenset[Declaration]:
+    """The declarations with errors, up to the first syntax error. After that the compiler may blame good code."""
+    last = next((index for index, error in enumerate(found) if error.is_syntax), len(found))
+    return frozenset(error.declaration for error in found[: last + 1] if error.declaration)
 
 
-def _may_be_unused(complaint: errors.Complaint) -> bool:
-    """Declarations are picked by name, so `const std::string name` is picked by a kernel with a local `name`."""
-    declaration = complaint.declaration
-    if declaration is None or "static assertion" in complaint.message or complaint.is_syntax:
+def _may_be_unused(error: errors.LoggedError) -> bool:
+    """Whether the declaration with this error might be left out.
+
+    Declarations are picked by name, so a host's `const std::string name` is picked by a kernel with a local `name`.
+    """
+    declaration = error.declaration
+    if declaration is None or "static assertion" in error.message or error.is_syntax:
         return False
     # Leaving out a specialisation would not fail: it would silently select other code.
     return declaration.kind in ("constant", "using", "check", "type") and declaration.tokens[0].text != "template"
 
 
-def _flags(unit: Unit, architecture: int) -> list[str]:
+def _flags(unit: TranslationUnit, architecture: int) -> list[str]:
     standard = "-std=c++20" if unit.names & _CPP20 else "-std=c++17"
     if unit.names & _ASSEMBLY:  # Only the assembler reads inline assembly, and only an `sm_` target runs it.
         return [standard, f"-arch=sm_{architecture}", "-Xptxas=-O0"]

@@ -1,4 +1,8 @@
-"""C types, as the probes in probes.h report them."""
+"""The C types of parameters and variables, which PTX does not record.
+
+A probe is a `static_assert` that makes the compiler describe a type in a warning (see probes.h). This module writes
+probes, and reads their answers from the compiler's log.
+"""
 
 from __future__ import annotations
 
@@ -66,7 +70,7 @@ def kernel_probe(number: int, address: str) -> str:
 
 
 def reported(log: str) -> dict[tuple[int, int], set[CType]]:
-    """By (probe, position among a kernel's parameters). A probe in a template reports each type that it meets."""
+    """The types in a log, by (probe number, parameter position). A probe in a template reports once for each type."""
     types: dict[tuple[int, int], set[CType]] = defaultdict(set)
     for found in REPORT.finditer(log):
         number, position, pointer, letter, lanes, size, *extents = map(int, re.findall(r"\d+", found[1]))

@@ -18,6 +18,8 @@ PROGRAM_NAME = "gpusim.cu"
 
 @dataclass(frozen=True)
 class Options:
+    """The compiler options that a user can give."""
+
     defines: tuple[str, ...] = ()
     """Each is NAME or NAME=VALUE."""
     include_dirs: tuple[str, ...] = ()
@@ -27,11 +29,14 @@ class Options:
 
 @dataclass(frozen=True)
 class Output:
+    """What one run of NVRTC produced."""
+
     succeeded: bool
     log: str
     ptx: str
     """There is PTX even after a failure, if it was the assembler that failed."""
     lowered_names: list[str]
+    """The mangled name of each kernel that was asked for, in order."""
 
 
 def available() -> bool:
@@ -57,7 +62,11 @@ def compile_to_ptx(source: str, flags: Sequence[str], expressions: Sequence[str]
     `source` holds the user's own headers in full, so a change to any of them misses the cache.
     """
     flags = [*flags, "-lineinfo", "-default-device", "-frandom-seed=0"]
-    flags += ["--use_fast_math"] * options.fast_math + ["--fmad=false"] * (not options.fmad)
+    if options.fast_math:
+        flags.append("--use_fast_math")
+    if not options.fmad:
+        flags.append("--fmad=false")
+    # The user's own copy of a library is not in `source`, so its files' sizes and times go into the cache key.
     copies = libraries.user_copies(options.include_dirs)
     files = sorted(file for copy in copies for file in copy.rglob("*") if file.is_file())
     stamps = [[str(file), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
@@ -88,7 +97,8 @@ def _run(source: str, flags: Sequence[str], expressions: Sequence[str]) -> Outpu
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             raise InputError(f"NVRTC failed with {status.name}: {log.strip()}")
         names = [nvrtc.nvrtcGetLoweredName(program, expression.encode())[1].decode() for expression in expressions]
-        return Output(True, "\n".join(found[0] for found in REPORT.finditer(log)), ptx, names)
+        probe_reports = "\n".join(found[0] for found in REPORT.finditer(log))  # The rest of the log is not needed.
+        return Output(True, probe_reports, ptx, names)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

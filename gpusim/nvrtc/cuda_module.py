@@ -15,13 +15,13 @@ from gpusim.diagnostics import ArgumentError, CompileError, InputError
 from gpusim.machine.program import address_of
 from gpusim.numerics.formats import Array, DType
 from gpusim.nvrtc import compiler, templates
-from gpusim.nvrtc.builds import AMPERE, Build, Builder, BuildError
+from gpusim.nvrtc.builds import AMPERE, Build, BuildError, FileCompiler
 from gpusim.nvrtc.compiler import Options
 from gpusim.nvrtc.files import read_source
 from gpusim.nvrtc.outline import KernelSource
 from gpusim.nvrtc.source_names import without_unit_name
 from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
-from gpusim.nvrtc.unit import Request
+from gpusim.nvrtc.unit import KernelRequest
 from gpusim.ptx import ir
 from gpusim.ptx.initialisers import initial_bytes
 from gpusim.ptx.types import DTYPES
@@ -32,7 +32,7 @@ _MOST_GUESSES = 4
 
 
 class CudaKernel(PtxKernel):
-    def __init__(self, name: str, build: Build, request: Request, variables: dict[str, Array]) -> None:
+    def __init__(self, name: str, build: Build, request: KernelRequest, variables: dict[str, Array]) -> None:
         super().__init__(name, build.module, build.entry(request), build.output.ptx, variables)
         self._parameters = build.parameters(request)
 
@@ -70,26 +70,26 @@ class CudaModule(Module):
     def __init__(self, file: Path, options: Options) -> None:
         read_source(file)  # A wrong path is the first thing to say, whether or not NVRTC is installed.
         compiler.require()
-        self._builder = Builder(file.absolute(), options)
+        self._builder = FileCompiler(file.absolute(), options)
         self._kernels, self._variables = {}, {}
         self._builds = [self._first_build()]
 
     def _first_build(self) -> Build:
         """Kernels that do not compile are set aside until they are asked for, provided that some others do."""
-        requests: list[Request] | None = None
+        requests: list[KernelRequest] | None = None
         while True:
             try:
                 return self._builder.build_for(AMPERE, requests)
             except BuildError as error:
                 outline, culprits = self._builder.outline(), error.culprits
-            requests = requests or [Request(title) for title in outline.kernels]
+            requests = requests or [KernelRequest(title) for title in outline.kernels]
             needs = {r: outline.needed_by(outline.kernels[r.title].declarations, (), set()) for r in requests}
             sound = [request for request in requests if not needs[request] & culprits]
             if not sound or sound == requests:
                 return self._any_build(requests, is_located=not sound)
             requests = sound
 
-    def _any_build(self, requests: list[Request], is_located: bool) -> Build:
+    def _any_build(self, requests: list[KernelRequest], is_located: bool) -> Build:
         try:
             return self._builder.build(requests)
         except BuildError as error:
@@ -150,11 +150,11 @@ class CudaModule(Module):
                 raise UnknownName(f"`{stem}` is not a template; ask for it without `<...>`")
             expanded = outline.preprocessor.macros.expand(tokens[end:])
             arguments = templates.normalised(outline, in_angles(expanded, 0)) if mark == "<" else ""
-            return self._kernel(Request(template.title, arguments)) if arguments else self._guessed(template)
-        kernels = [self._kernel(Request(kernel.title)) for kernel in plain]
+            return self._kernel(KernelRequest(template.title, arguments)) if arguments else self._guessed(template)
+        kernels = [self._kernel(KernelRequest(kernel.title)) for kernel in plain]
         return kernels[0] if len(kernels) == 1 else Overloads(plain[0].name, kernels)
 
-    def _kernel(self, request: Request) -> Kernel:
+    def _kernel(self, request: KernelRequest) -> Kernel:
         name = request.title if request.arguments is None else f"{request.title}<{request.arguments}>"
         build = next((build for build in self._builds if request in build.unit.addresses), None)
         if build is None:
@@ -172,7 +172,7 @@ class CudaModule(Module):
         failures = []
         for arguments in templates.candidates(self._builder.outline(), template)[:_MOST_GUESSES]:
             try:
-                return self._kernel(Request(template.title, arguments))
+                return self._kernel(KernelRequest(template.title, arguments))
             except CompileError as error:
                 # A launch may take its arguments from something that only the running host program knows.
                 unknown = re.match(r'identifier "(\w+)" is undefined', error.finding.message)

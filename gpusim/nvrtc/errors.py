@@ -10,7 +10,7 @@ from pathlib import Path
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.nvrtc.compiler import Output
 from gpusim.nvrtc.declarations import Declaration
-from gpusim.nvrtc.unit import Unit
+from gpusim.nvrtc.unit import TranslationUnit
 
 _HEADING = re.compile(
     r"^(?:(.*?)\((\d+)\): |At end of source: )?((?:catastrophic |internal )?error|warning|remark)[^:\n]*: (.*)",
@@ -33,58 +33,67 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Complaint:
+class LoggedError:
     """One error in the log."""
 
     message: str
     place: Place | None
     declaration: Declaration | None = None
     is_in_probe: bool = False
+    """Whether it is in code that gpusim added to ask for a variable's type."""
 
     @property
     def is_syntax(self) -> bool:
         return self.message.startswith("expected")
 
 
-def complaints(output: Output, unit: Unit) -> list[Complaint]:
-    """There is always at least one."""
+def logged_errors(output: Output, unit: TranslationUnit) -> list[LoggedError]:
+    """The errors of a failed compilation, from the C++ front end and from the assembler. There is at least one."""
     log, found = output.log, []
     headings = list(_HEADING.finditer(log))
     for heading, following in zip(headings, [*headings[1:], None]):
         if "error" in heading[3].lower():
-            found.append(_from_front_end(heading, log[heading.end() : following.start() if following else None], unit))
+            end = following.start() if following else len(log)
+            found.append(_from_front_end(heading, log[heading.end() : end], unit))
     for line, message in _ASSEMBLER.findall(log):
         if not found or "aborted" not in message:
             place = _source_of(output.ptx, int(line), unit) if line else None
             origin = unit.origin(place.file, place.line, "", 0) if place else None
-            found.append(Complaint(f"the assembler refuses this: {message}", place, origin[1] if origin else None))
-    return found or [Complaint(log.strip() or "the compiler failed and gave no reason", None)]
+            found.append(LoggedError(f"the assembler refuses this: {message}", place, origin[1] if origin else None))
+    return found or [LoggedError(log.strip() or "the compiler failed and gave no reason", None)]
 
 
-def _from_front_end(heading: re.Match[str], details: str, unit: Unit) -> Complaint:
+def _from_front_end(heading: re.Match[str], details: str, unit: TranslationUnit) -> LoggedError:
+    """`heading` matches `file(line): error: message`. `details` is the text below it, with the excerpt and caret."""
     files = {alias: file for file, alias in unit.aliases.items()}
-    name, line, message = heading[1] or "", int(heading[2] or 0), heading[4]
-    excerpt, in_probes = _EXCERPT.search(details), "gpusim_probe::Variable" in details
-    if name not in files:  # It is in a library. The user's part is the line that instantiated the template.
+    name = heading[1] or ""
+    line = int(heading[2] or 0)
+    message = heading[4]
+    excerpt = _EXCERPT.search(details)
+    in_probes = "gpusim_probe::Variable" in details
+    if name not in files:  # It is in a library, so report it at the user's line that instantiated the template.
         callers = [(file or name, int(at)) for at, file in _INSTANTIATED.findall(details)]
-        message += f" (in {Path(name).name}, line {line})" if name.endswith(("h", "hpp")) else ""
+        if name.endswith(("h", "hpp")):
+            message += f" (in {Path(name).name}, line {line})"
         name, line = next((caller for caller in callers if caller[0] in files), ("", 0))
         excerpt = None
     if heading[0].startswith("At end") and unit.declarations:
-        return Complaint(message, unit.declarations[-1].tokens[-1].place, unit.declarations[-1])
+        return LoggedError(message, unit.declarations[-1].tokens[-1].place, unit.declarations[-1])
     if not name:
-        return Complaint(message, None)
-    origin = unit.origin(files[name], line, *((excerpt[1], len(excerpt[2])) if excerpt else ("", 0)))
+        return LoggedError(message, None)
+    quoted_line = excerpt[1] if excerpt else ""
+    caret_column = len(excerpt[2]) if excerpt else 0
+    origin = unit.origin(files[name], line, quoted_line, caret_column)
     if origin is None:
-        return Complaint(message, Place(files[name], line))
+        return LoggedError(message, Place(files[name], line))
     token, declaration = origin
     place = token.place if excerpt and "gpusim_probe" not in token.text else token.place.whole_line
-    return Complaint(message, place, declaration, token.kind == "probe" or (in_probes and not excerpt))
+    return LoggedError(message, place, declaration, token.kind == "probe" or (in_probes and not excerpt))
 
 
-def _source_of(ptx: str, line: int, unit: Unit) -> Place | None:
+def _source_of(ptx: str, line: int, unit: TranslationUnit) -> Place | None:
     """The user's line that a line of PTX came from."""
-    files = {number: unit.file_called(name) for number, name in _FILE.findall(ptx)}
+    files = {number: unit.user_file(name) for number, name in _FILE.findall(ptx)}
     for found in reversed(_LOCATION.findall("\n".join(ptx.split("\n")[:line]))):
         for number, at in (found[:2], found[2:]):
             if (file := files.get(number)) and int(at):
@@ -92,26 +101,28 @@ def _source_of(ptx: str, line: int, unit: Unit) -> Place | None:
     return None
 
 
-def finding(found: list[Complaint], unit: Unit) -> Finding:
+def finding(found: list[LoggedError], unit: TranslationUnit) -> Finding:
     """The first error in full, and the next few in brief."""
-    if (
-        "does not apply here" in found[0].message
-    ):  # A first parameter of unknown type makes a kernel read as a variable.
-        found = [complaint for complaint in found if "is undefined" in complaint.message][:1] or found
-    first, *others = (
-        replace(c, message=c.message[:_LONGEST_MESSAGE]) for c in found if not c.is_in_probe or c is found[0]
-    )
-    notes = list(dict.fromkeys(f"{c.place.brief}: {c.message}" for c in others if c.place))[:_MOST_NOTES]
+    # If its first parameter has an unknown type, a kernel is parsed as a variable, and the compiler first objects
+    # that `__global__` "does not apply here". The unknown type is the error to show.
+    if "does not apply here" in found[0].message:
+        found = [error for error in found if "is undefined" in error.message][:1] or found
+    # The first error is always shown, but later ones only if they are in the user's own code.
+    relevant = [found[0], *(error for error in found[1:] if not error.is_in_probe)]
+    first, *others = (replace(error, message=error.message[:_LONGEST_MESSAGE]) for error in relevant)
+    briefs = [f"{error.place.brief}: {error.message}" for error in others if error.place]
+    notes = list(dict.fromkeys(briefs))[:_MOST_NOTES]
     labels = (Label(first.place),) if first.place else ()
     return Finding("compile", first.message, labels, tuple(notes), _remedy(first, unit))
 
 
-def _remedy(complaint: Complaint, unit: Unit) -> str:
-    line = complaint.place.text if complaint.place else ""
+def _remedy(error: LoggedError, unit: TranslationUnit) -> str:
+    """Advice for the commonest errors: a feature that is not modelled, a host-only name, or a missing header."""
+    line = error.place.text if error.place else ""
     for pattern, remedy in _REMEDIES.items():
         if re.search(pattern, line):
             return remedy
-    if not (undefined := re.match(r'identifier "(\w+)" is undefined', complaint.message)):
+    if not (undefined := re.match(r'identifier "(\w+)" is undefined', error.message)):
         return ""
     for declaration in unit.outline.by_name.get(undefined[1], ()):
         if declaration.kind == "host":
@@ -119,7 +130,7 @@ def _remedy(complaint: Complaint, unit: Unit) -> str:
             return f"`{undefined[1]}` exists only on the host ({declaration.tokens[0].place.brief}); {remedy}"
     missing = [name for name in unit.outline.preprocessor.missing_headers if not _is_standard(name)]
     for name in missing:
-        if folder := _nearby_folder(name, Path(complaint.place.file if complaint.place else "")):
+        if folder := _nearby_folder(name, Path(error.place.file if error.place else "")):
             return f"`{name}` was not found, but there is one in {folder}; give that folder with -I"
     if missing:
         return f"if it comes from a header that was not found ({', '.join(missing[:6])}), give that folder with -I"
@@ -127,12 +138,13 @@ def _remedy(complaint: Complaint, unit: Unit) -> str:
 
 
 def _nearby_folder(header: str, source: Path) -> Path | None:
-    """Where projects usually keep their headers. It is only a suggestion: a namesake could be the wrong file."""
+    """Look where projects usually keep headers. It is only a suggestion, as the file may just share the name."""
     folders = [parent / name for parent in list(source.parents)[:5] for name in _USUAL_FOLDERS]
     return next((folder for folder in folders if os.path.isfile(folder / header)), None)  # noqa: PTH113 (it never raises)
 
 
 def _is_standard(header: str) -> bool:
+    """Whether a header is the system's or a host library's, so that it is normal for it to be missing."""
     pattern = (
         r"\w+|(std\w+|strings|math|time|float|limits|string|assert|unistd|omp|cu[a-z_\d]+|device_\w+)\.h|(sys|torch)/.*"
     )

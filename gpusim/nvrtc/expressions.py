@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from gpusim.nvrtc.integers import PRECEDENCE, evaluate
-from gpusim.nvrtc.tokens import Token, Tokens, closing, outer, spell, split, text_at
+from gpusim.nvrtc.tokens import Token, Tokens, closing, spell, split, text_at, top_level
 
 _OPCODES = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "rem", "&": "and", "|": "or", "^": "xor"}
 _OPCODES |= {"<<": "shl", ">>": "shr"}
@@ -17,7 +17,7 @@ _CONVERSION = re.compile(
 def bare(expression: Tokens) -> Tokens:
     """Without enclosing parentheses and conversions."""
     while expression and not _binary_marks(expression):
-        level = list(outer(expression))
+        level = list(top_level(expression))
         texts = [expression[index].text for index in level]
         if texts == ["("] or (_CONVERSION.fullmatch(texts[0]) and texts[1:] in (["("], ["<", "("])):
             expression = expression[level[-1] + 1 : -1]
@@ -34,10 +34,12 @@ def _is_cast(expression: Tokens, start: int) -> bool:
 
 
 def _binary_marks(expression: Tokens) -> list[int]:
-    level = list(outer(expression, angles=text_at(expression, 0).endswith("_cast")))
+    level = list(top_level(expression, angles=text_at(expression, 0).endswith("_cast")))
 
     def ends_operand(token: Token, index: int) -> bool:
-        return token.kind != "mark" or token.text == "[" or (token.text == "(" and not _is_cast(expression, index))
+        return (
+            token.kind != "punctuator" or token.text == "[" or (token.text == "(" and not _is_cast(expression, index))
+        )
 
     return [
         index

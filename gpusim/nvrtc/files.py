@@ -1,4 +1,4 @@
-"""Source files, as people really save them."""
+"""Reading source files, whatever their encoding and line endings."""
 
 import codecs
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from gpusim.diagnostics import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
+_SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".py")
 _LIBRARY = re.compile(
     r"[/\\](?:(?:site|dist)-packages[/\\](?:nvidia|cutlass_library|triton|torch)|cuda[-\d.]*|CUDA|usr[/\\]include)[/\\](?:.*[/\\])?"
 )
@@ -14,13 +15,14 @@ _LIBRARY = re.compile(
 
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16 with its mark, GBK or Latin-1; with any line ending."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "gbk"):
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if is_utf16 else ("utf-8-sig", "gbk"):
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
             continue
-        # Latin-1 often passes for GBK too. Chinese comes in runs, and accents come beside plain letters.
+        # Latin-1 text often decodes as GBK without an error. They are told apart by their non-ASCII bytes:
+        # Chinese characters come in runs, whereas accented letters stand next to ASCII ones.
         is_accented = re.search(rb"[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z]", data)
         if encoding != "gbk" or re.search(rb"[\x80-\xff]{4}", data) or not is_accented:
             break
@@ -46,11 +48,9 @@ def user_source(name: str) -> str | None:
     """The text of a source file that PTX names, if it is here and is no library's."""
     if _LIBRARY.search(name) and not name.endswith(".cu"):
         return None
+    if Path(name).suffix not in _SOURCE_SUFFIXES:
+        return None
     try:
-        return (
-            read_source(Path(name))
-            if Path(name).suffix in (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".py")
-            else None
-        )
+        return read_source(Path(name))
     except (InputError, ValueError):
         return None

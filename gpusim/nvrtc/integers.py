@@ -12,9 +12,13 @@ _INTEGER = re.compile(r"(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|\d{1,22})[uUlL]*
 
 def _divide(a: int, b: int) -> int:
     """Towards zero. A zero divisor gives zero, because `b && a / b` is legal and both sides are evaluated here."""
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else 0
+    if b == 0:
+        return 0
+    magnitude = abs(a) // abs(b)
+    return magnitude if (a < 0) == (b < 0) else -magnitude
 
 
+# C's binary operators, from the loosest binding to the tightest.
 _LEVELS: list[dict[str, Callable[[int, int], int]]] = [
     {"||": lambda a, b: bool(a or b), "or": lambda a, b: bool(a or b)},
     {"&&": lambda a, b: bool(a and b), "and": lambda a, b: bool(a and b)},
@@ -27,7 +31,7 @@ _LEVELS: list[dict[str, Callable[[int, int], int]]] = [
     {"+": operator.add, "-": operator.sub},
     {"*": operator.mul, "/": _divide, "%": lambda a, b: a - _divide(a, b) * b},
 ]
-PRECEDENCE = {mark: level for level, marks in enumerate(_LEVELS) for mark in marks}
+PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
 _UNARY: dict[str, Callable[[int], int]] = {
     "-": operator.neg,
     "+": operator.pos,
@@ -39,15 +43,17 @@ _UNARY: dict[str, Callable[[int], int]] = {
 
 def evaluate(tokens: Tokens) -> int | None:
     """None unless the expression is made of integer literals and operators alone. Comparisons give a bool."""
-    reader = _Reader(tokens)
+    parser = _ExpressionParser(tokens)
     try:
-        value = reader.conditional(0)
+        value = parser.conditional(0)
     except ValueError:
         return None
-    return value if reader.position == len(tokens) else None
+    return value if parser.position == len(tokens) else None
 
 
-class _Reader:
+class _ExpressionParser:
+    """A precedence-climbing parser that evaluates as it reads. It raises ValueError at what it cannot evaluate."""
+
     def __init__(self, tokens: Tokens) -> None:
         self.tokens, self.position = tokens, 0
 
@@ -74,12 +80,16 @@ class _Reader:
         return if_true if value else if_false
 
     def binary(self, lowest: int, depth: int) -> int:
+        """unary { operator unary }, for the operators of precedence `lowest` and above."""
         value = self.unary(depth)
         while (level := PRECEDENCE.get(self.next, -1)) >= lowest:
-            value = _LEVELS[level][self.take()](value, self.binary(level + 1, depth + 1))
+            apply = _LEVELS[level][self.take()]
+            right = self.binary(level + 1, depth + 1)
+            value = apply(value, right)
         return value
 
     def unary(self, depth: int) -> int:
+        """operator unary | "(" conditional ")" | "true" | "false" | integer"""
         text = self.take().replace("'", "")
         if depth > _MAX_DEPTH:
             raise ValueError(text)
@@ -95,4 +105,5 @@ class _Reader:
             raise ValueError(text)
         if not (found := _INTEGER.fullmatch(text)):
             raise ValueError(text)
-        return int(found[1], 8 if re.fullmatch(r"0\d+", found[1]) else 0)
+        is_octal = re.fullmatch(r"0\d+", found[1])
+        return int(found[1], 8 if is_octal else 0)

@@ -22,7 +22,8 @@ _TOOLKIT_HEADER = re.compile(
     r"(cuda_(fp\d+|bf16|pipeline\w*|awbarrier\w*)|mma|cooperative_groups|math_constants|cuComplex)\.h"
 )
 
-# A library is slow to compile, and parts of it need a host, so it is only included if device code mentions it.
+# For each library's folder, a pattern for the names that show that code uses it. A library is slow to compile, and
+# parts of it need a host, so it is only included if device code mentions such a name.
 _MENTIONS = {
     "cooperative_groups": "cooperative_groups",
     "cub": "cub|CUB_.*",
@@ -37,7 +38,7 @@ _HOST_ONLY = re.compile(
     r"|thrust/(?!(complex|pair|tuple|functional|swap)\.h)"
 )
 
-# Files often get these through a host library's header, which is not here.
+# Names that imply a header. Files often include it only through a host library's header, which is skipped here.
 _IMPLIED = {
     r"(__)?(nv_)?half2?(_raw)?|__float2half\w*": "cuda_fp16.h",
     r"(__)?nv_bfloat162?(_raw)?|__float2bfloat16\w*": "cuda_bf16.h",
@@ -67,6 +68,7 @@ _GLOBAL = re.compile(
     r"|is(nan|inf|finite)|signbit|printf|mem(cpy|set)|u?int(\d+|ptr)_t|size_t|ptrdiff_t"
 )
 """Names in `std` that device code has at global scope."""
+# Names in `std` that are recognised without their prefix, as after `using namespace std`.
 _UNQUALIFIED = re.compile(
     r"numeric_limits|is_same(_v)?|enable_if(_t)?|conditional(_t)?|is_(integral|floating_point)(_v)?"
 )
@@ -100,19 +102,20 @@ def user_copies(folders: Iterable[str]) -> list[Path]:
 
 
 def is_library(header: str) -> bool:
+    """Whether `#include <header>` names one of NVIDIA's headers, as opposed to the user's or the host's."""
     family, _, rest = header.removesuffix(".h").partition("/")
     if rest and family in ("cuda", "nv"):  # A project may well have a folder of its own by that name.
         return any(Path(folder, header).is_file() for folder in include_dirs())
     return bool(rest and family in _MENTIONS) or bool(_TOOLKIT_HEADER.fullmatch(header))
 
 
-def holds(path: list[str]) -> bool:
+def is_library_path(path: list[str]) -> bool:
     """Whether a path, given as its parts, leads to a library's header."""
     tails = ["/".join(path[start:]) for start in range(len(path)) if path[start - 1] in ("include", "cccl")]
     return any(is_library(tail) or tail.startswith("crt/") for tail in tails)
 
 
-def stand_ins(header: str, names: set[str]) -> list[str]:
+def device_headers(header: str, names: set[str]) -> list[str]:
     """What to include in place of one of the user's library headers, for device code that uses `names`."""
     mention = _MENTIONS.get(header.removesuffix(".h").partition("/")[0])
     if mention and not any(re.fullmatch(mention, name) for name in names):
@@ -121,6 +124,7 @@ def stand_ins(header: str, names: set[str]) -> list[str]:
         return [header]
     if not header.startswith("cub/"):
         return []
+    # <cub/cub.cuh> needs a host, so include only the headers of the primitives that the code names.
     parts = ["cub/util_type.cuh", "cub/util_ptx.cuh", "cub/thread/thread_operators.cuh"]
     for name in sorted(names):
         if re.fullmatch(r"(Block|Warp|Thread)[A-Z][A-Za-z]+", name):  # BlockReduce is in block/block_reduce.cuh
@@ -133,8 +137,8 @@ def implied_headers(names: set[str]) -> list[str]:
     return [header for pattern, header in _IMPLIED.items() if any(re.fullmatch(pattern, name) for name in names)]
 
 
-def without_std(tokens: Tokens, own_names: set[str], headers: set[str]) -> list[Token]:
-    """Send each use of `std` to its device-side counterpart, and add to `headers` what those need."""
+def redirect_std(tokens: Tokens, own_names: set[str], headers: set[str]) -> list[Token]:
+    """Rewrite `std::name` as `::cuda::std::name` or a global name, and add to `headers` those that this needs."""
     result = list(tokens)
     for index, token in enumerate(tokens):
         before = text_at(tokens, index - 1)

@@ -16,7 +16,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from gpusim.nvrtc.expressions import bare, is_other_call, literal, operation
-from gpusim.nvrtc.tokens import Tokens, outer, spell, text_at
+from gpusim.nvrtc.tokens import Tokens, spell, text_at, top_level
 from gpusim.ptx.ir import Address, Function, Immediate, Instruction, Operand, Register, Symbol
 
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor", "min", "max")
@@ -178,7 +178,7 @@ class Matcher:
             return None
         if opcode == "ld":
             is_gather = sum(token.text == "[" for token in expression) > sum(
-                expression[i].text == "[" for i in outer(expression)
+                expression[i].text == "[" for i in top_level(expression)
             )
             return None if "param" in instruction.modifiers or (is_gather and not self._is_float) else {index}
         if opcode == "shfl":

@@ -24,6 +24,7 @@ class KernelSource:
 
     @property
     def main(self) -> Declaration:
+        """The first declaration that has a body."""
         return next(declaration for declaration in self.declarations if declaration.body_at)
 
     @property
@@ -45,6 +46,8 @@ def parameter_type(parameter: Tokens) -> str:
 
 
 class Outline:
+    """A preprocessed file: its declarations in order, an index of them by name, and its kernels by title."""
+
     def __init__(
         self, file: Path, options: Options, architecture: int, files: SourceFiles, corrections: dict[Place, bool]
     ) -> None:
@@ -58,6 +61,7 @@ class Outline:
         found = declarations(preprocessor.tokens)
         own = [declaration for declaration in found if declaration.tokens[0].file != str(PRELUDE)]
         self.own_names = {name for declaration in own for name in declaration.names}
+        # The prelude declares what host headers would. The user's own declaration of such a name replaces it.
         taken = {name for declaration in own if not declaration.namespace for name in declaration.names}
         self.declarations = [d for d in found if d.tokens[0].file != str(PRELUDE) or not d.names & taken]
         self.by_name: dict[str, list[Declaration]] = defaultdict(list)
@@ -69,8 +73,12 @@ class Outline:
     def needed_by(
         self, roots: Iterable[Declaration], names: Iterable[str], without: set[Declaration]
     ) -> set[Declaration]:
-        """The device code that `roots` and `names` reach. It goes by name alone, so it may find too much."""
+        """The device code that `roots` and `names` reach, leaving out the declarations in `without`.
+
+        It follows names alone, with no regard to scope or overloading, so it may find too much.
+        """
         needed = {*roots, *(d for d in self.declarations if d.kind in ("using", "check"))} - without
+        # Operators are used without being named, so they are always needed.
         pending = {"operator", *names, *(name for declaration in needed for name in declaration.mentions)}
         seen: set[str] = set()
         while pending:
@@ -83,6 +91,7 @@ class Outline:
 
 
 def _definition(macro: str) -> Tokens:
+    """The tokens of the `#define` that `-D NAME=VALUE` stands for."""
     name, equals, value = macro.partition("=")
     try:
         tokens = tokenize(f"{name} {value if equals else 1}")
@@ -94,6 +103,7 @@ def _definition(macro: str) -> Tokens:
 
 
 def _kernels(found: list[Declaration]) -> dict[str, KernelSource]:
+    """Group the kernels' declarations by title. Templates of one name form one entry, and each overload another."""
     families: dict[str, list[Declaration]] = defaultdict(list)
     for declaration in found:
         if declaration.kind == "kernel":
@@ -106,6 +116,7 @@ def _kernels(found: list[Declaration]) -> dict[str, KernelSource]:
             kernels[name] = KernelSource(name, templates)
         for declaration in plain:
             types = ", ".join(map(parameter_type, declaration.parameters))
-            title = f"{name}({types})" if len(plain) + bool(templates) > 1 else name
+            is_overloaded = len(plain) > 1 or bool(templates)
+            title = f"{name}({types})" if is_overloaded else name
             kernels.setdefault(title, KernelSource(title, [])).declarations.append(declaration)
     return kernels

@@ -1,8 +1,11 @@
 """The C preprocessor, for the user's own files.
 
 NVRTC has one, but does not show what it produces, and host code can only be told from device code after macros have
-been expanded. Library headers are left to NVRTC. They may define a macro that an `#if` here asks about, so each such
-`#if` is handed to NVRTC as well, which objects if it would have gone the other way.
+been expanded. Library headers are not read here, but left to NVRTC.
+
+So an `#if` may ask about a macro that only a library defines. This preprocessor guesses that it is undefined, and
+hands NVRTC the same condition with an `#error` on the other branch. If that error fires, `builds.py` records a
+correction and preprocesses the file again.
 """
 
 from __future__ import annotations
@@ -37,7 +40,10 @@ class Directive:
 
 
 class SourceFiles:
-    """Each file is read once, so a template that is compiled later still sees the text as it was loaded."""
+    """Finds, reads and tokenizes the user's files.
+
+    Each is read once, so a template that is compiled later still sees the text as it was loaded.
+    """
 
     def __init__(self, include_dirs: tuple[str, ...]) -> None:
         self._include_dirs = [Path(folder) for folder in include_dirs]
@@ -64,14 +70,19 @@ class SourceFiles:
 
 @dataclass
 class _Conditional:
+    """An `#if` whose `#endif` has not been reached yet."""
+
     place: Place
     active: bool
+    """Whether the current branch is taken."""
     settled: bool
-    """Whether no later branch may be taken."""
+    """Whether later branches are skipped: one has been taken, or the whole `#if` lies in skipped code."""
 
 
 @dataclass
 class Preprocessor:
+    """Reads files into `tokens`, and collects in `directives` what is left for NVRTC to do."""
+
     files: SourceFiles
     corrections: dict[Place, bool]
     """The conditions, by line, on which NVRTC has overruled this preprocessor."""
@@ -79,6 +90,7 @@ class Preprocessor:
     tokens: list[Token] = field(default_factory=list)
     directives: list[Directive] = field(default_factory=list)
     guesses: dict[Place, bool] = field(default_factory=dict)
+    """The value that was assumed for each condition that NVRTC is asked to confirm."""
     missing_headers: list[str] = field(default_factory=list)
     _unexpanded: list[Token] = field(default_factory=list)
     _once: set[Path] = field(default_factory=set)
@@ -99,15 +111,17 @@ class Preprocessor:
         self._flush()
 
     def define(self, tokens: Tokens) -> None:
+        """`tokens` are those after `#define`. A macro that configures a library is passed on to NVRTC too."""
         self.macros.define(tokens)
         name = tokens[0]
-        if name.text == "NDEBUG":
+        if name.text == "NDEBUG":  # NVRTC will not see this macro, so `assert` has to be turned off here.
             self.macros.define(tokenize("assert(...) ((void)0)"))
         elif _LIBRARY_SWITCH.fullmatch(name.text) and self.macros.table[name.text].parameters is None:
             text = f"#undef {name.text}\n#define {name.text} {spell(self.macros.expand(tokens[1:]))}"
             self.directives.append(Directive(name.place, text=text))
 
     def _flush(self) -> None:
+        """Expand the code that has been read so far. This must happen before the set of macros changes."""
         self.tokens += self.macros.expand(self._unexpanded)
         self._unexpanded = []
 
@@ -142,8 +156,10 @@ class Preprocessor:
         if not found:
             raise CompileError.at(place, 'expected "a file" or <a file>', kind="syntax")
         name = (found[1] or found[2]).replace("\\", "/")
-        is_beside = found[1] and "/" not in name  # the user's own "mma.h" hides the library's
-        return name, self.files.find(name, Path(place.file).parent) if is_beside or not is_library(name) else None
+        may_shadow_library = found[1] and "/" not in name  # The user's own "mma.h" hides the library's.
+        if is_library(name) and not may_shadow_library:
+            return name, None
+        return name, self.files.find(name, Path(place.file).parent)
 
     def _include(self, tokens: Tokens, place: Place, depth: int) -> None:
         name, header = self._header(tokens, place)
@@ -161,51 +177,54 @@ class Preprocessor:
     def _conditional(self, word: str, line: Tokens, conditionals: list[_Conditional]) -> None:
         place = line[0].place.whole_line
         if word.startswith("if"):
-            conditionals.append(_Conditional(place, False, bool(conditionals) and not conditionals[-1].active))
+            in_skipped_code = bool(conditionals) and not conditionals[-1].active
+            conditionals.append(_Conditional(place, active=False, settled=in_skipped_code))
         elif not conditionals:
             raise CompileError.at(place, f"this `#{word}` has no `#if`", kind="syntax")
         if word == "endif":
             conditionals.pop()
             return
-        before = {"ifdef": "defined", "ifndef": "! defined"}.get(word)
-        condition = [*tokenize(before), *line[2:3]] if before else line[2:]
+        prefix = {"ifdef": "defined", "ifndef": "! defined"}.get(word)
+        condition = [*tokenize(prefix), *line[2:3]] if prefix else line[2:]
         current = conditionals[-1]
-        current.active = not current.settled and (word == "else" or self._holds(condition, place))
+        current.active = not current.settled and (word == "else" or self._evaluate_condition(condition, place))
         current.settled |= current.active
 
-    def _holds(self, condition: Tokens, place: Place) -> bool:
-        known = self.macros.expand(self._answer_questions(condition, place))
-        guess: list[Token] = []
-        index = 0
-        while index < len(known):
-            token, index = known[index], index + 1
-            if token.kind == "name" and token.text not in ("true", "false", "and", "or", "not"):
-                if text_at(known, index) == "(":
-                    index = closing(known, index) + 1
-                token = Token("number", "0")
-            guess.append(Token("number", str(ord(token.text[-2]))) if re.fullmatch("'.'", token.text) else token)
-        if (value := evaluate(guess)) is None:
+    def _evaluate_condition(self, condition: Tokens, place: Place) -> bool:
+        expanded = self.macros.expand(self._resolve_queries(condition, place))
+        guess = _with_unknown_names_as_zero(expanded)
+        if (number := evaluate(guess)) is None:
             raise CompileError.at(place, "this condition is not an integer expression", kind="syntax")
-        if guess == known or place in self.corrections:
-            return self.corrections.get(place, bool(value))
-        # A function-like macro from a header that is not here would be a syntax error to NVRTC.
-        if all(a.text == "defined" or a.kind != "name" or b.text != "(" for a, b in pairwise(known)):
-            self.guesses[place] = bool(value)
-            test = f"#if {'!' * bool(value)}({spell(known)})\n#error {WRONG_BRANCH} {len(self.directives)}\n#endif"
-            self.directives.append(Directive(place, text=test))
-        return bool(value)
+        if place in self.corrections:
+            return self.corrections[place]
+        is_true = bool(number)
+        if guess != expanded:
+            self._ask_nvrtc_to_confirm(expanded, is_true, place)
+        return is_true
 
-    def _answer_questions(self, condition: Tokens, place: Place) -> list[Token]:
+    def _ask_nvrtc_to_confirm(self, condition: Tokens, guess: bool, place: Place) -> None:
+        """Add a directive that raises an `#error` if NVRTC, which has read the libraries, disagrees."""
+        # A function-like macro from a header that is not here would be a syntax error to NVRTC.
+        if any(a.kind == "name" and a.text != "defined" and b.text == "(" for a, b in pairwise(condition)):
+            return
+        self.guesses[place] = guess
+        opposite = f"!({spell(condition)})" if guess else f"({spell(condition)})"
+        test = f"#if {opposite}\n#error {WRONG_BRANCH} {len(self.directives)}\n#endif"
+        self.directives.append(Directive(place, text=test))
+
+    def _resolve_queries(self, condition: Tokens, place: Place) -> list[Token]:
         """Replace `__has_include(...)`, and `defined` of a macro that is known here, by its value."""
         result: list[Token] = []
         index = 0
         while index < len(condition):
-            token, index = condition[index], index + 1
+            token = condition[index]
+            index += 1
             if token.text not in ("defined", "__has_include") or index == len(condition):
                 result.append(token)
                 continue
             end = closing(condition, index) if condition[index].text == "(" else index
-            operand, index = condition[index + 1 : end] if end > index else [condition[index]], end + 1
+            operand = condition[index + 1 : end] if end > index else [condition[index]]
+            index = end + 1
             if token.text == "__has_include":
                 name, header = self._header(operand, place)
                 result += tokenize("1" if header or is_library(name) or name.isalpha() else "0")
@@ -213,3 +232,20 @@ class Preprocessor:
                 name = text_at(operand, 0)
                 result += tokenize("1" if name in self.macros.table else f"defined({name})")
         return result
+
+
+def _with_unknown_names_as_zero(condition: Tokens) -> list[Token]:
+    """As in C, a name that is left after expansion counts as 0. A character literal becomes its code."""
+    result: list[Token] = []
+    index = 0
+    while index < len(condition):
+        token = condition[index]
+        index += 1
+        if token.kind == "name" and token.text not in ("true", "false", "and", "or", "not"):
+            if text_at(condition, index) == "(":  # Its arguments go with it.
+                index = closing(condition, index) + 1
+            token = Token("number", "0")
+        elif re.fullmatch("'.'", token.text):
+            token = Token("number", str(ord(token.text[1])))
+        result.append(token)
+    return result

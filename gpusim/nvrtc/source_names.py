@@ -1,4 +1,4 @@
-"""Giving the user's names and types to what PTX knows as mangled arrays of bytes."""
+"""Restoring the names and types of variables, which PTX has only as arrays of bytes under mangled names."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from gpusim.ptx.ir import Module, SourceName, Variable
 Variables = dict[Declaration, dict[str, set[CType]]]
 """The types of the variables in each declaration. A name has several if it recurs, or is in a template."""
 
-# A mangled name spells each part as its length and then its letters. A number after it tells namesakes apart.
+# A mangled name spells each part as its length and then its letters: `tile` in `sum()` is `_ZZ3sumvE4tile`.
+# A suffix such as `_0` tells apart the variables of one name in one function.
 _PART = re.compile(r"(?=([1-9]\d{0,2})([^\W\d]\w*)$)")
 _INTERNAL = re.compile(r"([1-9]\d*)(?=_INTERNAL_|_GLOBAL__N_)")
 _ENDING = re.compile(r"E?(_\d|__\d+_)?")
@@ -39,19 +40,21 @@ def without_unit_name(mangled: str) -> str:
 
 
 def _source_name(variable: Variable, variables: Variables, names: set[str]) -> SourceName | None:
+    """Find the variable's name among `names`, and its C type if the probes leave only one candidate."""
     mangled = variable.name.partition("$")[0]
     endings = [(rest[: int(length)], rest[int(length) :]) for length, rest in _PART.findall(mangled)]
-    guesses = [name for name, rest in endings if _ENDING.fullmatch(rest)] if mangled.startswith("_Z") else [mangled]
+    is_mangled = mangled.startswith("_Z")  # A variable in the global namespace keeps its plain name.
+    guesses = [name for name, rest in endings if _ENDING.fullmatch(rest)] if is_mangled else [mangled]
     name = next((guess for guess in guesses if guess in names), None)
     if name is None:
         return None
     types = set()
     for declaration, declared in variables.items():
         if declaration.body_at:
-            is_home = variable.extern or f"{len(declaration.name)}{declaration.name}" in mangled
+            may_declare_it = variable.extern or f"{len(declaration.name)}{declaration.name}" in mangled
         else:
-            is_home = not mangled.startswith("_ZZ")
-        types |= {type for type in declared.get(name, ()) if is_home and _fits(type, variable)}
+            may_declare_it = not mangled.startswith("_ZZ")  # That prefix marks a variable inside a function.
+        types |= {type for type in declared.get(name, ()) if may_declare_it and _fits(type, variable)}
     described = {type.named(name) for type in types}
     return described.pop() if len(described) == 1 else SourceName(name, variable.type, variable.shape)
 

@@ -1,4 +1,8 @@
-"""Finding arguments for a kernel template that was named without any."""
+"""Finding arguments for a kernel template that was named without any.
+
+They come from the template's defaults, or from the file's own launches of it. This imitates only the simple cases of
+C++'s template argument deduction; NVRTC then checks each candidate.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +13,21 @@ from gpusim.nvrtc.bodies import statements
 from gpusim.nvrtc.declarations import Declaration, declarators
 from gpusim.nvrtc.integers import evaluate
 from gpusim.nvrtc.outline import KernelSource, Outline, parameter_name
-from gpusim.nvrtc.tokens import Token, Tokens, closing, closing_angle, cut, in_angles, spell, split, text_at, tokenize
+from gpusim.nvrtc.tokens import (
+    Token,
+    Tokens,
+    closing,
+    closing_angle,
+    in_angles,
+    spell,
+    split,
+    split_once,
+    text_at,
+    tokenize,
+)
 
 Bindings = dict[str, Tokens]
+"""The value of each template parameter, constant or type alias, by name."""
 
 _MAX_CALL_DEPTH = 3
 _MAX_TOKENS = 5000
@@ -40,40 +56,48 @@ def normalised(outline: Outline, arguments: list[Tokens]) -> str:
 
 
 def _qualified(outline: Outline, token: Token) -> Token:
-    homes = {"::".join(d.namespace) for d in outline.by_name.get(token.text, ()) if d.kind != "host"}
-    return token._replace(text=f"{home}::{token.text}") if len(homes) == 1 and (home := homes.pop()) else token
+    """A name with its namespace in front, if exactly one namespace declares it."""
+    namespaces = {"::".join(d.namespace) for d in outline.by_name.get(token.text, ()) if d.kind != "host"}
+    if len(namespaces) == 1 and (namespace := namespaces.pop()):
+        return token._replace(text=f"{namespace}::{token.text}")
+    return token
 
 
 def _uses(outline: Outline, template: Declaration, depth: int) -> Iterator[Bindings]:
     """The arguments of each launch, call or explicit instantiation of a template, where they can be worked out."""
-    for user in outline.declarations:
-        if template.name not in user.mentions or not user.parameters_at or (user is template and user.body_at):
+    for caller in outline.declarations:
+        if template.name not in caller.mentions or not caller.parameters_at or (caller is template and caller.body_at):
             continue
-        places = [i for i, token in enumerate(user.tokens) if token.text == template.name][:_MAX_USES]
+        places = [i for i, token in enumerate(caller.tokens) if token.text == template.name][:_MAX_USES]
         contexts: list[Bindings | None] = [{}]
-        if user.template_parameters:  # a launcher that is itself a template
-            if user.name == template.name or depth == _MAX_CALL_DEPTH:
+        if caller.template_parameters:  # a launcher that is itself a template
+            if caller.name == template.name or depth == _MAX_CALL_DEPTH:
                 continue
-            contexts = [*islice(_uses(outline, user, depth + 1), 2), _completed(user, [], {})]
+            contexts = [*islice(_uses(outline, caller, depth + 1), 2), _completed(caller, [], {})]
         for context in contexts:
-            for index in places if context is not None else ():
-                if bindings := _use(template, user, index, {"scalar_t": tokenize("float"), **(context or {})}):
+            if context is None:
+                continue
+            for index in places:
+                # PyTorch's dispatch macros define `scalar_t`, and its headers are not here.
+                if bindings := _deduce(template, caller, index, {"scalar_t": tokenize("float"), **context}):
                     yield bindings
 
 
-def _use(template: Declaration, user: Declaration, index: int, context: Bindings) -> Bindings | None:
-    """`context` holds the arguments of the function around it. PyTorch's dispatch macros supply `scalar_t`."""
-    tokens, after = user.tokens, index + 1
-    known = _constants(user, index, context)
+def _deduce(template: Declaration, caller: Declaration, index: int, context: Bindings) -> Bindings | None:
+    """The template arguments of the call at `caller.tokens[index]`. `context` holds the caller's own."""
+    tokens = caller.tokens
+    after = index + 1  # moves along `name<explicit><<<grid, block>>>(passed)`
+    known = _constants(caller, index, context)
     explicit: list[Tokens] = []
     if text_at(tokens, after) == "<":
-        explicit, after = in_angles(tokens, after), (closing_angle(tokens, after) or after) + 1
+        explicit = in_angles(tokens, after)
+        after = (closing_angle(tokens, after) or after) + 1
     if text_at(tokens, after) == "<<<":
         after = next((i + 1 for i in range(after, len(tokens)) if tokens[i].text == ">>>"), after)
     passed = split(tokens[after + 1 : closing(tokens, after)]) if text_at(tokens, after) == "(" else []
     deduced: Bindings = {}
     for parameter, argument in zip(template.parameters, passed):
-        wanted, given = _base_type(parameter), _type_of(argument, user, index)
+        wanted, given = _base_type(parameter), _type_of(argument, caller, index)
         if len(wanted) == 1 and given:
             deduced.setdefault(wanted[0].text, _substituted(given, known))
         elif text_at(argument, len(argument) - 1) == "}":  # a tag, such as `std::bool_constant<true>{}`
@@ -87,12 +111,13 @@ def _first_angles(tokens: Tokens) -> list[Tokens]:
 
 
 def _completed(template: Declaration, explicit: list[Tokens], deduced: Bindings) -> Bindings | None:
-    """A value for every parameter; None if one has none."""
+    """Each parameter's explicit, deduced or default value, in that order of preference. None if one has no value."""
     bindings: Bindings = {}
     for position, parameter in enumerate(template.template_parameters):
-        declared, default = cut(parameter, "=")
+        declared, default = split_once(parameter, "=")
         name = text_at(declared, len(declared) - 1)
-        name = name if name.isidentifier() and name not in ("typename", "class", *bindings) else str(position)
+        if not name.isidentifier() or name in ("typename", "class", *bindings):  # The parameter has no name.
+            name = str(position)
         if any(token.text == "..." for token in declared):
             return bindings | {f"{name}{at}": argument for at, argument in enumerate(explicit[position:])}
         value = explicit[position] if position < len(explicit) else deduced.get(name) or _substituted(default, bindings)
@@ -106,7 +131,7 @@ def _constants(function: Declaration, before: int, context: Bindings) -> Binding
     """The constants and type names that a function has defined by the time it reaches one of its tokens."""
     known = dict(context)
     for end, statement in statements(function) if function.body_at else ():
-        words = {token.text for token in cut(statement, "=")[0]}
+        words = {token.text for token in split_once(statement, "=")[0]}
         if end > before:
             break
         if statement[0].text == "using" and text_at(statement, 2) == "=":
@@ -116,7 +141,7 @@ def _constants(function: Declaration, before: int, context: Bindings) -> Binding
         elif words & {"const", "constexpr", "auto"}:
             for index in declarators(statement):
                 if text_at(statement, index + 1) == "=":
-                    value = _substituted(cut(statement[index + 2 :], ",")[0], known)
+                    value = _substituted(split_once(statement[index + 2 :], ",")[0], known)
                     known[statement[index].text] = [*tokenize("("), *value, *tokenize(")")] if len(value) > 1 else value
     return known
 
@@ -124,8 +149,11 @@ def _constants(function: Declaration, before: int, context: Bindings) -> Binding
 def _substituted(tokens: Tokens, known: Bindings) -> Tokens:
     result: list[Token] = []
     for index, token in enumerate(tokens):
-        is_member = text_at(tokens, index - 1) in ("::", ".", "->") or len(result) > _MAX_TOKENS
-        result += [token] if is_member else known.get(token.text, [token])
+        is_member = text_at(tokens, index - 1) in ("::", ".", "->")
+        if is_member or len(result) > _MAX_TOKENS:
+            result.append(token)
+        else:
+            result += known.get(token.text, [token])
     return result
 
 

@@ -1,4 +1,4 @@
-"""C++ text as tokens, and ways to move among brackets."""
+"""The C++ lexer, and helpers that find matching brackets in a list of tokens."""
 
 from __future__ import annotations
 
@@ -19,27 +19,31 @@ _TOKEN = re.compile(
                                      | "(?:\\.|[^"\\\n])*+"? | '(?:\\.|[^'\\\n]){1,12}' ) )
       | (?P<number>  \.?\d(?:[eEpP][-+]|'\w|[\w.])*+ )
       | (?P<name>    [\w$]+ )
-      | (?P<mark>    <<< | >>> | \.\.\. | <<= | >>= | :: | -> | \+\+ | -- | << | >> | && | \|\| | \#\#
-                   | [-+*/%&|^!<>=]= | . )""",
+      | (?P<punctuator> <<< | >>> | \.\.\. | <<= | >>= | :: | -> | \+\+ | -- | << | >> | && | \|\| | \#\#
+                      | [-+*/%&|^!<>=]= | . )""",
     re.VERBOSE | re.DOTALL,
 )
 
 
 class Token(NamedTuple):
+    """One C++ token, and where the user wrote it."""
+
     kind: str
-    """name, number, string, mark or pragma."""
+    """name, number, string or punctuator. Later stages add pragma and probe, which hold whole pieces of code."""
     text: str
     file: str = ""
     line: int = 0
     column: int = 0
     spaced: bool = True
     """Whether white space comes before it."""
-    hidden: frozenset[str] = frozenset()
-    """The macros that it came out of, which must not be expanded in it again."""
+    hide_set: frozenset[str] = frozenset()
+    """The macros whose expansion produced it. They are not expanded in it again, which ends recursion."""
 
     @property
     def place(self) -> Place:
-        return Place(self.file, self.line, self.column, 0 if self.hidden else self.column + len(self.text))
+        # A token from a macro's body does not appear on this line, so it has no last column.
+        end_column = 0 if self.hide_set else self.column + len(self.text)
+        return Place(self.file, self.line, self.column, end_column)
 
 
 Tokens = Sequence[Token]
@@ -48,7 +52,9 @@ Tokens = Sequence[Token]
 def logical_lines(text: str, file: str = "") -> list[list[Token]]:
     """The tokens of each line that has any. A backslash or a comment may carry a line on over several."""
     lines: list[list[Token]] = [[]]
-    line, line_start, spaced = 1, 0, True
+    line = 1
+    line_start = 0  # the offset in `text` at which `line` begins
+    spaced = True
     for match in _TOKEN.finditer(text):
         kind, word = match.lastgroup or "", match.group()
         if kind == "newline":
@@ -60,7 +66,8 @@ def logical_lines(text: str, file: str = "") -> list[list[Token]]:
             lines[-1].append(token)
         spaced = kind in ("newline", "space")
         if "\n" in word:
-            line, line_start = line + word.count("\n"), match.start() + word.rindex("\n") + 1
+            line += word.count("\n")
+            line_start = match.start() + word.rindex("\n") + 1
     return [tokens for tokens in lines if tokens]
 
 
@@ -70,26 +77,32 @@ def tokenize(text: str) -> list[Token]:
 
 def spell(tokens: Tokens) -> str:
     """Tokens as text in one standard spacing, such as `const float* x` or `sum<float, 256>`."""
-    text, previous = "", Token("mark", "")
+    text = ""
+    previous = Token("punctuator", "")
     for token in tokens:
-        if token.kind != "mark":
-            apart = previous.kind != "mark" or (token.kind == "name" and previous.text in ("*", "&", ">"))
-        else:  # Two marks must not fuse into another, as `-` and `-` would.
-            apart = (
-                previous.kind == "mark"
-                and token.text != ">"
-                and _TOKEN.fullmatch(previous.text + token.text) is not None
-            )
-        text += " " if text and (apart or previous.text == ",") else ""
-        text, previous = text + token.text, token
+        if text and _needs_space(previous, token):
+            text += " "
+        text += token.text
+        previous = token
     return text
 
 
+def _needs_space(left: Token, right: Token) -> bool:
+    if left.text == ",":
+        return True
+    if right.kind != "punctuator":
+        return left.kind != "punctuator" or (right.kind == "name" and left.text in ("*", "&", ">"))
+    # Two punctuators must not join into a third, as `-` and `-` would. Templates may end in `>>`, though.
+    return left.kind == "punctuator" and right.text != ">" and _TOKEN.fullmatch(left.text + right.text) is not None
+
+
 def text_at(tokens: Tokens, index: int) -> str:
+    """A token's text, or "" if `index` is outside the list."""
     return tokens[index].text if 0 <= index < len(tokens) else ""
 
 
 def check_brackets(tokens: Tokens) -> None:
+    """Raise a `CompileError` unless all brackets are balanced. Later stages rely on that."""
     opened: list[Token] = []
     for token in tokens:
         if token.text in CLOSER:
@@ -109,16 +122,22 @@ def check_brackets(tokens: Tokens) -> None:
 
 def closing(tokens: Tokens, start: int) -> int:
     """Where the bracket at `start` closes; the length of `tokens` if it never does."""
-    opener, closer, depth = tokens[start].text, CLOSER[tokens[start].text], 0
+    opener = tokens[start].text
+    closer = CLOSER[opener]
+    depth = 0
     for index in range(start, len(tokens)):
-        depth += (tokens[index].text == opener) - (tokens[index].text == closer)
+        text = tokens[index].text
+        if text == opener:
+            depth += 1
+        elif text == closer:
+            depth -= 1
         if depth == 0:
             return index
     return len(tokens)
 
 
 def closing_angle(tokens: Tokens, start: int) -> int | None:
-    """Where the template arguments that open at `start` end; None if that `<` is no more than "less than"."""
+    """Where the template arguments that open at `start` end; None if that `<` is the operator "less than"."""
     depth, index = 1, start + 1
     while index < len(tokens) and depth < MAX_NESTING and (text := tokens[index].text) not in (";", ")", "]", "}"):
         if text in CLOSER:
@@ -133,21 +152,23 @@ def closing_angle(tokens: Tokens, start: int) -> int | None:
     return None
 
 
-def outer(tokens: Tokens, start: int = 0, angles: bool = True) -> Iterator[int]:
-    """The indices of the tokens that are outside all brackets. An opening bracket stands for all that it holds."""
+def top_level(tokens: Tokens, start: int = 0, angles: bool = True) -> Iterator[int]:
+    """The indices of the tokens that are outside all brackets. Of a bracketed group, only its opener is included."""
     index = start
     while index < len(tokens):
         yield index
         if tokens[index].text in CLOSER:
             index = closing(tokens, index)
-        elif angles and tokens[index].text == "<" and index and tokens[index - 1].kind == "name":
-            index = index if tokens[index - 1].text == "operator" else closing_angle(tokens, index) or index
+        elif angles and tokens[index].text == "<" and index > 0:
+            before = tokens[index - 1]
+            if before.kind == "name" and before.text != "operator":  # It may open template arguments.
+                index = closing_angle(tokens, index) or index
         index += 1
 
 
 def split(tokens: Tokens) -> list[Tokens]:
     """The items of a comma-separated list."""
-    cuts = [-1, *(index for index in outer(tokens) if tokens[index].text == ","), len(tokens)]
+    cuts = [-1, *(index for index in top_level(tokens) if tokens[index].text == ","), len(tokens)]
     return [tokens[start + 1 : end] for start, end in pairwise(cuts)] if tokens else []
 
 
@@ -160,7 +181,7 @@ def in_angles(tokens: Tokens, start: int) -> list[Tokens]:
     return split([*tokens[start + 1 : end], *inner_closers])
 
 
-def cut(tokens: Tokens, mark: str) -> tuple[Tokens, Tokens]:
-    """What comes before the first `mark` outside brackets, and what comes after it."""
-    index = next((index for index in outer(tokens) if tokens[index].text == mark), len(tokens))
+def split_once(tokens: Tokens, separator: str) -> tuple[Tokens, Tokens]:
+    """What comes before the first `separator` outside brackets, and what comes after it."""
+    index = next((index for index in top_level(tokens) if tokens[index].text == separator), len(tokens))
     return tokens[:index], tokens[index + 1 :]

@@ -1,4 +1,4 @@
-"""The text that NVRTC is given: the device code that some kernels need, on the lines where the user wrote it."""
+"""The translation unit that NVRTC is given: the device code that some kernels need, on the user's line numbers."""
 
 from __future__ import annotations
 
@@ -14,19 +14,24 @@ from gpusim.nvrtc import libraries
 from gpusim.nvrtc.bodies import declared_by, statements
 from gpusim.nvrtc.c_types import PROBES, kernel_probe, variable_probe
 from gpusim.nvrtc.compiler import Options
-from gpusim.nvrtc.declarations import Declaration, Scope, declarators
+from gpusim.nvrtc.declarations import Declaration, NamespaceScope, declarators
 from gpusim.nvrtc.outline import KernelSource, Outline, parameter_name
 from gpusim.nvrtc.tokens import Token, Tokens, spell, tokenize
 
 _LONGEST_GAP = 200
+"""Up to this many lines are skipped with blank lines, and more with a `#line` directive."""
+_NOWHERE = ("", 0)
+"""A position that makes the next token start with a `#line` directive."""
 
 
 @dataclass(frozen=True)
-class Request:
+class KernelRequest:
     """A kernel to compile. A template without arguments is parsed, but gives no code."""
 
     title: str
+    """Its key in `Outline.kernels`."""
     arguments: str | None = None
+    """Template arguments, such as "float, 256"."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,17 @@ class Probe:
     declaration: Declaration
 
 
-class Unit:
+class TranslationUnit:
+    """Writes the text for one compilation, and remembers where each token of it came from.
+
+    The text has three parts: library headers; the needed declarations, with probes for the types of their variables
+    (see probes.h); and a probe for each kernel's parameters.
+    """
+
     def __init__(
         self,
         outline: Outline,
-        requests: Sequence[Request] | None,
+        requests: Sequence[KernelRequest] | None,
         options: Options,
         without: set[Declaration],
         probe: bool,
@@ -51,20 +62,21 @@ class Unit:
         `without` are declarations to leave out. `probe` asks for the types of variables, besides parameters.
         """
         roots = [d for d in outline.declarations if d.kind == "variable" and requests is None]
-        requests = [Request(title) for title in outline.kernels] if requests is None else requests
+        requests = [KernelRequest(title) for title in outline.kernels] if requests is None else requests
         self.outline = outline
         self.kernels = {r: outline.kernels[r.title] for r in requests if r.title in outline.kernels}
-        self.addresses: dict[Request, str] = {}
-        """A C++ expression for each kernel that gives code. These have the first probe numbers."""
+        self.addresses: dict[KernelRequest, str] = {}
+        """For each kernel that gives code, a C++ expression for its address. Its position here numbers its probe."""
         self.probes: dict[int, Probe] = {}
         self.aliases: dict[str, str] = {}
         """The name that NVRTC knows each file by. It has no folder, so the PTX is the same wherever the file is."""
         self._usings: set[str] = set()
         self._lines: list[str] = []
-        self._position = ("", 0)
-        self._previous = Token("mark", "")
+        self._position = _NOWHERE
+        """The user's file and line that the last line of text stands for."""
+        self._previous = Token("punctuator", "")
         self._origins: dict[tuple[str, int], list[tuple[int, Token, Declaration | None]]] = defaultdict(list)
-
+        """For each of the user's lines: the column in `text`, the token and the declaration of all that is on it."""
         roots += [declaration for kernel in self.kernels.values() for declaration in kernel.declarations]
         asked = {token.text for request in requests for token in tokenize(request.arguments or "")}
         needed = outline.needed_by(roots, asked, without)
@@ -72,54 +84,70 @@ class Unit:
         self.names = asked.union(*(declaration.mentions for declaration in needed))
 
         headers = set(libraries.implied_headers(self.names - outline.own_names))
-        endings = {kernel.main: self._address(request, kernel, headers) for request, kernel in self.kernels.items()}
-        code = {d: libraries.without_std(d.tokens, outline.own_names, headers) for d in self.declarations}
+        endings = {kernel.main: self._add_address(request, kernel, headers) for request, kernel in self.kernels.items()}
+        code: dict[Declaration, Tokens] = {
+            d: libraries.redirect_std(d.tokens, outline.own_names, headers) for d in self.declarations
+        }
         self._write_headers(sorted(headers), options)
-        scopes: tuple[Scope, ...] = ()
+        self._write_declarations(code, endings, probe)
+        self._write_kernel_probes()
+
+    def _write_declarations(
+        self, code: dict[Declaration, Tokens], endings: dict[Declaration, str], probe: bool
+    ) -> None:
+        """`endings` has text to put after some of the declarations."""
+        scopes: tuple[NamespaceScope, ...] = ()
         for declaration, tokens in code.items():
-            scopes = self._enter(scopes, declaration.scopes)
+            scopes = self._switch_scopes(scopes, declaration.scopes)
             probes = self._variable_probes(declaration) if probe else {}
             for index, token in enumerate(tokens):
                 self._write(token, declaration)
                 if index in probes:
                     self._write(token._replace(kind="probe", text=probes[index]), None)
             self._lines[-1] += endings.get(declaration, "")
-        self._enter(scopes, ())
+        self._switch_scopes(scopes, ())
+
+    def _write_kernel_probes(self) -> None:
+        """Each is put on the line of its kernel's name, so that an error in it is reported there."""
         self._lines += [f"using namespace {name};" for name in sorted(self._usings)]
         for number, (request, address) in enumerate(self.addresses.items()):
-            name = self.kernels[request].main.tokens[self.kernels[request].main.name_at]
-            self._position = ("", 0)
-            self._write(name._replace(text=kernel_probe(number, address)), self.kernels[request].main)
+            kernel = self.kernels[request].main
+            name = kernel.tokens[kernel.name_at]
+            self._position = _NOWHERE
+            self._write(name._replace(text=kernel_probe(number, address)), kernel)
 
     @property
     def text(self) -> str:
         return "\n".join(self._lines) + "\n"
 
     def origin(self, file: str, line: int, excerpt: str, column: int) -> tuple[Token, Declaration | None] | None:
-        """The token at a column of one line of `text`, and the declaration that it is part of."""
+        """The token at a column of one line of `text`, and the declaration that it is part of.
+
+        `excerpt` is that line as the compiler quotes it. It picks one if several lines of `text` have the same number.
+        """
         written = self._origins.get((file, line), [])
         matching = [entry for entry in written if excerpt.startswith(entry[1].text, entry[0])] or written
         matching.sort(key=lambda entry: entry[0])
         index = bisect_right([start for start, _, _ in matching], column) - 1
         return matching[max(index, 0)][1:] if matching else None
 
-    def file_called(self, name: str) -> str | None:
+    def user_file(self, name: str) -> str | None:
         """The user's file that a `.file` directive names. NVRTC puts the working folder in front of its alias."""
         parts = re.split(r"[/\\]+", name)
-        if libraries.holds(parts):
+        if libraries.is_library_path(parts):
             return None
         return next((file for file, alias in self.aliases.items() if alias == parts[-1]), None)
 
-    def _address(self, request: Request, kernel: KernelSource, headers: set[str]) -> str:
-        """Note how to name a kernel. Returns what must follow its definition for that to work."""
+    def _add_address(self, request: KernelRequest, kernel: KernelSource, headers: set[str]) -> str:
+        """Add a kernel to `addresses`. Returns any text that must follow its definition for that address to compile."""
         if request.arguments is not None:
-            arguments = libraries.without_std(tokenize(request.arguments), self.outline.own_names, headers)
+            arguments = libraries.redirect_std(tokenize(request.arguments), self.outline.own_names, headers)
             self.addresses[request] = f"&{kernel.name}<{spell(arguments)} >"
             self._usings |= _launchers_usings(self.outline, kernel) & self.names
         elif kernel.title != kernel.name:  # A cast picks one overload. Its types are looked up where the kernel is.
             alias = f"gpusim_overload_{len(self.addresses)}"
             self.addresses[request] = f"({'::'.join([*kernel.main.namespace, alias])}*){kernel.name}"
-            parameters = [libraries.without_std(p, self.outline.own_names, headers) for p in kernel.main.parameters]
+            parameters = [libraries.redirect_std(p, self.outline.own_names, headers) for p in kernel.main.parameters]
             plain = [spell([token for token in p if token.text != "__grid_constant__"]) for p in parameters]
             return f" using {alias} = void({', '.join(plain)});"
         elif not kernel.main.is_template:
@@ -127,14 +155,16 @@ class Unit:
         return ""
 
     def _write_headers(self, implied: list[str], options: Options) -> None:
+        """probes.h, then the preprocessor's directives in the user's order, then the headers that the code implies."""
         self._lines.append(PROBES.read_text(encoding="utf-8"))
         has_cute = libraries.installed("nvidia-cutlass") or libraries.user_copies(options.include_dirs)
         for directive in self.outline.preprocessor.directives:
-            headers = libraries.stand_ins(directive.header, self.names) if directive.header else []
+            headers = libraries.device_headers(directive.header, self.names) if directive.header else []
             if headers and directive.header.startswith(("cute/", "cutlass/")) and not has_cute:
                 remedy = 'install them with: pip install "gpusim[cute]"'
                 raise CompileError.at(directive.place, "CuTe's headers are not installed", remedy)
-            for text in [f"#include <{header}>" for header in headers] if directive.header else [directive.text]:
+            texts = [f"#include <{header}>" for header in headers] if directive.header else [directive.text]
+            for text in texts:
                 if directive.place.file:
                     self._lines.append(f'#line {directive.place.line} "{self._alias(directive.place.file)}"')
                 self._lines.append(text)
@@ -142,7 +172,8 @@ class Unit:
 
     def _variable_probes(self, declaration: Declaration) -> dict[int, str]:
         """Text to insert, by the index of the token that it follows."""
-        tokens, names = declaration.tokens, dict[int, list[str]]()
+        tokens = declaration.tokens
+        names: dict[int, list[str]] = {}
         if declaration.kind in ("variable", "constant") and not any(token.text == "template" for token in tokens):
             names[len(tokens) - 1] = [tokens[index].text for index in declarators(tokens)]
         elif declaration.body_at:
@@ -159,10 +190,13 @@ class Unit:
                 probes[index] += variable_probe(number, name)
         return probes
 
-    def _enter(self, current: tuple[Scope, ...], wanted: tuple[Scope, ...]) -> tuple[Scope, ...]:
+    def _switch_scopes(
+        self, current: tuple[NamespaceScope, ...], wanted: tuple[NamespaceScope, ...]
+    ) -> tuple[NamespaceScope, ...]:
+        """Close and open namespaces until exactly those of `wanted` are open. Returns `wanted`."""
         shared = sum(a is b for a, b in zip(current, wanted))
         self._lines.append("}" * (len(current) - shared))
-        self._position = ("", 0)
+        self._position = _NOWHERE
         opening: Tokens = [token for scope in wanted[shared:] for token in scope.opening]
         for token in opening:
             self._write(token, None)
@@ -175,21 +209,25 @@ class Unit:
         return self.aliases[file]
 
     def _write(self, token: Token, declaration: Declaration | None) -> None:
+        """Append a token, so that the compiler finds it on the line where the user wrote it."""
         file, line = self._position
         if token.file == file and 0 <= token.line - line <= _LONGEST_GAP and token.kind != "pragma":
             self._lines += [""] * (token.line - line)
         else:
             self._lines += [f'#line {token.line} "{self._alias(token.file)}"', ""]
-        apart = token.spaced or token.hidden or self._previous.hidden or token.kind == "probe"
-        self._lines[-1] += " " if apart and self._lines[-1] else ""
+        # Tokens from macros get a space, or they could join with their neighbours into other tokens.
+        needs_space = token.spaced or token.hide_set or self._previous.hide_set or token.kind == "probe"
+        if needs_space and self._lines[-1]:
+            self._lines[-1] += " "
         self._origins[token.file, token.line].append((len(self._lines[-1]), token, declaration))
         self._lines[-1] += token.text
         ends_line = token.kind == "pragma" or "\n" in token.text
-        self._position, self._previous = ("", 0) if ends_line else (token.file, token.line), token
+        self._position = _NOWHERE if ends_line else (token.file, token.line)
+        self._previous = token
 
 
 def _launchers_usings(outline: Outline, kernel: KernelSource) -> set[str]:
-    """The namespaces that a kernel's launchers open for themselves, and so leave out of its template arguments."""
+    """The `using namespace` statements in host functions that launch a kernel. Its template arguments may need them."""
     launchers = [d for d in outline.declarations if d.kind == "host" and d.body_at and kernel.main.name in d.mentions]
     found = [statement for launcher in launchers for _, statement in statements(launcher) if len(statement) == 3]
     return {name.text for using, namespace, name in found if spell([using, namespace]) == "using namespace"} - {"std"}

@@ -13,7 +13,7 @@ from gpusim.nvrtc.files import decode
 from gpusim.nvrtc.integers import evaluate
 from gpusim.nvrtc.preprocessor import PRELUDE
 from gpusim.nvrtc.tokens import spell, tokenize
-from gpusim.nvrtc.unit import Unit
+from gpusim.nvrtc.unit import TranslationUnit
 
 
 def own_text(outline):
@@ -21,7 +21,7 @@ def own_text(outline):
 
 
 def unit_text(outline):
-    return Unit(outline, None, Options(), set(), True).text
+    return TranslationUnit(outline, None, Options(), set(), True).text
 
 
 @pytest.mark.parametrize(
