@@ -1,4 +1,4 @@
-"""PTX text to a Module. Each method is named after the part of the grammar that it reads."""
+"""A recursive-descent parser from PTX text to a Module. Each method is named after the grammar rule that it reads."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from typing import TypeVar
 
 from gpusim.diagnostics import CompileError, Place, remember_source
 from gpusim.ptx.ir import Address, Function, Group, Immediate, Instruction, Module, Operand, Register, Symbol, Variable
-from gpusim.ptx.line_table import LineTable, Location
-from gpusim.ptx.tokens import Token, Tokens
+from gpusim.ptx.line_table import DebugLocation, LineTable
+from gpusim.ptx.tokens import PtxToken, TokenStream
 from gpusim.ptx.types import DTYPES
 
 MAX_NESTING = 64
 _SPACES = (".global", ".const", ".shared", ".local", ".param")
+_MODULE_SPACES = (".global", ".const", ".shared")
 _LINKAGE = (".visible", ".weak", ".extern", ".common")
 _T = TypeVar("_T")
 
@@ -25,7 +26,7 @@ def parse(text: str, file: str = "<ptx>", user_source: Callable[[str], str | Non
     `user_source` gives the text of a file that a `.loc` names, or None unless it is the user's own and at hand.
     """
     remember_source(file, text)
-    return _Parser(Tokens(text, file), LineTable(user_source)).module()
+    return _Parser(TokenStream(text, file), LineTable(user_source)).module()
 
 
 @dataclass
@@ -36,17 +37,21 @@ class _Scope:
     suffix: str
     registers: dict[str, str] = field(default_factory=dict)
     register_ranges: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """`.reg .b32 %r<10>` declares %r0 to %r9, and is kept as "%r": (10, "b32")."""
     symbols: set[str] = field(default_factory=set)
+    """Variables and labels."""
 
     def register_type(self, name: str) -> str | None:
+        # A range's own name may end in digits, so %r12 could be number 12 of %r or number 2 of %r1.
         prefix = name.rstrip("0123456789")
-        for cut in range(len(prefix), min(len(name), len(prefix) + 8)):
-            count, type = self.register_ranges.get(name[:cut], (0, ""))
-            if len(name) - cut < 12 and int(name[cut:]) < count:
+        for split in range(len(prefix), min(len(name), len(prefix) + 8)):
+            count, type = self.register_ranges.get(name[:split], (0, ""))
+            if len(name) - split < 12 and int(name[split:]) < count:
                 return type
         return self.registers.get(name)
 
     def resolve(self, symbol: Symbol, function: Function) -> Register | Symbol:
+        """Look a name up from the innermost scope outwards. A register is added to the function's when it is used."""
         if type := self.register_type(symbol.name):
             function.registers[symbol.name + self.suffix] = type
             return Register(symbol.name + self.suffix)
@@ -56,12 +61,14 @@ class _Scope:
 
 
 class _Parser:
-    def __init__(self, tokens: Tokens, lines: LineTable) -> None:
+    """Reads one file in two passes: the first parses it, and the second resolves each instruction's names."""
+
+    def __init__(self, tokens: TokenStream, lines: LineTable) -> None:
         self.tokens, self.lines = tokens, lines
         self.result = Module()
         self.scopes_opened = 0
-        # Labels and `.file` lines may follow their uses, so names and places are settled at the end.
-        self.pending: list[tuple[Function, _Scope, Instruction, Location | None]] = []
+        # Labels and `.file` lines may follow their uses, so instructions wait here for the second pass.
+        self.pending: list[tuple[Function, _Scope, Instruction, DebugLocation | None]] = []
 
     def module(self) -> Module:
         tokens = self.tokens
@@ -70,7 +77,7 @@ class _Parser:
         while tokens.next.kind != "end":
             self.module_statement()
         for function, scope, instruction, location in self.pending:
-            function.body.append(self.settled(instruction, function, scope, location))
+            function.body.append(self.resolved(instruction, function, scope, location))
         return self.result
 
     def module_statement(self) -> None:
@@ -80,7 +87,7 @@ class _Parser:
         elif tokens.accept(".version"):
             self.result.version = tokens.take("number").text
         elif tokens.accept(".target"):
-            self.result.target = self.commas(lambda: tokens.take("name").text)[0]
+            self.result.target = self.comma_list(lambda: tokens.take("name").text)[0]
         elif tokens.accept(".address_size"):
             if tokens.integer() != 64:
                 raise tokens.error("only 64-bit addresses are modelled", start, "compile with -m64")
@@ -92,7 +99,7 @@ class _Parser:
                 extern |= tokens.take().text == ".extern"
             if tokens.next.text in (".entry", ".func"):
                 self.function()
-            elif tokens.next.text in _SPACES[:3]:
+            elif tokens.next.text in _MODULE_SPACES:
                 self.result.variables |= {variable.name: variable for variable in self.variables(extern)}
             else:
                 raise tokens.unexpected("a kernel, a function or a variable")
@@ -107,7 +114,8 @@ class _Parser:
             if self.tokens.take().kind == "end":
                 raise self.tokens.unexpected("`;`")
 
-    def commas(self, item: Callable[[], _T], close: str = "") -> list[_T]:
+    def comma_list(self, item: Callable[[], _T], close: str = "") -> list[_T]:
+        """item { "," item } [ close ]. The list may be empty only if `close` is given."""
         if close and self.tokens.accept(close):
             return []
         items = [item()]
@@ -120,7 +128,9 @@ class _Parser:
     def attributes(self) -> tuple[str, int, tuple[int, ...]]:
         """The directives between a state space and a name. Returns type, alignment and vector shape."""
         tokens = self.tokens
-        type, align, vector, pointer = "", 0, 0, False
+        type = ""
+        align = vector = 0
+        pointer = False
         while tokens.next.kind == "directive":
             token = tokens.take()
             word = token.text[1:]
@@ -128,7 +138,8 @@ class _Parser:
                 value = tokens.integer()
                 if not 0 < value <= 2**16 or value & (value - 1):
                     raise tokens.error("an alignment must be a power of two, up to 65,536", token)
-                align = align if pointer else value  # after `.ptr` it describes what is pointed to
+                if not pointer:  # After `.ptr`, it is the alignment of what is pointed to.
+                    align = value
             elif word in ("v2", "v4"):
                 vector = int(word[1])
             elif word in DTYPES:
@@ -136,7 +147,7 @@ class _Parser:
             elif word == "ptr" or token.text in _SPACES:
                 pointer = True
             elif word == "attribute" and tokens.accept("("):
-                self.commas(lambda: tokens.take("directive"), ")")
+                self.comma_list(lambda: tokens.take("directive"), ")")
             elif word in ("texref", "surfref", "samplerref", "b128"):
                 type = "b64"  # a stand-in: the instructions that use these are refused by name
             else:
@@ -146,6 +157,7 @@ class _Parser:
         return type, align, (vector,) if vector else ()
 
     def declarator(self, space: str, type: str, align: int, vector: tuple[int, ...], extern: bool = False) -> Variable:
+        """name { "[" [ size ] "]" } [ "=" initialiser ]"""
         tokens = self.tokens
         name, shape = tokens.take("name"), []
         while tokens.accept("["):
@@ -161,7 +173,7 @@ class _Parser:
     def variables(self, extern: bool = False) -> list[Variable]:
         space = self.tokens.take().text[1:]
         attributes = self.attributes()
-        return self.commas(lambda: self.declarator(space, *attributes, extern), ";")
+        return self.comma_list(lambda: self.declarator(space, *attributes, extern), ";")
 
     def parameter(self) -> Variable:
         if self.tokens.next.text not in (".param", ".reg"):
@@ -169,32 +181,38 @@ class _Parser:
         return self.declarator(self.tokens.take().text[1:], *self.attributes())
 
     def function(self) -> None:
+        """( ".entry" | ".func" ) [ "(" returns ")" ] name [ "(" parameters ")" ] { directive } ( ";" | block )"""
         tokens = self.tokens
         is_entry = tokens.take().text == ".entry"
-        returns = self.commas(self.parameter, ")") if tokens.accept("(") else []
+        returns = self.comma_list(self.parameter, ")") if tokens.accept("(") else []
         name = tokens.take("name")
-        params = self.commas(self.parameter, ")") if tokens.accept("(") else []
+        params = self.comma_list(self.parameter, ")") if tokens.accept("(") else []
         function = Function(name.text, is_entry, tokens.place(name), params, returns)
         while tokens.next.kind == "directive":
             if tokens.next.text == ".pragma":
                 self.skip_statement()
                 continue
             directive = tokens.take().text[1:]
-            function.directives[directive] = tuple(self.commas(tokens.integer)) if tokens.next.kind == "number" else ()
+            function.directives[directive] = (
+                tuple(self.comma_list(tokens.integer)) if tokens.next.kind == "number" else ()
+            )
         if tokens.accept(";"):
             self.result.functions.setdefault(function.name, function)
             return
         self.result.functions[function.name] = function
         scope = _Scope(None, "", {p.name: p.type for p in params + returns if p.space == "reg"})
         function.registers |= scope.registers
-        first, self.lines.current = len(self.pending), None
+        first = len(self.pending)
+        self.lines.current = None
         tokens.expect("{")
         closing = self.block(function, scope, first, 0)
-        if len(self.pending) - first in function.labels.values() or not _leaves_function(self.pending[-1][2]):
+        # Add a `ret` wherever control could otherwise run past the last instruction.
+        ends_with_label = len(self.pending) - first in function.labels.values()
+        if ends_with_label or not _never_falls_through(self.pending[-1][2]):
             ret = Instruction("ret", (), (), tokens.place(closing))
             self.pending.append((function, scope, ret, self.lines.current))
 
-    def block(self, function: Function, scope: _Scope, first: int, depth: int) -> Token:
+    def block(self, function: Function, scope: _Scope, first: int, depth: int) -> PtxToken:
         """Reads up to the closing brace, and returns it. `first` is where this function starts in `pending`."""
         tokens = self.tokens
         while (start := tokens.next).text != "}":
@@ -217,7 +235,7 @@ class _Parser:
             else:
                 self.label_or_instruction(function, scope, first)
         if depth == 0 and len(self.pending) == first:
-            function.labels[""] = 0  # an empty body still needs its `ret`
+            function.labels[""] = 0  # An empty body needs a `ret` too, and this nameless label asks for one.
         return tokens.take()
 
     def registers(self, scope: _Scope) -> None:
@@ -234,9 +252,10 @@ class _Parser:
             else:
                 scope.registers[name] = type
 
-        self.commas(register, ";")
+        self.comma_list(register, ";")
 
     def label_or_instruction(self, function: Function, scope: _Scope, first: int) -> None:
+        """name ":" | [ "@" [ "!" ] predicate ] opcode { modifier } [ operands ] ";"."""
         tokens, guard = self.tokens, None
         if tokens.accept("@"):
             negated = tokens.accept("!")
@@ -247,22 +266,25 @@ class _Parser:
                 raise tokens.error(f"`{word.text}` is defined twice", word)
             scope.symbols.add(word.text)
             if tokens.accept(".branchtargets"):
-                function.branch_tables[word.text + scope.suffix] = self.commas(lambda: tokens.take("name").text, ";")
+                function.branch_tables[word.text + scope.suffix] = self.comma_list(
+                    lambda: tokens.take("name").text, ";"
+                )
             elif tokens.next.text not in (".callprototype", ".calltargets"):
                 function.labels[word.text + scope.suffix] = len(self.pending) - first
             return
         opcode, *modifiers = word.text.split(".")
         while tokens.next.kind == "directive":
             modifiers.append(tokens.take().text[1:])
-        operands = self.commas(self.operand, ";")
+        operands = self.comma_list(self.operand, ";")
         instruction = Instruction(opcode, tuple(modifiers), tuple(operands), tokens.place(word), guard)
         self.pending.append((function, scope, instruction, self.lines.current))
 
     def operand(self) -> Operand:
+        """( "{" list "}" | "(" list ")" | address | simple_operand ) [ "|" simple_operand ]"""
         tokens = self.tokens
         for opening, closing in ("{}", "()"):
             if tokens.accept(opening):
-                first: Operand = Group(tuple(self.commas(self.simple_operand, closing)), opening)
+                first: Operand = Group(tuple(self.comma_list(self.simple_operand, closing)), opening)
                 break
         else:
             first = self.address() if tokens.accept("[") else self.simple_operand()
@@ -281,7 +303,7 @@ class _Parser:
         return Address(Symbol(base.name), base.offset) if isinstance(base, Symbol) else Address(base)
 
     def simple_operand(self) -> Register | Symbol | Immediate:
-        """Every name is a Symbol for now, unless it is negated."""
+        """A number or a name. Names are Symbols until the second pass, but a negated one must be a predicate."""
         tokens = self.tokens
         if tokens.accept("!"):
             return Register(tokens.take("name", "a predicate").text, negated=True)
@@ -292,7 +314,11 @@ class _Parser:
             return Immediate(32)
         return Symbol(name, tokens.integer() if tokens.accept("+") or tokens.next.text == "-" else 0)
 
-    def settled(self, instruction: Instruction, function: Function, scope: _Scope, at: Location | None) -> Instruction:
+    def resolved(
+        self, instruction: Instruction, function: Function, scope: _Scope, at: DebugLocation | None
+    ) -> Instruction:
+        """The instruction with its names looked up in `scope`, and with its place in the user's source."""
+
         def predicate(register: Register) -> Register:
             found = scope.resolve(Symbol(register.name), function)
             if not isinstance(found, Register) or function.registers[found.name] != "pred":
@@ -320,7 +346,7 @@ class _Parser:
         )
 
 
-def _leaves_function(instruction: Instruction) -> bool:
+def _never_falls_through(instruction: Instruction) -> bool:
     return instruction.guard is None and bool(re.fullmatch("ret|exit|bra", instruction.opcode))
 
 

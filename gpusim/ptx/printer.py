@@ -11,11 +11,15 @@ _REGISTERS_PER_LINE = 12
 def format_operand(operand: Operand) -> str:
     match operand:
         case Register(name, negated):
-            return "!" * negated + name
-        case Immediate(value, size):
-            return f"0{'f' if size == 4 else 'd'}{value:0{2 * size}X}" if size else repr(value)
+            return f"!{name}" if negated else name
+        case Immediate(value, float_bytes):
+            if not float_bytes:
+                return repr(value)
+            prefix = "0f" if float_bytes == 4 else "0d"  # PTX's notation for the exact bits of a float
+            return f"{prefix}{value:0{2 * float_bytes}X}"
         case Address(base, offset):
-            return f"[{format_operand(base)}{f'+{offset}' if offset else ''}]"
+            displacement = f"+{offset}" if offset else ""
+            return f"[{format_operand(base)}{displacement}]"
         case Group(items, "|"):
             return "|".join(map(format_operand, items))
         case Group(items, opening):
@@ -32,8 +36,14 @@ def format_module(module: Module, comments: bool = False) -> str:
     """With `comments`, each source line stands above the instructions made from it."""
     lines = [f".version {module.version}", f".target {module.target}", ".address_size 64", ""]
     functions = module.functions.values()
-    lines += [f"{'' if f.body else '.extern '}{_signature(f)};" for f in functions if not f.is_entry]
-    lines += [f"{'.extern ' * v.extern}{_declaration(v)};" for v in module.variables.values()]
+    # Prototypes come first, so that any function or initialiser may refer to any function.
+    for function in functions:
+        if not function.is_entry:
+            linkage = "" if function.body else ".extern "
+            lines.append(f"{linkage}{_signature(function)};")
+    for variable in module.variables.values():
+        linkage = ".extern " if variable.extern else ""
+        lines.append(f"{linkage}{_declaration(variable)};")
     for function in functions:
         if function.body:
             lines += ["", *_function(function, comments)]
@@ -74,8 +84,9 @@ def _function(function: Function, comments: bool) -> Iterator[str]:
     line = None
     for index, instruction in enumerate(function.body):
         yield from (f"{name}:" for name in labels[index] if name)
-        last, line = line, instruction.place.whole_line
-        if comments and line != last and not line.file.endswith(".ptx"):
+        previous_line = line
+        line = instruction.place.whole_line
+        if comments and line != previous_line and not line.file.endswith(".ptx"):
             yield f"    // {line.brief}: {line.text.strip()}".encode("ascii", "replace").decode()
         yield f"    {format_instruction(instruction)}"
     yield "}"
