@@ -1,3 +1,5 @@
+"""`gpusim ascend`: one product on Ascend's Cube unit, with and without GEMV mode."""
+
 from typing import Annotated
 
 import numpy as np
@@ -22,10 +24,12 @@ def command(
 ) -> None:
     """Draw Ascend's fractal layouts, and compare its GEMV mode with padding and with NVIDIA's MMA."""
     random = np.random.default_rng(0)
-    a, b = (random.standard_normal(shape, np.float32).astype(np.float16) for shape in (k, (k, n)))
+    a = random.standard_normal(k, np.float32).astype(np.float16)
+    b = random.standard_normal((k, n), np.float32).astype(np.float16)
     modes = {"gemv_mode": gemv(a, b), "padded": gemv(a, b, gemv_mode=False)}
     error = max(float(np.abs(mode.result - a.astype(np.float64) @ b).max()) for mode in modes.values())
-    nvidia = measured_gemv(1)[2].totals["mma_useful_fraction"]
+    _, _, on_nvidia = measured_gemv(1)
+    nvidia = on_nvidia.totals["mma_useful_fraction"]
     if as_json:
         counted = {
             name: {

@@ -21,6 +21,8 @@ _CODE_OR_BOLD = re.compile(r"(`[^`]+`|\*\*[^*]+\*\*)")
 
 @dataclass(frozen=True)
 class Lesson:
+    """One Markdown file of a course."""
+
     course: str
     number: int
     name: str
@@ -43,7 +45,7 @@ class Lesson:
 
 
 def courses() -> dict[str, list[Lesson]]:
-    """gpusim's own comes first."""
+    """The lessons of each installed course, with gpusim's own course first."""
     found = {}
     for point in sorted(entry_points(group="gpusim.courses"), key=lambda point: (point.name != "gpusim", point.name)):
         paths = sorted(Path(point.load().__file__).parent.glob("[0-9][0-9]-*.md"))
@@ -65,9 +67,10 @@ def find_lesson(course: str, wanted: str) -> Lesson:
 
 
 def _prose(text: str) -> Text:
+    """A line of Markdown, with its `code` and **bold** parts styled."""
     row = line()
     for index, part in enumerate(_CODE_OR_BOLD.split(text)):
-        if index % 2 == 0:
+        if index % 2 == 0:  # `split` alternates between plain text and matches.
             row.append(part)
         elif part.startswith("`"):
             row.append(part, ACCENT)
@@ -79,7 +82,7 @@ def _prose(text: str) -> Text:
 def lesson_lines(lesson: Lesson, width: int) -> Lines:
     """Lessons are written to fit 80 columns, so nothing is wrapped, and code can be copied as it stands."""
     rows: Lines = []
-    language = None
+    language = None  # of the code block that is open
     markdown = lesson.path.read_text("utf-8").replace("```\n\n```text\n", "```\n\nIt prints:\n```text\n")
     for text in markdown.splitlines():
         if text.startswith("```"):

@@ -26,19 +26,21 @@ class _Stepped(Exception):
 
 
 class Judge:
-    """What an exercise's `grade(judge)` works with. Whatever is not met raises `Failed`."""
+    """What an exercise's `grade(judge)` works with. A requirement that is not met raises `Failed`."""
 
     def __init__(self, file: Path, seed: int, step_at: int | None = None) -> None:
-        self.file, self.random, self._step_at = file, np.random.RandomState(seed), step_at
+        self.file = file
+        self.random = np.random.RandomState(seed)
+        self._step_at = step_at
         self.launches = 0
-        """A call of a plain function counts as one too."""
+        """The launches so far, including calls of plain functions."""
         self.met: list[str] = []
         """What has been found right so far."""
         self._names: dict[str, Any] = {}
         self._totals: dict[str, float] = {}
 
     def grade(self, rules: Path) -> None:
-        """Or, with `step_at`, grade up to that launch and open it in the stepper."""
+        """Run the learner's file, then the `grade` in `rules`. With `step_at`, stop to step through that launch."""
         with self._learners_code():
             self._names = runpy.run_path(str(self.file.resolve()), run_name="exercise")
         with suppress(_Stepped):
@@ -64,7 +66,7 @@ class Judge:
             with self._learners_code():
                 pdb.Pdb(nosigint=True).runcall(function, *args)
 
-        self._count(debug)
+        self._count_launch(debug)
         with self._learners_code():
             return function(*args)
 
@@ -75,7 +77,7 @@ class Judge:
             self.fail(f"`{name}` must be a kernel; put @cuda.jit above it")
         with self._learners_code():
             launch = kernel[grid, block, 0, shared_bytes].bind(*args)
-        self._count(lambda: gpusim.step(launch))
+        self._count_launch(lambda: gpusim.step(launch))
         with self._learners_code():
             findings = gpusim.check(launch)
         if findings:
@@ -86,6 +88,7 @@ class Judge:
             return list(launch.run().values())[-1]
 
     def expect(self, name: str, got: Array, wanted: Array, atol: float = 0, rtol: float = 0) -> None:
+        """Fail unless `got` is close to `wanted`, and name the first wrong element."""
         wrong = np.argwhere(~np.isclose(got.astype(np.float64), wanted, rtol, atol))
         if len(wrong):
             first = tuple(wrong[0])
@@ -98,14 +101,16 @@ class Judge:
 
     def at_most(self, counter: str, limit: float | str, hint: str) -> None:
         """A budget for one of the last launch's profile totals: a number, or the name of another total."""
-        value, most = self._totals.get(counter, 0), self._totals[limit] if isinstance(limit, str) else limit
+        value = self._totals.get(counter, 0)
+        most = self._totals[limit] if isinstance(limit, str) else limit
         self._budget(value <= most, f"{counter} is {value:,g}, and may be at most {most:,g}", hint)
 
     def at_least(self, counter: str, least: float, hint: str) -> None:
         value = self._totals.get(counter, 0)
         self._budget(value >= least, f"{counter} is {value:,g}, and must be at least {least:,g}", hint)
 
-    def _count(self, step_through: Callable[[], None]) -> None:
+    def _count_launch(self, step_through: Callable[[], None]) -> None:
+        """If this is the launch that the learner asked to step through, do that and end the grading."""
         self.launches += 1
         if self.launches == self._step_at:
             step_through()

@@ -1,3 +1,5 @@
+"""`gpusim layout`: a CuTe layout as a table."""
+
 from typing import Annotated
 
 import typer

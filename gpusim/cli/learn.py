@@ -1,3 +1,5 @@
+"""`gpusim learn`: reading the course's lessons, and grading their exercises."""
+
 import os
 import random
 import shlex
@@ -19,6 +21,8 @@ _OWN_COURSE = "gpusim"
 
 
 class Action(StrEnum):
+    """What to do with a lesson."""
+
     read = "read"
     start = "start"
     grade = "grade"
@@ -27,7 +31,7 @@ class Action(StrEnum):
 
 
 def _command_line(lesson: Lesson, *words: object) -> str:
-    """Quoted for this system's shell."""
+    """A `gpusim learn` command for the learner to copy, quoted for this system's shell."""
     course = [] if lesson.course == _OWN_COURSE else ["--course", lesson.course]
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return join(["gpusim", "learn", str(lesson.number), *map(str, words), *course])
@@ -36,7 +40,10 @@ def _command_line(lesson: Lesson, *words: object) -> str:
 def _list() -> None:
     rows = []
     for name, lessons in courses().items():
-        rows.append(line((f"The {name} course" + f" (add --course {name})" * (name != _OWN_COURSE), STRONG)))
+        title = f"The {name} course"
+        if name != _OWN_COURSE:
+            title += f" (add --course {name})"
+        rows.append(line((title, STRONG)))
         rows += [line((f"{each.number:4}  {each.name:<12}", ACCENT), each.title) for each in lessons]
         rows.append(line())
     advice = "Read one with `gpusim learn 1`. Then `gpusim learn 1 start` writes its exercise, and `grade` grades it."
@@ -129,6 +136,8 @@ def command(
         _start(chosen, file)
     elif not file.is_file():
         raise InputError(f"there is no file {file}; `{_command_line(chosen, 'start', file)}` writes it")
+    elif action is Action.grade:
+        return _grade(chosen, file, seed)
     else:
-        return _grade(chosen, file, seed) if action is Action.grade else _step(chosen, file, seed, launch)
+        return _step(chosen, file, seed, launch)
     return 0

@@ -1,3 +1,5 @@
+"""`gpusim list`: the kernels of the installed packs."""
+
 import inspect
 
 from gpusim.cli import output
@@ -14,7 +16,8 @@ def command(as_json: Json = False) -> None:
     if as_json:
         output.show_json([{"name": n, "summary": summaries[n], "options": defaults(e)} for n, e in examples().items()])
         return
-    rows, column = [], max(map(len, summaries), default=0) + 2
+    rows = []
+    column = max(map(len, summaries), default=0) + 2
     for name, summary in summaries.items():
         text = paragraph(summary.replace("`", ""), output.width(), first=name.ljust(column)) or [line(name)]
         text[0].stylize(ACCENT, 0, len(name))

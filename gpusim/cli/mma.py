@@ -1,3 +1,5 @@
+"""`gpusim mma`: which lane holds which element of an MMA's operands."""
+
 from typing import Annotated
 
 import typer
@@ -16,12 +18,17 @@ from gpusim.ptx.types import size_of
 from gpusim.runtime.launch import job_of
 from gpusim.views import fragments
 
-_SUMS = {"f16": ("f16", "f32"), "s8": ("s32",), "u8": ("s32",)}
+_ACCUMULATORS = {"f16": ("f16", "f32"), "s8": ("s32",), "u8": ("s32",)}
+"""The accumulator types that each input type allows, with the default first. Other inputs allow only f32."""
 
 
 def measured_gemv(vectors: int) -> tuple[str, Job, Measured]:
-    name, *more = ["hgemv_tensor_core_cute"] if vectors == 1 else ["hgemv_batched_mma", "--n", str(vectors)]
-    job = job_of(resolve_one([name, "--m", "64", "--k", "64", *more]).launch())
+    """Profile a bundled 64 x 64 tensor-core GEMV. Returns the kernel's name, its job and its counters."""
+    if vectors == 1:
+        name, options = "hgemv_tensor_core_cute", []
+    else:
+        name, options = "hgemv_batched_mma", ["--n", str(vectors)]
+    job = job_of(resolve_one([name, "--m", "64", "--k", "64", *options]).launch())
     return name, job, measure(job)
 
 
@@ -40,8 +47,10 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Draw who owns what in a tensor-core MMA; or, with --n 1, why a GEMV wastes 7/8 of it."""
-    atom, allowed = mma_atom(shape, inputs) if shape else mma_atoms(inputs)[0], _SUMS.get(inputs, ("f32",))
-    if (sums := sums or allowed[0]) not in allowed:
+    atom = mma_atom(shape, inputs) if shape else mma_atoms(inputs)[0]
+    allowed = _ACCUMULATORS.get(inputs, ("f32",))
+    sums = sums or allowed[0]
+    if sums not in allowed:
         raise InputError(f"{inputs} inputs cannot be summed in {sums}; choose {' or '.join(allowed)}")
     if sum(choice is not None for choice in (n, lane, element)) > 1:
         raise InputError("--n, --lane and --element are different pictures; choose one")

@@ -19,14 +19,14 @@ _FORMS = f"a number, null, a .npy file, or KIND:SHAPE[:DTYPE] such as randn:4x8:
 
 
 def whole_numbers(option: str, text: str, counts: tuple[int, ...] = (1,)) -> tuple[int, ...]:
-    """ "8", "4,8" or "4x8"."""
+    """Parse "8", "4,8" or "4x8". `counts` are how many numbers are allowed; `option` names them in the error."""
     parts = re.split("[,x]", text.strip("() ").replace(" ", ""))
     if len(parts) not in counts or not all(re.fullmatch("[0-9]{1,18}", part) for part in parts):
-        wanted = (
-            "a whole number"
-            if counts == (1,)
-            else f"{' or '.join(map(str, counts))} whole numbers, such as {'4x8x2'[: 2 * counts[-1] - 1]}"
-        )
+        if counts == (1,):
+            wanted = "a whole number"
+        else:
+            example = "x".join(["4", "8", "2"][: counts[-1]])
+            wanted = f"{' or '.join(map(str, counts))} whole numbers, such as {example}"
         raise InputError(f"{option} takes {wanted}, not {text!r}")
     return tuple(map(int, parts))
 
@@ -53,41 +53,50 @@ def read_array(path: Path) -> Array:
 
 
 def _dtype(text: str) -> DType:
+    """By PTX's name or NumPy's. `i32` is read as PTX's `s32`."""
     name = re.sub(r"^i(?=\d)", "s", text)
-    if name in DTYPES or text in np.sctypeDict:
-        return DTYPES[name] if name in DTYPES else np.dtype(text)
+    if name in DTYPES:
+        return DTYPES[name]
+    if text in np.sctypeDict:
+        return np.dtype(text)
     raise InputError(f"there is no dtype {text!r}; use one such as f16, bf16, f32, f64, i32 or u8")
 
 
 def argument(name: str, text: str, dtype: DType | None, random: np.random.RandomState) -> Any:
-    """`dtype` is what the kernel wants in an array, if that is known."""
+    """The array or number that `text` describes. `dtype` is what the kernel wants in an array, if that is known."""
     if text.lower().endswith(".npy"):
         return read_array(Path(text))
     kind, *rest = text.split(":")
     if kind in _MAKERS and 1 <= len(rest) <= 2:
         shape = whole_numbers(f"the shape of `{name}`", rest[0], (1, 2, 3, 4))
         check_size(name, shape)
-        dtype = _dtype(rest[1]) if rest[1:] else np.dtype(np.float32) if dtype is None else dtype
-        return _made(kind, shape, dtype, random)
+        if len(rest) == 2:
+            dtype = _dtype(rest[1])
+        elif dtype is None:
+            dtype = np.dtype(np.float32)
+        return _make_array(kind, shape, dtype, random)
     words = {"null": None, "true": True, "false": False}
     if text.lower() in words:
         return words[text.lower()]
-    for convert in (int, lambda digits: int(digits, 0), float) if len(rest) <= 1 else ():
-        try:
-            number = convert(kind)
-            return _dtype(rest[0]).type(number) if rest else number
-        except (ValueError, OverflowError):
-            continue
+    if len(rest) <= 1:  # NUMBER or NUMBER:DTYPE
+        for convert in (int, lambda digits: int(digits, 0), float):  # Base 0 reads prefixes such as 0x.
+            try:
+                number = convert(kind)
+                return _dtype(rest[0]).type(number) if rest else number
+            except (ValueError, OverflowError):
+                continue
     raise InputError(f"cannot read {text!r} as the argument `{name}`; give {_FORMS}")
 
 
-def _made(kind: str, shape: tuple[int, ...], dtype: DType, random: np.random.RandomState) -> Array:
+def _make_array(kind: str, shape: tuple[int, ...], dtype: DType, random: np.random.RandomState) -> Array:
     if kind in ("zeros", "ones"):
         return np.full(shape, kind == "ones", dtype)
     if kind == "arange":
         values: Array = np.arange(math.prod(shape)).reshape(shape)
     elif dtype.kind in "iub":
-        values = random.randint(-50 * (kind == "randn" and dtype.kind == "i"), 2 if dtype.kind == "b" else 50, shape)
+        low = -50 if kind == "randn" and dtype.kind == "i" else 0
+        high = 2 if dtype.kind == "b" else 50
+        values = random.randint(low, high, shape)
     else:
         values = random.standard_normal(shape) if kind == "randn" else random.random_sample(shape)
     with np.errstate(over="ignore"):

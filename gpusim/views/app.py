@@ -12,6 +12,8 @@ _PLAY_SECONDS = 0.7
 
 
 class Display(Widget, can_focus=True):
+    """The app's only widget. It fills the screen with the stepper's lines, which it keeps until something changes."""
+
     def __init__(self, stepper: Stepper) -> None:
         super().__init__()
         self.stepper = stepper
@@ -46,16 +48,18 @@ class Display(Widget, can_focus=True):
     def on_key(self, event: events.Key) -> None:
         event.stop()
         event.prevent_default()
-        self.stepper.press(
-            event.character if event.is_printable and event.character and event.key != "space" else event.key
-        )
+        # The stepper takes a printable key as its character ("?"), and any other by its name ("left", "space").
+        if event.is_printable and event.character and event.key != "space":
+            self.stepper.press(event.character)
+        else:
+            self.stepper.press(event.key)
         if self.stepper.done or event.key == "ctrl+c":
             self.app.exit()
         self._redraw()
 
 
 class StepperApp(App[None]):
-    """It draws in the terminal's own colours, so it suits light and dark alike."""
+    """The stepper in a terminal. It uses the terminal's own colours, so it suits light and dark themes."""
 
     ENABLE_COMMAND_PALETTE = False
     CSS = "Screen, Display { background: ansi_default; color: ansi_default; overflow: hidden; }"

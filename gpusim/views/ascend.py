@@ -1,25 +1,32 @@
 """Ascend's fractal layouts, and its GEMV mode beside padding."""
 
+import math
+
 from gpusim.ascend import Gemv, fractal_layout
 from gpusim.ascend.fractals import FRACTAL, SIDE
 from gpusim.views.text import ACCENT, CHANGED, DIM, STRONG, Lines, line, paragraph, side_by_side, table
 
+_MOST_DRAWN_FRACTALS = 16
 _USES = {"NZ": "L1 and L0C", "ZZ": "A in L0A", "ZN": "B in L0B"}
 
 
 def _fractal_picture(name: str) -> Lines:
-    layout, rows = fractal_layout(name, 2 * SIDE, 2 * SIDE), [line((name, STRONG), (f": {_USES[name]}", DIM))]
-    for top in (0, SIDE):
-        rows.append(line((("├{0}┼{0}┤" if top else "┌{0}┬{0}┐").format("─" * 11), DIM)))
+    """A matrix of 2 x 2 fractals, with the offsets of the top left 2 x 2 elements of each."""
+    layout = fractal_layout(name, 2 * SIDE, 2 * SIDE)
+    edge = "─" * 11
+    bar = ("│", DIM)
+    arrow = (" → by rows " if layout(0, 1) == 1 else " ↓ by cols ", ACCENT)
+    rows = [line((name, STRONG), (f": {_USES[name]}", DIM))]
+    for top, border in ((0, f"┌{edge}┬{edge}┐"), (SIDE, f"├{edge}┼{edge}┤")):
+        rows.append(line((border, DIM)))
         for row in (top, top + 1):
             cells = [
                 line((f"{layout(row, left):>4}", STRONG if row == top else ""), f"{layout(row, left + 1):>4} … ")
                 for left in (0, SIDE)
             ]
-            rows.append(line(("│", DIM), cells[0], ("│", DIM), cells[1], ("│", DIM)))
-        arrow = "→ by rows" if layout(0, 1) == 1 else "↓ by cols"
-        rows.append(line(*[("│", DIM), (f" {arrow} ", ACCENT)] * 2, ("│", DIM)))
-    return [*rows, line(("└{0}┴{0}┘".format("─" * 11), DIM))]
+            rows.append(line(bar, cells[0], bar, cells[1], bar))
+        rows.append(line(bar, arrow, bar, arrow, bar))
+    return [*rows, line((f"└{edge}┴{edge}┘", DIM))]
 
 
 def layouts() -> Lines:
@@ -36,16 +43,32 @@ def layouts() -> Lines:
     ]
 
 
-def comparison(k: int, n: int, gemv: Gemv, padded: Gemv, nvidia: str) -> Lines:
-    def fill(result: Gemv) -> Lines:
-        count = result.fractals("L0A")
-        rows = -(-min(k, FRACTAL) // SIDE) if result is gemv else 1
-        marks = [
-            line(("██", CHANGED) if rows >= 4 * (level + 1) else ("▔▔", CHANGED) if rows > 4 * level else ("··", DIM))
-            for level in range(4)
-        ]
-        return [line(" ").join([mark] * min(count, 16)).append(" …" * (count > 16)) for mark in marks]
+def _filled_fractals(count: int, used_rows: int) -> Lines:
+    """`count` fractals side by side, with their used rows filled in. A line of text stands for 4 of the 16 rows."""
+    lines = []
+    for first_row in range(0, SIDE, 4):
+        if used_rows >= first_row + 4:
+            mark = ("██", CHANGED)
+        elif used_rows > first_row:
+            mark = ("▔▔", CHANGED)
+        else:
+            mark = ("··", DIM)
+        row = line(" ").join([line(mark)] * min(count, _MOST_DRAWN_FRACTALS))
+        if count > _MOST_DRAWN_FRACTALS:
+            row.append(" …")
+        lines.append(row)
+    return lines
 
+
+def comparison(k: int, n: int, gemv: Gemv, padded: Gemv, nvidia: str) -> Lines:
+    """The same product with and without GEMV mode. `nvidia` is the useful share of an MMA, as text."""
+    picture: Lines = []
+    if gemv.fractals("L0A") <= 8:  # More would not fit beside the padded ones.
+        used_rows = math.ceil(min(k, FRACTAL) / SIDE)
+        picture = side_by_side(
+            [line(("A in L0A: GEMV mode", DIM)), *_filled_fractals(gemv.fractals("L0A"), used_rows)],
+            [line(("padded: 1 row of each fractal is used", DIM)), *_filled_fractals(padded.fractals("L0A"), 1)],
+        )
     both = (gemv, padded)
     rows = [
         ["", "GEMV mode", "padded to 16 rows"],
@@ -64,10 +87,7 @@ def comparison(k: int, n: int, gemv: Gemv, padded: Gemv, nvidia: str) -> Lines:
     )
     return [
         line((f"1 x {k} times {k} x {n}, from the counted copies", STRONG)),
-        *side_by_side(
-            [line(("A in L0A: GEMV mode", DIM)), *fill(gemv)],
-            [line(("padded: 1 row of each fractal is used", DIM)), *fill(padded)],
-        )[: 5 if gemv.fractals("L0A") < 9 else 0],
+        *picture,
         line(),
         *table(rows),
         line(),

@@ -11,36 +11,43 @@ from gpusim.gpus import WARP_SIZE
 from gpusim.views.text import ACCENT, CHANGED, DIM, STRONG, Lines, fitted, line, paragraph, printable, rule, size, table
 
 Figures = dict[str, float]
+"""Counters by name, of a whole launch or of one source line."""
+Formatter = Callable[[Figures], str]
+"""Gives the text of one cell of a table, or "" if there is nothing to show."""
+
 _MARKS = "●■▲◆"
+_KINDS = ("load", "store", "atomic")
+_INSTRUCTIONS_PER_TRANSACTION = 8
+"""Only for ranking lines: a sector or a wavefront counts as this many instructions."""
 
 
-def _count(name: str) -> Callable[[Figures], str]:
+def _count(name: str) -> Formatter:
     return lambda figures: f"{figures[name]:,}" if figures[name] else ""
 
 
-def _bytes(name: str) -> Callable[[Figures], str]:
+def _bytes(name: str) -> Formatter:
     return lambda figures: size(figures[name]) if figures[name] else ""
 
 
-def _sectors(*kinds: str) -> Callable[[Figures], str]:
+def _sectors(*kinds: str) -> Formatter:
     def text(figures: Figures) -> str:
-        actual, ideal = (sum(figures[f"global_{kind}_sectors{suffix}"] for kind in kinds) for suffix in ("", "_ideal"))
+        actual = sum(figures[f"global_{kind}_sectors"] for kind in kinds)
+        ideal = sum(figures[f"global_{kind}_sectors_ideal"] for kind in kinds)
         return f"{actual:,} ({ideal:,})" if actual else ""
 
     return text
 
 
-def _passes(*kinds: str) -> Callable[[Figures], str]:
+def _wavefronts(*kinds: str) -> Formatter:
     def text(figures: Figures) -> str:
-        actual, conflicts = (
-            sum(figures[f"shared_{kind}_{name}"] for kind in kinds) for name in ("wavefronts", "bank_conflicts")
-        )
+        actual = sum(figures[f"shared_{kind}_wavefronts"] for kind in kinds)
+        conflicts = sum(figures[f"shared_{kind}_bank_conflicts"] for kind in kinds)
         return f"{actual:,} ({actual - conflicts:,})" if actual else ""
 
     return text
 
 
-def _mma(name: str) -> Callable[[Figures], str]:
+def _mma(name: str) -> Formatter:
     return lambda figures: share(figures[f"mma_{name}_fraction"]) if figures["mma_instructions"] else ""
 
 
@@ -48,30 +55,27 @@ def _lanes(figures: Figures) -> str:
     return f"{WARP_SIZE * figures['active_lane_fraction']:.1f}"
 
 
-_KINDS = ("load", "store", "atomic")
-_TOTALS: dict[str, Callable[[Figures], str]] = {
+def _bank_conflicts(kind: str) -> Formatter:
+    """Unlike other counts, 0 is shown if there are any such accesses."""
+    return lambda figures: f"{figures[f'shared_{kind}_bank_conflicts']:,}" if figures[f"shared_{kind}_requests"] else ""
+
+
+def _memory_rows() -> dict[str, Formatter]:
+    rows = {}
+    for kind in _KINDS:
+        rows[f"global {kind} requests"] = _count(f"global_{kind}_requests")
+        rows[f"  {kind} sectors (ideal)"] = _sectors(kind)
+    for kind in _KINDS:
+        rows[f"shared {kind} wavefronts (ideal)"] = _wavefronts(kind)
+        rows[f"  {kind} bank conflicts"] = _bank_conflicts(kind)
+    return rows
+
+
+_TOTALS: dict[str, Formatter] = {
     "warp instructions": _count("instructions"),
     "active lanes, of 32": _lanes,
     "divergent branches": lambda f: f"{f['divergent_branches']:,} of {f['branches']:,}",
-    **{
-        label: text
-        for k in _KINDS
-        for label, text in (
-            (f"global {k} requests", _count(f"global_{k}_requests")),
-            (f"  {k} sectors (ideal)", _sectors(k)),
-        )
-    },
-    **{
-        label: text
-        for k in _KINDS
-        for label, text in (
-            (f"shared {k} wavefronts (ideal)", _passes(k)),
-            (
-                f"  {k} bank conflicts",
-                lambda f, k=k: f"{f[f'shared_{k}_bank_conflicts']:,}" if f[f"shared_{k}_requests"] else "",
-            ),
-        )
-    },
+    **_memory_rows(),
     "  conflicts in ldmatrix": _count("ldmatrix_bank_conflicts"),
     "MMA instructions": _count("mma_instructions"),
     "  useful": _mma("useful"),
@@ -91,58 +95,66 @@ _TOTALS: dict[str, Callable[[Figures], str]] = {
     "occupancy limit (estimate)": lambda f: f"{f['occupancy_estimate']:.0%}",
     "GPU's warp slots filled": lambda f: f"{f['gpu_fill_fraction']:.1%}",
 }
-_BY_LINE: dict[str, Callable[[Figures], str]] = {
+_BY_LINE: dict[str, Formatter] = {
     "instr.": _count("instructions"),
     "lanes": _lanes,
     "diverge": _count("divergent_branches"),
     "sectors (ideal)": _sectors(*_KINDS),
-    "wavefronts (ideal)": _passes(*_KINDS),
+    "wavefronts (ideal)": _wavefronts(*_KINDS),
     "MMA used": _mma("useful"),
 }
 
 
 def totals(profiles: dict[str, Measured], width: int) -> Lines:
-    """As many side by side as fit."""
-    rows = [["", *profiles]] + [
-        [label, *(text(p.totals) for p in profiles.values())] for label, text in _TOTALS.items()
-    ]
-    lines = table([[cell or "–" * bool(n) for n, cell in enumerate(row)] for row in rows if any(row[1:])])
+    """A table with a column for each profile. If that is too wide, it is split into several."""
+    rows = [["", *profiles]]
+    for label, formatter in _TOTALS.items():
+        cells = [formatter(profile.totals) for profile in profiles.values()]
+        if any(cells):
+            rows.append([label, *(cell or "–" for cell in cells)])
+    lines = table(rows)
     if max(row.cell_len for row in lines) <= width or len(profiles) == 1:
         return lines
-    items, half = list(profiles.items()), (len(profiles) + 1) // 2
+    items = list(profiles.items())
+    half = (len(items) + 1) // 2
     return [*totals(dict(items[:half]), width), line(), *totals(dict(items[half:]), width)]
 
 
-def by_line(profile: Measured, width: int, most: int | None = None) -> Lines:
-    def weight(figures: Figures) -> float:
-        return (
-            sum(figures[f"{s}_{k}_{w}"] for k in _KINDS for s, w in (("global", "sectors"), ("shared", "wavefronts")))
-            * 8
-            + figures["instructions"]
-        )
+def _cost(figures: Figures) -> float:
+    transactions = sum(figures[f"global_{kind}_sectors"] + figures[f"shared_{kind}_wavefronts"] for kind in _KINDS)
+    return _INSTRUCTIONS_PER_TRANSACTION * transactions + figures["instructions"]
 
-    heaviest = set(sorted(profile.lines, key=lambda place: -weight(profile.lines[place]))[:most])
-    places = [place for place in profile.lines if place in heaviest]
+
+def by_line(profile: Measured, width: int, most: int | None = None) -> Lines:
+    """The counters of the `most` costliest source lines, each followed by its code."""
+    costliest = set(sorted(profile.lines, key=lambda place: -_cost(profile.lines[place]))[:most])
+    places = [place for place in profile.lines if place in costliest]
     columns = {name: text for name, text in _BY_LINE.items() if any(text(profile.lines[place]) for place in places)}
-    rows = table(
-        [["line", *columns]] + [[str(p.line), *(text(profile.lines[p]) for text in columns.values())] for p in places],
-        left=0,
-    )
-    lines, file, used = [rows[0]], "", max(row.cell_len for row in rows)
+    cells = [[str(place.line), *(text(profile.lines[place]) for text in columns.values())] for place in places]
+    rows = table([["line", *columns], *cells], left=0)
+    table_width = max(row.cell_len for row in rows)
+
+    lines = [rows[0]]
+    file = ""
     for place, row in zip(places, rows[1:]):
         if place.file != file:
-            lines.append(line((printable(Path(file := place.file).name), ACCENT)))
-        lines.append(fitted(line(fitted(row, used), "  ", (printable(place.text.strip()), DIM)), max(width, used)))
-    return lines + [line((f"and {len(profile.lines) - len(places)} lighter lines; --lines shows them all", DIM))] * (
-        len(places) < len(profile.lines)
-    )
+            file = place.file
+            lines.append(line((printable(Path(file).name), ACCENT)))
+        code = (printable(place.text.strip()), DIM)
+        lines.append(fitted(line(fitted(row, table_width), "  ", code), max(width, table_width)))
+    if left_out := len(profile.lines) - len(places):
+        lines.append(line((f"and {left_out} lighter lines; --lines shows them all", DIM)))
+    return lines
 
 
 def roofline(profiles: dict[str, Measured]) -> Lines:
     """Log-log: what the GPU can do at each intensity, and where each kernel would stand at best."""
-    gpu, columns, decades = next(iter(profiles.values())).occupancy.gpu, 60, 5
-    low, top = -1.0, math.ceil(math.log10(gpu.tensor_flops))
-    cells = [[(" ", "")] * columns for _ in range(2 * (top - 11) + 1)]
+    gpu = next(iter(profiles.values())).occupancy.gpu
+    # Across: `decades` powers of ten of operations per byte, starting from 10**low.
+    columns, decades, low = 60, 5, -1.0
+    # Down: from 10**top to 10**bottom operations a second, with two rows for each power of ten.
+    top, bottom = math.ceil(math.log10(gpu.tensor_flops)), 11
+    cells = [[(" ", "")] * columns for _ in range(2 * (top - bottom) + 1)]
 
     def plot(intensity: float, rate: float, mark: tuple[str, str]) -> None:
         x = round((math.log10(max(intensity, 1e-9)) - low) / decades * (columns - 1))
@@ -154,14 +166,14 @@ def roofline(profiles: dict[str, Measured]) -> Lines:
         for peak in (gpu.tensor_flops, gpu.f32_flops):
             rate = intensity * gpu.dram_bytes_per_second
             plot(intensity, min(rate, peak), ("·" if rate < peak else "─", DIM))
-    key = []
+    legend = []
     for index, (name, profile) in enumerate(profiles.items()):
-        figures, mark = profile.totals, (_MARKS[index % len(_MARKS)], CHANGED)
-        rate = (
-            1e6 * (figures["float_operations"] + figures["mma_operations"]) / max(figures["roofline_floor_us"], 1e-12)
-        )
+        figures = profile.totals
+        mark = (_MARKS[index % len(_MARKS)], CHANGED)
+        operations = figures["float_operations"] + figures["mma_operations"]
+        rate = 1e6 * operations / max(figures["roofline_floor_us"], 1e-12)
         plot(figures["arithmetic_intensity"], rate, mark)
-        key.append(line(" " * 7, mark, f" {name}: at most {rate / 1e12:.3g} TFLOP/s"))
+        legend.append(line(" " * 7, mark, f" {name}: at most {rate / 1e12:.3g} TFLOP/s"))
     labels = {
         round(2 * (top - math.log10(peak))): name
         for peak, name in ((gpu.tensor_flops, " tensor"), (gpu.f32_flops, " f32"))
@@ -176,14 +188,23 @@ def roofline(profiles: dict[str, Measured]) -> Lines:
         *rows,
         line(("      └" + "─" * columns, DIM)),
         line((f"      {axis}ops/byte", DIM)),
-        *key,
+        *legend,
     ]
 
 
+def _block_count(count: int) -> tuple[str, str]:
+    """One character, and its style."""
+    if count == 0:
+        return "·", DIM
+    return str(count) if count < 10 else "+", CHANGED
+
+
 def placement(occupancy: Occupancy, width: int) -> Lines:
+    """How many blocks each SM starts with, and which warps each scheduler of SM 0 gets."""
     gpu = occupancy.gpu
     counts = [len(occupancy.resident_blocks(sm)) for sm in range(gpu.sms)]
-    across = -(-gpu.sms // -(-gpu.sms // max(width - 4, 1)))
+    row_count = math.ceil(gpu.sms / max(width - 4, 1))
+    across = math.ceil(gpu.sms / row_count)  # so that the rows are about equally long
     text = (
         f"{plural(occupancy.blocks, 'block')} of {plural(occupancy.warps_per_block, 'warp')} "
         f"on {gpu.sms} SMs. An SM holds "
@@ -193,12 +214,7 @@ def placement(occupancy: Occupancy, width: int) -> Lines:
     )
     rows = paragraph(text, width)
     for first in range(0, gpu.sms, across):
-        rows.append(
-            line(
-                "  ",
-                *((str(n) if n < 10 else "+", CHANGED) if n else ("·", DIM) for n in counts[first : first + across]),
-            )
-        )
+        rows.append(line("  ", *map(_block_count, counts[first : first + across])))
     for number, warps in enumerate(occupancy.schedulers(0)):
         names = " ".join(f"b{block}.w{warp}" for block, warp in warps) or "idle"
         rows.append(fitted(line((f"  {'SM 0' if not number else '':<5}scheduler {number}: ", DIM), names), width))
@@ -206,6 +222,7 @@ def placement(occupancy: Occupancy, width: int) -> Lines:
 
 
 def report(profiles: dict[str, Measured], width: int, most_lines: int | None = 12) -> Lines:
+    """All that `gpusim profile` prints."""
     gpu = next(iter(profiles.values())).occupancy.gpu
     lines = [rule(f"Totals on the {gpu.title}", width), *totals(profiles, width)]
     for name, profile in profiles.items():

@@ -53,43 +53,62 @@ _FOOTER = (
     ("o", "counters"),
 )
 _PROMPTS = {"l": "line", "g": "step", "b": "block"}
-_PAGE = 8
+_PAGE_ROWS = 16
+"""How far PgDn scrolls a full-screen page."""
+_CLOSE_UP_ROWS = 4
+"""How far it scrolls a close-up."""
+_PAGE_SCROLLS = {
+    "down": 1,
+    "up": -1,
+    "pagedown": _PAGE_ROWS,
+    "space": _PAGE_ROWS,
+    "pageup": -_PAGE_ROWS,
+    "home": -(10**9),
+    "end": 10**9,
+}
 
 
 class Stepper:
-    """The stepper's whole state. The Textual app hands it keys and draws its lines."""
+    """The stepper's whole state. The Textual app hands it keys and draws its lines.
+
+    It is in one of three modes: taking a number at a prompt, showing a full-screen page such as the help, or stepping.
+    """
 
     def __init__(self, cursor: Cursor) -> None:
         self.cursor, self.panes = cursor, Panes()
         self.playing = self.done = False
         self.message = ""
         self._prompt: tuple[str, str] | None = None
+        """What is asked for, and the digits typed so far."""
         self._page: tuple[str, Callable[[int], Lines]] | None = None
+        """The open page's title, and the function that draws it at a given width."""
         self._page_lines: tuple[int, Lines] | None = None
+        """The width that it was last drawn at, and the result. Some pages are slow to draw."""
         self._page_top = 0
 
     def press(self, key: str) -> None:
-        self.message, before = "", (self.cursor.timeline, self.cursor.span)
+        self.message = ""
+        before = (self.cursor.timeline, self.cursor.span)
         try:
             if self._prompt:
-                self._type(key, *self._prompt)
+                self._edit_prompt(key, *self._prompt)
             elif self._page:
-                self._read(key)
+                self._scroll_page(key)
             else:
                 self.playing = key == "space" and not self.playing
-                self._move(key)
-                self._look(key)
+                self._move_cursor(key)
+                self._change_view(key)
         except Error as error:
             self.message = str(error).split("\n")[0]
         if before != (self.cursor.timeline, self.cursor.span):
-            self.panes = Panes(self.panes.ptx)
+            self.panes = Panes(ptx=self.panes.ptx)  # The other choices were about the step that has been left.
 
     def tick(self) -> None:
         if self.playing:
             self.press("right")
             self.playing = not self.cursor.at_end
 
-    def _move(self, key: str) -> None:
+    def _move_cursor(self, key: str) -> None:
         cursor = self.cursor
         direction = -1 if key in ("left", ",", "p", "up", "W") else 1
         if key in ("right", "left"):
@@ -107,7 +126,7 @@ class Stepper:
         elif key in _PROMPTS:
             self._prompt = (_PROMPTS[key], "")
 
-    def _look(self, key: str) -> None:
+    def _change_view(self, key: str) -> None:
         cursor, panes = self.cursor, self.panes
         pages = {
             "?": ("Keys", self._help),
@@ -117,20 +136,29 @@ class Stepper:
             "enter": ("This step in full", self._everything),
         }
         if key in pages:
-            self._page, self._page_lines, self._page_top = pages[key], None, 0
+            self._page = pages[key]
+            self._page_lines = None
+            self._page_top = 0
         elif key == "f":
             cursor.style = STYLES[(STYLES.index(cursor.style) + 1) % len(STYLES)]
         elif key == "tab":
-            panes.tab, panes.scroll = panes.tab + 1, 0
-        panes.ptx ^= key == "x"
-        panes.variable += {"v": 1, "V": -1}.get(key, 0)
-        panes.scroll += {"pagedown": _PAGE // 2, "pageup": -_PAGE // 2}.get(key, 0)
+            panes.tab += 1
+            panes.scroll = 0
+        elif key == "x":
+            panes.ptx = not panes.ptx
+        elif key in ("v", "V"):
+            panes.variable += 1 if key == "v" else -1
+        elif key in ("pagedown", "pageup"):
+            panes.scroll += _CLOSE_UP_ROWS if key == "pagedown" else -_CLOSE_UP_ROWS
         self.done = key == "q"
 
-    def _type(self, key: str, what: str, digits: str) -> None:
+    def _edit_prompt(self, key: str, what: str, digits: str) -> None:
+        """Digits and Backspace edit the number, Enter goes there, and any other key cancels."""
         self._prompt = None
-        if key in tuple("0123456789") or key == "backspace":
-            self._prompt = (what, digits[:-1] if key == "backspace" else (digits + key)[:12])
+        if key in tuple("0123456789"):
+            self._prompt = (what, (digits + key)[:12])
+        elif key == "backspace":
+            self._prompt = (what, digits[:-1])
         elif key == "enter" and digits:
             if what == "step":
                 self.cursor.go_to_step(int(digits) - 1)
@@ -139,18 +167,10 @@ class Stepper:
             elif not self.cursor.go_to_line(int(digits)):
                 self.message = f"This warp never runs line {digits}."
 
-    def _read(self, key: str) -> None:
-        moves = {
-            "down": 1,
-            "up": -1,
-            "pagedown": 2 * _PAGE,
-            "space": 2 * _PAGE,
-            "pageup": -2 * _PAGE,
-            "home": -(10**9),
-            "end": 10**9,
-        }
-        if key in moves:
-            self._page_top += moves[key]
+    def _scroll_page(self, key: str) -> None:
+        """A key that does not scroll closes the page."""
+        if key in _PAGE_SCROLLS:
+            self._page_top += _PAGE_SCROLLS[key]
         else:
             self._page = None
 
@@ -189,17 +209,18 @@ class Stepper:
                 f"Lane {moment.lane} has no value for {name or 'any variable'} yet. Choose another with v, or step on.",
                 width,
             )
-        thread, type = timeline.warp * WARP_SIZE + moment.lane, version.type.removesuffix("x2")
+        thread = timeline.warp * WARP_SIZE + moment.lane
+        type = version.type.removesuffix("x2")  # Of a pair of halves, the first is explained.
         node = Walker(timeline.recording).explain_result(Piece(version.event, version.output, thread, 0, DTYPES[type]))
         return Tree(node, f"{name} in lane {moment.lane}").lines(width)
 
     def _everything(self, width: int) -> Lines:
         moment = self.cursor.moment
-        rows = [
-            row for name, draw in screen.tabs(moment).items() for row in (rule(name, width), *draw(width, 64), line())
-        ]
+        rows: Lines = []
         if moment.round:
-            rows[:0] = [*shuffles.down(moment, moment.round, width), line()]
+            rows += [*shuffles.down(moment, moment.round, width), line()]
+        for name, draw in screen.tabs(moment).items():
+            rows += [rule(name, width), *draw(width, 64), line()]
         return [*rows, rule("lanes", width), *lanes.table(moment, screen.focus(moment, self.panes), width)]
 
     # Drawing
@@ -213,15 +234,17 @@ class Stepper:
                 self._page_lines = width, draw(width)
             except Error as error:
                 self._page_lines = width, [line((row, BAD)) for row in str(error).split("\n")]
-        rows, room = self._page_lines[1], max(height - 2, 1)
+        rows = self._page_lines[1]
+        room = max(height - 2, 1)  # between the title and the hints
         top = self._page_top = max(0, min(self._page_top, len(rows) - room))
-        hints = _hints(
-            [("↑↓ PgDn PgUp", f"scroll ({top + 1}-{min(top + room, len(rows))} of {len(rows)})")] * (len(rows) > room)
-            + [("Esc", "back")]
-        )
-        return [fitted(row, width) for row in (rule(title, width), *(rows + [line()] * room)[top : top + room], hints)]
+        visible = (rows + [line()] * room)[top : top + room]
+        keys = [("Esc", "back")]
+        if len(rows) > room:
+            keys.insert(0, ("↑↓ PgDn PgUp", f"scroll ({top + 1}-{min(top + room, len(rows))} of {len(rows)})"))
+        return [fitted(row, width) for row in (rule(title, width), *visible, _hints(keys))]
 
     def _footer(self, width: int) -> Text:
+        """The prompt, or a message, or else as many key hints as fit."""
         if self._prompt:
             return line(
                 (f" Go to {self._prompt[0]}: ", STRONG),

@@ -18,6 +18,7 @@ STATES = {
 
 
 def legend(moment: Moment) -> Text:
+    """How many lanes are in each state."""
     present = [
         (mark, style, f"{moment.states.count(state)} {name}")
         for state, (mark, style, name) in STATES.items()
@@ -27,6 +28,7 @@ def legend(moment: Moment) -> Text:
 
 
 def _texts(moment: Moment, version: Version | None, width: int) -> list[str]:
+    """A variable's value in each lane, in about `width` characters."""
     if version is None:
         return [""] * WARP_SIZE
     room = 2 * width if version.type.endswith("x2") else width
@@ -36,15 +38,18 @@ def _texts(moment: Moment, version: Version | None, width: int) -> list[str]:
 
 
 def _style(moment: Moment, version: Version | None, lane: int) -> str:
-    fresh = version is not None and version.position in moment.span and version.written[lane]
-    return (CHANGED if fresh else STATES[moment.states[lane]][1]) + f" {CHOSEN}" * (lane == moment.lane)
+    just_written = version is not None and version.position in moment.span and version.written[lane]
+    _, state_style, _ = STATES[moment.states[lane]]
+    style = CHANGED if just_written else state_style
+    return f"{style} {CHOSEN}" if lane == moment.lane else style
 
 
 def grid(moment: Moment, name: str | None, width: int, most_rows: int) -> Lines:
     """One variable in every lane. After a shuffle, a second row has the values from before it, as far as rows allow."""
     version = moment.variables.get(name or "")
     texts = _texts(moment, version, 7 if width < 110 else 10)
-    size, across = max(7, *map(len, texts)), 8
+    size = max(7, *map(len, texts))
+    across = 8  # lanes in a row
     while across > 1 and 6 + across * (size + 2) > width:
         across //= 2
     firsts = range(0, WARP_SIZE, across)
@@ -58,12 +63,15 @@ def grid(moment: Moment, name: str | None, width: int, most_rows: int) -> Lines:
         lanes = range(first, first + across)
         if before and (moment.lane in lanes or 2 * len(firsts) <= most_rows):
             rows.append(line(("  was " + "".join(f"{before[n]:>{size}}  " for n in lanes), DIM)))
-        row = line((f"{f'{first}-{lanes[-1]}' if across > 1 else first:>5} ", DIM))
+        label = f"{first}-{lanes[-1]}" if across > 1 else str(first)
+        row = line((f"{label:>5} ", DIM))
         for lane in lanes:
             mark, style, _ = STATES[moment.states[lane]]
             row.append(f"{texts[lane]:>{size}}", _style(moment, version, lane)).append(mark, style or DIM).append(" ")
-        chosen_row = len(rows) if moment.lane in lanes else chosen_row
+        if moment.lane in lanes:
+            chosen_row = len(rows)
         rows.append(row)
+    # If there are too many rows, show those around the chosen lane.
     top = max(0, min(chosen_row - most_rows // 2, len(rows) - most_rows))
     return rows[top : top + most_rows]
 
@@ -75,12 +83,8 @@ def others(moment: Moment, focus: str | None, width: int, height: int) -> Lines:
         version = moment.variables[name]
         if name != focus and version.assigned[moment.lane]:
             value = moment.show(version.values[moment.lane], version.type, 12)
-            item = line(
-                "  ",
-                (name, CHANGED if name in moment.changed else ""),
-                (f":{version.type} ", DIM),
-                (value, CHANGED if name in moment.changed else ""),
-            )
+            style = CHANGED if name in moment.changed else ""
+            item = line("  ", (name, style), (f":{version.type} ", DIM), (value, style))
             if rows[-1].cell_len + item.cell_len > width - 2:
                 if len(rows) >= height:
                     rows[-1].append(" …", DIM)
@@ -92,11 +96,13 @@ def others(moment: Moment, focus: str | None, width: int, height: int) -> Lines:
 
 def table(moment: Moment, focus: str | None, width: int) -> Lines:
     """A row for each lane, and a column for each of the newest variables that fit."""
-    room, columns = width - 7, dict[str, list[str]]()
+    room = width - 7  # less the lane's number and state
+    columns: dict[str, list[str]] = {}
     for name in dict.fromkeys([*filter(None, [focus]), *reversed(moment.by_age)]):
         version = moment.variables[name]
         texts = [name[-16:], version.type, *_texts(moment, version, 10)]
-        if (room := room - max(map(len, texts)) - 2) < 0 and columns:
+        room -= max(map(len, texts)) + 2
+        if room < 0 and columns:
             break
         columns[name] = texts
     rows = [line((" lane  ", STRONG)), line(" " * 7)]

@@ -16,8 +16,12 @@ def grid(rows: int, columns: list[int], cell: Callable[[int, int], tuple[str, st
     """A table with numbered rows and columns. Columns that do not fit continue below."""
     cells = [[cell(row, column) for column in columns] for row in range(rows)]
     size = max(len(str(columns[-1])), *(len(text) for row in cells for text, _ in row)) + 1
-    across, lines = 1 << max((width - 5) // size, 1).bit_length() - 1, []
-    across = len(columns) if 5 + size * len(columns) <= width else across
+    if 5 + size * len(columns) <= width:
+        across = len(columns)
+    else:
+        fitting = max((width - 5) // size, 1)
+        across = 1 << (fitting.bit_length() - 1)  # a power of two, so that the breaks fall between tiles
+    lines: Lines = []
     for first in range(0, len(columns), across):
         part = slice(first, first + across)
         lines += [line(), line(("     " + "".join(f"{column:>{size}}" for column in columns[part]), DIM))]
@@ -30,19 +34,24 @@ def grid(rows: int, columns: list[int], cell: Callable[[int, int], tuple[str, st
 
 
 def _matrix(layout: Layout | SwizzledLayout) -> tuple[int, int, Callable[[int, int], int]]:
-    """The first mode runs down, and all the others across."""
+    """A layout's rows, its columns, and the offset of a (row, column). The first of several modes runs down."""
     plain = layout.layout if isinstance(layout, SwizzledLayout) else layout
     rows = plain[0].size if plain.rank > 1 else 1
-    return rows, make_layout(*list(plain)[plain.rank > 1 :]).size, lambda row, column: int(layout(row + rows * column))
+    column_modes = list(plain)[1:] if plain.rank > 1 else list(plain)
+    columns = make_layout(*column_modes).size
+    return rows, columns, lambda row, column: int(layout(row + rows * column))
 
 
 def offsets(layout: Layout | SwizzledLayout, width: int) -> Lines:
+    """A table of the offset at each coordinate."""
     rows, columns, offset = _matrix(layout)
-    text, step = "Each cell is the offset of that (row, column).", 1
+    text = "Each cell is the offset of that (row, column)."
+    step = 1  # between the columns that are drawn
     if isinstance(layout, SwizzledLayout):
         run = 1 << layout.swizzle.base
         if columns % run == 0 and columns > 16 and all(offset(0, n) == n for n in range(min(run, MAX_SIDE))):
-            step, text = run, f"{text} Runs of {run} neighbours move together, so only the first of each is shown."
+            step = run
+            text += f" Runs of {run} neighbours move together, so only the first of each is shown."
         text += " A * marks those that the swizzle moved."
     if rows > MAX_SIDE or columns > MAX_SIDE * step:
         text += f" Only the first {MAX_SIDE} rows and columns are drawn."
@@ -53,9 +62,9 @@ def offsets(layout: Layout | SwizzledLayout, width: int) -> Lines:
             return (f"{value} ", "") if value == layout.layout(row + rows * column) else (f"{value}*", ACCENT)
         return str(value), ""
 
-    facts = f"   {rows} x {columns}" + (
-        f", size {layout.size}, cosize {layout.cosize}" if isinstance(layout, Layout) else ""
-    )
+    facts = f"   {rows} x {columns}"
+    if isinstance(layout, Layout):
+        facts += f", size {layout.size}, cosize {layout.cosize}"
     drawn = grid(min(rows, MAX_SIDE), list(range(0, min(columns, MAX_SIDE * step), step)), cell, width)
     return [line((str(layout), STRONG), (facts, DIM)), *paragraph(text, width), *drawn]
 
@@ -73,20 +82,24 @@ def partition(layout: Layout | SwizzledLayout, rows: int, columns: int, thread: 
         )
     if thread is not None and not 0 <= thread < threads:
         raise InputError(f"there is no thread {thread}; the layout has threads 0 to {threads - 1}")
-    owner = {
-        at: divmod(n, threads) for n, at in reversed(list(enumerate(index.tolist()))) if thread in (None, n % threads)
-    }
+    owners: dict[int, tuple[int, int]] = {}  # (value, thread) by element; the first, if several hold it
+    for position, element in enumerate(index.tolist()):
+        if thread in (None, position % threads):
+            owners.setdefault(element, divmod(position, threads))
 
     def cell(row: int, column: int) -> tuple[str, str]:
-        if (found := owner.get(row + rows * column)) is None:
+        if (found := owners.get(row + rows * column)) is None:
             return "·", DIM
-        return f"T{found[1]}V{found[0]}", CHOSEN if thread is not None else (ACCENT, SECOND)[found[1] % 2]
+        value, owner = found
+        alternating = SECOND if owner % 2 else ACCENT
+        return f"T{owner}V{value}", alternating if thread is None else CHOSEN
 
     text = (
         f"{plural(threads, 'thread')} with {plural(values, 'value')} each, over a {rows} "
         f"x {columns} tile. `T3V1` is value 1 of thread 3."
     )
-    text += f" Only the first {MAX_SIDE} rows and columns are drawn." * (max(rows, columns) > MAX_SIDE)
+    if max(rows, columns) > MAX_SIDE:
+        text += f" Only the first {MAX_SIDE} rows and columns are drawn."
     return [
         line((str(layout), STRONG)),
         *paragraph(text, width),

@@ -46,12 +46,15 @@ class Panes:
 
     ptx: bool = False
     tab: int = 0
+    """Which close-up is on top, modulo their number."""
     variable: int = 0
+    """Which variable the lanes show, counted from the newest."""
     scroll: int = 0
+    """The rows of the close-up that are scrolled out of sight."""
 
 
 def tabs(moment: Moment) -> dict[str, Tab]:
-    """The close-ups that this step has, the most telling first."""
+    """The close-ups of this step, which are detailed pictures of what it did, with the most important first."""
     found: dict[str, Tab] = {}
     timeline = moment.timeline
     if fault := moment.fault:
@@ -66,9 +69,7 @@ def tabs(moment: Moment) -> dict[str, Tab]:
                 lambda n, width, _: fragments.values(timeline, mma, n, moment.lane, width, moment.show), name
             )
     if moment.roundings:
-        found["rounding"] = lambda *_: [
-            row for each in moment.roundings[:-_MOST_ITEMS:-1] for row in (line(), *rounding.picture(each))
-        ][1:]
+        found["rounding"] = lambda _width, _height: _roundings(moment)
     if moment.accesses:
         found["memory"] = lambda width, _: [
             row
@@ -76,6 +77,14 @@ def tabs(moment: Moment) -> dict[str, Tab]:
             for row in accesses.picture(timeline, *pair, moment.lane, width)
         ]
     return found
+
+
+def _roundings(moment: Moment) -> Lines:
+    """The latest first, with blank lines between."""
+    rows: Lines = []
+    for each in moment.roundings[:-_MOST_ITEMS:-1]:
+        rows += [line(), *rounding.picture(each)]
+    return rows[1:]
 
 
 def focus(moment: Moment, panes: Panes) -> str | None:
@@ -86,13 +95,12 @@ def focus(moment: Moment, panes: Panes) -> str | None:
 
 def _header(cursor: Cursor, width: int) -> Text:
     timeline, geometry = cursor.timeline, cursor.job.geometry
-    whole = cursor.span == timeline.steps[cursor.step]
-    position = f"step {cursor.step + 1}/{len(timeline.steps)}{' (cut)' * timeline.recording.cut}"
-    position += (
-        ""
-        if whole
-        else f" instr {cursor.span.stop - timeline.steps[cursor.step].start}/{len(timeline.steps[cursor.step])}"
-    )
+    step = timeline.steps[cursor.step]
+    position = f"step {cursor.step + 1}/{len(timeline.steps)}"
+    if timeline.recording.cut:
+        position += " (cut)"
+    if cursor.span != step:  # The user is stepping by instruction.
+        position += f" instr {cursor.span.stop - step.start}/{len(step)}"
     where = (
         f"  block {timeline.recording.block} of {geometry.blocks}  warp {timeline.warp} "
         f"of {geometry.warps}  lane {cursor.lane}  {position} "
@@ -125,26 +133,43 @@ def _close_up(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
     """The chosen tab; and below it, the others that fit whole."""
     found = tabs(moment)
     names = list(found)
-    names = names[panes.tab % len(names) :] + names[: panes.tab % len(names)]
-    body = found[names[0]](width, height - 1)
+    index = panes.tab % len(names)
+    chosen = names[index]
+    others = names[index + 1 :] + names[:index]
+    body = found[chosen](width, height - 1)
     panes.scroll = max(0, min(panes.scroll, len(body) - (height - 1)))
-    more = [
-        *["PgDn: more"] * (len(body) - panes.scroll >= height),
-        *[f"Tab: {', '.join(names[1:])}"] * (len(names) > 1),
-    ]
-    rows = [rule(line((names[0], STRONG), *((f"   {hint}", DIM) for hint in more)), width), *body[panes.scroll :]]
-    for name in names[1:]:
-        if len(rows) + 3 < height and len(rows) + len(body := found[name](width, height)) < height:
+    title = line((chosen, STRONG))
+    if len(body) - panes.scroll >= height:
+        title.append("   PgDn: more", DIM)
+    if others:
+        title.append(f"   Tab: {', '.join(others)}", DIM)
+    rows = [rule(title, width), *body[panes.scroll :]]
+    for name in others:
+        if len(rows) + 3 >= height:
+            break
+        body = found[name](width, height)
+        if len(rows) + len(body) < height:
             rows += [rule(name, width), *body]
     return _padded(rows, height)
 
 
+def _trimmed_close_up(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
+    """Without blank rows at the end, so that the source can have them."""
+    rows = _close_up(moment, panes, width, height) if tabs(moment) else []
+    while rows and not rows[-1].plain:
+        rows.pop()
+    return rows
+
+
 def _padded(rows: Lines, height: int) -> Lines:
+    """Exactly `height` rows: cut short, or filled up with blank ones."""
     return (rows + [line()] * height)[: max(height, 0)]
 
 
-def _words(cursor: Cursor, moment: Moment, width: int) -> Lines:
-    text, timeline = sentence(moment), cursor.timeline
+def _caption(cursor: Cursor, moment: Moment, width: int) -> Lines:
+    """The two lines below the panes, which say what the step did."""
+    timeline = cursor.timeline
+    text = sentence(moment)
     if cursor.span.start == 0 and (first := next(filter(None, map(landmark, timeline.events)), None)):
         text += f" Press → to step, or n to jump to the first {first.replace('mma', 'MMA')}."
     if cursor.at_end and timeline.recording.cut:
@@ -162,20 +187,22 @@ def _lanes_title(moment: Moment, name: str | None, width: int) -> Text:
 
 
 def _narrow(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
-    """Source, lanes and close-up, one above the other. Source gives way to the close-up."""
-    name, spare = focus(moment, panes), max(height - 20, 0)
+    """Source, lanes and close-up, one above the other. The source gets the rows that the other two leave."""
+    name = focus(moment, panes)
+    spare = max(height - 20, 0)  # rows beyond those of a terminal of 24
     middle = [_lanes_title(moment, name, width), *lanes.grid(moment, name, width, 5 + min(spare // 2, 12))]
-    middle += lanes.others(moment, name, width, 1 + spare // 8) if height >= 18 else []
+    if height >= 18:
+        middle += lanes.others(moment, name, width, 1 + spare // 8)
     left = height - len(middle)
-    close = _close_up(moment, panes, width, max(left - max(4, left // 3), left // 2)) if tabs(moment) else []
-    while close and not close[-1].plain:
-        close.pop()
-    return [*_code(moment, panes, width, left - len(close)), *middle, *close]
+    least_source = max(4, left // 3)
+    close_up = _trimmed_close_up(moment, panes, width, max(left - least_source, left // 2))
+    return [*_code(moment, panes, width, left - len(close_up)), *middle, *close_up]
 
 
 def _wide(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
     """Source and close-ups on the left; on the right, a row for each lane."""
-    name, left = focus(moment, panes), max(80, width * 9 // 20)
+    name = focus(moment, panes)
+    left = max(80, width * 9 // 20)
     right = width - left - 3
     round = moment.round if not panes.variable else None
     table = shuffles.down(moment, round, right) if round else lanes.table(moment, name, right)
@@ -184,16 +211,14 @@ def _wide(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
         right,
     )
     variables = lanes.others(moment, None, left, 3)
-    close = _close_up(moment, panes, left, height * 3 // 5 - 2) if tabs(moment) else []
-    while close and not close[-1].plain:
-        close.pop()
-    first = [
+    close = _trimmed_close_up(moment, panes, left, height * 3 // 5 - 2)
+    left_column = [
         *_code(moment, panes, left, height - len(close) - len(variables) - 1),
         rule("variables", left),
         *variables,
         *close,
     ]
-    return side_by_side([fitted(row, left) for row in first], _padded([title, *table], height), gap=" │ ")
+    return side_by_side([fitted(row, left) for row in left_column], _padded([title, *table], height), gap=" │ ")
 
 
 def screen(cursor: Cursor, panes: Panes, width: int, height: int) -> Lines:
@@ -201,37 +226,32 @@ def screen(cursor: Cursor, panes: Panes, width: int, height: int) -> Lines:
     moment = cursor.moment
     arrange = _wide if width >= WIDE_COLUMNS and height + 1 >= WIDE_ROWS else _narrow
     body = _padded(arrange(moment, panes, width, height - 3), height - 3)
-    return [fitted(row, width) for row in (_header(cursor, width), *body, *_words(cursor, moment, width))]
+    return [fitted(row, width) for row in (_header(cursor, width), *body, *_caption(cursor, moment, width))]
 
 
 def listing(cursor: Cursor, width: int, most: int) -> Lines:
     """The steps one after another, for where there is no terminal. A reduction ends with its whole butterfly."""
     timeline = cursor.timeline
     recording = timeline.recording
-    rows = [
-        line(
-            (
-                f"{printable(cursor.name)}: block {recording.block}, "
-                f"warp {timeline.warp}, {len(timeline.steps):,} steps",
-                STRONG,
-            )
-        )
-    ]
+    title = f"{printable(cursor.name)}: block {recording.block}, warp {timeline.warp}, {len(timeline.steps):,} steps"
+    rows = [line((title, STRONG))]
+    # Of a long trace, keep the start and the last 20 steps.
     skipped = range(most - 20, len(timeline.steps) - 20) if len(timeline.steps) > most else range(0)
     for number, span in enumerate(timeline.steps):
-        if number in skipped:
-            rows += [
-                line(),
-                line((f"… steps {skipped[0] + 1:,} to {skipped[-1] + 1:,} are left out; --step N shows one", DIM)),
-            ] * (number == skipped[0])
-        else:
+        if skipped and number == skipped[0]:
+            note = f"… steps {skipped[0] + 1:,} to {skipped[-1] + 1:,} are left out; --step N shows one"
+            rows += [line(), line((note, DIM))]
+        elif number not in skipped:
             rows += [line(), *entry(Moment(timeline, span, cursor.lane, cursor.style), number, width)]
     for finding in (*recording.findings, *filter(None, [recording.fault])):
         rows += [line(), *finding_lines(finding, width)]
-    return rows + paragraph(CUT, width, BAD) * recording.cut
+    if recording.cut:
+        rows += paragraph(CUT, width, BAD)
+    return rows
 
 
 def entry(moment: Moment, number: int, width: int) -> Lines:
+    """One step of a listing: its line, what it did, and the new values if they differ between lanes."""
     code = printable(moment.place.text.strip())
     rows = [
         fitted(

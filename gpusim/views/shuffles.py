@@ -1,4 +1,7 @@
-"""Who reads whom, as lines; and over a reduction, the butterfly so far."""
+"""Pictures of a shuffle: a line from each lane to the lane that it reads. A reduction's rounds form a butterfly.
+
+`across` draws the lanes from left to right, and `down` from top to bottom.
+"""
 
 from typing import NamedTuple
 
@@ -12,14 +15,16 @@ from gpusim.numerics.formats import Array
 from gpusim.views.moment import Moment, round_values
 from gpusim.views.text import ACCENT, CHANGED, CHOSEN, DIM, SECOND, STRONG, Lines, line, shown
 
-_LABEL = 7
+_LABEL_WIDTH = 7
 
 
 class Link(NamedTuple):
+    """A line between two lanes."""
+
     low: int
     high: int
     readers: tuple[int, ...]
-    """One end, or for a swap both."""
+    """The end that reads the other; both ends, if they swap."""
 
 
 def _links(round: Round) -> list[Link]:
@@ -31,7 +36,7 @@ def _links(round: Round) -> list[Link]:
 
 
 def _tracks(links: list[Link]) -> list[list[Link]]:
-    """Lines that do not overlap share a track."""
+    """Pack the links into parallel tracks, so that no two in one track overlap."""
     tracks: list[list[Link]] = []
     for link in links:
         free = (track for track in tracks if all(link.high < other.low or other.high < link.low for other in track))
@@ -42,23 +47,27 @@ def _tracks(links: list[Link]) -> list[list[Link]]:
 
 
 def lanes_in(covers: Array, lane: int) -> list[int]:
+    """The lanes whose starting values have gone into `lane`'s value. `covers` has a bit mask of them for each lane."""
     return [other for other in range(WARP_SIZE) if covers[lane] >> other & 1]
 
 
 def _covered(round: Round, lane: int) -> str:
+    """Those lanes as text: "0-7", or "0, 2, … 30" if they are evenly spaced."""
     lanes = lanes_in(round.covers, lane)
     steps = set(np.diff(lanes).tolist())
-    return (
-        f"{lanes[0]}, {lanes[1]}, … {lanes[-1]}"
-        if len(lanes) > 4 and len(steps) == 1 and steps != {1}
-        else ranges(lanes)
-    )
+    if len(lanes) > 4 and len(steps) == 1 and steps != {1}:
+        return f"{lanes[0]}, {lanes[1]}, … {lanes[-1]}"
+    return ranges(lanes)
 
 
 def title(round: Round) -> str:
-    groups = round.groups
-    text = f"shuffle {round.name}" + (f", round {len(round.earlier) + 1}" if round.operation else "")
-    return text + (f", {len(groups)} groups of {len(groups[0])}" if 1 < len(groups) <= 8 and round.operation else "")
+    text = f"shuffle {round.name}"
+    if round.operation:  # It is part of a reduction or a scan.
+        text += f", round {len(round.earlier) + 1}"
+        groups = round.groups
+        if 1 < len(groups) <= 8:
+            text += f", {len(groups)} groups of {len(groups[0])}"
+    return text
 
 
 def _borders(round: Round) -> set[int]:
@@ -68,17 +77,20 @@ def _borders(round: Round) -> set[int]:
     return {group[0] for group in groups[1:]} if contiguous and len(groups) <= 8 else set()
 
 
-def _across(label: str, cells: list[tuple[str, str]], borders: set[int]) -> Text:
-    """Two characters for each lane."""
-    row = line((f"{label:<{_LABEL}}", DIM))
+def _row(label: str, cells: list[tuple[str, str]], borders: set[int]) -> Text:
+    """One labelled row. `cells` has two for each lane: its own, and the gap after it, where a border may go."""
+    row = line((f"{label:<{_LABEL_WIDTH}}", DIM))
     for index, (character, style) in enumerate(cells):
-        row.append(
-            *(("┃", SECOND) if character == " " and index % 2 and (index + 1) // 2 in borders else (character, style))
-        )
+        lane, is_gap = divmod(index, 2)
+        if is_gap and character == " " and lane + 1 in borders:
+            row.append("┃", SECOND)
+        else:
+            row.append(character, style)
     return row
 
 
-def _drawn(track: list[Link], lane: int) -> list[tuple[str, str]]:
+def _track_cells(track: list[Link], lane: int) -> list[tuple[str, str]]:
+    """A track as (character, style) pairs for `_row`. The link that `lane` reads through is heavy."""
     cells = [(" ", "")] * (2 * WARP_SIZE)
     for link in track:
         mine = lane in link.readers
@@ -91,41 +103,43 @@ def _drawn(track: list[Link], lane: int) -> list[tuple[str, str]]:
 
 def across(moment: Moment, round: Round, height: int) -> Lines:
     """Lanes left to right. Earlier rounds show the chosen lane's line; this one shows as many lines as fit."""
-    lane, borders = moment.lane, _borders(round)
+    lane = moment.lane
+    borders = _borders(round)
     numbers = "".join(f"{n:<4}" for n in range(0, WARP_SIZE, 2))
-    rows = [_across("lane", [(character, DIM) for character in numbers], borders)]
+    rows = [_row("lane", [(character, DIM) for character in numbers], borders)]
 
     def result(of: Round) -> Text:
         values, type = round_values(of, of.received if of.after is None else of.after)
-        return line(
-            (
-                shown(values[lane], type, moment.style.replace("bits", "hex"), 8) if of.active[lane] else "",
-                STRONG if of is round else DIM,
-            )
-        )
+        notation = moment.style.replace("bits", "hex")  # There is no room for bits.
+        text = shown(values[lane], type, notation, 8) if of.active[lane] else ""
+        return line((text, STRONG if of is round else DIM))
 
     for earlier in round.earlier[-max(height - 3, 1) :]:
         mine = [link for link in _links(earlier) if lane in link.readers]
-        rows.append(_across(earlier.name, [(c, DIM) for c, _ in _drawn(mine, lane)], borders) + result(earlier))
+        rows.append(_row(earlier.name, [(c, DIM) for c, _ in _track_cells(mine, lane)], borders) + result(earlier))
+    # The chosen lane's track comes first.
     tracks = sorted(_tracks(_links(round)), key=lambda track: all(lane not in link.readers for link in track))
-    room = max(height - len(rows) - bool(round.operation), 1)
+    covers_rows = 1 if round.operation else 0
+    room = max(height - len(rows) - covers_rows, 1)
     for index, track in enumerate(tracks[:room]):
-        rows.append(_across("" if index else round.name, _drawn(track, lane), borders))
+        rows.append(_row("" if index else round.name, _track_cells(track, lane), borders))
         if not index:
             rows[-1] += result(round)
         elif index == room - 1 and len(tracks) > room:
             rows[-1].append(f"+{sum(map(len, tracks[room:]))} more", DIM)
     if round.operation:
         covered = lanes_in(round.covers, lane)
-        marks = [cell for n in range(WARP_SIZE) for cell in (("■", CHANGED) if n in covered else ("·", DIM), (" ", ""))]
-        rows.append(_across("covers", marks, borders).append(plural(len(covered), "lane"), DIM))
+        marks: list[tuple[str, str]] = []
+        for other in range(WARP_SIZE):
+            marks += [("■", CHANGED) if other in covered else ("·", DIM), (" ", "")]
+        rows.append(_row("covers", marks, borders).append(plural(len(covered), "lane"), DIM))
     return rows
 
 
-def _column(round: Round, lane: int, feeding: set[int]) -> Lines:
-    """One round's lines, top to bottom. Those that feed the chosen lane are heavy."""
-    tracks, rows = _tracks(_links(round)), [line() for _ in range(WARP_SIZE)]
-    for track in tracks:
+def _links_column(round: Round, feeding: set[int]) -> Lines:
+    """One round's links, top to bottom. `feeding` are the lanes that lead to the chosen one; their links are heavy."""
+    rows = [line() for _ in range(WARP_SIZE)]
+    for track in _tracks(_links(round)):
         cells = [(" ", "")] * WARP_SIZE
         for link in track:
             heavy = bool(feeding.intersection(link.readers))
@@ -138,9 +152,13 @@ def _column(round: Round, lane: int, feeding: set[int]) -> Lines:
     return [line(), *rows]
 
 
-def down(moment: Moment, round: Round, width: int) -> Lines:
-    """A row for each lane: its value before and after each round, as far as they fit, with every line between."""
-    lane, rounds = moment.lane, [*round.earlier, round]
+def _butterfly_columns(moment: Moment, round: Round) -> list[tuple[int, Lines]]:
+    """The columns of `down` from left to right, each with a rank. If they do not fit, the highest rank goes first.
+
+    Old values go first, then the starting values, then old links, then "covers". Rank 0 always stays.
+    """
+    lane = moment.lane
+    rounds = [*round.earlier, round]
 
     def values(heading: str, of: Round, raw: Array, style: str) -> Lines:
         typed, type = round_values(of, raw)
@@ -149,34 +167,37 @@ def down(moment: Moment, round: Round, width: int) -> Lines:
         cells = [(f"{text:>{size}}", CHOSEN if n == lane else style) for n, text in enumerate(texts)]
         return [line((f"{heading:>{size}}", STRONG)), *map(line, cells)]
 
-    feeding, columns = {lane}, list[tuple[int, Lines]]()  # each with how soon it is dropped if room is short
+    # Go backwards in time, so that the lanes that feed the chosen one can be followed from round to round.
+    feeding = {lane}
+    history: list[tuple[int, Lines]] = []
     for age, each in enumerate(reversed(rounds)):
         after = each.received if each.after is None else each.after
-        columns[:0] = [
-            (2 * age, _column(each, lane, feeding)),
-            (0 if age < 2 else 20 + age, values(each.name, each, after, CHANGED if each is round else "")),
-        ]
+        links = (2 * age, _links_column(each, feeding))
+        results = (0 if age < 2 else 20 + age, values(each.name, each, after, CHANGED if each is round else ""))
+        history = [links, results, *history]
         feeding |= {int(each.source[n]) for n in feeding}
-    columns.insert(0, (0 if len(rounds) == 1 else 19, values("start", rounds[0], rounds[0].sent, "")))
-    columns.insert(
-        0, (0, [line(("lane", STRONG)), *(line((f"{n:>4}", CHOSEN if n == lane else DIM)) for n in range(WARP_SIZE))])
-    )
+
+    numbers = [line((f"{n:>4}", CHOSEN if n == lane else DIM)) for n in range(WARP_SIZE)]
+    start = (0 if len(rounds) == 1 else 19, values("start", rounds[0], rounds[0].sent, ""))
+    columns = [(0, [line(("lane", STRONG)), *numbers]), start, *history]
     if round.operation:
-        columns.append(
-            (
-                1,
-                [
-                    line(("covers", STRONG)),
-                    *(line((_covered(round, n) if round.active[n] else "", DIM)) for n in range(WARP_SIZE)),
-                ],
-            )
-        )
+        covers = [line((_covered(round, n) if round.active[n] else "", DIM)) for n in range(WARP_SIZE)]
+        columns.append((1, [line(("covers", STRONG)), *covers]))
+    return columns
+
+
+def down(moment: Moment, round: Round, width: int) -> Lines:
+    """A row for each lane: its value before and after each round, with the links between, as far as they fit."""
 
     def size(column: Lines) -> int:
         return max(row.cell_len for row in column)
 
-    while sum(size(column) + 1 for _, column in columns) > width and (last := max(rank for rank, _ in columns)):
-        columns = [(rank, column) for rank, column in columns if rank != last]
+    columns = _butterfly_columns(moment, round)
+    while sum(size(column) + 1 for _, column in columns) > width:
+        highest = max(rank for rank, _ in columns)
+        if highest == 0:
+            break
+        columns = [(rank, column) for rank, column in columns if rank != highest]
     rows = [line() for _ in range(WARP_SIZE + 1)]
     for _, column in columns:
         pad = size(column) + 1

@@ -15,17 +15,17 @@ _CHUNK = 400
 
 @lru_cache(maxsize=16)
 def _highlighted(file: str, text: str) -> Lines:
-    lexer = (
-        "text"
-        if file.endswith(".ptx")
-        else "cuda"
-        if file.endswith((".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc"))
-        else "python"
-    )
+    if file.endswith(".ptx"):
+        lexer = "text"
+    elif file.endswith((".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc")):
+        lexer = "cuda"
+    else:
+        lexer = "python"
     return list(Syntax(text, lexer, theme="ansi_light").highlight(text).split("\n", allow_blank=True))
 
 
 def excerpt(moment: Moment, height: int) -> Lines:
+    """`height` lines of source. `▶` marks the current one, and `!` those that have a finding."""
     place, recording = moment.place, moment.timeline.recording
     lines = source_lines(place.file)
     if not lines:
@@ -37,17 +37,21 @@ def excerpt(moment: Moment, height: int) -> Lines:
         if p.file == place.file
     }
     top = max(0, min(place.line - 1 - height // 2, len(lines) - height))
-    chunks, rows = dict[int, Lines](), []
+    digits = max(len(str(len(lines))), 3)
+    chunks: dict[int, Lines] = {}
+    rows = []
     for index in range(top, min(top + height, len(lines))):
-        chunk, current = index // _CHUNK, index + 1 == place.line
+        chunk, row_in_chunk = divmod(index, _CHUNK)
         if chunk not in chunks:
-            chunks[chunk] = _highlighted(
-                place.file, "\n".join(printable(t[:300]) for t in lines[chunk * _CHUNK : (chunk + 1) * _CHUNK])
-            )
-        code = chunks[chunk][index % _CHUNK].copy() if index % _CHUNK < len(chunks[chunk]) else line()
-        code.stylize(STRONG if current else "")
-        number = (f"{index + 1:>{max(len(str(len(lines))), 3)}}", f"{ACCENT} reverse" if current else DIM)
-        rows.append(line(("▶" if current else " ", ACCENT), number, ("!" if index + 1 in flagged else " ", BAD), code))
+            texts = lines[chunk * _CHUNK : (chunk + 1) * _CHUNK]
+            chunks[chunk] = _highlighted(place.file, "\n".join(printable(text[:300]) for text in texts))
+        code = chunks[chunk][row_in_chunk].copy() if row_in_chunk < len(chunks[chunk]) else line()
+        is_current = index + 1 == place.line
+        code.stylize(STRONG if is_current else "")
+        arrow = ("▶" if is_current else " ", ACCENT)
+        number = (f"{index + 1:>{digits}}", f"{ACCENT} reverse" if is_current else DIM)
+        flag = ("!" if index + 1 in flagged else " ", BAD)
+        rows.append(line(arrow, number, flag, code))
     return rows
 
 

@@ -22,17 +22,20 @@ if TYPE_CHECKING:
 
 Lines: TypeAlias = list[Text]
 
-# The terminal's own colours, and of those the ones that show on light and dark alike.
+# Only the terminal's own colours, and only those that are readable on both light and dark backgrounds.
 DIM, STRONG, CHOSEN = "dim", "bold", "reverse"
 ACCENT, CHANGED, SECOND, BAD = "cyan", "bold green", "magenta", "bold red"
 STYLES = ("decimal", "hex", "bits")
+"""The notations that a register's value can be shown in."""
 
 
 def line(*parts: str | Text | tuple[str, str]) -> Text:
+    """One row, from texts and (text, style) pairs. Nothing in them is read as markup."""
     return Text.assemble(*parts, no_wrap=True)
 
 
 def printable(text: str) -> str:
+    """Control characters become spaces, so that a user's text cannot send escape codes to the terminal."""
     return "".join(character if character.isprintable() else " " for character in text.expandtabs(4))
 
 
@@ -43,11 +46,13 @@ def paragraph(text: str, width: int, style: str = "", first: str = "") -> Lines:
 
 
 def rule(title: str | Text, width: int) -> Text:
+    """A horizontal line with a title."""
     text = line(("── ", DIM), (title, STRONG) if isinstance(title, str) else title, " ")
     return text.append("─" * max(width - text.cell_len, 0), DIM)
 
 
 def fitted(text: Text, width: int) -> Text:
+    """A copy of exactly `width` cells: padded, or cut short with an ellipsis."""
     text = text.copy()
     text.truncate(max(width, 0), overflow="ellipsis", pad=True)
     return text
@@ -62,10 +67,12 @@ def side_by_side(*columns: Lines, gap: str = "   ") -> Lines:
 def table(rows: Sequence[Sequence[str]], left: int = 1, header: bool = True) -> Lines:
     """The first `left` columns are aligned to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
-    texts = [
-        "  ".join(c.ljust(w) if n < left else c.rjust(w) for n, (c, w) in enumerate(zip(row, widths))) for row in rows
-    ]
-    return [line((text.rstrip(), STRONG if header and n == 0 else "")) for n, text in enumerate(texts)]
+    lines: Lines = []
+    for row in rows:
+        cells = [cell.ljust(widths[n]) if n < left else cell.rjust(widths[n]) for n, cell in enumerate(row)]
+        is_header = header and not lines
+        lines.append(line(("  ".join(cells).rstrip(), STRONG if is_header else "")))
+    return lines
 
 
 def decimal(value: Any, width: int = 24) -> str:
@@ -91,6 +98,7 @@ def decimal(value: Any, width: int = 24) -> str:
 
 
 def _tidy(number: str) -> str:
+    """Shorten the exponent: 1e+05 becomes 1e5."""
     return number.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
@@ -101,7 +109,8 @@ def shown(value: Any, type: str, style: str = "decimal", width: int = 24) -> str
         return decimal(value)
     if style == "bits":
         return f"{raw:0{8 * value.itemsize}b}"
-    if style == "hex" or (type in ("b32", "b64") and raw >= 2**16 and len(str(raw)) > width):
+    too_long_in_decimal = type in ("b32", "b64") and raw >= 2**16 and len(str(raw)) > width
+    if style == "hex" or too_long_in_decimal:
         return f"{raw:0{2 * value.itemsize}x}"
     if type in ("f16x2", "bf16x2"):
         return "|".join(
@@ -111,18 +120,25 @@ def shown(value: Any, type: str, style: str = "decimal", width: int = 24) -> str
 
 
 def size(nbytes: float) -> str:
-    unit = min(int(math.log(max(nbytes, 1), 1024)), 4)
-    return f"{nbytes / 1024**unit:,.{1 if unit else 0}f} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[unit]}"
+    """Such as "512 B" or "1.5 KiB"."""
+    units = ("B", "KiB", "MiB", "GiB", "TiB")
+    power = min(int(math.log(max(nbytes, 1), 1024)), len(units) - 1)
+    decimals = 1 if power else 0
+    return f"{nbytes / 1024**power:,.{decimals}f} {units[power]}"
 
 
 def finding_lines(finding: Finding, width: int) -> Lines:
+    """A finding in colour. Its message and notes are wrapped; its source lines are not, so the carets stay aligned."""
     rows = []
     for index, text in enumerate(str(finding).split("\n")):
-        head, equals, rest = text.partition("= ") if text.lstrip().startswith("= ") else ("", "", text)
-        if index == 0 or equals:
-            rows += paragraph(rest, width, "" if equals else BAD, head + equals)
+        if text.lstrip().startswith("= "):  # a note, or the help
+            indent, _, note = text.partition("= ")
+            rows += paragraph(note, width, first=f"{indent}= ")
+        elif index == 0:
+            rows += paragraph(text, width, BAD)
         else:
-            rows.append(line((printable(text), ACCENT if text.lstrip().startswith(("|", "-->", ":::")) else "")))
+            is_annotation = text.lstrip().startswith(("|", "-->", ":::"))
+            rows.append(line((printable(text), ACCENT if is_annotation else "")))
     return rows
 
 
@@ -131,6 +147,7 @@ def plain(lines: Iterable[Text]) -> str:
 
 
 def _recorded(lines: Lines, least_width: int = 20) -> Console:
+    """A Rich console that holds the lines, ready to export them as SVG or HTML."""
     from rich.console import Console
 
     width = max([least_width, *(row.cell_len for row in lines)])
@@ -151,9 +168,12 @@ def save_svg(lines: Lines, path: Path, title: str) -> None:
     columns = max([len(title) + 12, *(row.cell_len + 1 for row in lines)])  # one to spare, for a wider font
     svg = _recorded(lines, columns).export_svg(title=printable(title), unique_id="gpusim")
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)  # Some viewers would drop the spaces that align it.
-    start, end = svg.find("@font-face"), svg.find(".gpusim-matrix")  # Without these, the picture loads nothing.
+    # Cut out Rich's web fonts, so that opening the picture downloads nothing.
+    start, end = svg.find("@font-face"), svg.find(".gpusim-matrix")
+    if 0 < start < end:
+        svg = svg[:start] + svg[end:]
     with replacing(path) as file:
-        file.write((svg[:start] + svg[end:] if 0 < start < end else svg).encode())
+        file.write(svg.encode())
 
 
 class Shown:

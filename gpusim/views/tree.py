@@ -14,21 +14,28 @@ from gpusim.views.rounding import error_text, remark
 from gpusim.views.text import ACCENT, BAD, CHANGED, DIM, SECOND, STRONG, Lines, decimal, fitted, line, paragraph
 
 MAX_DEPTH = 40
+# At depth 1, a chain shows this many steps at its start and at its end, and this many branches at each step.
 _CHAIN_HEAD, _CHAIN_TAIL, _BRANCHES = 7, 2, 4
 
 
-def _children_first(root: Node) -> list[Node]:
-    order, seen, stack = [], {root}, [(root, iter(root.children))]
+def _post_order(root: Node) -> list[Node]:
+    """Every node once, children first. It uses a stack, as a long sum would pass Python's recursion limit."""
+    order = []
+    seen = {root}
+    stack = [(root, iter(root.children))]
     while stack:
-        if (child := next((child for child in stack[-1][1] if child not in seen), None)) is None:
-            order.append(stack.pop()[0])
+        node, children = stack[-1]
+        child = next((child for child in children if child not in seen), None)
+        if child is None:
+            order.append(node)
+            stack.pop()
         else:
             seen.add(child)
             stack.append((child, iter(child.children)))
     return order
 
 
-def _name(node: Node) -> str:
+def _input_name(node: Node) -> str:
     """An input's name, also if it came by way of shared memory or a plain conversion."""
     while len(node.children) == 1 and (node.kind == "memory" or (node.label == "cvt" and not node.rounding)):
         node = node.children[0]
@@ -39,15 +46,37 @@ def _error(node: Node) -> Fraction:
     return (node.rounding and node.rounding.error) or Fraction(0)
 
 
+def _where(node: Node) -> str:
+    """A rounded operation with its operands, line and thread; "" if those are not known."""
+    if not (node.rounding and node.place):
+        return ""
+    return f"{node.rounding.formula(decimal)} = {decimal(node.value)}, at {node.place.brief} in thread {node.thread}"
+
+
+def _can_fold(index: int, length: int, depth: int) -> bool:
+    """Whether a step lies in the middle of its chain. The head that stays visible grows with `depth`."""
+    if depth >= MAX_DEPTH // 2:
+        return False
+    head = _CHAIN_HEAD * depth if depth >= 1 else _CHAIN_HEAD - 4
+    return head <= index < length - _CHAIN_TAIL
+
+
 class Tree:
+    """Draws the operations behind one value.
+
+    A chain is a path through the largest child of each node, and the other children are its branches. Three steps
+    are marked, and are never folded: the largest rounding error, the first infinity or NaN, and the first lost addend.
+    """
+
     def __init__(self, root: Node, title: str = "") -> None:
         """Without a `title`, `root` is an element of an array."""
-        self.title, self.root, self.nodes = title, root, _children_first(root)
+        self.title, self.root = title, root
+        self.nodes = _post_order(root)
         self.rounded = [node for node in self.nodes if node.rounding and node.rounding.error]
         self.lost = [node for node in self.rounded if node.rounding and node.rounding.lost_addend]
         self.largest = max(self.rounded, key=lambda node: abs(_error(node)), default=None)
-        births = [node for node in self.nodes if node.rounding and node.rounding.first_not_finite]
-        self.first_not_finite = min(births, key=lambda node: node.time, default=None)
+        not_finite = [node for node in self.nodes if node.rounding and node.rounding.first_not_finite]
+        self.first_not_finite = min(not_finite, key=lambda node: node.time, default=None)
         self._drawn: set[Node] = set()
 
     @cached_property
@@ -56,7 +85,10 @@ class Tree:
         weights: dict[Node, tuple[int, bool]] = {}
         for node in self.nodes:
             below = [weights[child] for child in node.children]
-            count = min(sum(n for n, _ in below) + (node.kind == "operation"), len(self.nodes))
+            count = sum(operations for operations, _ in below)
+            if node.kind == "operation":
+                count += 1
+            count = min(count, len(self.nodes))  # A node that is used twice is counted twice.
             weights[node] = count, self._is_marked(node) or any(marked for _, marked in below)
         return weights
 
@@ -65,75 +97,81 @@ class Tree:
 
     def _describe(self, node: Node) -> Text:
         def operand(child: Node) -> str:
-            return f"{name} ({decimal(child.value)})" if (name := _name(child)) else decimal(child.value)
+            return f"{name} ({decimal(child.value)})" if (name := _input_name(child)) else decimal(child.value)
 
-        text, rounding = line((decimal(node.value), STRONG)), node.rounding
+        text = line((decimal(node.value), STRONG))
+        rounding = node.rounding
         if node.kind == "operation":
             names = iter(map(operand, node.children))
             function = node.label.removeprefix("atomic ").split(" ")[0]
             formula = (
                 rounding.formula(lambda _: next(names)) if rounding else f"{function}({', '.join(list(names)[:4])})"
             )
-            text.append(f" = {formula}").append(f"  {node.label}" * node.label.startswith("atomic"), SECOND)
+            text.append(f" = {formula}")
+            if node.label.startswith("atomic"):
+                text.append(f"  {node.label}", SECOND)
         else:
             text.append({"shuffle": " shuffled ", "memory": " via "}.get(node.kind, " ") + node.label, SECOND)
         if rounding:
             text.append(f"  {error_text(rounding)}", ACCENT)
-        text.append(f"  line {node.place.line}" if node.place and node.kind == "operation" else "", DIM)
-        marks = ["largest error" * (node is self.largest), remark(rounding) if rounding else ""]
-        return text.append("".join(f"  ◀ {mark}" for mark in marks if mark), BAD)
+        if node.place and node.kind == "operation":
+            text.append(f"  line {node.place.line}", DIM)
+        if node is self.largest:
+            text.append("  ◀ largest error", BAD)
+        if rounding and (note := remark(rounding)):
+            text.append(f"  ◀ {note}", BAD)
+        return text
 
     def _chain(self, node: Node) -> list[tuple[Node, list[Node]]]:
         """From `node` down through the heaviest child each time, with the branches that join at each."""
         chain = []
         while True:
-            open_ = [c for c in node.children if (c.children or c.kind in ("shuffle", "untraced")) and not _name(c)]
-            main = max(open_, key=lambda c: (c.kind != "shuffle", self._weights[c][0]), default=None)
+            # Inputs and constants are left out, because the node's own formula shows them.
+            drawable = [
+                c for c in node.children if (c.children or c.kind in ("shuffle", "untraced")) and not _input_name(c)
+            ]
+            # The chain stays in one lane, so a shuffled operand is a branch.
+            main = max(drawable, key=lambda c: (c.kind != "shuffle", self._weights[c][0]), default=None)
             if main is not None and (main in self._drawn or (main.kind == "shuffle" and node.kind == "operation")):
                 main = None
             self._drawn.add(node)
-            chain.append((node, [child for child in open_ if child is not main]))
+            chain.append((node, [child for child in drawable if child is not main]))
             if main is None:
                 return chain
             node = main
 
-    def _draw(self, start: Node, depth: int, room: int) -> Iterator[Text]:
-        chain, skipped = self._chain(start), 0
+    def _draw(self, start: Node, depth: int, levels_left: int) -> Iterator[Text]:
+        """A chain with its branches. `levels_left` bounds the nesting, even on the way to a marked step."""
+        chain = self._chain(start)
+        folded = 0
         for index, (node, branches) in enumerate(chain):
-            wanted = self._is_marked(node) or any(self._weights[branch][1] for branch in branches)
-            if (
-                not wanted
-                and depth < MAX_DEPTH // 2
-                and _CHAIN_HEAD * max(depth, 1) <= index + 4 * (depth < 1) < len(chain) - _CHAIN_TAIL + 4 * (depth < 1)
-            ):
-                skipped += 1
+            leads_to_mark = self._is_marked(node) or any(self._weights[branch][1] for branch in branches)
+            if not leads_to_mark and _can_fold(index, len(chain), depth):
+                folded += 1
                 continue
-            if skipped:
-                yield line((f"┆ {plural(skipped, 'more step')}, folded", DIM))
-                skipped = 0
+            if folded:
+                yield line((f"┆ {plural(folded, 'more step')}, folded", DIM))
+                folded = 0
             yield line(("● ", CHANGED), self._describe(node))
-            bar = "│ " if index + 1 < len(chain) else "  "
-            shown = [b for n, b in enumerate(branches) if n < _BRANCHES * max(depth, 1) or self._weights[b][1]]
-            for branch in shown:
-                count, marked = self._weights[branch]
-                if branch not in self._drawn and room and (depth > 1 or marked):
-                    for n, row in enumerate(self._draw(branch, depth - 1, room - 1)):
-                        yield line((bar if n else "├─" if bar.strip() else "└─", DIM), row)
-                else:
-                    note = (
-                        "see above"
-                        if branch in self._drawn
-                        else f"{plural(count, 'operation')} folded"
-                        if count > 1
-                        else ""
-                    )
-                    yield line(
-                        ("├─○ " if bar.strip() else "└─○ ", DIM),
-                        self._describe(branch),
-                        (f"  ({note})" * bool(note), DIM),
-                    )
-            if len(shown) < len(branches):
-                yield line((f"{bar}… and {len(branches) - len(shown)} more operands", DIM))
+            yield from self._draw_branches(branches, depth, levels_left, chain_goes_on=index + 1 < len(chain))
+
+    def _draw_branches(self, branches: list[Node], depth: int, levels_left: int, chain_goes_on: bool) -> Iterator[Text]:
+        fork, bar = ("├─", "│ ") if chain_goes_on else ("└─", "  ")
+        shown = [b for n, b in enumerate(branches) if n < _BRANCHES * max(depth, 1) or self._weights[b][1]]
+        for branch in shown:
+            count, marked = self._weights[branch]
+            if branch not in self._drawn and levels_left and (depth > 1 or marked):
+                for index, row in enumerate(self._draw(branch, depth - 1, levels_left - 1)):
+                    yield line((bar if index else fork, DIM), row)
+                continue
+            row = line((f"{fork}○ ", DIM), self._describe(branch))
+            if branch in self._drawn:
+                row.append("  (see above)", DIM)
+            elif count > 1:
+                row.append(f"  ({plural(count, 'operation')} folded)", DIM)
+            yield row
+        if len(shown) < len(branches):
+            yield line((f"{bar}… and {len(branches) - len(shown)} more operands", DIM))
 
     def _summary(self) -> Iterator[str]:
         inputs = {node.label for node in self.nodes if node.kind == "input"}
@@ -142,34 +180,28 @@ class Tree:
             f"It was made from {plural(len(inputs), 'input')}, with {plural(shuffles, 'shuffle')} "
             f"and {plural(len(self.rounded), 'inexact rounding')}."
         )
-        for node, lead in (
-            (self.largest, "The largest error"),
-            (self.first_not_finite, "The first infinity or NaN"),
-            (next(iter(self.lost), None), ""),
-        ):
-            if node and node.rounding and node.place:
-                where = (
-                    f"{node.rounding.formula(decimal)} = {decimal(node.value)}, "
-                    f"at {node.place.brief} in thread {node.thread}"
-                )
-                if not lead:
-                    remedy = " Accumulate in f32." * (node.rounding.format.width == 16)
-                    yield (
-                        f"An addend was lost entirely {f'{len(self.lost):,} times' if self.lost[1:] else 'once'}, "
-                        f"as in {where}.{remedy}"
-                    )
-                elif node is self.first_not_finite:
-                    yield f"{lead} arose as {where}."
-                else:
-                    yield f"{lead} is {float(node.rounding.error or 0):.3g}: {where}."
-        if self.first_not_finite is None and (
-            bad := [n.label for n in self.nodes if n.kind == "input" and decimal(n.value).strip("-") in ("nan", "inf")]
-        ):
-            yield f"The input {bad[0]} is already infinite or NaN."
+        if self.largest and (where := _where(self.largest)):
+            if self.largest is self.first_not_finite:
+                yield f"The largest error arose as {where}."
+            else:
+                yield f"The largest error is {float(_error(self.largest)):.3g}: {where}."
+        if self.first_not_finite and (where := _where(self.first_not_finite)):
+            yield f"The first infinity or NaN arose as {where}."
+        if self.lost and (where := _where(self.lost[0])):
+            times = "once" if len(self.lost) == 1 else f"{len(self.lost):,} times"
+            rounding = self.lost[0].rounding
+            remedy = " Accumulate in f32." if rounding and rounding.format.width == 16 else ""
+            yield f"An addend was lost entirely {times}, as in {where}.{remedy}"
+        if self.first_not_finite is None:
+            for node in self.nodes:
+                if node.kind == "input" and decimal(node.value).strip("-") in ("nan", "inf"):
+                    yield f"The input {node.label} is already infinite or NaN."
+                    break
 
     def lines(self, width: int, depth: int = 1) -> Lines:
         """`depth` is how many levels of branches are opened. Those that lead to a marked step always are."""
-        root, self._drawn = self.root, set()
+        root = self.root
+        self._drawn = set()
         stored = f", stored at {root.place.brief} by thread {root.thread}" if not self.title and root.place else ""
         top = root.children[0] if stored else root
         rows = [
