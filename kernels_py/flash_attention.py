@@ -1,58 +1,77 @@
-"""Attention that never stores its n x n scores. A warp has one query; each lane scores one key of the current tile."""
+"""Attention that never stores its n x n scores.
+
+A warp has one query. The block brings the keys and values into shared memory a tile at a time, and each lane scores one
+key of the tile. As in `softmax_online`, the sums are kept relative to the largest score so far.
+"""
 
 import math
 
 import numpy as np
 
 from gpusim import InputError, cuda
-from kernels_py._arguments import ALL_LANES, LOWEST_F32, Array, ceil_div, checked
-from kernels_py.softmax_online import exp
+from kernels_py._arguments import LOWEST_F32, Array, ceil_div, checked
+from kernels_py.softmax_online import exp, warp_max, warp_sum
 
-QUERIES, KEYS = 16, 32
-"""For each block, and in each tile."""
+QUERIES = 16  # in a block: one for each warp
+KEYS = 32  # in a tile: one for each lane
 
 
 @cuda.jit
 def attention(q: cuda.Array, k: cuda.Array, v: cuda.Array, out: cuda.Array, scale: float) -> None:
-    (n, d), lane, warp = k.shape, cuda.threadIdx.x, cuda.threadIdx.y
-    weights = cuda.shared.array((QUERIES, KEYS), np.float32)
-    rows = cuda.shared.array(0, np.float32).reshape(-1, d | 1)  # an odd pitch keeps a column out of one bank
-    k_tile, v_tile = rows[:KEYS], rows[KEYS : 2 * KEYS]
-    query, sums = rows[2 * KEYS + warp], rows[2 * KEYS + QUERIES + warp]
-    row = cuda.blockIdx.x * QUERIES + warp
-    for c in range(lane, d, 32):
-        query[c], sums[c] = q[row, c] if row < len(q) else 0, 0
+    n, d = k.shape
+    lane, warp = cuda.threadIdx.x, cuda.threadIdx.y
+    row = cuda.blockIdx.x * QUERIES + warp  # A warp past the last row stays, to load tiles and to meet the barriers.
 
-    peak, total = np.float32(LOWEST_F32), np.float32(0)
-    for first in range(0, n, KEYS):
-        for j in range(warp, KEYS, QUERIES):
-            for c in range(lane, d, 32):
-                k_tile[j, c] = k[first + j, c] if first + j < n else 0
-                v_tile[j, c] = v[first + j, c] if first + j < n else 0
-        cuda.syncthreads()
+    weights = cuda.shared.array((QUERIES, KEYS), np.float32)
+    pitch = d | 1  # odd, so that the 32 keys of one column lie in 32 different banks
+    rows = cuda.shared.array(0, np.float32).reshape(-1, pitch)  # dynamic, because d is known only at the launch
+    k_tile = rows[:KEYS]  # (key, column)
+    v_tile = rows[KEYS : 2 * KEYS]  # (key, column)
+    query = rows[2 * KEYS + warp]  # (column): this warp's row of Q
+    sums = rows[2 * KEYS + QUERIES + warp]  # (column): this warp's weighted sum of the rows of V
+    for column in range(lane, d, 32):
+        query[column] = q[row, column] if row < len(q) else 0
+        sums[column] = 0
+
+    row_max = np.float32(LOWEST_F32)  # the largest score so far; not -inf, because -inf - -inf would be NaN
+    total = np.float32(0)  # the sum of this lane's weights
+    for first_key in range(0, n, KEYS):
+        # 1. The whole block loads a tile, which all of its queries will use.
+        for key in range(warp, KEYS, QUERIES):
+            for column in range(lane, d, 32):
+                k_tile[key, column] = k[first_key + key, column] if first_key + key < n else 0
+                v_tile[key, column] = v[first_key + key, column] if first_key + key < n else 0
+        cuda.syncthreads()  # the tiles are whole
+
+        # 2. Each lane scores one key. A key past the end scores -inf, which makes its weight 0.
         score = np.float32(0)
-        for c in range(d):
-            score = cuda.fma(query[c], k_tile[lane, c], score)
-        score = score * scale if first + lane < n else np.float32(-math.inf)
-        new_peak = max(peak, score)
-        for mask in (16, 8, 4, 2, 1):
-            new_peak = max(new_peak, cuda.shfl_xor_sync(ALL_LANES, new_peak, mask))
-        shrink, weight, peak = exp(peak - new_peak), exp(score - new_peak), new_peak
-        total = cuda.fma(total, shrink, weight)
+        for column in range(d):
+            score = cuda.fma(query[column], k_tile[lane, column], score)
+        score = score * scale if first_key + lane < n else np.float32(-math.inf)
+
+        # 3. Scores become weights. Subtracting the maximum keeps `exp` from overflowing.
+        new_max = warp_max(max(row_max, score))
+        # The sums so far are relative to the old maximum. Multiplied by this, they are relative to the new one.
+        rescale = exp(row_max - new_max)
+        weight = exp(score - new_max)
+        row_max = new_max
+        total = cuda.fma(total, rescale, weight)
+
+        # 4. The weighted values join the sums. A lane now has a column instead of a key, so it needs every weight.
         weights[warp, lane] = weight
         cuda.syncwarp()
-        for c in range(lane, d, 32):
-            s = sums[c] * shrink
-            for j in range(KEYS):
-                s = cuda.fma(weights[warp, j], v_tile[j, c], s)
-            sums[c] = s
-        cuda.syncthreads()
+        for column in range(lane, d, 32):
+            s = sums[column] * rescale
+            for key in range(KEYS):
+                s = cuda.fma(weights[warp, key], v_tile[key, column], s)
+            sums[column] = s
+        cuda.syncthreads()  # everyone has finished with the tiles
 
-    for mask in (16, 8, 4, 2, 1):
-        total += cuda.shfl_xor_sync(ALL_LANES, total, mask)
+    # Softmax's division comes last, because only now is the total known.
+    total = warp_sum(total)
     if row < len(q):
-        for c in range(lane, d, 32):
-            out[row, c] = sums[c] / total
+        for column in range(lane, d, 32):
+            out[row, column] = sums[column] / total
 
 
 def flash_attention(q: Array, k: Array, v: Array) -> Array:
@@ -60,8 +79,11 @@ def flash_attention(q: Array, k: Array, v: Array) -> Array:
     q, k, v = (checked(name, x, (2,), np.float32, np.float16) for name, x in zip("qkv", (q, k, v)))
     if not q.shape == k.shape == v.shape:
         raise InputError(f"`q`, `k` and `v` must all be n x d, but are {q.shape}, {k.shape} and {v.shape}")
-    (n, d), out = q.shape, np.zeros(q.shape, np.float32)
+    n, d = q.shape
+    out = np.zeros((n, d), np.float32)
     if out.size:
-        shared_bytes = 4 * 2 * (KEYS + QUERIES) * (d | 1)
-        attention[ceil_div(n, QUERIES), (32, QUERIES), 0, shared_bytes](q, k, v, out, np.float32(1 / math.sqrt(d)))
+        shared_rows = 2 * KEYS + 2 * QUERIES  # the two tiles, and each warp's query and sums
+        shared_bytes = shared_rows * (d | 1) * out.itemsize
+        scale = np.float32(1 / math.sqrt(d))
+        attention[ceil_div(n, QUERIES), (32, QUERIES), 0, shared_bytes](q, k, v, out, scale)
     return out

@@ -20,16 +20,17 @@ def gemm_naive(
     alpha: float,
     beta: float,
 ) -> None:
-    row, column = cuda.grid(2)
+    row, column = cuda.grid(2)  # x runs down a column, where the elements are neighbours
     if row < m and column < n:
         s = np.float16(0)
-        for i in range(k):
-            s += a[row + i * lda] * b[i + column * ldb]
+        for i in range(k):  # A leading dimension is the distance from one column to the next.
+            s += a[row + i * lda] * b[i + column * ldb]  # A[row, i] * B[i, column], fused
         c[row + column * ldc] = alpha * s + beta * c[row + column * ldc]
 
 
 def _operands(a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
-    (a, b), c = matrices(a, b, np.float16), checked("c", c, (2,), np.float16)
+    a, b = matrices(a, b, np.float16)
+    c = checked("c", c, (2,), np.float16)
     if c.shape != (len(a), b.shape[1]):
         raise InputError(f"`c` must be {len(a)} x {b.shape[1]}, like the product, not {c.shape[0]} x {c.shape[1]}")
     return a, b, c
@@ -38,7 +39,9 @@ def _operands(a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
 def gemm_naive_f16(a: Array, b: Array, c: Array, alpha: float, beta: float) -> Array:
     """alpha A B + beta C in f16, a thread for each output. Returns the new C."""
     a, b, c = _operands(a, b, c)
-    (m, k), n, result = a.shape, b.shape[1], c.flatten("F")
+    m, k = a.shape
+    n = b.shape[1]
+    result = c.flatten("F")  # a column-major copy, which the kernel overwrites
     if result.size:
         launch = gemm_naive[(ceil_div(m, 32), ceil_div(n, 32)), (32, 32)]
         launch(m, n, k, a.ravel("F"), m, b.ravel("F"), k, result, m, np.float16(alpha), np.float16(beta))
@@ -55,5 +58,5 @@ def gemm_host_f16(a: Array, b: Array, c: Array, alpha: float, beta: float) -> Ar
     s = np.zeros(c.shape, np.float16)
     with np.errstate(all="ignore"):
         for i in range(len(b)):
-            s = s + a[:, i, None] * b[i]
+            s = s + a[:, i, None] * b[i]  # column i of A times row i of B: one step of every output's sum
         return np.asarray(np.float16(alpha) * s + np.float16(beta) * c)

@@ -11,8 +11,9 @@ from kernels_py.hgemv_tensor_core_cute import MMA, TILE_M, TILE_N, multiply
 @cuda.jit
 def hgemv_batched(a: cuda.Array, xs: cuda.Array, ys: cuda.Array) -> None:
     k, n = xs.shape
-    for value, (row, column) in multiply(a, xs, Layout((n, k), (1, n))):
-        if column < n and row < len(ys):
+    xs_transposed = Layout((n, k), (1, n))  # `xs` is K x N, but B must be N x K: swap the strides, and move nothing
+    for value, (row, column) in multiply(a, xs, xs_transposed):
+        if column < n and row < len(ys):  # every column that has a vector is kept
             ys[row, column] = value
 
 

@@ -1,12 +1,15 @@
 """`hgemv_k32_f16` with no index arithmetic: layouts say which thread loads what."""
 
+from typing import Any
+
 import numpy as np
 
 from gpusim import cuda
-from gpusim.layout import CopyAtom, Layout, make_tiled_copy
+from gpusim.layout import CopyAtom, Layout, make_identity_tensor, make_tensor, make_tiled_copy
 from kernels_py._arguments import ALL_LANES, Array, gemv
-from kernels_py._cute_gemv import block_tiles, load
+from kernels_py._cute_gemv import block_tiles, load, without_repeats
 
+# 4 x 32 threads, a warp for each row. Each loads one half at a time, so a tile is 4 x 32.
 COPY = make_tiled_copy(CopyAtom(np.float16, bits=16), threads=Layout.row_major((4, 32)))
 
 
@@ -14,19 +17,33 @@ COPY = make_tiled_copy(CopyAtom(np.float16, bits=16), threads=Layout.row_major((
 def hgemv_cute(a: cuda.Array, x: cuda.Array, y: cuda.Array) -> None:
     m, k = a.shape
     thread = cuda.threadIdx.y * 32 + cuda.threadIdx.x
-    a_tiles, coordinates = block_tiles(a, Layout((m, k), (k, 1)), COPY.tile, cuda.blockIdx.x)
-    x_tiles, _ = block_tiles(x, Layout((m, k), (0, 1)), COPY.tile, cuda.blockIdx.x)  # every row is x
-    my_a, my_x, mine = [COPY.partition(tiles, thread) for tiles in (a_tiles, x_tiles, coordinates)]
+
+    # Three M x K tensors. They are all cut up alike, so their elements stay matched.
+    whole_a = make_tensor(a, Layout((m, k), (k, 1)))
+    whole_x = make_tensor(x, Layout((m, k), (0, 1)))  # a row stride of 0: every row is x
+    whole_coords = make_identity_tensor((m, k))  # no memory: each element is its own (row, column)
+
+    def share(whole: Any) -> Any:
+        """This thread's elements, with the axes (value, k_tile)."""
+        tiles = block_tiles(whole, COPY.tile, cuda.blockIdx.x)
+        return without_repeats(COPY.partition(tiles, thread))
+
+    my_a = share(whole_a)
+    my_x = share(whole_x)
+    my_coords = share(whole_coords)
+    _, k_tiles = my_a.shape
 
     s = np.float16(0)
-    for tile in range(my_a.shape[3]):
-        a_part = load(my_a[:, 0, 0, tile], mine[:, 0, 0, tile], (m, k), COPY.atom)
-        x_part = load(my_x[:, 0, 0, tile], mine[:, 0, 0, tile], (m, k), COPY.atom)
-        for a_value, x_value in zip(a_part, x_part):
-            s += a_value * x_value
-    for mask in (16, 8, 4, 2, 1):
+    for k_tile in range(k_tiles):
+        coords = my_coords[:, k_tile]  # from these, `load` knows which values lie past the matrix's edge
+        a_values = load(my_a[:, k_tile], coords, (m, k), COPY.atom)
+        x_values = load(my_x[:, k_tile], coords, (m, k), COPY.atom)
+        for a_value, x_value in zip(a_values, x_values):
+            s += a_value * x_value  # fused: one rounding
+    for mask in (16, 8, 4, 2, 1):  # a warp has one row, so the butterfly gives that row's sum
         s += cuda.shfl_xor_sync(ALL_LANES, s, mask)
-    row, column = mine[0, 0, 0, 0]
+
+    row, column = my_coords[0]  # of this thread's first element; only lane 0 starts at column 0
     if column == 0 and row < m:
         y[row] = s
 

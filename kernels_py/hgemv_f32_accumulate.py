@@ -14,11 +14,11 @@ def hgemv_f32(a: cuda.Array, x: cuda.Array, y: cuda.Array) -> None:
         return
     s = np.float32(0)
     for k in range(lane, a.shape[1], 32):
-        s += np.float32(a[row, k]) * np.float32(x[k])
+        s += np.float32(a[row, k]) * np.float32(x[k])  # f32 holds the product of two halves exactly
     for mask in (16, 8, 4, 2, 1):
         s += cuda.shfl_xor_sync(ALL_LANES, s, mask)
     if lane == 0:
-        y[row] = s
+        y[row] = s  # the only rounding to f16
 
 
 def hgemv_f32_accumulate(a: Array, x: Array) -> Array:

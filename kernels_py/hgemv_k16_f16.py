@@ -9,14 +9,14 @@ from kernels_py._arguments import ALL_LANES, Array, gemv
 @cuda.jit
 def hgemv_k16(a: cuda.Array, x: cuda.Array, y: cuda.Array) -> None:
     lane = cuda.threadIdx.x
-    row = (cuda.blockIdx.x * 4 + cuda.threadIdx.y) * 2 + lane // 16
+    row = (cuda.blockIdx.x * 4 + cuda.threadIdx.y) * 2 + lane // 16  # two rows for each warp
     if row >= a.shape[0]:
-        return  # With odd M half a warp leaves here. Exited lanes count as having arrived.
+        return  # With odd M half a warp leaves here. That is legal: a shuffle does not wait for exited lanes.
     k = lane % 16
     s = a[row, k] * x[k]
     for mask in (8, 4, 2, 1):
         s += cuda.shfl_xor_sync(ALL_LANES, s, mask)
-    if k == 0:
+    if k == 0:  # lanes 0 and 16
         y[row] = s
 
 

@@ -3,37 +3,55 @@
 from typing import Any
 
 from gpusim import cuda
-from gpusim.layout import Layout, TiledMma, local_tile, make_identity_tensor, mma_atom
+from gpusim.layout import Layout, TiledMma, local_tile, make_identity_tensor, make_tensor, mma_atom
 from kernels_py._arguments import Array, gemv
-from kernels_py._cute_gemv import block_tiles, load
+from kernels_py._cute_gemv import block_tiles, load, without_repeats
 
+# Four warps, one below the other, each with a 16 x 8 x 16 MMA: together they cover 64 x 8 x 16.
 MMA = TiledMma(mma_atom("m16n8k16"), warps=(4, 1, 1))
 TILE_M, TILE_N, TILE_K = MMA.tile
 
 
 @cuda.jit(device=True)
 def multiply(a: cuda.Array, b: cuda.Array, b_layout: Layout) -> Any:
-    """This thread's four elements of A B, and their (row, column)s. As always in CuTe, B is N x K."""
-    (m, k), thread, block = a.shape, cuda.threadIdx.x, cuda.blockIdx
-    a_tiles = block_tiles(a, Layout((m, k), (k, 1)), (TILE_M, TILE_K), block.x)
-    b_tiles = block_tiles(b, b_layout, (TILE_N, TILE_K), block.y)
-    my_a, a_places = [MMA.partition_a(tiles, thread) for tiles in a_tiles]
-    my_b, b_places = [MMA.partition_b(tiles, thread) for tiles in b_tiles]
+    """This thread's four elements of the product, each as (value, (row, column)). As always in CuTe, B is N x K."""
+    m, k = a.shape
+    n, _ = b_layout.shape
+    block, thread = cuda.blockIdx, cuda.threadIdx.x
 
-    c = (cuda.float16(0),) * 4
-    for tile in range(my_a.shape[3]):
-        a_fragment = load(my_a[:, 0, 0, tile], a_places[:, 0, 0, tile], (m, k))
-        b_fragment = load(my_b[:, 0, 0, tile], b_places[:, 0, 0, tile], b_layout.shape)
-        c = cuda.mma(a_fragment, b_fragment, c)
-    c_tile = local_tile(make_identity_tensor((m, b_layout.shape[0])), (TILE_M, TILE_N), (block.x, block.y))
-    return zip(c, MMA.partition_c(c_tile, thread))
+    def a_share(whole: Any) -> Any:
+        tiles = block_tiles(whole, (TILE_M, TILE_K), block.x)
+        return without_repeats(MMA.partition_a(tiles, thread))
+
+    def b_share(whole: Any) -> Any:
+        tiles = block_tiles(whole, (TILE_N, TILE_K), block.y)
+        return without_repeats(MMA.partition_b(tiles, thread))
+
+    # Each share has the axes (value, k_tile), with the values in the order in which the MMA wants them.
+    # An identity tensor, cut up alike, gives each value's coordinates, so that `load` can stop at the edges.
+    my_a = a_share(make_tensor(a, Layout((m, k), (k, 1))))
+    my_b = b_share(make_tensor(b, b_layout))
+    a_coords = a_share(make_identity_tensor((m, k)))
+    b_coords = b_share(make_identity_tensor((n, k)))
+    _, k_tiles = my_a.shape
+
+    sums = (cuda.float16(0),) * 4  # a warp's 16 x 8 sums, spread over 32 lanes
+    for k_tile in range(k_tiles):
+        a_fragment = load(my_a[:, k_tile], a_coords[:, k_tile], (m, k))  # 8 halves, one load each
+        b_fragment = load(my_b[:, k_tile], b_coords[:, k_tile], (n, k))  # 4 halves
+        sums = cuda.mma(a_fragment, b_fragment, sums)
+
+    # The same trick tells where in the M x N product the four sums belong.
+    tile_coords = local_tile(make_identity_tensor((m, n)), (TILE_M, TILE_N), (block.x, block.y))
+    c_coords = MMA.partition_c(tile_coords, thread)
+    return zip(sums, c_coords)
 
 
 @cuda.jit
 def hgemv_tensor_core(a: cuda.Array, x: cuda.Array, y: cuda.Array) -> None:
-    eight_times_x = Layout((TILE_N, len(x)), (0, 1))
+    eight_times_x = Layout((TILE_N, len(x)), (0, 1))  # B is N x K, and a stride of 0 along N repeats x
     for value, (row, column) in multiply(a, x, eight_times_x):
-        if column == 0 and row < len(y):
+        if column == 0 and row < len(y):  # the other seven columns hold the same sums
             y[row] = value
 
 

@@ -12,18 +12,20 @@ TILE = 16
 def sgemm_tiles(a: cuda.Array, b: cuda.Array, c: cuda.Array) -> None:
     a_tile = cuda.shared.array((TILE, TILE), np.float32)
     b_tile = cuda.shared.array((TILE, TILE), np.float32)
-    (m, k), n = a.shape, b.shape[1]
+    m, k = a.shape
+    n = b.shape[1]
     tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
-    column, row = cuda.grid(2)
+    column, row = cuda.grid(2)  # of this thread's output; x runs along a row, so that loads and stores are coalesced
     s = np.float32(0)
-    for first in range(0, k, TILE):
-        a_tile[ty, tx] = a[row, first + tx] if row < m and first + tx < k else 0
-        b_tile[ty, tx] = b[first + ty, column] if first + ty < k and column < n else 0
+    for first_k in range(0, k, TILE):
+        # Each thread loads one element of each tile. Past an edge it stores 0, which adds nothing.
+        a_tile[ty, tx] = a[row, first_k + tx] if row < m and first_k + tx < k else 0
+        b_tile[ty, tx] = b[first_k + ty, column] if first_k + ty < k and column < n else 0
         cuda.syncthreads()  # the tiles are whole
         for i in range(TILE):
-            s += a_tile[ty, i] * b_tile[i, tx]
+            s += a_tile[ty, i] * b_tile[i, tx]  # mostly values that other threads loaded
         cuda.syncthreads()  # everyone has finished with them
-    if row < m and column < n:
+    if row < m and column < n:  # no earlier return: threads outside C still load tiles for the others
         c[row, column] = s
 
 

@@ -1,65 +1,114 @@
-// What the CuTe GEMVs share.
+// What the CuTe GEMVs share: cutting a matrix into one thread's share, and loading that share into registers.
+//
+// A matrix is cut in three steps, and each leaves a tensor with other axes:
+//
+//     the whole matrix      (row, column)
+//     block_tiles           (row in tile, column in tile, k_tile)
+//     a partition           (value, repeat down, repeat across, k_tile)
+//     without_repeats       (value, k_tile)
+//
+// k_tile counts the tiles along K, and value the elements that one thread takes from one tile.
+// In a coordinate, CuTe's _ keeps a whole axis, as Python's : does. _4 is the number 4, known at compile time.
 #pragma once
 #include <cuda_fp16.h>
 #include <cute/tensor.hpp>
 
 using namespace cute;
 
-// 4 x 32 threads, row-major, each moving one Access along K.
+// 4 x 32 threads, a warp for each row. Each thread loads one Access of neighbouring halves at a time.
 template <class Access>
 __device__ auto row_copy() {
+    using Atom = Copy_Atom<UniversalCopy<Access>, half>;
+    using Threads = Layout<Shape<_4, _32>, Stride<_32, _1>>;
     using Values = Layout<Shape<_1, Int<sizeof(Access) / sizeof(half)>>>;
-    return make_tiled_copy(Copy_Atom<UniversalCopy<Access>, half>{}, Layout<Shape<_4, _32>, Stride<_32, _1>>{}, Values{});
+    return make_tiled_copy(Atom{}, Threads{}, Values{});
 }
 
-// One row of tiles: (rows, columns, k).
+// One block's row of tiles: (row in tile, column in tile, k_tile).
 template <class Whole, class Tile>
 __device__ auto block_tiles(Whole whole, Tile tile, int block) {
-    return local_tile(whole, tile, make_coord(block, _));
+    auto every_k_tile = _;
+    return local_tile(whole, tile, make_coord(block, every_k_tile));
 }
 
-// One atom of a thread's share, in registers; zeros if it lies outside `shape`.
-template <class Copy, class Source, class Places, class Extent>
-__device__ auto load_atom(Copy tiled, Source source, Places places, Extent shape) {
+// From (value, repeat down, repeat across, k_tile) to (value, k_tile).
+// A partition repeats its pattern of threads until the tile is covered. Our tiles are exactly one pattern large.
+template <class Share>
+__device__ auto without_repeats(Share share) {
+    _0 repeat_down, repeat_across;
+    return share(_, repeat_down, repeat_across, _);
+}
+
+// Copy `source` into registers with one load. `coords` has each element's (row, column).
+// An atom lies wholly inside `shape` or wholly outside it, so its first element decides.
+template <class Source, class Coords, class Extent, class Copy>
+__device__ auto load(Source source, Coords coords, Extent shape, Copy tiled_copy) {
     auto fragment = make_tensor<half>(source.shape());
-    fill(fragment, half(0));
-    if (elem_less(places(0), shape)) copy(tiled, source, fragment);
+    fill(fragment, half(0));  // zeros add nothing to a sum
+    bool inside = elem_less(coords(0), shape);
+    if (inside) copy(tiled_copy, source, fragment);
     return fragment;
 }
 
-// An MMA fragment, a half at a time.
-template <class Source, class Places, class Extent>
-__device__ auto load_each(Source source, Places places, Extent shape) {
+// The same with a load and a test for each half, because an MMA's fragment is scattered over the tile.
+template <class Source, class Coords, class Extent>
+__device__ auto load(Source source, Coords coords, Extent shape) {
     auto fragment = make_tensor<half_t>(source.shape());
     clear(fragment);
-    copy_if(cute::lazy::transform(places, [&](auto place) { return elem_less(place, shape); }), source, fragment);
+    auto inside = cute::lazy::transform(coords, [&](auto coord) { return elem_less(coord, shape); });
+    copy_if(inside, source, fragment);
     return fragment;
 }
 
-// Four warps multiply 64 rows of A by 8 rows of B, which is N x K, and give `keep` each (row, column, sum).
+// Call keep(row, column, value) for this thread's four elements of the product, unless they lie below its last row.
+// As always in CuTe, B is N x K.
 template <class BLayout, class Keep>
 __device__ void multiply(const half* a, int m, int k, const half* b, BLayout b_layout, Keep keep) {
+    // Four warps, one below the other, each with a 16 x 8 x 16 MMA: together they cover 64 x 8 x 16.
     auto mma = make_tiled_mma(SM80_16x8x16_F16F16F16F16_TN{}, Layout<Shape<_4, _1, _1>>{});
-    auto me = mma.get_slice(threadIdx.x);
-    auto a_shape = make_shape(m, k);
-    auto whole_a = make_tensor(make_gmem_ptr(reinterpret_cast<const half_t*>(a)), a_shape, make_stride(k, _1{}));
-    auto whole_b = make_tensor(make_gmem_ptr(reinterpret_cast<const half_t*>(b)), b_layout);
-    auto my_a = me.partition_A(block_tiles(whole_a, Shape<_64, _16>{}, blockIdx.x));
-    auto my_b = me.partition_B(block_tiles(whole_b, Shape<_8, _16>{}, blockIdx.y));
-    auto a_places = me.partition_A(block_tiles(make_identity_tensor(a_shape), Shape<_64, _16>{}, blockIdx.x));
-    auto b_places = me.partition_B(block_tiles(make_identity_tensor(b_layout.shape()), Shape<_8, _16>{}, blockIdx.y));
+    using ATile = Shape<_64, _16>;
+    using BTile = Shape<_8, _16>;
+    using CTile = Shape<_64, _8>;
+    auto n = get<0>(b_layout.shape());
+    auto thread = mma.get_slice(threadIdx.x);  // what partitions a tensor for this thread
 
-    auto c = partition_fragment_C(mma, Shape<_64, _8>{});
-    clear(c);
+    auto a_share = [&](auto whole) {
+        auto tiles = block_tiles(whole, ATile{}, blockIdx.x);
+        return without_repeats(thread.partition_A(tiles));
+    };
+    auto b_share = [&](auto whole) {
+        auto tiles = block_tiles(whole, BTile{}, blockIdx.y);
+        return without_repeats(thread.partition_B(tiles));
+    };
+
+    // Each share has the axes (value, k_tile), with the values in the order in which the MMA wants them.
+    // An identity tensor, cut up alike, gives each value's coordinates, so that `load` can stop at the edges.
+    auto a_shape = make_shape(m, k);
+    auto b_shape = b_layout.shape();
+    auto my_a = a_share(make_tensor(make_gmem_ptr(reinterpret_cast<const half_t*>(a)), a_shape, make_stride(k, _1{})));
+    auto my_b = b_share(make_tensor(make_gmem_ptr(reinterpret_cast<const half_t*>(b)), b_layout));
+    auto a_coords = a_share(make_identity_tensor(a_shape));
+    auto b_coords = b_share(make_identity_tensor(b_shape));
+    int k_tiles = size<1>(my_a);
+
+    auto sums = make_tensor<half_t>(_4{});  // a warp's 16 x 8 sums, spread over 32 lanes
+    clear(sums);
 #pragma unroll 1
-    for (int tile = 0; tile < size<3>(my_a); ++tile) {
-        auto a_fragment = load_each(my_a(_, _, _, tile), a_places(_, _, _, tile), a_shape);
-        auto b_fragment = load_each(my_b(_, _, _, tile), b_places(_, _, _, tile), b_layout.shape());
-        gemm(mma, a_fragment, b_fragment, c);
+    for (int k_tile = 0; k_tile < k_tiles; ++k_tile) {
+        auto a_fragment = load(my_a(_, k_tile), a_coords(_, k_tile), a_shape);  // 8 halves, one load each
+        auto b_fragment = load(my_b(_, k_tile), b_coords(_, k_tile), b_shape);  // 4 halves
+        gemm(mma, a_fragment, b_fragment, sums);
     }
-    auto c_places = make_identity_tensor(make_shape(m, get<0>(b_layout.shape())));
-    auto mine = me.partition_C(local_tile(c_places, Shape<_64, _8>{}, make_coord(blockIdx.x, blockIdx.y)));
+
+    // The same trick tells where in the M x N product the four sums belong.
+    auto tile_coords = local_tile(make_identity_tensor(make_shape(m, n)), CTile{}, make_coord(blockIdx.x, blockIdx.y));
+    auto c_coords = thread.partition_C(tile_coords);
 #pragma unroll
-    for (int i = 0; i < size(c); ++i)
-        if (get<0>(mine(i)) < m) keep(get<0>(mine(i)), get<1>(mine(i)), __ushort_as_half(c(i).raw()));
+    for (int i = 0; i < size(sums); ++i) {
+        auto row = get<0>(c_coords(i));
+        if (row < m) {
+            auto column = get<1>(c_coords(i));
+            keep(row, column, __ushort_as_half(sums(i).raw()));
+        }
+    }
 }

@@ -2,7 +2,9 @@
 #include "cute_gemv.cuh"
 
 extern "C" __global__ void hgemv_batched(const half* a, const half* xs, half* ys, int m, int n, int k) {
-    multiply(a, m, k, xs, make_layout(make_shape(n, k), make_stride(_1{}, n)), [&](int row, int column, half sum) {
-        if (column < n) ys[(size_t)row * n + column] = sum;
+    // xs is K x N, but B must be N x K: swap the strides, and move nothing.
+    auto xs_transposed = make_layout(make_shape(n, k), make_stride(_1{}, n));
+    multiply(a, m, k, xs, xs_transposed, [&](int row, int column, half value) {
+        if (column < n) ys[(size_t)row * n + column] = value;  // every column that has a vector is kept
     });
 }

@@ -3,25 +3,40 @@
 #include "reduce.cuh"
 
 extern "C" __global__ void hgemv_x8_cute(const half* a, const half* x, half* y, int m, int k) {
-    auto tiled = row_copy<uint128_t>();
-    auto me = tiled.get_slice(threadIdx.y * 32 + threadIdx.x);
-    auto share = [&](auto whole) { return me.partition_S(block_tiles(whole, Shape<_4, _256>{}, blockIdx.x)); };
+    auto tiled_copy = row_copy<uint128_t>();  // eight halves at a time, so a tile is 4 x 256
+    auto thread = tiled_copy.get_slice(threadIdx.y * 32 + threadIdx.x);  // what partitions a tensor for this thread
+
+    // Three M x K tensors. They are all cut up alike, so their elements stay matched.
     auto shape = make_shape(m, k);
-    auto my_a = share(make_tensor(make_gmem_ptr(a), shape, make_stride(k, _1{})));
-    auto my_x = share(make_tensor(make_gmem_ptr(x), shape, make_stride(_0{}, _1{})));  // every row is x
-    auto mine = share(make_identity_tensor(shape));
+    auto whole_a = make_tensor(make_gmem_ptr(a), shape, make_stride(k, _1{}));
+    auto whole_x = make_tensor(make_gmem_ptr(x), shape, make_stride(_0{}, _1{}));  // a row stride of 0: every row is x
+    auto whole_coords = make_identity_tensor(shape);  // no memory: each element is its own (row, column)
+
+    // This thread's elements, with the axes (value, k_tile).
+    auto share = [&](auto whole) {
+        auto tiles = block_tiles(whole, Shape<_4, _256>{}, blockIdx.x);
+        return without_repeats(thread.partition_S(tiles));
+    };
+    auto my_a = share(whole_a);
+    auto my_x = share(whole_x);
+    auto my_coords = share(whole_coords);
+    int k_tiles = size<1>(my_a);
 
     half s = 0;
-    for (int tile = 0; tile < size<3>(my_a); ++tile) {
-        auto a_part = load_atom(tiled, my_a(_, _, _, tile), mine(_, _, _, tile), shape);
-        auto x_part = load_atom(tiled, my_x(_, _, _, tile), mine(_, _, _, tile), shape);
-        auto a_pairs = recast<half2>(a_part), x_pairs = recast<half2>(x_part);
-        half2 h = __float2half2_rn(0);
+    for (int k_tile = 0; k_tile < k_tiles; ++k_tile) {
+        // The coordinates tell `load` which values lie past the matrix's edge.
+        auto a_values = load(my_a(_, k_tile), my_coords(_, k_tile), shape, tiled_copy);
+        auto x_values = load(my_x(_, k_tile), my_coords(_, k_tile), shape, tiled_copy);
+        auto a_pairs = recast<half2>(a_values);  // the same eight halves, as four pairs
+        auto x_pairs = recast<half2>(x_values);
+        half2 pair_sums = __float2half2_rn(0);  // .x sums the even columns, and .y the odd ones
 #pragma unroll
-        for (int i = 0; i < size(a_pairs); ++i) h += a_pairs(i) * x_pairs(i);
-        s += h.x + h.y;
+        for (int i = 0; i < size(a_pairs); ++i)
+            pair_sums += a_pairs(i) * x_pairs(i);  // one instruction, two fused multiply-adds
+        s += pair_sums.x + pair_sums.y;
     }
-    s = warp_sum(s);
-    int row = get<0>(mine(0, 0, 0, 0));
+    s = warp_sum(s);  // a warp has one row, so the butterfly gives that row's sum
+
+    int row = get<0>(my_coords(0));  // of this thread's first element
     if (threadIdx.x == 0 && row < m) y[row] = s;
 }

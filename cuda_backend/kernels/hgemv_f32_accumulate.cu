@@ -8,7 +8,7 @@ extern "C" __global__ void hgemv_f32(const half* a, const half* x, half* y, int 
     if (row >= m) return;
     float s = 0;
     for (int i = lane; i < k; i += 32)
-        s += __half2float(a[(size_t)row * k + i]) * __half2float(x[i]);
+        s += __half2float(a[(size_t)row * k + i]) * __half2float(x[i]);  // f32 holds the product of two halves exactly
     s = warp_sum(s);
-    if (lane == 0) y[row] = __float2half(s);
+    if (lane == 0) y[row] = __float2half(s);  // the only rounding to f16
 }

@@ -3,9 +3,11 @@
 #include "reduce.cuh"
 
 extern "C" __global__ void hgemv_k16(const half* a, const half* x, half* y, int m, int k) {
-    int row = (blockIdx.x * 4 + threadIdx.y) * 2 + threadIdx.x / 16;
+    int row = (blockIdx.x * 4 + threadIdx.y) * 2 + threadIdx.x / 16;  // two rows for each warp
+    // With odd M half a warp leaves here. That is legal: a shuffle does not wait for exited lanes.
     if (row >= m) return;
     int i = threadIdx.x % 16;
-    half s = warp_sum<16>(a[(size_t)row * k + i] * x[i]);
-    if (i == 0) y[row] = s;
+    half s = a[(size_t)row * k + i] * x[i];
+    s = warp_sum<16>(s);
+    if (i == 0) y[row] = s;  // lanes 0 and 16
 }

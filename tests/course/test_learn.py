@@ -33,7 +33,7 @@ WRONG_ANSWERS = [
     ("tile-gemm", "cp_async_wait(0)", "cp_async_wait(1)", "gpusim found this"),
     ("tile-gemm", "swizzle=True", "swizzle=False", "bank_conflicts"),
     ("tile-gemm", '"square"', '"full_col"', "shared_load_wavefronts"),
-    ("softmax", "weighted * shrink", "weighted", "but should be"),
+    ("softmax", "weighted * rescale", "weighted", "but should be"),
     ("softmax", "np.float32(-math.inf)", "np.float32(0)", "but should be"),
     ("crosscheck", "(16, 8, 4, 2, 1)", "(1, 2, 4, 8, 16)", "but should be"),
     ("crosscheck", "    cuda.syncthreads()\n", "", "race"),

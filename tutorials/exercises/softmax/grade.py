@@ -7,6 +7,6 @@ def grade(judge):
         out = judge.launch("attend", 1, 32, scores, values, judge.blank(32))
         weights = np.exp(scores.astype(np.float64) - scores.max(axis=0))
         judge.expect("out", out, (weights * values).sum(axis=0) / weights.sum(axis=0), atol=1e-4)
-        judge.at_most("global_load_requests", 2 * n, "Make one pass, and shrink both sums when the peak rises.")
+        judge.at_most("global_load_requests", 2 * n, "Make one pass, and rescale both sums when the maximum rises.")
         for counter in ("shared_bytes", "local_bytes"):
             judge.at_most(counter, 0, "Three running numbers are all that a thread needs to keep.")

@@ -14,12 +14,15 @@ from gpusim import cuda
 @cuda.jit
 def attend(scores, values, out):
     t = cuda.threadIdx.x
-    peak, total, weighted = np.float32(-math.inf), np.float32(0), np.float32(0)
+    max_score = np.float32(-math.inf)
+    total = np.float32(0)  # of the weights
+    weighted = np.float32(0)  # the sum of weight * value
     for i in range(len(scores)):
         score = scores[i, t]
-        new_peak = max(peak, score)
-        shrink, weight = math.exp(peak - new_peak), math.exp(score - new_peak)
-        total = total * shrink + weight
-        weighted = weighted * shrink + weight * values[i, t]
-        peak = new_peak
+        new_max = max(max_score, score)
+        rescale = math.exp(max_score - new_max)  # moves both sums from the old maximum to the new one
+        weight = math.exp(score - new_max)
+        total = total * rescale + weight
+        weighted = weighted * rescale + weight * values[i, t]
+        max_score = new_max
     out[t] = weighted / total

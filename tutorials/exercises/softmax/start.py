@@ -14,11 +14,13 @@ from gpusim import cuda
 @cuda.jit
 def attend(scores, values, out):
     t = cuda.threadIdx.x
-    peak, total, weighted = np.float32(-math.inf), np.float32(0), np.float32(0)
+    max_score = np.float32(-math.inf)
+    total = np.float32(0)  # of the weights
+    weighted = np.float32(0)  # the sum of weight * value
     for i in range(len(scores)):
-        peak = max(peak, scores[i, t])
+        max_score = max(max_score, scores[i, t])
     for i in range(len(scores)):
-        weight = math.exp(scores[i, t] - peak)
+        weight = math.exp(scores[i, t] - max_score)
         total += weight
         weighted += weight * values[i, t]
     out[t] = weighted / total
