@@ -1,6 +1,9 @@
-"""Ascend's matrix layouts. A fractal is 16 x 16 elements here: 512 bytes of f16, or 1,024 of f32 in L0C.
+"""Ascend's matrix layouts. A *fractal* is the block that the Cube unit works on, stored in one piece.
+
+Here it is 16 x 16 elements: 512 bytes of f16, or 1,024 of f32 in L0C.
 
 In a name, the first letter is the order of the fractals and the second the order inside one: Z by rows, N by columns.
+ND is an ordinary row-major matrix, with no fractals.
 """
 
 from gpusim.diagnostics import InputError
@@ -12,7 +15,8 @@ NAMES = ("ND", "NZ", "ZZ", "ZN")
 
 
 def fractals(extent: int) -> int:
-    return -(-extent // SIDE)
+    """How many fractals it takes to cover this many rows, or columns."""
+    return (extent + SIDE - 1) // SIDE
 
 
 def fractal_layout(name: str, rows: int, columns: int) -> Layout:
@@ -22,6 +26,9 @@ def fractal_layout(name: str, rows: int, columns: int) -> Layout:
     if name == "ND":
         return Layout.row_major((rows, columns))
     down, across = fractals(rows), fractals(columns)
-    outer = (across * FRACTAL, FRACTAL) if name[0] == "Z" else (FRACTAL, down * FRACTAL)
-    inner = (SIDE, 1) if name[1] == "Z" else (1, SIDE)
-    return Layout(((SIDE, down), (SIDE, across)), ((inner[0], outer[0]), (inner[1], outer[1])))
+    fractal_order, element_order = name[0], name[1]
+    # The strides from a fractal to the next one down and across, and from an element to the next inside a fractal.
+    fractal_down, fractal_across = (across * FRACTAL, FRACTAL) if fractal_order == "Z" else (FRACTAL, down * FRACTAL)
+    element_down, element_across = (SIDE, 1) if element_order == "Z" else (1, SIDE)
+    shape = ((SIDE, down), (SIDE, across))  # ((row in fractal, fractal row), (column in fractal, fractal column))
+    return Layout(shape, ((element_down, fractal_down), (element_across, fractal_across)))

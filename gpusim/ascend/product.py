@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusim.ascend.cube import Copy, Cube
+from gpusim.ascend.cube import F16_BYTES, F32_BYTES, Copy, Cube
 from gpusim.ascend.fractals import FRACTAL, SIDE
 from gpusim.diagnostics import ArgumentError, InputError
 from gpusim.numerics.formats import Array
 
-# B's tile fills L0B, and one pass's sums fill L0C.
-_TILE_K, _TILE_N, _PASS_N = 256, 128, 2048
-_B_IN_L1 = SIDE * _TILE_K * 2
-_L0C_FRACTAL_BYTES = FRACTAL * 4
+_TILE_K, _TILE_N = 256, 128  # a tile of B this large fills L0B
+_PASS_N = 2048  # the sums of this many columns fill L0C
+_B_IN_L1 = SIDE * _TILE_K * F16_BYTES  # B's address: after A, which starts at 0 and has at most 16 rows
+_L0C_FRACTAL_BYTES = FRACTAL * F32_BYTES
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Gemv:
     mmads: int
 
     def fractals(self, buffer: str) -> int:
-        """Moved into "L0A" or "L0B", or taken in "L0C"."""
+        """How many fractals were loaded into "L0A" or "L0B", or were occupied by results in "L0C"."""
         return sum(copy.fractals for copy in self.copies if buffer in (copy.source, copy.target))
 
     @property
@@ -33,6 +33,7 @@ class Gemv:
 
     @property
     def l0c_useful_fraction(self) -> float:
+        """How much of the occupied L0C holds results: at most 1/16, because a vector fills one row of a fractal."""
         return self.result.nbytes / (self.fractals("L0C") * _L0C_FRACTAL_BYTES)
 
 
@@ -43,17 +44,25 @@ def gemv(a: Array, b: Array, gemv_mode: bool = True) -> Gemv:
         raise ArgumentError(f"`a` and `b` must be float16, not {a.dtype} and {b.dtype}; convert them with `astype`")
     if b.ndim != 2 or not b.size or a.shape not in ((len(b),), (1, len(b))):
         raise InputError(f"`a` must be 1 x K and `b` K x N, with K and N at least 1; they are {a.shape} and {b.shape}")
-    cube, row, m, parts = Cube(), a.reshape(-1), 1 if gemv_mode else SIDE, []
-    for first in range(0, b.shape[1], _PASS_N):
-        columns = b[:, first : first + _PASS_N]
-        for top in range(0, len(b), _TILE_K):
-            piece = row[top : top + _TILE_K]
-            cube.copy_in("A", piece if gemv_mode else piece[None], 0)
-            cube.load_a(0, 0, m, len(piece))
-            for left in range(0, columns.shape[1], _TILE_N):
-                tile = columns[top : top + _TILE_K, left : left + _TILE_N]
-                cube.copy_in("B", tile, _B_IN_L1)
-                cube.load_b(_B_IN_L1, 0, *tile.shape)
-                cube.mmad(left // SIDE * _L0C_FRACTAL_BYTES, 0, 0, m, tile.shape[1], len(piece), from_zero=top == 0)
-        parts.append(cube.copy_out(0, 1, columns.shape[1]))
-    return Gemv(np.concatenate(parts, axis=1).reshape(*a.shape[:-1], -1), tuple(cube.copies), cube.mmads)
+    cube, row = Cube(), a.reshape(-1)
+    passes = [_one_pass(cube, row, b[:, left : left + _PASS_N], gemv_mode) for left in range(0, b.shape[1], _PASS_N)]
+    result = np.concatenate(passes, axis=1).reshape(*a.shape[:-1], -1)  # a vector if `a` is one, and otherwise 1 x N
+    return Gemv(result, tuple(cube.copies), cube.mmads)
+
+
+def _one_pass(cube: Cube, row: Array, b: Array, gemv_mode: bool) -> Array:
+    """`row` times as many columns as L0C has room for. Their sums stay in L0C until all of K has been added."""
+    m = 1 if gemv_mode else SIDE
+    for top in range(0, len(b), _TILE_K):
+        # A piece of A is loaded once, and serves a whole row of B's tiles.
+        piece = row[top : top + _TILE_K]
+        cube.copy_in("A", piece if gemv_mode else piece[None], l1=0)  # as a 1 x K matrix, it is padded to fractals
+        cube.load_a(l1=0, l0a=0, m=m, k=len(piece))
+        for left in range(0, b.shape[1], _TILE_N):
+            tile = b[top : top + _TILE_K, left : left + _TILE_N]
+            k, n = tile.shape
+            cube.copy_in("B", tile, l1=_B_IN_L1)
+            cube.load_b(l1=_B_IN_L1, l0b=0, k=k, n=n)
+            sums_address = left // SIDE * _L0C_FRACTAL_BYTES  # a fractal for every 16 columns
+            cube.mmad(l0c=sums_address, l0a=0, l0b=0, m=m, n=n, k=k, from_zero=top == 0)
+    return cube.copy_out(l0c=0, m=1, n=b.shape[1])

@@ -1,4 +1,7 @@
-"""CuTe's layout algebra. Each docstring states the law that defines the operation."""
+"""CuTe's layout algebra. Each public function's docstring states the law that defines it.
+
+A *leaf* is an innermost mode, as a pair (extent, stride). "a o b" is the composition of a and b.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, overload
@@ -11,33 +14,39 @@ Tiler: TypeAlias = Any
 
 
 def _from_leaves(leaves: list[tuple[Any, Any]]) -> Layout:
+    """The flat layout with these modes. With none it is 1:0, a single element."""
     if len(leaves) > 1:
         return Layout(*zip(*leaves))
     return Layout(*leaves[0]) if leaves else Layout(1, 0)
 
 
 def _merged(leaves: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    """Join each mode to the one before, if it just continues it."""
+    """Join each mode to the one before, if it starts where that one ends: (2,4):(1,2) is 8:1."""
     merged: list[tuple[Any, Any]] = []
     for extent, stride in leaves:
-        if merged and all(map(is_static, merged[-1])) and known_equal(merged[-1][0] * merged[-1][1], stride):
-            merged[-1] = (merged[-1][0] * extent, merged[-1][1])
-        else:
-            merged.append((extent, stride))
+        if merged:
+            last_extent, last_stride = merged[-1]
+            if is_static(last_extent) and is_static(last_stride) and known_equal(last_extent * last_stride, stride):
+                merged[-1] = (last_extent * extent, last_stride)
+                continue
+        merged.append((extent, stride))
     return merged
 
 
 def _without_ones(leaves: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    return [leaf for leaf in leaves if not known_equal(leaf[0], 1)]
+    """A mode of extent 1 has only the index 0, so it adds nothing to any offset."""
+    return [(extent, stride) for extent, stride in leaves if not known_equal(extent, 1)]
 
 
 def _static_leaves(layout: Layout, operation: str) -> list[tuple[int, int]]:
+    """The leaves, for an operation that sorts or compares them, which cannot be done with run-time values."""
     if not all(map(is_static, flatten((layout.shape, layout.stride)))):
         raise LayoutError(f"{operation} needs a layout of compile-time constants, but got {layout}")
     return layout.leaves
 
 
 def _by_mode(operation: Callable[[Layout, Tiler], Layout], layout: Layout, tiler: tuple[Tiler, ...]) -> Layout:
+    """Apply `operation` to each mode and its own tiler. A mode whose tiler is None, or missing, stays as it is."""
     modes = list(layout)
     if len(tiler) > len(modes):
         raise LayoutError(f"the tiler has {len(tiler)} modes, but {layout} has only {len(modes)}")
@@ -73,68 +82,84 @@ def composition(a: Layout | Swizzle | SwizzledLayout, b: Tiler) -> Layout | Swiz
 
 
 def _compose_leaf(a: Layout, count: Any, step: Any) -> Layout:
-    """Take `count` elements of `a`, `step` apart: skip through its modes, then keep what is needed of them."""
+    """a o count:step, which takes `count` elements of `a`, `step` indices apart.
+
+    Go through a's modes, fastest first. Each contributes the elements that the steps land on, and passes what is left
+    of `count` and `step` to the next.
+    """
     if known_equal(step, 0):
         return Layout(count, 0)
+    # The last mode is kept even if its extent is 1, because indices past the end of `a` continue along it.
     *inner, last = a.leaves
-    *inner, (_, last_stride) = _merged([*_without_ones(inner), last])  # the last mode runs on past its extent
-    problem = LayoutError(f"{a} o {count}:{step} is no layout: the steps do not divide its shape evenly")
+    *inner, (_, last_stride) = _merged([*_without_ones(inner), last])
+    uneven = LayoutError(f"{a} o {count}:{step} is no layout: the steps do not divide its shape evenly")
     leaves: list[tuple[Any, Any]] = []
     for extent, stride in inner:
         if not (is_static(extent) and is_static(step) and is_static(count)):
             raise LayoutError(f"to compose {a} as a whole its shape must be constant; tile it by mode, with a tuple")
-        if (count - 1) * step < extent:
+        if (count - 1) * step < extent:  # all the remaining elements lie in this mode
             return _from_leaves([*leaves, (count, step * stride)])
         if extent % step and step % extent:
-            raise problem
-        if (taken := ceil_div(extent, step)) > 1:
+            raise uneven
+        taken = ceil_div(extent, step)  # 1 if a step jumps over the whole mode
+        if taken > 1:
             if count % taken:
-                raise problem
+                raise uneven
             leaves.append((taken, step * stride))
-        count, step = count // taken, ceil_div(step, extent)
+        count //= taken
+        step = ceil_div(step, extent)
     return _from_leaves([*leaves, (count, step * last_stride)])
 
 
 def complement(layout: Layout, size: Any = None) -> Layout:
-    """The rising layout R that fills the gaps: (layout, R) reaches every offset below `size` once."""
-    leaves, reached = [], 1
+    """The layout R, with increasing strides, that fills the gaps: (layout, R) reaches each offset below `size` once."""
+    leaves = []
+    covered = 1  # the modes so far, with their gaps filled, reach every offset below this
     for stride, extent in sorted((stride, extent) for extent, stride in _static_leaves(layout, "complement")):
         if stride == 0 or extent == 1:
             continue
-        if stride < reached:
+        if stride < covered:
             raise LayoutError(f"{layout} has no complement: its modes overlap or run backwards")
-        leaves.append((stride // reached, reached))
-        reached = stride * extent
-    leaves.append((ceil_div(layout.cosize if size is None else size, reached), reached))
+        leaves.append((stride // covered, covered))  # repeat what is covered, up to this mode's first step
+        covered = stride * extent
+    wanted = layout.cosize if size is None else size
+    leaves.append((ceil_div(wanted, covered), covered))
     return _from_leaves(_merged(_without_ones(leaves)))
 
 
 def _by_stride(layout: Layout, operation: str) -> list[tuple[int, int, int]]:
-    """(stride, extent, step of the index) for each mode that moves, by rising stride."""
-    steps = flatten(compact_strides(layout.shape))
-    modes = zip(_static_leaves(layout, operation), steps)
-    return sorted((stride, extent, step) for (extent, stride), step in modes if stride and extent > 1)
+    """(stride, extent, index stride) of each leaf that changes the offset, smallest stride first.
+
+    One step along a leaf adds its stride to the offset, and its index stride to the index. An inverse swaps the two.
+    """
+    index_strides = flatten(compact_strides(layout.shape))
+    modes = zip(_static_leaves(layout, operation), index_strides)
+    return sorted((stride, extent, index_stride) for (extent, stride), index_stride in modes if stride and extent > 1)
 
 
 def right_inverse(layout: Layout) -> Layout:
     """The largest R with layout(R(i)) = i."""
-    leaves, reached = [], 1
-    for stride, extent, step in _by_stride(layout, "right_inverse"):
-        if stride == reached:
-            leaves.append((extent, step))
-            reached *= extent
+    leaves = []
+    covered = 1  # the modes so far reach every offset below this
+    for stride, extent, index_stride in _by_stride(layout, "right_inverse"):
+        if stride == covered:  # any other mode would leave a gap, or repeat an offset
+            leaves.append((extent, index_stride))
+            covered *= extent
     return _from_leaves(_merged(leaves))
 
 
 def left_inverse(layout: Layout) -> Layout:
     """An R with R(layout(i)) = i, for a layout that repeats no offset."""
-    leaves, below, extent_below, step_below = [], 1, 1, 0
-    for stride, extent, step in _by_stride(layout, "left_inverse"):
-        if stride % below or stride < below * extent_below:
+    leaves = []
+    # R reads an offset as digits, one for each mode. A digit's range ends at the next mode's stride, so each leaf of R
+    # is made one turn late. The first is for the gap below the smallest stride, and adds nothing to the index.
+    last_stride, last_extent, last_index_stride = 1, 1, 0
+    for stride, extent, index_stride in _by_stride(layout, "left_inverse"):
+        if stride % last_stride or stride < last_stride * last_extent:
             raise LayoutError(f"{layout} has no left inverse that is a layout: its modes overlap or interleave")
-        leaves.append((stride // below, step_below))
-        below, extent_below, step_below = stride, extent, step
-    return coalesce(_from_leaves([*leaves, (extent_below, step_below)]))
+        leaves.append((stride // last_stride, last_index_stride))
+        last_stride, last_extent, last_index_stride = stride, extent, index_stride
+    return coalesce(_from_leaves([*leaves, (last_extent, last_index_stride)]))
 
 
 def logical_divide(layout: Layout, tiler: Tiler) -> Layout:
@@ -150,15 +175,19 @@ def logical_product(layout: Layout, tiler: Tiler) -> Layout:
     if isinstance(tiler, tuple):
         return _by_mode(logical_product, layout, tiler)
     pattern = _as_layout(tiler)
-    return make_layout(layout, composition(complement(layout, layout.size * pattern.cosize), pattern))
+    free_places = complement(layout, layout.size * pattern.cosize)  # the offsets at which a copy can start
+    return make_layout(layout, composition(free_places, pattern))
 
 
 def _zipped(operation: Callable[[Layout, Tiler], Layout], layout: Layout, tiler: Tiler) -> Layout:
+    """`operation` splits each mode in two. Regroup ((a0, a1), (b0, b1), c) as ((a0, b0), (a1, b1, c))."""
     if not isinstance(tiler, tuple):
         return operation(layout, tiler)
     modes = list(_by_mode(lambda mode, tile: _zipped(operation, mode, tile), layout, tiler))
     split, untouched = modes[: len(tiler)], modes[len(tiler) :]
-    return make_layout(make_layout(*(m[0] for m in split)), make_layout(*(m[1] for m in split), *untouched))
+    firsts = make_layout(*(mode[0] for mode in split))
+    seconds = make_layout(*(mode[1] for mode in split), *untouched)
+    return make_layout(firsts, seconds)
 
 
 def zipped_divide(layout: Layout, tiler: Tiler) -> Layout:
@@ -177,17 +206,23 @@ def tiled_divide(layout: Layout, tiler: Tiler) -> Layout:
     return make_layout(tile, *rest)
 
 
+def _padded(layout: Layout, rank: int) -> Layout:
+    """With modes of extent 1 added, up to `rank`."""
+    return make_layout(*layout, *[Layout(1, 0)] * (rank - layout.rank))
+
+
 def _repeats(block: Layout, pattern: Layout) -> list[tuple[Layout, Layout]]:
+    """For each axis, a pair: the mode that runs within a block, and the mode that runs from block to block."""
     rank = max(block.rank, pattern.rank)
-    block, pattern = (make_layout(*x, *[Layout(1, 0)] * (rank - x.rank)) for x in (block, pattern))
-    return list(zip(*logical_product(block, pattern)))
+    within, between = logical_product(_padded(block, rank), _padded(pattern, rank))
+    return list(zip(within, between))
 
 
 def blocked_product(block: Layout, pattern: Layout) -> Layout:
-    """Copies of `block`, side by side."""
+    """Copies of `block` in `pattern`, side by side: along each axis, one copy ends before the next begins."""
     return make_layout(*(make_layout(inner, outer) for inner, outer in _repeats(block, pattern)))
 
 
 def raked_product(block: Layout, pattern: Layout) -> Layout:
-    """Copies of `block`, interleaved."""
+    """Copies of `block` in `pattern`, interleaved: along each axis, neighbours belong to different copies."""
     return make_layout(*(make_layout(outer, inner) for inner, outer in _repeats(block, pattern)))

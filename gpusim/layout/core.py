@@ -23,7 +23,12 @@ from gpusim.layout.tuples import (
 
 @dataclass(frozen=True, init=False, repr=False)
 class Layout:
-    """`Layout((4, 8), (8, 1))` is CuTe's (4,8):(8,1). Without a stride it is compact, first mode fastest."""
+    """A function from coordinates to offsets: multiply each index by its stride, and add.
+
+    `Layout((4, 8), (8, 1))` is CuTe's (4,8):(8,1), a row-major 4 x 8 matrix. Each axis is a *mode*, and its length is
+    its *extent*. A mode may itself be a tuple of modes; the innermost ones are the *leaves*.
+    Without a stride the layout is compact, first mode fastest.
+    """
 
     shape: IntTuple
     stride: IntTuple
@@ -40,6 +45,7 @@ class Layout:
 
     @classmethod
     def row_major(cls, shape: IntTuple) -> Layout:
+        """The compact layout whose last mode is fastest."""
         return cls(shape, compact_strides(normalise(shape), row_major=True))
 
     @property
@@ -49,11 +55,12 @@ class Layout:
 
     @property
     def cosize(self) -> Any:
-        """The length of the span of offsets."""
+        """How much memory the layout spans, from its lowest offset to its highest, gaps included."""
         return 1 + sum((extent - 1) * abs(stride) for extent, stride in self.leaves)
 
     @property
     def rank(self) -> int:
+        """The number of outermost modes."""
         return len(self.shape) if isinstance(self.shape, tuple) else 1
 
     @property
@@ -62,7 +69,7 @@ class Layout:
         return list(zip(flatten(self.shape), flatten(self.stride)))
 
     def __iter__(self) -> Iterator[Layout]:
-        """The modes."""
+        """The outermost modes, each as a layout of its own."""
         return map(Layout, self.shape, self.stride) if isinstance(self.shape, tuple) else iter((self,))
 
     def __getitem__(self, mode: int) -> Layout:
@@ -84,13 +91,14 @@ class Layout:
 
 
 def _offset(coordinate: IntTuple, shape: IntTuple, stride: IntTuple, free: list[Layout]) -> Any:
+    """The sum of index * stride over the fixed modes. The modes that are left free are appended to `free`."""
     if coordinate is None or isinstance(coordinate, slice):
         if coordinate is not None and coordinate != slice(None):
             raise LayoutError("a mode is either fixed or left whole with `:`; to take a part of it, use `local_tile`")
         free.append(Layout(shape, stride))
         return 0
     if isinstance(shape, tuple):
-        if not isinstance(coordinate, tuple):
+        if not isinstance(coordinate, tuple):  # one index stands for all the modes of a tuple
             coordinate = split_index(coordinate, shape)
         if len(coordinate) == len(shape):
             return sum(_offset(*mode, free) for mode in zip(coordinate, shape, stride))
@@ -106,13 +114,17 @@ def make_layout(*modes: Layout) -> Layout:
 
 @dataclass(frozen=True)
 class Basis:
-    """A stride that moves along an axis, not through memory. With these, a layout's offsets are coordinates."""
+    """A stride that is a vector, with one step for each axis: CuTe's scaled basis elements, printed as step@axis.
+
+    With the strides 1@0 and 1@1, index * stride adds up to the vector (i, j) instead of an offset in memory.
+    That is how an identity tensor computes coordinates.
+    """
 
     steps: tuple[Any, ...]
     __array_ufunc__ = None  # makes NumPy leave `array * basis` to this class
 
     def __add__(self, other: Basis | int) -> Basis:
-        others = other.steps if isinstance(other, Basis) else ()
+        others = other.steps if isinstance(other, Basis) else ()  # the only int added is the 0 that starts a sum
         return Basis(tuple(a + b for a, b in zip_longest(self.steps, others, fillvalue=0)))
 
     def __mul__(self, factor: Any) -> Basis:
@@ -127,7 +139,11 @@ class Basis:
 
 @dataclass(frozen=True, repr=False)
 class Swizzle:
-    """XOR `bits` bits of an offset, from bit `base` up, with the bits `shift` places higher."""
+    """A permutation of offsets that spreads a tile's columns over the banks of shared memory.
+
+    It XORs `bits` bits of an offset, from bit `base` up, with the bits `shift` places higher. The bits below `base`
+    are left alone, so runs of 2**base neighbours stay together. With a negative shift the two fields swap roles.
+    """
 
     bits: int
     base: int
@@ -139,7 +155,9 @@ class Swizzle:
 
     def __call__(self, offset: Any) -> Any:
         mask = ((1 << self.bits) - 1) << self.base
-        return offset ^ ((offset >> self.shift) & mask if self.shift >= 0 else (offset & mask) << -self.shift)
+        if self.shift >= 0:
+            return offset ^ ((offset >> self.shift) & mask)
+        return offset ^ ((offset & mask) << -self.shift)
 
     def __repr__(self) -> str:
         return f"Sw<{self.bits},{self.base},{self.shift}>"
@@ -147,7 +165,7 @@ class Swizzle:
 
 @dataclass(frozen=True, repr=False)
 class SwizzledLayout:
-    """A layout, and then a swizzle of its offsets."""
+    """The composition swizzle o layout: the layout gives an offset, and the swizzle then permutes it."""
 
     swizzle: Swizzle
     layout: Layout

@@ -16,7 +16,10 @@ from gpusim.layout.tuples import LayoutError
 
 @dataclass(frozen=True)
 class MmaAtom:
-    """One warp-wide tensor-core instruction, D = A B + C."""
+    """One warp-wide tensor-core instruction, D = A B + C: its shape, and how its matrices are spread over the lanes.
+
+    `a`, `b` and `c` are thread-value layouts: from (lane, value) to the element's column-major index. D lies as C does.
+    """
 
     m: int
     n: int
@@ -30,6 +33,7 @@ class MmaAtom:
         return f"m{self.m}n{self.n}k{self.k}"
 
     def extents(self, matrix: str) -> tuple[int, int]:
+        """The (rows, columns) of "a", "b" or "c"."""
         return {"a": (self.m, self.k), "b": (self.n, self.k), "c": (self.m, self.n)}[matrix]
 
     def elements(self, matrix: str) -> NDArray[np.intp]:
@@ -37,26 +41,34 @@ class MmaAtom:
         return _elements(getattr(self, matrix))
 
     def owners(self, matrix: str) -> NDArray[np.intp]:
-        """(columns, rows): lane * values + value, for the first holder of each element."""
+        """The inverse of `elements`, shaped (columns, rows): who holds each element, as lane * values + value.
+
+        Where several hold the same element, this is the first of them.
+        """
         return _owners(getattr(self, matrix)).reshape(self.extents(matrix)[::-1])
 
 
 @cache
 def _elements(layout: Layout) -> NDArray[np.intp]:
-    return np.asarray(layout(np.arange(32)[:, None], np.arange(layout[1].size)))
+    lanes = np.arange(32)[:, None]
+    values = np.arange(layout[1].size)
+    return np.asarray(layout(lanes, values))
 
 
 @cache
 def _owners(layout: Layout) -> NDArray[np.intp]:
-    return np.unique(_elements(layout), return_index=True)[1]
+    _, first_holders = np.unique(_elements(layout), return_index=True)  # sorted by element
+    return first_holders
 
 
 def _atom(m: int, n: int, k: int, *texts: str) -> MmaAtom:
+    """`texts` are the layouts of A, B and C."""
     a, b, c = (layout for layout in map(parse_layout, texts) if isinstance(layout, Layout))
     return MmaAtom(m, n, k, a, b, c)
 
 
-# Lane = (lane mod 4, lane div 4). Names give rows x columns, and the bits of an element where that matters.
+# The first mode, (4,8), splits a lane into (lane mod 4, lane div 4): the PTX manual's threadID_in_group and groupID.
+# The second mode numbers a lane's values. Names give rows x columns, and the bits of an element where that matters.
 _16X8 = "((4,8),(2,2)):((32,1),(16,8))"
 _16X16 = "((4,8),(2,2,2)):((32,1),(16,8,128))"
 _8X16 = "((4,8),(2,2)):((16,1),(8,64))"
@@ -65,6 +77,7 @@ _8X4_32BIT = "((4,8),1):((8,1),0)"
 _16X16_8BIT = "((4,8),(4,2)):((64,1),(16,8))"
 _8X16_8BIT = "((4,8),4):((32,1),8)"
 
+# The shapes of `mma.sync`, by the bits in an element of A and B.
 _MMA = {
     16: (_atom(16, 8, 16, _16X16, _8X16, _16X8), _atom(16, 8, 8, _16X8, "((4,8),2):((16,1),8)", _16X8)),
     32: (
@@ -118,6 +131,7 @@ def mma_atom(shape: str = "m16n8k16", inputs: str = "f16") -> MmaAtom:
 
 
 def wmma_atom(shape: str, inputs: str) -> MmaAtom:
+    """The same for `wmma`, the older instructions behind C++'s `nvcuda::wmma`."""
     return _named(shape, inputs, _WMMA["s8" if inputs == "u8" else inputs])
 
 

@@ -28,21 +28,31 @@ def parse_layout(text: str) -> Layout | SwizzledLayout:
 
 
 class _Reader:
+    """A recursive-descent parser, with a method for each rule of this grammar. `at` is the next character's index.
+
+    swizzled = "Sw<" integer "," integer "," integer ">" ["o" ["0 o"] layout]
+    layout   = shape [":" stride]
+    shape    = integer | "(" shape {"," shape} ")"
+    stride   = as shape, and nested like it
+    """
+
     def __init__(self, text: str) -> None:
-        self.text = re.sub(r"\s", " ", text)
+        self.text = re.sub(r"\s", " ", text)  # one line without tabs, so that an error's caret lines up
         self.at = 0
 
     def error(self, message: str) -> LayoutError:
         return LayoutError(f"{message}, at character {self.at + 1}\n  {self.text}\n  {' ' * self.at}^\n{_EXAMPLE}")
 
     def peek(self) -> str:
+        """Skip spaces, and return the next character, or "" at the end."""
         while self.text.startswith(" ", self.at):
             self.at += 1
         return self.text[self.at : self.at + 1]
 
     def accept(self, character: str) -> bool:
         found = self.peek() == character
-        self.at += found
+        if found:
+            self.at += 1
         return found
 
     def expect(self, character: str, message: str = "") -> None:
@@ -81,7 +91,8 @@ class _Reader:
             return self.integer(f"expected one integer, the stride of extent {shape}")
         mismatch = f"the shape has {len(shape)} modes here, and the stride must match: expected"
         strides = []
-        for separator, mode in zip("(" + "," * len(shape), shape):
+        for position, mode in enumerate(shape):
+            separator = "," if position else "("
             self.expect(separator, f"{mismatch} `{separator}`")
             strides.append(self.stride(mode))
         self.expect(")", f"{mismatch} `)`")
@@ -92,6 +103,7 @@ class _Reader:
         return Layout(shape, self.stride(shape) if self.accept(":") else None)
 
     def swizzled(self) -> SwizzledLayout:
+        """`parse_layout` has already read the opening `Sw<`."""
         start, numbers = self.at, []
         for separator in ",,>":
             numbers.append(self.integer())
@@ -102,8 +114,8 @@ class _Reader:
             self.at = start
             raise self.error(str(error)) from None
         if not self.accept("o"):
-            return SwizzledLayout(
-                swizzle, Layout.row_major((1 << swizzle.bits, 1 << swizzle.base + abs(swizzle.shift)))
-            )
-        self.match(_ZERO_OFFSET)
+            rows = 1 << swizzle.bits
+            columns = 1 << (swizzle.base + abs(swizzle.shift))
+            return SwizzledLayout(swizzle, Layout.row_major((rows, columns)))
+        self.match(_ZERO_OFFSET)  # CuTe prints an offset between the swizzle and the layout
         return SwizzledLayout(swizzle, self.layout())

@@ -18,10 +18,12 @@ class LayoutError(InputError):
 
 
 def is_static(x: Any) -> bool:
+    """Whether `x` is known at compile time, and so is the same in every thread."""
     return isinstance(x, int)
 
 
 def known_equal(a: Any, b: Any) -> bool:
+    """False if either is a run-time value, even though they may turn out equal."""
     return is_static(a) and is_static(b) and a == b
 
 
@@ -35,16 +37,18 @@ def normalise(x: Any) -> IntTuple:
 
 
 def flatten(x: IntTuple) -> tuple[Any, ...]:
+    """The leaves, from left to right: (2, (3, 4)) gives (2, 3, 4)."""
     return tuple(leaf for item in x for leaf in flatten(item)) if isinstance(x, tuple) else (x,)
 
 
 def nest_like(profile: IntTuple, leaves: Iterable[Any]) -> IntTuple:
-    """The opposite of `flatten`."""
+    """The opposite of `flatten`: group `leaves` into tuples, nested as `profile` is."""
     source: Iterator[Any] = iter(leaves)
     return tuple(nest_like(item, source) for item in profile) if isinstance(profile, tuple) else next(source)
 
 
 def congruent(a: IntTuple, b: IntTuple) -> bool:
+    """Whether the two are nested alike, whatever their values."""
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(congruent, a, b))
     return not isinstance(a, tuple) and not isinstance(b, tuple)
@@ -64,8 +68,9 @@ def ceil_div(a: Any, b: Any) -> Any:
 def compact_strides(shape: IntTuple, row_major: bool = False) -> IntTuple:
     """Strides that leave no gaps: the first mode is fastest, or with `row_major` the last."""
     order = -1 if row_major else 1
+    fastest_first = flatten(shape)[::order]
     strides: list[Any] = [1]
-    for extent in flatten(shape)[::order][:-1]:
+    for extent in fastest_first[:-1]:  # each stride is the product of the extents of all faster modes
         strides.append(strides[-1] * extent)
     return nest_like(shape, strides[::order])
 
@@ -81,4 +86,5 @@ def split_index(index: Any, shape: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def notation(x: IntTuple) -> str:
+    """As CuTe prints it: (4,(2,2))."""
     return "(" + ",".join(map(notation, x)) + ")" if isinstance(x, tuple) else str(x)

@@ -16,12 +16,17 @@ SIGNED: dict[int, DType] = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 @dataclass(frozen=True)
 class Format:
+    """A binary floating-point format. From the top, a number's bits are its sign, its exponent and its fraction.
+
+    tf32 has no NumPy type: it is a float32 that uses only the top 10 bits of the fraction.
+    """
+
     name: str
     dtype: DType
     precision: int
     """Significant bits, the hidden one included."""
     min_exponent: int
-    """Of the smallest normal number."""
+    """The exponent of the smallest normal number. The numbers below that one are subnormal."""
     largest: float
 
     @property
@@ -34,6 +39,7 @@ class Format:
 
     @property
     def infinity_bits(self) -> int:
+        """An exponent of all ones, and a fraction of 0. So this is also the mask of the exponent field."""
         return self.sign_bit - (1 << (self.precision - 1))
 
     @property
@@ -53,6 +59,10 @@ E5M2 = Format("e5m2", np.dtype(ml_dtypes.float8_e5m2), 3, -14, 57344.0)
 FORMATS = {fmt.name: fmt for fmt in (F16, BF16, F32, F64, TF32, E4M3, E5M2)}
 FORMAT_OF = {fmt.dtype: fmt for fmt in (F16, BF16, F32, F64)}
 
+F64_DEFAULT_NAN = 0xFFF8 << 48
+"""The bits that an invalid f64 operation, such as inf - inf, gives when no operand is a NaN."""
+_F64_QUIET_BIT = 1 << 51
+
 
 def bits(x: Array) -> Array:
     """The same bytes, as unsigned integers."""
@@ -71,7 +81,9 @@ def is_nan(x: Array) -> Array:
 def flush(x: Array) -> Array:
     """Subnormals become zeros of the same sign: PTX's `.ftz`."""
     fmt = FORMAT_OF[x.dtype]
-    return np.where(bits(x) & fmt.infinity_bits, bits(x), bits(x) & fmt.sign_bit).view(x.dtype)
+    word = bits(x)
+    exponent_field = word & fmt.infinity_bits  # 0 only in zeros and subnormals
+    return np.where(exponent_field, word, word & fmt.sign_bit).view(x.dtype)
 
 
 def settle_nans(result: Array, *operands: Array) -> Array:
@@ -80,12 +92,12 @@ def settle_nans(result: Array, *operands: Array) -> Array:
     f64 passes on the payload of the first of `operands` that is a NaN. The other formats have just one NaN.
     """
     fmt = FORMAT_OF[result.dtype]
-    if magnitude_bits(result).max(initial=0) <= fmt.infinity_bits:
+    if magnitude_bits(result).max(initial=0) <= fmt.infinity_bits:  # the usual case: there is no NaN
         return result
     nan = fmt.nan
     if fmt is F64:
-        payload = np.array(0xFFF8 << 48, np.uint64)
-        for operand in reversed(operands):
-            payload = np.where(is_nan(operand), bits(operand) | (1 << 51), payload)
+        payload = np.array(F64_DEFAULT_NAN, np.uint64)
+        for operand in reversed(operands):  # backwards, so that the first NaN is written last
+            payload = np.where(is_nan(operand), bits(operand) | _F64_QUIET_BIT, payload)
         nan = payload.view(np.float64)
     return np.where(is_nan(result), nan, result)
