@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from gpusim.cuda.compiler.arrays import Array
-from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.arrays import KernelArray
+from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.operators import select, unary
 from gpusim.cuda.compiler.types import U64, Problem, Type
 from gpusim.cuda.compiler.values import Value, bit_cast, convert, operand
@@ -28,28 +28,38 @@ __all__ = [
     "xor",
 ]
 
-_WORDS = ("s32", "u32", "s64", "u64")
-_ANY_BITS = (*_WORDS, "f32", "f64")
+_INTEGERS = ("s32", "u32", "s64", "u64")
+_INTEGERS_AND_FLOATS = (*_INTEGERS, "f32", "f64")
 
 
-def _atom(operation: str, target: Array, allowed: tuple[str, ...], *values: Any) -> Value:
-    builder, type = building(), target.type
+def _atom(operation: str, target: KernelArray, allowed: tuple[str, ...], *values: Any) -> Value:
+    """Emit one `atom` instruction on the element `target`, whose type must be among those `allowed`."""
+    builder = current_builder()
+    type = target.type
     if type.name not in allowed:
         names = ", ".join(str(Type(name)) for name in allowed)
         raise Problem(f"a GPU has no atomic `{operation}` on {type}", f"use an array of {names}")
     if target.space == "local":
         raise Problem(f"`{target.name}` is private to its thread, so it has no atomics", "use `+=`, or a shared array")
-    if operation in ("and", "or", "xor", "exch", "cas"):
-        suffix = type.register
-    else:
-        suffix = "u64" if (operation, type.name) == ("add", "s64") else "noftz." * (type.half.size == 2) + type.name
-    result, sources = builder.register(type), [operand(value, type) for value in values]
-    builder.emit(target.access("atom", operation, suffix), result, target.address, *sources, subscript=target.subscript)
+    result = builder.register(type)
+    sources = [operand(value, type) for value in values]
+    spelling = target.access_spelling("atom", operation, _type_suffix(operation, type))
+    builder.emit(spelling, result, target.address, *sources, subscript=target.subscript)
     return Value(result, type)
 
 
+def _type_suffix(operation: str, type: Type) -> str:
+    if operation in ("and", "or", "xor", "exch", "cas"):  # these work on untyped bits
+        return type.register
+    if operation == "add" and type.name == "s64":  # PTX has only the unsigned form, which gives the same bits
+        return "u64"
+    if type.half.size == 2:  # on 16-bit floats, PTX requires saying that subnormals are kept
+        return f"noftz.{type.name}"
+    return type.name
+
+
 def add(array: Any, index: Any, value: Any) -> Any:
-    return _atom("add", element_at(array, index), (*_ANY_BITS, "f16", "bf16", "f16x2", "bf16x2"), value)
+    return _atom("add", element_at(array, index), (*_INTEGERS_AND_FLOATS, "f16", "bf16", "f16x2", "bf16x2"), value)
 
 
 def sub(array: Any, index: Any, value: Any) -> Any:
@@ -57,38 +67,40 @@ def sub(array: Any, index: Any, value: Any) -> Any:
 
 
 def and_(array: Any, index: Any, value: Any) -> Any:
-    return _atom("and", element_at(array, index), _WORDS, value)
+    return _atom("and", element_at(array, index), _INTEGERS, value)
 
 
 def or_(array: Any, index: Any, value: Any) -> Any:
-    return _atom("or", element_at(array, index), _WORDS, value)
+    return _atom("or", element_at(array, index), _INTEGERS, value)
 
 
 def xor(array: Any, index: Any, value: Any) -> Any:
-    return _atom("xor", element_at(array, index), _WORDS, value)
+    return _atom("xor", element_at(array, index), _INTEGERS, value)
 
 
 def exch(array: Any, index: Any, value: Any) -> Any:
-    return _atom("exch", element_at(array, index), _ANY_BITS, value)
+    return _atom("exch", element_at(array, index), _INTEGERS_AND_FLOATS, value)
 
 
 def inc(array: Any, index: Any, value: Any) -> Any:
     """Counts up to `value`, then wraps to 0."""
-    if (target := element_at(array, index)).type == U64:
-        return _update(target, value, lambda old, limit: select(old >= limit, 0, old + 1))
+    target = element_at(array, index)
+    if target.type == U64:
+        return _emulate(target, value, lambda old, limit: select(old >= limit, 0, old + 1))
     return _atom("inc", target, ("u32", "u64"), value)
 
 
 def dec(array: Any, index: Any, value: Any) -> Any:
     """Counts down to 0, then wraps to `value`."""
-    if (target := element_at(array, index)).type == U64:
-        return _update(target, value, lambda old, limit: select((old == 0) | (old > limit), limit, old - 1))
+    target = element_at(array, index)
+    if target.type == U64:
+        return _emulate(target, value, lambda old, limit: select((old == 0) | (old > limit), limit, old - 1))
     return _atom("dec", target, ("u32", "u64"), value)
 
 
 def cas(array: Any, index: Any, old: Any, value: Any) -> Any:
     """Stores `value` if the element has the same bits as `old`."""
-    return _atom("cas", element_at(array, index), _ANY_BITS, old, value)
+    return _atom("cas", element_at(array, index), _INTEGERS_AND_FLOATS, old, value)
 
 
 def compare_and_swap(array: Any, old: Any, value: Any) -> Any:
@@ -96,42 +108,50 @@ def compare_and_swap(array: Any, old: Any, value: Any) -> Any:
 
 
 @DeviceFunction
-def _retried(target: Any, value: Any, combine: Any, word: Type) -> Any:
-    """Where a GPU has no instruction: read, combine, and try again if someone else came in between."""
-    old = cas(target, (), 0, 0)
+def _compare_and_swap_loop(target: Any, value: Any, combine: Any, word: Type) -> Any:
+    """Read the element, combine it with `value`, and store the result unless another thread changed it meanwhile.
+
+    Elements are compared as bits, of the type `word`, because a NaN never equals itself.
+    """
+    old = cas(target, (), 0, 0)  # an atomic read: it stores 0 only over a 0
     while bit_cast(new := combine(old, value), word) != bit_cast(old, word):
-        guess, old = old, cas(target, (), old, new)
-        if bit_cast(old, word) == bit_cast(guess, word):
+        expected = old
+        old = cas(target, (), expected, new)
+        if bit_cast(old, word) == bit_cast(expected, word):
             break
     return old
 
 
-def _update(target: Array, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    return building().call(_retried, target, convert(value, target.type), combine, Type(f"u{8 * target.itemsize}"))
+def _emulate(target: KernelArray, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """An atomic operation that a GPU has no instruction for."""
+    word = Type(f"u{8 * target.itemsize}")
+    return current_builder().call(_compare_and_swap_loop, target, convert(value, target.type), combine, word)
 
 
-def _extreme(operation: str, array: Any, index: Any, value: Any, replace_nan: bool) -> Any:
+def _min_or_max(operation: str, array: Any, index: Any, value: Any, replace_nan: bool) -> Any:
     def combine(old: Any, value: Any) -> Any:
         better = value > old if operation == "max" else value < old
-        return select(better | (old != old) if replace_nan else better, value, old)
+        if replace_nan:
+            better = better | (old != old)
+        return select(better, value, old)
 
     target = element_at(array, index)
     if target.type.name in ("f32", "f64"):
-        return _update(target, value, combine)
-    return _atom(operation, target, _ANY_BITS, value)
+        return _emulate(target, value, combine)
+    return _atom(operation, target, _INTEGERS_AND_FLOATS, value)
 
 
 def max(array: Any, index: Any, value: Any) -> Any:
-    return _extreme("max", array, index, value, replace_nan=False)
+    return _min_or_max("max", array, index, value, replace_nan=False)
 
 
 def min(array: Any, index: Any, value: Any) -> Any:
-    return _extreme("min", array, index, value, replace_nan=False)
+    return _min_or_max("min", array, index, value, replace_nan=False)
 
 
 def nanmax(array: Any, index: Any, value: Any) -> Any:
-    return _extreme("max", array, index, value, replace_nan=True)
+    return _min_or_max("max", array, index, value, replace_nan=True)
 
 
 def nanmin(array: Any, index: Any, value: Any) -> Any:
-    return _extreme("min", array, index, value, replace_nan=True)
+    return _min_or_max("min", array, index, value, replace_nan=True)

@@ -1,4 +1,4 @@
-"""Cooperative groups, which are refused."""
+"""`cuda.cg`, cooperative groups. They are not supported; this module exists to say so."""
 
 from typing import NoReturn
 

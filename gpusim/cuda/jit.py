@@ -1,4 +1,7 @@
-"""`cuda.jit`."""
+"""`cuda.jit`, and the two things that it makes of a function: a kernel or a device function.
+
+Decorating compiles nothing. A kernel is compiled at its first launch, when the types of its arguments are known.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +12,10 @@ from functools import update_wrapper
 from types import FunctionType
 from typing import Any, overload
 
-from gpusim.cuda.compiler.driver import Compiled, compile_kernel
-from gpusim.cuda.compiler.parameters import Kind, lower
-from gpusim.cuda.compiler.source import note_source
-from gpusim.cuda.signatures import Signature, conformed, parse_signatures
+from gpusim.cuda.compiler.driver import CompiledKernel, compile_kernel
+from gpusim.cuda.compiler.parameters import ArgumentType, pack_argument
+from gpusim.cuda.compiler.source import remember_source
+from gpusim.cuda.signatures import Signature, conform_arguments, parse_signatures
 from gpusim.diagnostics import ArgumentError, Finding, InputError, KernelWarning, Label, did_you_mean, plural
 from gpusim.runtime.arrays import Named
 from gpusim.runtime.kernel import Kernel, Prepared
@@ -26,11 +29,12 @@ _TUNING_OPTIONS = (
 
 
 class DeviceFunction:
-    """A function that kernels call. It is inlined, and keeps its own lines."""
+    """A function that kernels call. It is inlined at each call, but errors and the stepper still show its own lines."""
 
     def __init__(self, function: Callable[..., Any], signatures: Sequence[Signature] = ()) -> None:
         update_wrapper(self, function)
-        self.py_func, self.declared = function, list(signatures)
+        self.py_func = function
+        self.declared = list(signatures)
 
     def __getitem__(self, configuration: Any) -> Any:
         raise InputError(f"`{self.py_func.__name__}` is a device function: drop `device=True` to launch it")
@@ -42,20 +46,28 @@ class DeviceFunction:
 
 
 class PythonKernel(Kernel):
-    """Compiled at its first launch with each combination of argument types."""
+    """A kernel written in Python. It is compiled once for each combination of argument types that it is launched with.
+
+    `py_func` is the undecorated function, as in Numba, and `declared` holds the signatures given to `cuda.jit`.
+    """
 
     def __init__(self, function: FunctionType, signatures: Sequence[Signature] = ()) -> None:
-        self.py_func, self.name, self.declared = function, function.__name__, list(signatures)
+        self.py_func = function
+        self.name = function.__name__
+        self.declared = list(signatures)
         self._signature = inspect.signature(function, follow_wrapped=False)
-        self._compiled: dict[tuple[Kind, ...], Compiled] = {}
+        self._compiled: dict[tuple[ArgumentType, ...], CompiledKernel] = {}
         update_wrapper(self, function)
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
         """Launch at least `ntasks` threads, in blocks of `tpb`."""
         if ntasks < 0:
             raise InputError(f"`forall` cannot launch {ntasks} tasks; give 0 or more")
-        block = tpb or _FORALL_BLOCK
-        return self[-(-ntasks // block), block, stream, sharedmem] if ntasks else lambda *args: None
+        if not ntasks:
+            return lambda *args: None
+        threads = tpb or _FORALL_BLOCK
+        blocks = -(-ntasks // threads)  # rounded up
+        return self[blocks, threads, stream, sharedmem]
 
     def specialize(self, *args: Any) -> PythonKernel:
         """Compile it now for the types of these arguments."""
@@ -63,6 +75,7 @@ class PythonKernel(Kernel):
         return self
 
     def _prepare(self, args: tuple[Any, ...]) -> Prepared:
+        """Pack a launch's arguments, and find or compile the program for their types."""
         try:
             bound = self._signature.bind(*args)
         except TypeError:
@@ -72,24 +85,27 @@ class PythonKernel(Kernel):
             ) from None
         bound.apply_defaults()
         arguments: list[bytes | Named] = []
-        given = conformed(self.name, self.declared, bound.arguments) if self.declared else bound.arguments
-        kinds = {name: lower(name, value, arguments) for name, value in given.items()}
-        if (compiled := self._compiled.get(key := tuple(kinds.values()))) is None:
-            compiled = self._compiled[key] = compile_kernel(self.py_func, kinds)
+        given = conform_arguments(self.name, self.declared, bound.arguments) if self.declared else bound.arguments
+        types = {name: pack_argument(name, value, arguments) for name, value in given.items()}
+        key = tuple(types.values())
+        compiled = self._compiled.get(key)
+        if compiled is None:
+            compiled = self._compiled[key] = compile_kernel(self.py_func, types)
         for name, array in compiled.captured:
-            lower(name, array, arguments)
+            pack_argument(name, array, arguments)
         _warn_of_changed_globals(compiled)
         return Prepared(compiled.program, lambda: compiled.ptx, arguments)
 
 
-def _warn_of_changed_globals(compiled: Compiled) -> None:
-    for name, (then, look_up) in list(compiled.frozen.items()):
+def _warn_of_changed_globals(compiled: CompiledKernel) -> None:
+    """A global is compiled in as a constant, so the kernel does not see it change. Warn once for each that has."""
+    for name, (then, look_up) in list(compiled.folded_globals.items()):
         try:
             now = look_up()
         except KeyError:
             continue
         if now is not then and repr(now) != repr(then):
-            del compiled.frozen[name]
+            del compiled.folded_globals[name]
             message = (
                 f"`{name}` was {then} when the kernel was compiled, and is now {now}; the kernel still uses {then}"
             )
@@ -117,7 +133,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
         function = getattr(function, "py_func", function)
         if not isinstance(function, FunctionType):
             raise ArgumentError(f"`cuda.jit` takes a Python function, not a {type(function).__name__}")
-        note_source(function)
+        remember_source(function)
         return (DeviceFunction if device else PythonKernel)(function, signatures)
 
     return decorate(func_or_sig) if is_function else decorate

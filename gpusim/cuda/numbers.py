@@ -1,4 +1,4 @@
-"""Number types and single-instruction arithmetic."""
+"""The pair types `half2` and `bfloat162`, and intrinsics for arithmetic that Python has no operator for."""
 
 from typing import Any
 
@@ -27,9 +27,8 @@ bfloat162: Any = PairType("bf16x2")
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a * b + c with one rounding, whatever the surrounding code."""
     type = common_type(result_type(a, b), type_of(c))
-    return compute(
-        f"{'fma.rn' if type.is_float else 'mad.lo'}.{type.name}", type, *(operand(x, type) for x in (a, b, c))
-    )
+    opcode = "fma.rn" if type.is_float else "mad.lo"
+    return compute(f"{opcode}.{type.name}", type, operand(a, type), operand(b, type), operand(c, type))
 
 
 def exp2_approx(x: Any) -> Any:
@@ -43,6 +42,7 @@ def selp(condition: Any, a: Any, b: Any) -> Any:
 
 
 def _word(x: Any) -> Value:
+    """An integer in a 32-bit or 64-bit register, which is what the bit instructions take."""
     if type_of(x).is_float:
         raise Problem("this counts the bits of an integer", "take a float's bits with `x.view(np.int32)`")
     return convert(x, promoted(type_of(x)))
@@ -50,17 +50,20 @@ def _word(x: Any) -> Value:
 
 def popc(x: Any) -> Any:
     """The number of set bits."""
-    return compute(f"popc.{(word := _word(x)).type.register}", S32, word.register)
+    word = _word(x)
+    return compute(f"popc.{word.type.register}", S32, word.register)
 
 
 def clz(x: Any) -> Any:
     """The number of leading zeros."""
-    return compute(f"clz.{(word := _word(x)).type.register}", S32, word.register)
+    word = _word(x)
+    return compute(f"clz.{word.type.register}", S32, word.register)
 
 
 def brev(x: Any) -> Any:
     """The bits in reverse order."""
-    return compute(f"brev.{(word := _word(x)).type.register}", word.type, word.register)
+    word = _word(x)
+    return compute(f"brev.{word.type.register}", word.type, word.register)
 
 
 def ffs(x: Any) -> Any:

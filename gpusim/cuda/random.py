@@ -1,4 +1,4 @@
-"""Numba's random-number states, which are refused. Importing them is harmless; calling one is the error."""
+"""`cuda.random`, Numba's random-number states. They are not supported: importing works, but a call is an error."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn

@@ -1,4 +1,4 @@
-"""`cuda.reduce`."""
+"""`cuda.reduce`: a tree reduction in shared memory, launched again on its own results until one value is left."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ _BLOCK = 256
 
 @jit
 def reduce_blocks(combine: Any, values: Any, results: Any) -> None:
-    """Each block folds its share of `values` in half until one is left."""
+    """Each block reduces its share of `values` to one result, by combining the upper half into the lower."""
     tile, thread, first = shared.array(_BLOCK, values.dtype), threadIdx.x, blockIdx.x * _BLOCK
     count = min(len(values) - first, _BLOCK)
     if thread < count:
@@ -41,10 +41,12 @@ class Reduce:
         if source.ndim != 1:
             raise ArgumentError(f"`cuda.reduce` takes a one-dimensional array, not shape {source.shape}; use `ravel()`")
         values = device_array(1 + len(source[:size]), source.dtype)
-        values[0], values[1:] = init, source[:size]
+        values[0] = init
+        values[1:] = source[:size]
         while len(values) > 1:
-            results = device_array(-(-len(values) // _BLOCK), values.dtype)
-            reduce_blocks[len(results), _BLOCK](self._combine, values, results)
+            blocks = (len(values) + _BLOCK - 1) // _BLOCK
+            results = device_array(blocks, values.dtype)
+            reduce_blocks[blocks, _BLOCK](self._combine, values, results)
             values = results
         if res is None:
             return values[0]

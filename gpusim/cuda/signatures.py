@@ -1,4 +1,8 @@
-"""Signatures such as "void(float32[:, ::1], int32)", as text or as type objects, Numba's or our stand-ins for them."""
+"""Numba's signatures, such as "void(float32[:, ::1], int32)", given as text or built from type objects.
+
+Types are inferred at launch, so a signature is never needed. If there is one, arrays are checked against it and
+numbers are converted to it.
+"""
 
 from __future__ import annotations
 
@@ -14,20 +18,25 @@ from gpusim.runtime.arrays import as_array
 
 @dataclass(frozen=True)
 class Signature:
+    """The declared types of a function's result and parameters: ours, or Numba's own objects."""
+
     return_type: Any
     args: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class ArrayType:
+    """The type of an array in a signature, such as `float32[:, ::1]`. The `::1` marks the contiguous axis."""
+
     dtype: Any
     ndim: int
     layout: str
     """C or F if it must be contiguous, and otherwise A."""
 
     def __repr__(self) -> str:
-        packed = {"C": self.ndim - 1, "F": 0}.get(self.layout)
-        return f"{self.dtype}[{', '.join('::1' if axis == packed else ':' for axis in range(self.ndim))}]"
+        contiguous_axis = {"C": self.ndim - 1, "F": 0}.get(self.layout)
+        axes = ["::1" if axis == contiguous_axis else ":" for axis in range(self.ndim)]
+        return f"{self.dtype}[{', '.join(axes)}]"
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,9 @@ class ScalarType:
 
     def __getitem__(self, axes: Any) -> ArrayType:
         steps = [axis.step for axis in (axes if isinstance(axes, tuple) else (axes,))]
-        return ArrayType(self, len(steps), "C" if steps[-1] == 1 else "F" if steps[0] == 1 else "A")
+        if steps[-1] == 1:
+            return ArrayType(self, len(steps), "C")
+        return ArrayType(self, len(steps), "F" if steps[0] == 1 else "A")
 
     def __call__(self, *args: Any) -> Any:
         if all(isinstance(arg, ScalarType | ArrayType) for arg in args):
@@ -57,17 +68,29 @@ def void(*args: Any) -> Signature:
     return Signature(None, args)
 
 
+# What the names in a signature mean: `float32`, its short form `f4`, and Numba's aliases.
 TYPE_NAMES: dict[str, Any] = {str(type): ScalarType(type) for type in SCALARS}
 TYPE_NAMES |= {f"{type.dtype.kind}{type.size}": ScalarType(type) for type in SCALARS if type.name != "bf16"}
-_ALIASES = {"boolean bool_": "bool", "byte": "uint8", "intc": "int32", "uintc": "uint32", "intp int_": "int64"}
-_ALIASES |= {"uintp uint": "uint64", "double": "float64"}
-TYPE_NAMES |= {alias: TYPE_NAMES[name] for aliases, name in _ALIASES.items() for alias in aliases.split()}
+_ALIASES = {
+    "bool": ("boolean", "bool_"),
+    "uint8": ("byte",),
+    "int32": ("intc",),
+    "uint32": ("uintc",),
+    "int64": ("intp", "int_"),
+    "uint64": ("uintp", "uint"),
+    "float64": ("double",),
+}
+TYPE_NAMES |= {alias: TYPE_NAMES[name] for name, aliases in _ALIASES.items() for alias in aliases}
 TYPE_NAMES |= {"void": void, "none": void}
 
 
 def parse_signatures(given: Any) -> list[Signature]:
     """From one signature, a list of them, or None."""
-    return [] if given is None else [_parse(one) for one in (given if isinstance(given, list) else [given])]
+    if given is None:
+        return []
+    if isinstance(given, list):
+        return [_parse(one) for one in given]
+    return [_parse(given)]
 
 
 def _parse(given: Any) -> Signature:
@@ -77,7 +100,7 @@ def _parse(given: Any) -> Signature:
     except (NameError, SyntaxError, TypeError, AttributeError) as error:
         raise ArgumentError(f"cannot read the signature {given!r} ({error}); {help}") from None
     found = found() if found is void else found
-    args: Any = getattr(found, "args", found)
+    args: Any = getattr(found, "args", found)  # a bare tuple of types is a signature too
     if not isinstance(args, tuple):
         raise ArgumentError(f"{given!r} is neither a function nor a signature; {help}")
     signature = Signature(getattr(found, "return_type", None), args)
@@ -87,27 +110,29 @@ def _parse(given: Any) -> Signature:
     return signature
 
 
-def conformed(name: str, signatures: list[Signature], arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments as the first signature that suits them wants them: arrays checked, and scalars converted."""
-    complaints = []
+def conform_arguments(name: str, signatures: list[Signature], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Find the first signature that the arguments match, and return them with the numbers converted to its types."""
+    complaints: list[str] = []
     for signature in signatures:
         if len(signature.args) != len(arguments):
             raise ArgumentError(
                 f"`{name}` has {len(arguments)} parameters, but its signature has {len(signature.args)}"
             )
-        pairs = list(zip(arguments.items(), signature.args))
-        found = [complaint for (key, value), declared in pairs if (complaint := _mismatch(key, value, declared))]
-        if not found:
-            return {key: _converted(value, declared) for (key, value), declared in pairs}
-        complaints += found
+        declared = dict(zip(arguments, signature.args))
+        mismatches = [_mismatch(key, value, declared[key]) for key, value in arguments.items()]
+        if not any(mismatches):
+            return {key: _converted(value, declared[key]) for key, value in arguments.items()}
+        complaints += [mismatch for mismatch in mismatches if mismatch]
     raise ArgumentError(f"{complaints[0]}; convert it, or drop the signature of `{name}`")
 
 
 def _converted(value: Any, declared: Any) -> Any:
-    return typed_constant(value, scalar) if (scalar := named_type(declared)) else value
+    scalar = named_type(declared)
+    return typed_constant(value, scalar) if scalar else value
 
 
 def _mismatch(name: str, value: Any, declared: Any) -> str:
+    """Why `value` does not match its declared type, or "" if it does."""
     array = as_array(value, name)
     if not hasattr(declared, "layout"):
         return "" if constant_type(value) else f"`{name}` is not a number, but is declared {declared}"

@@ -11,7 +11,7 @@ import pytest
 
 import gpusim
 from gpusim import cuda
-from gpusim.cuda.compiler.operators import LIBRARY
+from gpusim.cuda.compiler.registry import LIBRARY
 
 MISTAKES = [
     ("a[0] = lenn(a)", "lenn", "did you mean `len`"),

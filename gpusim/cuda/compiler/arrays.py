@@ -1,4 +1,4 @@
-"""Arrays inside a kernel: a pointer with a shape and strides, or a handful of registers."""
+"""Arrays inside a kernel: how they are allocated, and how indexing them becomes address arithmetic, `ld` and `st`."""
 
 from __future__ import annotations
 
@@ -7,62 +7,64 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from gpusim.cuda.compiler import whole_arrays
-from gpusim.cuda.compiler.builder import building
-from gpusim.cuda.compiler.operators import extreme, select
+from gpusim.cuda.compiler.array_registers import AddressTaken, ArrayRegisters, allocate_registers
+from gpusim.cuda.compiler.builder import current_builder
+from gpusim.cuda.compiler.indexing import as_index, resolve_slice, row_major_strides
+from gpusim.cuda.compiler.operators import min_or_max, select
 from gpusim.cuda.compiler.types import BOOL, F32, S32, S64, U32, Problem, Type, element_type, promoted
 from gpusim.cuda.compiler.values import (
-    Special,
+    SpecialRegister,
     Value,
     compute,
     convert,
-    copied,
-    describe,
+    copy_to_register,
     guard_of,
     halves,
-    is_number,
     move,
     operand,
     pair,
     split,
     type_of,
 )
-from gpusim.layout.tuples import compact_strides, product
-from gpusim.ptx.ir import Address, Group, Immediate, Register, SourceName, Subscript, Symbol
+from gpusim.layout.tuples import product
+from gpusim.ptx.ir import Address, Group, Operand, Register, SourceName, Subscript, Symbol
 
+GENERIC = ""
+"""The state space of a generic pointer, which may point into any memory."""
 MAX_REGISTER_ELEMENTS = 512
+"""A larger local array is always in memory."""
+_MAX_DISPLACEMENT = 2**30
+"""A constant offset below this goes into the instruction's address, which has 32 bits for it."""
 _VECTOR_BYTES = (2, 4, 8, 16)
 
 
-class NeedsMemory(Exception):
-    """A local array was taken for registers, but needs an address. The kernel is compiled again."""
-
-
 @dataclass(frozen=True, eq=False)
-class RegisterFile:
-    site: Hashable
-    type: Type
-    registers: tuple[Register, ...]
+class KernelArray:
+    """A view of an array, as the compiler knows it. Each extent and stride is a constant or a Value.
 
+    Element (i, j) is at `base + displacement + i * strides[0] + j * strides[1]`. Indexing gives a new view with fewer
+    axes: a constant index only adds to `displacement`, and any other emits a `mad` that makes a new `base`. A view with
+    no axes left is the address of one element, which `read` and `write` access.
+    """
 
-@dataclass(frozen=True, eq=False)
-class Array:
+    described_as = "array"
+
     name: str
     space: str
-    """global, shared, local or const; "" for a generic pointer."""
+    """The PTX state space: global, shared, local, const, or `GENERIC`."""
     type: Type
-    base: Value | RegisterFile
+    base: Value | ArrayRegisters
     shape: tuple[Any, ...]
     strides: tuple[Any, ...]
     """In bytes."""
     displacement: int = 0
-    fixed: tuple[tuple[Any, Any], ...] = ()
+    """A constant number of bytes to add to `base`."""
+    indexed_axes: tuple[tuple[Any, Any], ...] = ()
     """(index, extent) of the axes already indexed. They are checked when an element is touched."""
     contiguous: bool = True
-    origin: Hashable = None
-    """The call that made it, if it is a local array."""
+    allocation: Hashable = None
+    """The syntax node of the call that made it, if it is a local array."""
 
     @property
     def dtype(self) -> Any:
@@ -82,18 +84,18 @@ class Array:
 
     @property
     def in_registers(self) -> bool:
-        return isinstance(self.base, RegisterFile)
+        return isinstance(self.base, ArrayRegisters)
 
     @property
     def nbytes(self) -> Any:
         return self.size * self.itemsize
 
     @property
-    def T(self) -> Array:
+    def T(self) -> KernelArray:
         shape, strides = self.shape[::-1], self.strides[::-1]
         return replace(self, name=f"{self.name}.T", shape=shape, strides=strides, contiguous=self.ndim < 2)
 
-    def view(self, dtype: Any) -> Array:
+    def view(self, dtype: Any) -> KernelArray:
         """The same bytes as another type; the last axis grows or shrinks."""
         type = element_type(dtype)
         if not self.ndim or not isinstance(self.strides[-1], int) or self.strides[-1] != self.itemsize:
@@ -101,16 +103,21 @@ class Array:
         last = self.shape[-1] * self.itemsize // type.size
         return replace(self, type=type, shape=(*self.shape[:-1], last), strides=(*self.strides[:-1], type.size))
 
-    def reshape(self, *shape: Any) -> Array:
-        shape = tuple(map(_index, shape[0] if shape and isinstance(shape[0], tuple) else shape))
+    def reshape(self, *shape: Any) -> KernelArray:
+        if shape and isinstance(shape[0], tuple):  # both `reshape(2, 3)` and `reshape((2, 3))` are allowed
+            shape = shape[0]
+        shape = tuple(map(as_index, shape))
         if not self.contiguous:
             raise Problem(f"`{self.name}` is not contiguous, so it cannot be reshaped", "pass a contiguous array")
-        rest = self.size // extreme("max", product(tuple(select(extent == -1, 1, extent) for extent in shape)), 1)
-        shape = tuple(select(extent == -1, rest, extent) for extent in shape)
-        building().call(whole_arrays.check, product(shape) == self.size, "a reshaped array keeps its size")
+        # An extent of -1 stands for whatever the others leave.
+        size = self.size
+        size_of_others = product(tuple(select(extent == -1, 1, extent) for extent in shape))
+        inferred = size // min_or_max("max", size_of_others, 1)
+        shape = tuple(select(extent == -1, inferred, extent) for extent in shape)
+        current_builder().call(whole_arrays.check, product(shape) == self.size, "a reshaped array keeps its size")
         return replace(self, shape=shape, strides=row_major_strides(shape, self.type))
 
-    def ravel(self) -> Array:
+    def ravel(self) -> KernelArray:
         return self.reshape(-1)
 
     def __bool__(self) -> bool:
@@ -124,7 +131,7 @@ class Array:
     def __setitem__(self, index: Any, value: Any) -> None:
         part = self.at(index)
         if part.ndim:
-            building().call(whole_arrays.assign_all, part, value)
+            current_builder().call(whole_arrays.assign_all, part, value)
         else:
             part.write([value])
 
@@ -133,52 +140,66 @@ class Array:
             raise Problem(f"the length of `{self.name}` is not known until run time", "loop over it with `for`")
         return (self[index] for index in range(self.shape[0]))
 
-    def at(self, index: Any) -> Array:
+    def at(self, index: Any) -> KernelArray:
         """The view that `self[index]` means. Nothing is read."""
         indices = index if isinstance(index, tuple) else (index,)
         if len(indices) > self.ndim:
-            raise Problem(
-                f"`{self.name}` is {self.ndim}-dimensional, but is indexed on axis {self.ndim}", "drop the extra index"
-            )
-        view, shape, strides, fixed = self, [], [], list(self.fixed)
-        for at, extent, stride in zip(indices, self.shape, self.strides):
-            if isinstance(at, slice):
-                at, length, step = _sliced(at, extent)
-                shape.append(length)
-                strides.append(stride * step)
+            message = f"`{self.name}` is {self.ndim}-dimensional, but is indexed on axis {self.ndim}"
+            raise Problem(message, "drop the extra index")
+        view = self
+        sliced_shape, sliced_strides = [], []
+        indexed_axes = list(self.indexed_axes)
+        for given, extent, stride in zip(indices, self.shape, self.strides):
+            if isinstance(given, slice):
+                start, length, step = resolve_slice(given, extent)
+                sliced_shape.append(length)
+                sliced_strides.append(stride * step)
             else:
-                at = _index(at)
-                at = at + extent if isinstance(at, int) and at < 0 else at
-                fixed.append((at, extent))
-            view = view.moved(at, stride)
-        contiguous = self.contiguous and (
-            not shape or (isinstance(indices[-1], slice) and len(shape) == 1 and indices[-1].step is None)
+                start = as_index(given)
+                if isinstance(start, int) and start < 0:  # only a constant counts from the end
+                    start = start + extent
+                indexed_axes.append((start, extent))
+            view = view.offset_by(start, stride)
+        # A slice leaves gaps, unless it is the only one, comes last and has no step.
+        has_no_gaps = not sliced_shape or (
+            len(sliced_shape) == 1 and isinstance(indices[-1], slice) and indices[-1].step is None
         )
-        shape, strides = [*shape, *self.shape[len(indices) :]], [*strides, *self.strides[len(indices) :]]
-        return replace(view, shape=tuple(shape), strides=tuple(strides), fixed=tuple(fixed), contiguous=contiguous)
+        return replace(
+            view,
+            shape=(*sliced_shape, *self.shape[len(indices) :]),
+            strides=(*sliced_strides, *self.strides[len(indices) :]),
+            indexed_axes=tuple(indexed_axes),
+            contiguous=self.contiguous and has_no_gaps,
+        )
 
-    def moved(self, count: Any, stride: Any) -> Array:
-        if isinstance(count, int) and (count == 0 or (isinstance(stride, int) and abs(count * stride) < 2**30)):
-            return replace(self, displacement=self.displacement + (count and count * stride))
+    def offset_by(self, count: Any, stride: Any) -> KernelArray:
+        """The same view, starting `count * stride` bytes further on."""
+        if isinstance(count, int):
+            if count == 0:
+                return replace(self)
+            if isinstance(stride, int) and abs(count * stride) < _MAX_DISPLACEMENT:
+                return replace(self, displacement=self.displacement + count * stride)
         base = self.pointer
         if base.type.size == 4 or type_of(count).size == 8:
-            spelling, factors = f"mad.lo.{base.type.name}", base.type
-        else:
-            spelling, factors = "mad.wide.s32", S32
-        return replace(
-            self, base=compute(spelling, base.type, operand(count, factors), operand(stride, factors), base.register)
-        )
+            spelling, factor_type = f"mad.lo.{base.type.name}", base.type
+        else:  # a 32-bit index into a 64-bit pointer: the product is widened, so it cannot overflow
+            spelling, factor_type = "mad.wide.s32", S32
+        factors = operand(count, factor_type), operand(stride, factor_type)
+        return replace(self, base=compute(spelling, base.type, *factors, base.register))
 
     @property
     def pointer(self) -> Value:
-        if isinstance(self.base, RegisterFile):
-            raise NeedsMemory(self.base.site)
+        """`base` as a pointer. Asking for it forces an array in registers into memory."""
+        if isinstance(self.base, ArrayRegisters):
+            raise AddressTaken(self.base.allocation)
         return self.base
 
-    def generic(self) -> Array:
-        if not self.space:
+    def generic(self) -> KernelArray:
+        """The same view, through a generic pointer."""
+        if self.space == GENERIC:
             return self
-        return replace(self, space="", base=compute(f"cvta.{self.space}.u64", S64, convert(self.pointer, S64).register))
+        base = compute(f"cvta.{self.space}.u64", S64, convert(self.pointer, S64).register)
+        return replace(self, space=GENERIC, base=base)
 
     @property
     def address(self) -> Address:
@@ -186,160 +207,138 @@ class Array:
 
     @property
     def subscript(self) -> Subscript | None:
-        if not self.fixed:
+        """The indices and extents that an access carries, so that the simulator can check the bounds of each axis."""
+        if not self.indexed_axes:
             return None
-        indices, extents = zip(*([operand(x, promoted(type_of(x))) for x in axis] for axis in self.fixed))
-        return Subscript(self.name, indices, extents)
+        indices, extents = [], []
+        for index, extent in self.indexed_axes:
+            indices.append(operand(index, promoted(type_of(index))))
+            extents.append(operand(extent, promoted(type_of(extent))))
+        return Subscript(self.name, tuple(indices), tuple(extents))
 
-    def access(self, opcode: str, *modifiers: str) -> str:
+    def access_spelling(self, opcode: str, *modifiers: str) -> str:
+        """The spelling of an instruction that accesses this array, such as `ld.shared.f32`."""
         if self.space == "const" and opcode != "ld":
             raise Problem(f"`{self.name}` is a constant array", "pass it as an argument, or use `cuda.local.array`")
         return ".".join(filter(None, (opcode, self.space, *modifiers)))
 
-    def _vector(self, count: int) -> tuple[Type, int]:
-        """How `count` elements travel: many halves go as pairs."""
+    def _vector_operands(self, count: int) -> tuple[Type, int]:
+        """The type and the number of the registers in an access of `count` elements."""
         if count == 1:
             return self.type, 1
-        if count * self.itemsize not in _VECTOR_BYTES or count > (8 if self.type.is_float else 4):
-            raise Problem(
-                f"{count} x {self.type} is not one access",
-                "a vector has 2 or 4 elements (8 halves), and up to 16 bytes",
-            )
-        return (Type(f"{self.type.name}x2"), 4) if count == 8 else (self.type, count)
+        most = 8 if self.type.is_float else 4
+        if count * self.itemsize not in _VECTOR_BYTES or count > most:
+            help = "a vector has 2 or 4 elements (8 halves), and up to 16 bytes"
+            raise Problem(f"{count} x {self.type} is not one access", help)
+        if count == 8:  # the longest vector is `.v4`, so eight halves go as four pairs
+            return Type(f"{self.type.name}x2"), 4
+        return self.type, count
 
     def read(self, count: int, when: Any = True) -> list[Value]:
-        """`count` elements from here on, in one access; zeros where `when` is false."""
-        if isinstance(self.base, RegisterFile):
-            return [select(when, self._from_registers(n), 0) for n in range(count)]
-        builder, guard, (type, words) = building(), guard_of(when), self._vector(count)
-        held = U32 if type == BOOL else type
-        values = [copied(0, held) if guard else Value(builder.register(held), held) for _ in range(words)]
-        target = Group(tuple(value.register for value in values)) if words > 1 else values[0].register
-        spelling = self.access("ld", f"v{words}" * (words > 1), type.stored_as)
+        """Load `count` elements from the start of this view, in one access. They are zeros where `when` is false."""
+        if self.in_registers:
+            return [select(when, self._read_registers(position), 0) for position in range(count)]
+        builder = current_builder()
+        guard = guard_of(when)
+        type, width = self._vector_operands(count)
+        loaded_as = U32 if type == BOOL else type
+        if guard:  # the lanes that skip the load keep these zeros
+            values = [copy_to_register(0, loaded_as) for _ in range(width)]
+        else:
+            values = [Value(builder.register(loaded_as), loaded_as) for _ in range(width)]
+        modifiers, target = _vector_of([value.register for value in values])
+        spelling = self.access_spelling("ld", *modifiers, type.stored_as)
         builder.emit(spelling, target, self.address, guard=guard, subscript=self.subscript)
-        return [convert(part, self.type) for value in values for part in (halves(value) if words < count else [value])]
+        if width < count:
+            values = [half for value in values for half in halves(value)]
+        return [convert(value, self.type) for value in values]
 
     def write(self, values: Sequence[Any], when: Any = True) -> None:
-        if isinstance(self.base, RegisterFile):
-            for n, value in enumerate(values):
-                self._to_registers(n, value, guard_of(when))
+        """Store `values` from the start of this view, in one access. Nothing is stored where `when` is false."""
+        if self.in_registers:
+            for position, value in enumerate(values):
+                self._write_registers(position, value, guard_of(when))
             return
-        type, words = self._vector(len(values))
-        if words < len(values):
+        type, width = self._vector_operands(len(values))
+        if width < len(values):
             values = [pair(low, high, type) for low, high in zip(values[::2], values[1::2])]
-        sources = tuple(operand(convert(v, type), U32) if type == BOOL else operand(v, type) for v in values)
-        spelling, source = (
-            self.access("st", f"v{words}" * (words > 1), type.stored_as),
-            Group(sources) if words > 1 else sources[0],
-        )
-        building().emit(spelling, self.address, source, guard=guard_of(when), subscript=self.subscript)
+        if type == BOOL:
+            sources = [operand(convert(value, BOOL), U32) for value in values]
+        else:
+            sources = [operand(value, type) for value in values]
+        modifiers, source = _vector_of(sources)
+        spelling = self.access_spelling("st", *modifiers, type.stored_as)
+        current_builder().emit(spelling, self.address, source, guard=guard_of(when), subscript=self.subscript)
 
-    def _registers(self, n: int) -> list[Value]:
-        """The one or two registers that hold element `n` from here."""
-        file = self.base
-        assert isinstance(file, RegisterFile)
-        first, rest = divmod(self.displacement + n * self.itemsize, file.type.size)
-        count = self.itemsize // file.type.size
-        inside = all(isinstance(at, int) and 0 <= at < extent for at, extent in self.fixed)
-        if (
-            rest
-            or not inside
-            or file.type not in (self.type, self.type.half)
-            or not 0 <= first <= len(file.registers) - count
-        ):
-            raise NeedsMemory(file.site)
-        return [Value(register, file.type) for register in file.registers[first : first + count]]
+    def _registers_of(self, position: int) -> list[Value]:
+        """The one or two registers that hold the element at `position` from the start of this view."""
+        assert isinstance(self.base, ArrayRegisters)
+        # Only an access to memory has its bounds checked, so an index that may be out of range needs an address.
+        if not all(isinstance(index, int) and 0 <= index < extent for index, extent in self.indexed_axes):
+            raise AddressTaken(self.base.allocation)
+        return self.base.holding(self.displacement + position * self.itemsize, self.type)
 
-    def _from_registers(self, n: int) -> Value:
-        low, *high = self._registers(n)
-        return pair(low, high[0], self.type) if high else copied(low, self.type)
+    def _read_registers(self, position: int) -> Value:
+        sources = self._registers_of(position)
+        if len(sources) == 2:
+            return pair(sources[0], sources[1], self.type)
+        return copy_to_register(sources[0], self.type)  # a copy, since the element may be assigned again
 
-    def _to_registers(self, n: int, value: Any, guard: Register | None) -> None:
-        targets = self._registers(n)
+    def _write_registers(self, position: int, value: Any, guard: Register | None) -> None:
+        targets = self._registers_of(position)
         parts = split(convert(value, self.type), self.type.half) if len(targets) > 1 else [value]
         for target, part in zip(targets, parts):
             move(target.register, part, target.type, guard)
 
-    # What a CuTe tensor needs of its storage. Offsets count elements from the first.
+    # The methods that `gpusim.layout.Tensor` needs of its storage. An offset counts elements from the view's start.
 
     def load_run(self, offset: Any, count: int, when: Any) -> Sequence[Any]:
-        return self.moved(offset, self.itemsize).read(count, when)
+        return self.offset_by(offset, self.itemsize).read(count, when)
 
     def store_run(self, offset: Any, values: Sequence[Any], when: Any) -> None:
-        self.moved(offset, self.itemsize).write(values, when)
+        self.offset_by(offset, self.itemsize).write(values, when)
 
-    def fragment(self, size: int, dtype: Any) -> Array:
+    def fragment(self, size: int, dtype: Any) -> KernelArray:
         return local_array((size,), element_type(dtype))
 
-    def recast(self, dtype: Any) -> Array:
+    def recast(self, dtype: Any) -> KernelArray:
         return replace(self, type=element_type(dtype))
 
 
-def _index(at: Any) -> Any:
-    if not is_number(at) or type_of(at).is_float:
-        help = "divide with `//`, not `/`, or use `int(...)`" if is_number(at) else "give an integer for each axis"
-        raise Problem(f"an index must be an integer, not {describe(at)}", help)
-    return convert(at, promoted(at.type)) if isinstance(at, Value) else int(at)
+def _vector_of(operands: Sequence[Operand]) -> tuple[list[str], Operand]:
+    """The modifiers and the data operand of an `ld` or `st`: `.v2` and `{a, b}` for two, and just `a` for one."""
+    if len(operands) == 1:
+        return [], operands[0]
+    return [f"v{len(operands)}"], Group(tuple(operands))
 
 
-def _sliced(part: slice, extent: Any) -> tuple[Any, Any, int]:
-    """(start, length, step), with the ends wrapped and clamped as in Python."""
-    step = 1 if part.step is None else _index(part.step)
-    if not isinstance(step, int) or step == 0:
-        raise Problem("a slice's step must be a constant, and not zero", "index with `start + i * step` instead")
-    lowest, highest = (0, extent) if step > 0 else (-1, extent - 1)
-
-    def end(given: Any, default: Any) -> Any:
-        if given is None:
-            return default
-        at = _index(given)
-        return extreme("min", extreme("max", select(at < 0, at + extent, at), lowest), highest)
-
-    start, stop = end(part.start, lowest if step > 0 else highest), end(part.stop, highest if step > 0 else lowest)
-    if part.start is None and step == 1:
-        return 0, stop, 1
-    span = stop - start if step > 0 else start - stop
-    return start, extreme("max", (span + (abs(step) - 1)) // abs(step), 0), step
-
-
-def row_major_strides(shape: tuple[Any, ...], type: Type) -> tuple[Any, ...]:
-    return tuple(stride * type.size for stride in compact_strides(shape, row_major=True))
-
-
-def declared(space: str, shape: tuple[int, ...], type: Type, key: Hashable, initialiser: str = "") -> Array:
+def declare_array(space: str, shape: tuple[int, ...], type: Type, key: Hashable, initialiser: str = "") -> KernelArray:
     """An array in shared, local or constant memory. Declaring it again under the same key gives the same one."""
-    builder = building()
-    name, nbytes = builder.assigning or space, math.prod(shape) * type.size
-    if (key := (space, key, shape, type)) not in builder.once:
-        builder.once[key] = builder.variable(space, SourceName(name, type.name, shape), nbytes, initialiser)
-    pointer = S32 if space == "shared" else S64
-    base = compute(f"mov.u{8 * pointer.size}", pointer, Symbol(builder.once[key].name))
-    extents = shape if nbytes else (Special("%dynamic_smem_size").read() // type.size,)
-    return Array(name, space, type, base, extents, row_major_strides(extents, type))
+    builder = current_builder()
+    name = builder.assignment_target or space
+    nbytes = math.prod(shape) * type.size
+    key = (space, key, shape, type)
+    if key not in builder.memo:
+        builder.memo[key] = builder.variable(space, SourceName(name, type.name, shape), nbytes, initialiser)
+    pointer_type = S32 if space == "shared" else S64  # shared memory is small enough for 32-bit addresses
+    base = compute(f"mov.u{8 * pointer_type.size}", pointer_type, Symbol(builder.memo[key].name))
+    if not nbytes:  # dynamic shared memory, whose size is given at launch
+        shape = (SpecialRegister("%dynamic_smem_size").read() // type.size,)
+    return KernelArray(name, space, type, base, shape, row_major_strides(shape, type))
 
 
-def local_array(shape: tuple[int, ...], type: Type) -> Array:
-    """Registers, unless an earlier attempt found that it needs an address."""
-    builder = building()
-    site, name = (builder.site, builder.node), builder.assigning or "local"
-    if builder.node in builder.lessons.in_memory or math.prod(shape) > MAX_REGISTER_ELEMENTS:
-        return replace(declared("local", shape, type, site), origin=builder.node)
-    registers = []
-    for index in np.ndindex(shape):
-        element = f"{name}[{', '.join(map(str, index))}]"
-        registers.append(builder.register(type, "" if builder.in_library else element))
-        undefine(registers[-1], type, element)
-    builder.mutable.update(register.name for register in registers)
-    file = RegisterFile(builder.node, type, tuple(registers))
-    return Array(name, "local", type, file, shape, row_major_strides(shape, type), origin=builder.node)
+def local_array(shape: tuple[int, ...], type: Type) -> KernelArray:
+    """A thread's own array. It is in registers, unless it is large or an earlier attempt took its address."""
+    builder = current_builder()
+    allocation = builder.call_node
+    if allocation in builder.address_taken or math.prod(shape) > MAX_REGISTER_ELEMENTS:
+        in_memory = declare_array("local", shape, type, key=(builder.inline_path, allocation))
+        return replace(in_memory, allocation=allocation)
+    name = builder.assignment_target or "local"
+    registers = allocate_registers(name, shape, type)
+    return KernelArray(name, "local", type, registers, shape, row_major_strides(shape, type), allocation=allocation)
 
 
-def null_pointer() -> Array:
-    """What None is, where an array was expected: touching it faults, as it would in C."""
-    return Array("None", "global", F32, copied(0, S64), (), ())
-
-
-def undefine(register: Register, type: Type, name: str) -> None:
-    """Zero on a GPU; the simulator also remembers that the user never gave it a value."""
-    builder = building()
-    builder.emit(f"mov.{type.register}", register, Immediate(0), undefined=name)
+def null_pointer() -> KernelArray:
+    """Stands for None where an array was expected. Touching it faults at run time, as it would in C."""
+    return KernelArray("None", "global", F32, copy_to_register(0, S64), (), ())

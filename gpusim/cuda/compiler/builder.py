@@ -1,4 +1,4 @@
-"""The code emitted so far."""
+"""The IR builder, which collects the instructions, registers and variables of the kernel being compiled."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 from gpusim.cuda.compiler.types import Problem, Type
@@ -14,71 +13,91 @@ from gpusim.diagnostics import InputError, Place
 from gpusim.ptx.ir import Function, Instruction, Module, Operand, Register, SourceName, Subscript, Variable
 
 MAX_INSTRUCTIONS = 100_000
+_ALIGNMENT_BYTES = 16
+"""Of every array: enough for the widest vector access."""
 _PREFIXES = {"pred": "%p", "b16": "%h", "b32": "%r", "b64": "%rd"}
 
 Code: TypeAlias = "list[Instruction | str | Code]"
-"""Instructions, labels, and holes that are filled in later."""
+"""Instructions and labels, in order. A nested list is a placeholder, for code that is backpatched in later."""
 
 
 class Inliner(Protocol):
+    """The signature of `FunctionCompiler.call`, which this module cannot import."""
+
     def __call__(self, function: Any, /, *args: Any, **keywords: Any) -> Any: ...
 
 
-@dataclass
-class Lessons:
-    """What earlier attempts at this kernel found out."""
+class IRBuilder:
+    """Appends instructions to one kernel, and hands out its registers, labels and variables.
 
-    in_memory: set[Hashable] = field(default_factory=set)
-    """Local arrays that cannot be registers."""
-    loops: dict[Hashable, list[dict[str, Any]]] = field(default_factory=dict)
-    """For each loop, variables as they were seen to come round."""
+    It also knows where in the source the compiler is, and stamps that on each instruction. There is one builder for
+    each attempt at a kernel, shared by all the functions inlined into it; `current_builder()` returns it.
+    """
 
-
-class Builder:
     call: Inliner
     """Calls any function as a kernel's code would, inlining it if need be."""
 
-    def __init__(self, name: str, place: Place, lessons: Lessons) -> None:
+    def __init__(self, name: str, place: Place, address_taken: frozenset[Hashable]) -> None:
+        # The output.
         self.function = Function(identifier(name), True, place)
         self.module = Module(functions={self.function.name: self.function})
         self.code: Code = []
-        self.prologue: Code = self.hole()
-        self.place, self.lessons = place, lessons
-        self.site: tuple[Hashable, ...] = ()
-        """The calls and unrolled trips that lead to the code in hand."""
-        self.node: Hashable = None
-        self.in_library = False
-        """gpusim's own device functions count as part of the caller's line, and nothing in them fuses."""
-        self.assigning = ""
-        """The variable that the current statement assigns, after which new arrays are named."""
-        self.mutable: set[str] = set()
-        """The registers of local arrays. Every other register is written only by the code that asked for it."""
-        self.once: dict[Hashable, Any] = {}
+        """The list that `emit` appends to."""
+        self.prologue: Code = self.placeholder()
         self.captured: list[tuple[str, Any]] = []
         """Arrays that the kernel takes from its surroundings. They become further parameters."""
-        self.frozen: dict[str, tuple[Any, Any]] = {}
-        """For each global number that was read: its value then, and a function that reads it again."""
-        self._count = 0
+        self.folded_globals: dict[str, tuple[Any, Any]] = {}
+        """For each global number that was compiled in: its value then, and a function that reads it again."""
 
-    def unique(self, stem: str) -> str:
-        self._count += 1
-        if self._count > 4 * MAX_INSTRUCTIONS:
+        # Where the compiler is.
+        self.place = place
+        self.inline_path: tuple[Hashable, ...] = ()
+        """The inlined calls and unrolled iterations that lead here. It tells apart copies of the same source code."""
+        self.call_node: Hashable = None
+        """The syntax node of the latest call. An array is identified by the call that allocates it."""
+        self.assignment_target = ""
+        """The variable that the current statement assigns, after which new arrays are named."""
+        self.in_library = False
+        """Set inside gpusim's own device functions. They count as part of the caller's line, and never fuse to fma."""
+
+        # What it has found out.
+        self.address_taken = address_taken
+        """The calls whose local arrays must be in memory, as earlier attempts at this kernel showed."""
+        self.back_edges: dict[Hashable, list[dict[str, Any]]] = {}
+        """For each loop, the values that its loop-carried variables have had at the end of the body."""
+        self.array_registers: set[str] = set()
+        """The registers that hold local arrays. Writing one is a side effect, like a store."""
+        self.memo: dict[Hashable, Any] = {}
+        """The strings and arrays already declared, so that each is declared only once."""
+        self._names_made = 0
+
+    def unique_name(self, stem: str) -> str:
+        self._names_made += 1
+        if self._names_made > 4 * MAX_INSTRUCTIONS:
             raise too_large()
-        return f"{stem}{self._count}"
+        return f"{stem}{self._names_made}"
 
     def register(self, type: Type, variable: str = "") -> Register:
-        stem = f"%{identifier(variable.rpartition('.')[2])}_" if variable else _PREFIXES[type.register]
-        register = Register(self.unique(stem))
+        """A new virtual register. If it holds a `variable` of the source, it is named after it."""
+        if variable:
+            unqualified = variable.rpartition(".")[2]
+            stem = f"%{identifier(unqualified)}_"
+        else:
+            stem = _PREFIXES[type.register]
+        register = Register(self.unique_name(stem))
         self.function.registers[register.name] = type.register
         if variable:
             self.function.source_names[register.name] = SourceName(variable, type.name)
         return register
 
     def variable(self, space: str, source: SourceName, nbytes: int, initialiser: str = "") -> Variable:
-        name = self.unique(f"{identifier(source.name)}_")
-        variable = Variable(name, space, "b8", (nbytes,), self.place, 16, space == "shared" and not nbytes, initialiser)
+        """Declare `nbytes` of memory in a state space. A shared variable of no bytes is the dynamic shared memory."""
+        name = self.unique_name(f"{identifier(source.name)}_")
+        is_extern = space == "shared" and not nbytes
+        variable = Variable(name, space, "b8", (nbytes,), self.place, _ALIGNMENT_BYTES, is_extern, initialiser)
         owner = self.function if space in ("local", "shared") and nbytes else self.module
-        owner.variables[name], owner.source_names[name] = variable, source
+        owner.variables[name] = variable
+        owner.source_names[name] = source
         return variable
 
     def emit(
@@ -89,6 +108,7 @@ class Builder:
         subscript: Subscript | None = None,
         undefined: str = "",
     ) -> None:
+        """Append one instruction. `spelling` is its opcode and modifiers, such as `ld.global.f32`."""
         opcode, *modifiers = spelling.split(".")
         self.code.append(Instruction(opcode, tuple(modifiers), operands, self.place, guard, subscript, undefined))
         if len(self.code) > MAX_INSTRUCTIONS:
@@ -96,22 +116,27 @@ class Builder:
 
     @contextmanager
     def library_code(self) -> Iterator[None]:
-        saved = self.in_library, self.assigning
-        self.in_library, self.assigning = True, ""
+        """What is emitted in this block is gpusim's own code, not the user's."""
+        saved = self.in_library, self.assignment_target
+        self.in_library = True
+        self.assignment_target = ""
         try:
             yield
         finally:
-            self.in_library, self.assigning = saved
+            self.in_library, self.assignment_target = saved
 
-    def hole(self) -> Code:
-        hole: Code = []
-        self.code.append(hole)
-        return hole
+    def placeholder(self) -> Code:
+        """Reserve this position for instructions that are not known yet. `emitting_into` fills it."""
+        placeholder: Code = []
+        self.code.append(placeholder)
+        return placeholder
 
     @contextmanager
-    def filling(self, hole: Code, place: Place | None = None) -> Iterator[None]:
+    def emitting_into(self, code: Code, place: Place | None = None) -> Iterator[None]:
+        """Send what is emitted in this block to `code`, and credit it to `place` if one is given."""
         saved = self.code, self.place
-        self.code, self.place = hole, place or self.place
+        self.code = code
+        self.place = place or self.place
         try:
             yield
         finally:
@@ -125,6 +150,7 @@ def too_large() -> Problem:
 
 
 def flattened(code: Code) -> Iterator[Instruction | str]:
+    """The instructions and labels in order, with each placeholder replaced by its contents."""
     pending = code[::-1]
     while pending:
         if isinstance(item := pending.pop(), list):
@@ -133,16 +159,22 @@ def flattened(code: Code) -> Iterator[Instruction | str]:
             yield item
 
 
+def byte_initialiser(data: bytes) -> str:
+    """`data` as the initial value of a PTX variable."""
+    return "{" + ", ".join(map(str, data)) + "}"
+
+
 def identifier(name: str) -> str:
     """A name that PTX accepts."""
     text = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
     return text if text[:1].isalpha() else f"v{text}"
 
 
-ACTIVE: ContextVar[Builder] = ContextVar("builder")
+ACTIVE: ContextVar[IRBuilder] = ContextVar("builder")
 
 
-def building() -> Builder:
+def current_builder() -> IRBuilder:
+    """The builder of the kernel being compiled. Through it, `a + b` or `cuda.syncthreads()` can emit code."""
     if (builder := ACTIVE.get(None)) is None:
         raise InputError("this works only inside a kernel; decorate the function with @cuda.jit and launch it")
     return builder

@@ -1,4 +1,9 @@
-"""Calls. Device functions are inlined; gpusim's own intrinsics and layouts run as plain Python, on Values."""
+"""Calls. No device function survives as a PTX `call`: each call is handled in one of three ways at compile time.
+
+- Inlining: the body of a device function, or of a user's helper, is compiled in place.
+- An intrinsic, such as `cuda.syncthreads` or a layout's method, runs as plain Python on Values, and so emits code.
+- Constant folding: any other function whose arguments are all constants is simply called.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.arrays import Array
-from gpusim.cuda.compiler.expressions import unrolled
-from gpusim.cuda.compiler.host import is_ours, on_host
-from gpusim.cuda.compiler.joins import RESULT, Join, parts_of, settled
-from gpusim.cuda.compiler.loops import Counted
-from gpusim.cuda.compiler.operators import LIBRARY
-from gpusim.cuda.compiler.source import Definition, Source, look_up, source_of
-from gpusim.cuda.compiler.statements import Statements
+from gpusim.cuda.compiler.arrays import KernelArray
+from gpusim.cuda.compiler.host import is_language_module, on_host
+from gpusim.cuda.compiler.iteration import RuntimeRange, unrolled
+from gpusim.cuda.compiler.joins import JoinPoint
+from gpusim.cuda.compiler.loops import LoopCompiler
+from gpusim.cuda.compiler.phi import RESULT, parts_of, raise_if_conflict
+from gpusim.cuda.compiler.registry import LIBRARY
+from gpusim.cuda.compiler.source import Definition, FunctionSource, look_up, source_of
 from gpusim.cuda.compiler.types import Problem, named_type
 from gpusim.cuda.compiler.values import Value, convert, describe, is_number, type_of, typed_constant
 from gpusim.cuda.compiler.whole_arrays import INLINED, apply_to_all
@@ -30,13 +35,16 @@ _HOST_ONLY = (
     *("random.", "numpy.random.", "time.", "_random.", "secrets."),
     *(f"gpusim.cuda.{name}." for name in ("devices", "device_arrays", "jit", "reduction")),
 )
-"""Calling anything in these once, at compile time, would not be what anyone meant."""
-_NEVER_ON_HOST = (print, breakpoint, range)
+"""Modules whose functions are refused. Folding `random.random()` would give every thread the same number."""
+_NEVER_FOLDED = (print, breakpoint, range)
+"""These use their entry in `LIBRARY` even when their arguments are constants."""
 
 
 @dataclass(frozen=True, eq=False)
-class Nested:
-    """A `def` or `lambda` inside a kernel."""
+class Closure:
+    """A `def` or `lambda` inside a kernel. It is inlined at each call, and sees the variables of `outer`."""
+
+    described_as = "function"
 
     tree: Definition
     outer: FunctionCompiler
@@ -44,7 +52,8 @@ class Nested:
 
 
 def is_constant(thing: Any) -> bool:
-    if isinstance(thing, Value | Array | Counted | Nested | DeviceMemory):
+    """Whether `thing` and all its parts are known at compile time, so that ordinary Python can work on it."""
+    if isinstance(thing, Value | KernelArray | RuntimeRange | Closure | DeviceMemory):
         return False
     return all(map(is_constant, parts_of(thing) or ()))
 
@@ -56,6 +65,7 @@ def _module_of(thing: Any) -> str:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
+    """The global, enclosing and attribute names that a function uses, or a function inside it does."""
     yield from code.co_names + code.co_freevars
     for constant in code.co_consts:
         yield from _names_in(constant) if isinstance(constant, CodeType) else ()
@@ -69,123 +79,162 @@ def _is_device_code(function: FunctionType, seen: set[FunctionType]) -> bool:
             thing = look_up(function, name)
         except KeyError:
             thing = None
-        if name == "cuda" or is_ours(_module_of(thing)) or isinstance(thing, DeviceMemory):
+        if name == "cuda" or is_language_module(_module_of(thing)) or isinstance(thing, DeviceMemory):
             return True
         if isinstance(thing, FunctionType) and thing not in seen and _is_device_code(thing, seen):
             return True
     return False
 
 
-class FunctionCompiler(Statements):
-    depth = 0
+class FunctionCompiler(LoopCompiler):
+    """The whole compiler for one function body: expressions, statements and loops, and here calls.
 
-    def visit_Lambda(self, node: Definition) -> Nested:
+    There is one instance for the kernel, and a new one for each call that is inlined. They share one builder.
+    """
+
+    inline_depth = 0
+
+    def visit_Lambda(self, node: Definition) -> Closure:
         if node.args.vararg or node.args.kwarg or node.args.kwonlyargs or node.args.posonlyargs:
             raise Problem("a function inside a kernel takes only plain parameters", "define it outside the kernel")
-        return Nested(node, self, tuple(map(self.visit, node.args.defaults)))
+        return Closure(node, self, tuple(map(self.visit, node.args.defaults)))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
         self.variables[node.name] = self.visit_Lambda(node)
 
     def visit_Call(self, node: ast.Call) -> Any:
-        function, args = self.visit(node.func), tuple(self.items(node.args))
+        function = self.visit(node.func)
+        args = tuple(self.items(node.args))
         keywords = {keyword.arg: self.visit(keyword.value) for keyword in node.keywords if keyword.arg}
         if len(keywords) < len(node.keywords):
             raise Problem("kernels have no `**` in calls", "name each argument")
-        self.builder.node = node
+        self.builder.call_node = node
         return self.call(function, *args, **keywords)
 
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
-        if isinstance(function, Nested):
-            return self._inline_nested(function, args, keywords)
-        if (type := named_type(function)) and not type.is_pair and len(args) == 1 and not isinstance(args[0], str):
+        """Compile a call of anything, and return its result."""
+        if isinstance(function, Closure):
+            return self._inline_closure(function, args, keywords)
+        type = named_type(function)
+        if type and not type.is_pair and len(args) == 1 and not isinstance(args[0], str):  # such as `np.float32(x)`
             return _cast(args[0], type)
         if not callable(function):
             raise Problem(f"{describe(function)} cannot be called", "index an array with [ ], not ( )")
-        if isinstance(python := getattr(function, "py_func", None), FunctionType):  # ours, or one of Numba's
-            return self._inline_function(python, args, keywords, getattr(function, "declared", []))
+        undecorated = getattr(function, "py_func", None)  # both gpusim's `jit` and Numba's set this
+        if isinstance(undecorated, FunctionType):
+            return self._inline_function(undecorated, args, keywords, getattr(function, "declared", []))
         if isinstance(function, FunctionType) and function in INLINED:
             return self._inline_function(function, args, keywords, [])
-        if f"{(module := _module_of(function))}.".startswith(_HOST_ONLY):
+        module = _module_of(function)
+        if f"{module}.".startswith(_HOST_ONLY):
             raise _host_only(function)
-        if is_ours(module) or module.startswith("gpusim.layout"):
-            return _intrinsic(function, function, args, keywords)
+        if is_language_module(module) or module.startswith("gpusim.layout"):
+            return _call_intrinsic(function, function, args, keywords)
         if isinstance(function, partial):
             return self.call(function.func, *function.args, *args, **function.keywords | keywords)
         return self._call_python(function, args, keywords)
 
     def _call_python(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        """With constants it simply runs, now. Otherwise it must be in the library, or be inlined."""
-        constant = is_constant((*args, *keywords.values()))
-        if isinstance(function, np.ufunc) and len(args) == function.nin + 1 and isinstance(args[-1], Array):
-            return self.call(apply_to_all, function, args[:-1], args[-1])
-        if isinstance(function, Hashable) and function in LIBRARY and (not constant or function in _NEVER_ON_HOST):
-            if hasattr(implementation := LIBRARY[function], "py_func"):
+        """Call an undecorated function: fold it if it can run now, and otherwise use `LIBRARY` or inline it."""
+        all_constant = is_constant((*args, *keywords.values()))
+        if isinstance(function, np.ufunc) and len(args) == function.nin + 1 and isinstance(args[-1], KernelArray):
+            return self.call(apply_to_all, function, args[:-1], args[-1])  # the last argument is the ufunc's `out`
+        has_implementation = isinstance(function, Hashable) and function in LIBRARY
+        if has_implementation and (not all_constant or function in _NEVER_FOLDED):
+            implementation = LIBRARY[function]
+            if hasattr(implementation, "py_func"):
                 return self.call(implementation, *args, **keywords)
-            return _intrinsic(function, implementation, args, keywords)
+            return _call_intrinsic(function, implementation, args, keywords)
         if isinstance(function, MethodType):
             return self.call(function.__func__, function.__self__, *args, **keywords)
         is_users = isinstance(function, FunctionType) and _module_of(function).partition(".")[0] != "numpy"
-        if is_users and (not constant or _is_device_code(function, set())):
+        if is_users and (not all_constant or _is_device_code(function, set())):
             return self._inline_function(function, args, keywords, [])
-        if not constant and not hasattr(function, "_fields"):  # a named tuple merely holds its arguments
+        is_named_tuple = hasattr(function, "_fields")  # it only holds its arguments, so they may be Values
+        if not all_constant and not is_named_tuple:
             raise _host_only(function)
         result = on_host(function, *args, **keywords)
-        return unrolled(result) if isinstance(result, Iterator) else result  # a loop's body may be compiled twice
+        # An iterator can be read only once, but a loop's body may be compiled several times.
+        return unrolled(result) if isinstance(result, Iterator) else result
 
     def _inline_function(
         self, function: FunctionType, args: tuple[Any, ...], keywords: dict[str, Any], signatures: list[Any]
     ) -> Any:
-        source, arguments = source_of(function), _bound(function, function, args, keywords)
+        """Inline a function. If it declares `signatures`, its arguments and result are cast to one of them."""
+        source = source_of(function)
+        arguments = _bind_arguments(function, function, args, keywords)
         if not signatures:
             return self._inline(source, source.tree, arguments, None)
-        given = [type_of(value) if is_number(value) else None for value in arguments.values()]
-        signature = next((one for one in signatures if list(map(named_type, one.args)) == given), signatures[0])
+        signature = _best_signature(signatures, arguments)
         arguments |= {name: _cast(arguments[name], declared) for name, declared in zip(arguments, signature.args)}
         return _cast(self._inline(source, source.tree, arguments, None), signature.return_type)
 
-    def _inline_nested(self, nested: Nested, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        names = [argument.arg for argument in nested.tree.args.args]
-        arguments = dict(zip(names[::-1], nested.defaults[::-1])) | dict(zip(names, args)) | keywords
+    def _inline_closure(self, closure: Closure, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        names = [argument.arg for argument in closure.tree.args.args]
+        defaults = dict(zip(reversed(names), reversed(closure.defaults)))  # they belong to the last parameters
+        arguments = defaults | dict(zip(names, args)) | keywords
         if len(args) > len(names) or set(arguments) != set(names):
             raise Problem(f"this function takes ({', '.join(names)})", "pass one argument for each")
-        return self._inline(nested.outer.source, nested.tree, arguments, nested.outer)
+        return self._inline(closure.outer.source, closure.tree, arguments, closure.outer)
 
     def _inline(
-        self, source: Source, tree: Definition, arguments: dict[str, Any], outer: FunctionCompiler | None
+        self, source: FunctionSource, tree: Definition, arguments: dict[str, Any], outer: FunctionCompiler | None
     ) -> Any:
-        builder, name = self.builder, getattr(tree, "name", "lambda")
-        if self.depth >= MAX_INLINE_DEPTH:
-            raise Problem(
-                f"calls of `{name}` nest over {MAX_INLINE_DEPTH} deep",
-                "device functions are inlined: write recursion as a loop",
-            )
-        callee = FunctionCompiler(builder, source, {}, builder.place)
-        callee.outer, callee.depth, callee.returns, callee.scope = outer, self.depth + 1, Join("return"), f"{name}."
-        saved = builder.site, builder.in_library, builder.call
-        builder.site, builder.call = (*builder.site, builder.node, builder.place, tree), callee.call
+        """Compile a function's body here, with a compiler of its own. Its `return`s meet at a join point."""
+        builder = self.builder
+        name = getattr(tree, "name", "lambda")
+        if self.inline_depth >= MAX_INLINE_DEPTH:
+            help = "device functions are inlined: write recursion as a loop"
+            raise Problem(f"calls of `{name}` nest over {MAX_INLINE_DEPTH} deep", help)
+        callee = FunctionCompiler(builder, source, caller=builder.place)
+        callee.outer = outer
+        callee.inline_depth = self.inline_depth + 1
+        callee.name_prefix = f"{name}."
+
+        saved = builder.inline_path, builder.in_library, builder.call
+        builder.inline_path += (builder.call_node, builder.place, tree)
         builder.in_library |= source.is_library
-        callee.variables = {key: callee.named(key, value, constants_too=False) for key, value in arguments.items()}
+        builder.call = callee.call
+        result = callee._compile_inlined(tree, arguments)
+        builder.inline_path, builder.in_library, builder.call = saved
+
+        if _is_own_local_array(result, tree):
+            help = "let the caller allocate it, and pass it in"
+            raise Problem(f"`{name}` returns its local array, which ends with the function", help)
+        return raise_if_conflict(result)
+
+    def _compile_inlined(self, tree: Definition, arguments: dict[str, Any]) -> Any:
+        """The callee's side of `_inline`. Returns the phi node of all that the function returns."""
+        self.return_point = JoinPoint("return")
+        self.variables = {name: self.show_in_stepper(name, value, assigned=False) for name, value in arguments.items()}
         if isinstance(tree, ast.Lambda):
-            callee.give_back(callee.visit(tree.body))
+            self.return_value(self.visit(tree.body))
         else:
-            callee.compile_body(tree.body)
-            callee.give_back(None)
-        callee.arrive(callee.returns)
-        builder.site, builder.in_library, builder.call = saved
-        result, callee.variables = settled(callee.variables.get(RESULT)), callee.surviving or {}
-        if _is_own_local(result, tree):
-            raise Problem(
-                f"`{name}` returns its local array, which ends with the function",
-                "let the caller allocate it, and pass it in",
-            )
+            self.compile_body(tree.body)
+            self.return_value(None)
+        self.continue_at(self.return_point)
+        result = self.variables.get(RESULT)
+        self.variables = self.closure_variables or {}
         return result
 
 
+def _best_signature(signatures: list[Any], arguments: dict[str, Any]) -> Any:
+    """The signature that has exactly the types of the arguments, or failing that the first."""
+    given = [type_of(value) if is_number(value) else None for value in arguments.values()]
+    for signature in signatures:
+        if [named_type(declared) for declared in signature.args] == given:
+            return signature
+    return signatures[0]
+
+
 def _cast(value: Any, declared: Any) -> Any:
-    if (type := named_type(declared)) is None:
+    """Convert `value`, if `declared` is the type of a number. A constant stays a constant."""
+    type = named_type(declared)
+    if type is None:
         return value
-    return typed_constant(value, type) if is_number(value) and not isinstance(value, Value) else convert(value, type)
+    if is_number(value) and not isinstance(value, Value):
+        return typed_constant(value, type)
+    return convert(value, type)
 
 
 def _host_only(function: Any) -> Problem:
@@ -194,28 +243,31 @@ def _host_only(function: Any) -> Problem:
     return Problem(f"`{name}` cannot run in a kernel", help)
 
 
-def _bound(named: Any, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
-    signature = inspect.signature(function, follow_wrapped=is_ours(_module_of(function)))
+def _bind_arguments(called: Any, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    """The value of each parameter of `function`. An error names `called`, which is what the kernel wrote."""
+    signature = inspect.signature(function, follow_wrapped=is_language_module(_module_of(function)))
     try:
         bound = signature.bind(*args, **keywords)
     except TypeError as error:
-        name = getattr(named, "__name__", "it")
+        name = getattr(called, "__name__", "it")
         help = f"in a kernel, `{name}` takes ({', '.join(signature.parameters)})"
         raise Problem(f"wrong arguments for `{name}`: {error}", help) from None
     bound.apply_defaults()
     return bound.arguments
 
 
-def _intrinsic(named: Any, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _call_intrinsic(called: Any, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     try:
         return on_host(function, *args, **keywords)
     except (TypeError, Problem):
+        # If the arguments do not fit the parameters, this raises a better message. Checking first would be slow.
         if not isinstance(function, type):
-            _bound(named, function, args, keywords)  # the better message, if that is what went wrong
+            _bind_arguments(called, function, args, keywords)
         raise
 
 
-def _is_own_local(result: Any, tree: Definition) -> bool:
-    return (
-        isinstance(result, Array) and result.space == "local" and any(node is result.origin for node in ast.walk(tree))
-    )
+def _is_own_local_array(result: Any, tree: Definition) -> bool:
+    """Whether `result` is a local array that the function `tree` allocated."""
+    if not isinstance(result, KernelArray) or result.space != "local":
+        return False
+    return any(node is result.allocation for node in ast.walk(tree))

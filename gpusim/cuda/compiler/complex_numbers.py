@@ -12,6 +12,8 @@ from gpusim.cuda.compiler.values import Value, convert, type_of
 
 @dataclass(frozen=True, eq=False)
 class Complex:
+    """A complex number in a variable. Each part is a constant or a Value."""
+
     real: Any
     imag: Any
 
@@ -26,14 +28,20 @@ class Complex:
 
 
 def make_complex(real: Any, imag: Any = 0.0) -> Complex:
-    def part(x: Any) -> Any:
-        return x if type_of(x).is_float else convert(x, WEAK_FLOAT) if isinstance(x, Value) else float(x)
+    """Python's `complex(real, imag)`."""
+    if isinstance(real, Complex):
+        return real
+    return Complex(_as_float(real), _as_float(imag))
 
-    return real if isinstance(real, Complex) else Complex(part(real), part(imag))
+
+def _as_float(number: Any) -> Any:
+    if type_of(number).is_float:
+        return number
+    return convert(number, WEAK_FLOAT) if isinstance(number, Value) else float(number)
 
 
 def complex_binary(name: str, left: Any, right: Any) -> Any:
-    """`name` is the operator's in Python's `operator` module."""
+    """Like `binary`, when either operand is complex."""
     a, b = make_complex(left), make_complex(right)
     if name in ("add", "sub"):
         return Complex(binary(name, a.real, b.real), binary(name, a.imag, b.imag))
@@ -42,7 +50,8 @@ def complex_binary(name: str, left: Any, right: Any) -> Any:
     if name == "mul":
         return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
     if name == "truediv":
-        return complex_binary(name, complex_binary("mul", a, b.conjugate()), b.real * b.real + b.imag * b.imag)
+        numerator = complex_binary("mul", a, b.conjugate())
+        return complex_binary("truediv", numerator, b.real * b.real + b.imag * b.imag)
     if name in ("eq", "ne"):
         same = binary("and_", binary("eq", a.real, b.real), binary("eq", a.imag, b.imag))
         return same if name == "eq" else unary("not_", same)

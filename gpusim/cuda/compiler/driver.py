@@ -1,57 +1,63 @@
-"""From a Python function and the kinds of its arguments to a program."""
+"""The compiler's entry point: from a Python function and the types of its arguments to a program."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import FunctionType
 from typing import Any
 
-from gpusim.cuda.compiler.arrays import NeedsMemory
-from gpusim.cuda.compiler.builder import ACTIVE, Builder, Lessons, flattened
+from gpusim.cuda.compiler.array_registers import AddressTaken
+from gpusim.cuda.compiler.builder import ACTIVE, IRBuilder, flattened
 from gpusim.cuda.compiler.calls import FunctionCompiler
-from gpusim.cuda.compiler.parameters import Kind, declare
-from gpusim.cuda.compiler.source import Source, source_of
-from gpusim.cuda.compiler.tidy import tidy
+from gpusim.cuda.compiler.optimize import optimize
+from gpusim.cuda.compiler.parameters import ArgumentType, declare_parameter
+from gpusim.cuda.compiler.portable import portable_ptx
+from gpusim.cuda.compiler.source import FunctionSource, source_of
 from gpusim.cuda.compiler.types import Problem
 from gpusim.diagnostics import CompileError, Place
 from gpusim.machine.program import Program
-from gpusim.ptx.ir import Function, Immediate, Instruction, Module, Register
-from gpusim.ptx.printer import format_module
-
-_BF16_ONE, _BF16_MINUS_ONE, _BF16_MINUS_ZERO = 0x3F80, 0xBF80, 0x8000
+from gpusim.ptx.ir import Module
 
 
 @dataclass(eq=False)
-class Compiled:
+class CompiledKernel:
+    """A kernel compiled for one combination of argument types, with what each launch needs to know of it."""
+
     program: Program
     captured: list[tuple[str, Any]]
-    frozen: dict[str, tuple[Any, Any]]
+    """Arrays from the kernel's surroundings, which a launch passes after its own arguments."""
+    folded_globals: dict[str, tuple[Any, Any]]
+    """The global numbers that were compiled in, so that a launch can warn if one has changed."""
 
     @cached_property
     def ptx(self) -> str:
-        """Already fused, with every rounding explicit, so that its bits do not depend on the assembler."""
-        module, entry = self.program.module, _portable(self.program.entry.function)
-        needs_hopper = any(i.opcode in ("atom", "red") and "bf16" in i.spelling for i in entry.body)
-        functions = module.functions | {entry.name: entry}
-        return format_module(replace(module, target="sm_90" if needs_hopper else "sm_80", functions=functions), True)
+        """The PTX text. It is already fused, with every rounding explicit, so no assembler can change its results."""
+        return portable_ptx(self.program.module, self.program.entry.function)
 
 
-def compile_kernel(function: FunctionType, arguments: dict[str, Kind]) -> Compiled:
-    code, lessons = function.__code__, Lessons()
+def compile_kernel(function: FunctionType, arguments: dict[str, ArgumentType]) -> CompiledKernel:
+    """Compile `function` for arguments of these types.
+
+    Every local array is first assumed to fit in registers. When one turns out to need an address, compilation starts
+    again with that array in memory.
+    """
+    code = function.__code__
+    address_taken: frozenset[Hashable] = frozenset()
     try:
         source = source_of(function)
     except Problem as problem:
         raise CompileError.at(Place(code.co_filename, code.co_firstlineno), problem.message, problem.help) from None
     while True:
-        builder = Builder(function.__name__, source.place(source.tree).whole_line, lessons)
+        builder = IRBuilder(function.__name__, source.place(source.tree).whole_line, address_taken)
         token = ACTIVE.set(builder)
         try:
-            module = _build(builder, source, arguments)
-            return Compiled(Program(module, builder.function.name), builder.captured, builder.frozen)
-        except NeedsMemory as need:
-            lessons = Lessons(lessons.in_memory | {need.args[0]})
+            module = _lower_kernel(builder, source, arguments)
+            return CompiledKernel(Program(module, builder.function.name), builder.captured, builder.folded_globals)
+        except AddressTaken as taken:
+            address_taken |= {taken.allocation}
         except CompileError as error:
             raise error.with_traceback(None) from None  # the compiler's frames say nothing about the kernel
         except RecursionError:
@@ -64,44 +70,19 @@ def compile_kernel(function: FunctionType, arguments: dict[str, Kind]) -> Compil
             ACTIVE.reset(token)
 
 
-def _build(builder: Builder, source: Source, arguments: dict[str, Kind]) -> Module:
-    compiler, tree = FunctionCompiler(builder, source, {}, None), source.tree
+def _lower_kernel(builder: IRBuilder, source: FunctionSource, arguments: dict[str, ArgumentType]) -> Module:
+    """One attempt: declare the parameters, lower the body to instructions, and optimize them."""
+    compiler = FunctionCompiler(builder, source, caller=None)
     builder.call = compiler.call
-    compiler.variables = {name: compiler.named(name, declare(name, kind), False) for name, kind in arguments.items()}
+    for name, type in arguments.items():
+        parameter = declare_parameter(name, type)
+        compiler.variables[name] = compiler.show_in_stepper(name, parameter, assigned=False)
+
+    tree = source.tree
     body = [ast.copy_location(ast.Expr(tree.body), tree.body)] if isinstance(tree, ast.Lambda) else tree.body
     compiler.compile_body(list(body))
     builder.place = replace(builder.place, line=tree.end_lineno or tree.lineno)
     builder.emit("ret")
-    tidy(builder.function, list(flattened(builder.code)))
+
+    optimize(builder.function, list(flattened(builder.code)))
     return builder.module
-
-
-def _portable(function: Function) -> Function:
-    """For a real GPU: no breakpoints, and bf16 arithmetic as the `fma` that is all that GPUs before sm_90 have."""
-    constants = {
-        (type, bits): Register(f"%{type}_{bits:x}")
-        for type in {i.modifiers[-1] for i in function.body if _is_bf16_arithmetic(i)}
-        for bits in (_BF16_ONE, _BF16_MINUS_ONE, _BF16_MINUS_ZERO)
-    }
-    registers, body = dict(function.registers), []
-    for (type, bits), register in sorted(constants.items(), key=lambda item: item[0]):
-        registers[register.name], value = ("b32", bits * 0x10001) if type.endswith("x2") else ("b16", bits)
-        body.append(Instruction("mov", (registers[register.name],), (register, Immediate(value)), function.place))
-    labels = {name: index + len(body) for name, index in function.labels.items()}
-    for instruction in function.body:
-        if instruction.opcode == "brkpt":
-            instruction = replace(instruction, opcode="nanosleep", modifiers=("u32",), operands=(Immediate(0),))
-        elif _is_bf16_arithmetic(instruction):
-            (d, a, b), type = instruction.operands, instruction.modifiers[-1]
-            operands = {
-                "add": (d, a, constants[type, _BF16_ONE], b),
-                "sub": (d, b, constants[type, _BF16_MINUS_ONE], a),
-                "mul": (d, a, b, constants[type, _BF16_MINUS_ZERO]),
-            }
-            instruction = replace(instruction, opcode="fma", operands=operands[instruction.opcode])
-        body.append(instruction)
-    return replace(function, registers=registers, body=body, labels=labels)
-
-
-def _is_bf16_arithmetic(instruction: Instruction) -> bool:
-    return instruction.opcode in ("add", "sub", "mul") and instruction.modifiers[-1].startswith("bf16")

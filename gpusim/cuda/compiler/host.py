@@ -1,4 +1,4 @@
-"""Ordinary Python, run while a kernel is compiled."""
+"""Runs ordinary Python at compile time, and decides whether a failure there is the kernel's fault or gpusim's."""
 
 from collections.abc import Callable
 from types import TracebackType
@@ -9,22 +9,23 @@ from gpusim.diagnostics import InputError
 
 
 def on_host(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-    """A failure is the kernel's mistake, unless it happened in the compiler's own code: that stays what it is."""
+    """Call `function` now. An exception becomes a compile error, unless it arose in gpusim's code: that is our bug."""
     try:
         return function(*args, **keywords)
     except Exception as error:
-        if isinstance(error, InputError) or _passes_through_us(error.__traceback__ and error.__traceback__.tb_next):
+        frames_below = error.__traceback__.tb_next if error.__traceback__ else None
+        if isinstance(error, InputError) or _has_language_frame(frames_below):
             raise
         help = "this part is worked out when the kernel is compiled; check its names and arguments"
         raise Problem(f"{type(error).__name__}: {error}", help) from None
 
 
-def _passes_through_us(traceback: TracebackType | None) -> bool:
-    while traceback and not is_ours(traceback.tb_frame.f_globals.get("__name__")):
+def _has_language_frame(traceback: TracebackType | None) -> bool:
+    while traceback and not is_language_module(traceback.tb_frame.f_globals.get("__name__")):
         traceback = traceback.tb_next
     return traceback is not None
 
 
-def is_ours(module: str | None) -> bool:
-    """Whether a module is part of the kernel language."""
+def is_language_module(module: str | None) -> bool:
+    """Whether a module is part of the kernel language, that is, of `gpusim.cuda`."""
     return f"{module}.".startswith("gpusim.cuda.")

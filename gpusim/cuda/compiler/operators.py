@@ -1,15 +1,20 @@
-"""Python's operators, on run-time values."""
+"""Lowers Python's operators on numbers to instructions.
+
+`binary` and `unary` fold constants, and otherwise choose the result's type and emit code. They also simplify what
+address arithmetic is full of: `i + 0` and `i * 1` emit nothing, and `i // 8` is a shift.
+"""
 
 import math
 import operator
 from collections.abc import Callable
 from functools import partial, partialmethod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.host import on_host
+from gpusim.cuda.compiler.registry import LIBRARY
 from gpusim.cuda.compiler.types import (
     BF16,
     BOOL,
@@ -42,29 +47,20 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _MAX_UNROLLED_POWER = 64
 _MAX_UNROLLED_FLOAT_POWER = 4
 """Each multiplication rounds, so higher powers go through `math.pow`."""
-_F = TypeVar("_F")
-
-LIBRARY: dict[Any, Any] = {}
-"""How a kernel calls a host function: `LIBRARY[math.exp]` is a device function, or an intrinsic."""
+_MAX_FOLDED_COUNT = 4096
+"""A larger exponent, shift or repeat count could keep the host busy for hours, as `10**10**10` would."""
 
 
-def implements(*host_functions: Any) -> Callable[[_F], _F]:
-    def register(implementation: _F) -> _F:
-        LIBRARY.update(dict.fromkeys(host_functions, implementation))
-        return implementation
-
-    return register
-
-
-def _is_word(number: Any) -> bool:
-    """A literal that needs all 32 bits."""
+def _is_uint32_literal(number: Any) -> bool:
+    """Whether it is a Python int that fits uint32 but not int32, as the mask 0xFFFFFFFF does."""
     return type(number) is int and 2**31 <= number < 2**32
 
 
 def result_type(a: Any, b: Any, bitwise: bool = False) -> Type:
+    """The type that an operator works in. A literal such as 0xFFFFFFFF does not widen a 32-bit mask to 64 bits."""
     left, right = type_of(a), type_of(b)
     for literal, other in ((a, right), (b, left)):
-        if _is_word(literal) and (other == U32 or (bitwise and promoted(other).size == 4)):
+        if _is_uint32_literal(literal) and (other == U32 or (bitwise and promoted(other).size == 4)):
             return promoted(other)
     return promoted(common_type(left, right))
 
@@ -74,38 +70,51 @@ def _emit(opcode: str, type: Type, a: Any, b: Any) -> Value:
 
 
 def binary(name: str, a: Any, b: Any) -> Any:
-    """`name` is the operator's in Python's `operator` module."""
+    """Compile a binary operator, given its name in Python's `operator` module."""
     if not isinstance(a, Value) and not isinstance(b, Value):
-        if not (is_number(a) and is_number(b) and np.generic in (*type(a).__mro__, *type(b).__mro__)):
+        has_numpy_type = isinstance(a, np.generic) or isinstance(b, np.generic)
+        if not (is_number(a) and is_number(b) and has_numpy_type):
             return _fold(name, a, b)
-        if not result_type(a, b).is_float and name != "truediv":  # typed integers follow C, not NumPy
-            exact, type_ = _fold(name, int(a), int(b)), result_type(a, b, name in _BITWISE)
-            if not isinstance(exact, int) or name in _COMPARISONS:
-                return exact
-            return typed_constant(exact, BOOL if name in _BITWISE and type_of(a) == type_of(b) == BOOL else type_)
+        if not result_type(a, b).is_float and name != "truediv":
+            return _fold_typed_integers(name, a, b)
+        # Typed floats are left to run time, so that they round exactly as the instruction does.
     if name in _COMPARISONS:
         return _compare(name, a, b)
     return _BINARY[name](a, b)
 
 
 def _fold(name: str, a: Any, b: Any) -> Any:
-    huge = isinstance(b, int) and b > 4096
-    if (huge and name in ("pow", "lshift") and isinstance(a, int)) or (
-        huge and name == "mul" and isinstance(a, tuple | str)
-    ):
-        raise Problem("this constant is far too large", "check the expression")
+    """Constant folding, by Python's own rules."""
+    if isinstance(b, int) and b > _MAX_FOLDED_COUNT:
+        makes_huge_integer = name in ("pow", "lshift") and isinstance(a, int)
+        makes_huge_sequence = name == "mul" and isinstance(a, tuple | str)
+        if makes_huge_integer or makes_huge_sequence:
+            raise Problem("this constant is far too large", "check the expression")
     return on_host(getattr(operator, name), a, b)
 
 
+def _fold_typed_integers(name: str, a: Any, b: Any) -> Any:
+    """Constants such as `np.uint8(200)` are promoted and wrap round by C's rules, as they would at run time."""
+    exact = _fold(name, int(a), int(b))
+    if not isinstance(exact, int) or name in _COMPARISONS:
+        return exact
+    if name in _BITWISE:
+        return typed_constant(exact, _bitwise_type(a, b))
+    return typed_constant(exact, result_type(a, b))
+
+
 def _arithmetic(opcode: str, a: Any, b: Any) -> Any:
+    """`add`, `sub` or `mul`."""
     type = result_type(a, b)
     if type.is_float:
         # With no rounding suffix, a product and a sum may fuse, just as they do from C++.
-        return _emit(f"{opcode}.rn" if building().in_library else opcode, type, a, b)
-    for constant, other in ((b, a),) if opcode == "sub" else ((a, b), (b, a)):
-        if isinstance(constant, int) and constant == (opcode == "mul"):
+        return _emit(f"{opcode}.rn" if current_builder().in_library else opcode, type, a, b)
+    identity = 1 if opcode == "mul" else 0
+    orders = [(b, a)] if opcode == "sub" else [(a, b), (b, a)]  # `0 - x` is not `x`
+    for constant, other in orders:
+        if isinstance(constant, int) and constant == identity:
             return convert(other, type)
-        if isinstance(constant, int) and constant == 0 and type.name == "s32":
+        if isinstance(constant, int) and constant == 0 and type.name == "s32":  # `x * 0`
             return 0
     return _emit("mul.lo" if opcode == "mul" else opcode, type, a, b)
 
@@ -116,29 +125,31 @@ def _true_divide(a: Any, b: Any) -> Value:
     if type.is_pair:
         low, high = map(_true_divide, halves(convert(a, type)), halves(convert(b, type)))
         return pair(low, high, type)
-    if type.size == 2:  # There is no such instruction, but f32 has enough bits to round twice safely.
+    if type.size == 2:  # PTX has no 16-bit division. f32 has enough extra bits that rounding twice does no harm.
         return convert(_emit("div.rn", F32, convert(a, type), convert(b, type)), type)
     return _emit("div.rn", type, a, b)
 
 
 def _floor_divide(want_remainder: bool, a: Any, b: Any) -> Any:
-    """Python's: the quotient rounds down, and the remainder has the divisor's sign."""
+    """Python's `//` or `%`: the quotient rounds down, and the remainder has the divisor's sign."""
     type = result_type(a, b)
     if type.is_float:
-        return building().call(LIBRARY[divmod], convert(a, type), convert(b, type))[want_remainder]
-    if not isinstance(b, Value) and b == 0:
-        raise Problem("division by zero", "check the divisor")
-    if not isinstance(b, Value) and b > 0 and b & (b - 1) == 0:
-        if want_remainder:
-            return 0 if b == 1 and type.name == "s32" else _bitwise("and", convert(a, type), int(b) - 1)
-        return _shift("shr", convert(a, type), int(b).bit_length() - 1)
-    if type.name[0] == "u":
+        quotient, remainder = current_builder().call(LIBRARY[divmod], convert(a, type), convert(b, type))
+        return remainder if want_remainder else quotient
+    if not isinstance(b, Value):
+        if b == 0:
+            raise Problem("division by zero", "check the divisor")
+        if b > 0 and int(b).bit_count() == 1:
+            return _divide_by_power_of_two(want_remainder, a, int(b), type)
+    if type.is_unsigned:
         return _emit("rem" if want_remainder else "div", type, a, b)
+
+    # PTX rounds towards zero. Its quotient is one too high if there is a remainder whose sign is not the divisor's.
     remainder = _emit("rem", type, a, b)
     if isinstance(b, Value):
-        too_high = _bitwise(
-            "and", _compare("ne", remainder, 0), _compare("lt", _bitwise("xor", remainder, convert(b, type)), 0)
-        )
+        is_inexact = _compare("ne", remainder, 0)
+        signs_differ = _compare("lt", _bitwise("xor", remainder, convert(b, type)), 0)
+        too_high = _bitwise("and", is_inexact, signs_differ)
     else:
         too_high = _compare("lt" if b > 0 else "gt", remainder, 0)
     if want_remainder:
@@ -146,22 +157,42 @@ def _floor_divide(want_remainder: bool, a: Any, b: Any) -> Any:
     return _emit("sub", type, _emit("div", type, a, b), too_high)
 
 
+def _divide_by_power_of_two(want_remainder: bool, a: Any, divisor: int, type: Type) -> Any:
+    """Strength reduction: a shift rounds down just as Python does, and a mask gives the remainder."""
+    if not want_remainder:
+        return _shift("shr", convert(a, type), divisor.bit_length() - 1)
+    if divisor == 1 and type.name == "s32":
+        return 0
+    return _bitwise("and", convert(a, type), divisor - 1)
+
+
 def _power(a: Any, b: Any) -> Any:
-    type, constant = result_type(a, b), not isinstance(b, Value)
-    if constant and b == 0.5:
-        return building().call(LIBRARY[math.sqrt], convert(a, type))
-    if constant and b < 0 and not type.is_float:
+    """`a ** b`: multiplications if `b` is a small whole constant, and otherwise a call of the library."""
+    type = result_type(a, b)
+    is_constant = not isinstance(b, Value)
+    if is_constant and b == 0.5:
+        return current_builder().call(LIBRARY[math.sqrt], convert(a, type))
+    if is_constant and b < 0 and not type.is_float:  # as in Python, `2 ** -1` is a float
         type = WEAK_FLOAT
     most = _MAX_UNROLLED_FLOAT_POWER if type.is_float else _MAX_UNROLLED_POWER
-    if not (constant and -1 <= b <= most and b == int(b)):
-        exponent = convert(b, type) if type_of(b).is_float or (constant and not type.is_float) else b
-        return building().call(LIBRARY[math.pow if type.is_float else pow], convert(a, type), exponent)
-    base = convert(a, type)
-    result: Value | int = 1
-    for bit in f"{abs(int(b)):b}":
-        result = result if isinstance(result, int) else _arithmetic("mul", result, result)
-        result = result if bit == "0" else base if isinstance(result, int) else _arithmetic("mul", result, base)
-    return _true_divide(1, result) if b < 0 else convert(result, type)
+    if is_constant and -1 <= b <= most and b == int(b):
+        result = _square_and_multiply(convert(a, type), abs(int(b)))
+        return _true_divide(1, result) if b < 0 else convert(result, type)
+    # The library's `pow` sends a constant integer exponent back here, so that must become a Value first.
+    needs_converting = type_of(b).is_float or (is_constant and not type.is_float)
+    exponent = convert(b, type) if needs_converting else b
+    return current_builder().call(LIBRARY[math.pow if type.is_float else pow], convert(a, type), exponent)
+
+
+def _square_and_multiply(base: Value, exponent: int) -> Any:
+    if exponent == 0:
+        return 1
+    result = base
+    for bit in f"{exponent:b}"[1:]:  # the leading 1 is `base` itself
+        result = _arithmetic("mul", result, result)
+        if bit == "1":
+            result = _arithmetic("mul", result, base)
+    return result
 
 
 def _integers_only(type: Type, what: str) -> None:
@@ -171,45 +202,62 @@ def _integers_only(type: Type, what: str) -> None:
         )
 
 
+def _bitwise_type(a: Any, b: Any) -> Type:
+    return BOOL if type_of(a) == type_of(b) == BOOL else result_type(a, b, bitwise=True)
+
+
 def _bitwise(opcode: str, a: Any, b: Any) -> Value:
-    type = BOOL if type_of(a) == type_of(b) == BOOL else result_type(a, b, bitwise=True)
+    type = _bitwise_type(a, b)
     _integers_only(type, "a bitwise operator")
     return compute(f"{opcode}.{type.register}", type, operand(a, type), operand(b, type))
 
 
 def _shift(opcode: str, a: Any, b: Any) -> Value:
     _integers_only(result_type(a, b), "a shift")
-    type = (
-        U32 if _is_word(a) else result_type(a, b) if type_of(a).weak and type_of(b).size == 8 else promoted(type_of(a))
-    )
+    if _is_uint32_literal(a):
+        type = U32
+    elif type_of(a).weak and type_of(b).size == 8:  # `1 << n` has 64 bits if `n` has
+        type = result_type(a, b)
+    else:  # as in C, the count has no say in the type
+        type = promoted(type_of(a))
     if isinstance(b, int) and b == 0:
         return convert(a, type)
-    return compute(
-        f"{opcode}.{type.register if opcode == 'shl' else type.name}", type, operand(a, type), operand(b, U32)
-    )
+    suffix = type.register if opcode == "shl" else type.name  # only a right shift depends on the sign
+    return compute(f"{opcode}.{suffix}", type, operand(a, type), operand(b, U32))
 
 
 def _compare(name: str, a: Any, b: Any) -> Value:
+    """Unlike C, where -1 is larger than any unsigned number, this compares a negative number by its value."""
     type = result_type(a, b)
     if type.is_pair:
         raise Problem(f"cannot compare {type} values", "compare their halves, `.x` and `.y`")
-    for literal in (a, b):
-        if type == U64 and isinstance(literal, int) and literal < 0:
-            return convert(getattr(operator, name)(*((-1, 0) if literal is a else (0, -1))), BOOL)
-    if type == U32 and any(type_of(x).name == "s32" and (isinstance(x, Value) or x < 0) for x in (a, b)):
-        type = S64  # unlike C, which would call -1 larger than any unsigned number
-    if type == BF16:
-        a, b, type = convert(a, type), convert(b, type), F32
-    name = "neu" if name == "ne" and type.is_float else name
+    if type == U64:
+        # No type holds both sides. But a negative literal is below every uint64, just as -1 is below 0.
+        if isinstance(a, int) and a < 0:
+            return convert(getattr(operator, name)(-1, 0), BOOL)
+        if isinstance(b, int) and b < 0:
+            return convert(getattr(operator, name)(0, -1), BOOL)
+    if type == U32 and (_may_be_negative_int32(a) or _may_be_negative_int32(b)):
+        type = S64
+    if type == BF16:  # before sm_90 there is no `setp.bf16`
+        a, b = convert(a, BF16), convert(b, BF16)
+        type = F32
+    if name == "ne" and type.is_float:
+        name = "neu"  # the unordered test, which is true of NaN, as `!=` is
     return compute(f"setp.{name}.{type.name}", BOOL, operand(a, type), operand(b, type))
+
+
+def _may_be_negative_int32(number: Any) -> bool:
+    return type_of(number).name == "s32" and (isinstance(number, Value) or number < 0)
 
 
 def select(condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b`, without a branch."""
-    if not isinstance(condition := truth(condition), Value):
+    condition = truth(condition)
+    if not isinstance(condition, Value):
         return a if condition else b
     type = common_type(type_of(a), type_of(b))
-    if type == BOOL:
+    if type == BOOL:  # `selp` cannot choose between predicates
         if a is condition or a is True:
             return _bitwise("or", condition, b)
         if b is condition or b is False:
@@ -218,27 +266,30 @@ def select(condition: Any, a: Any, b: Any) -> Any:
     return compute(f"selp.{type.moved_as}", type, operand(a, type), operand(b, type), condition.register)
 
 
-def extreme(opcode: str, a: Any, b: Any) -> Any:
-    """`min` or `max`."""
+def min_or_max(opcode: str, a: Any, b: Any) -> Any:
+    """The smaller or the larger of two numbers, as `opcode` says."""
     if not isinstance(a, Value) and not isinstance(b, Value):
         return on_host(min if opcode == "min" else max, a, b)
     return _emit(opcode, result_type(a, b), a, b)
 
 
 def unary(name: str, a: Any) -> Any:
+    """Compile a unary operator, given its name in Python's `operator` module."""
     if not isinstance(a, Value):
         if isinstance(a, np.integer) and name != "not_":
             return typed_constant(getattr(operator, name)(int(a)), promoted(type_of(a)))
         return on_host(getattr(operator, name), a)
     if name == "not_" or (name == "invert" and a.type == BOOL):
         return compute("not.pred", BOOL, convert(a, BOOL).register)
-    a = convert(a, type := promoted(a.type))
+    type = promoted(a.type)
+    a = convert(a, type)
     if name == "invert":
         _integers_only(type, "`~`")
         return compute(f"not.{type.register}", type, a.register)
-    if name == "pos" or (name == "abs" and type.name[0] == "u"):
+    if name == "pos" or (name == "abs" and type.is_unsigned):
         return a
-    return compute(f"{name}.{type.name.replace('u', 's')}", type, a.register)
+    signed = type.name.replace("u", "s")  # PTX has `neg` only for signed types; the bits are the same
+    return compute(f"{name}.{signed}", type, a.register)
 
 
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
@@ -253,15 +304,16 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _method(value: Value, name: str, reflected: bool, other: Any) -> Any:
+def _operator_method(value: Value, name: str, reflected: bool, other: Any) -> Any:
     if not is_number(other):
         return NotImplemented
     return binary(name, other, value) if reflected else binary(name, value, other)
 
 
+# Give `Value` its `__add__`, `__radd__`, `__neg__` and the rest. They cannot be in `values.py`, which this imports.
 for _name in (*_BINARY, *_COMPARISONS):
-    setattr(Value, f"__{_name.rstrip('_')}__", partialmethod(_method, _name, False))
+    setattr(Value, f"__{_name.rstrip('_')}__", partialmethod(_operator_method, _name, False))
 for _name in _BINARY:
-    setattr(Value, f"__r{_name.rstrip('_')}__", partialmethod(_method, _name, True))
+    setattr(Value, f"__r{_name.rstrip('_')}__", partialmethod(_operator_method, _name, True))
 for _name in ("neg", "pos", "abs", "invert"):
     setattr(Value, f"__{_name}__", partialmethod(lambda value, name: unary(name, value), _name))

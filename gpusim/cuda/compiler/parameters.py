@@ -1,4 +1,9 @@
-"""How arguments reach a kernel. An array is a pointer, then its extents, then its strides in bytes."""
+"""The calling convention: how a launch's arguments become a kernel's PTX parameters.
+
+A number is one parameter, and a tuple is its items in order. An array is a pointer, then its extents, then its strides
+in bytes; a contiguous array omits its last stride, which is the element's size. `pack_argument` is the host's side of
+this, and `declare_parameter` the kernel's.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.arrays import Array
-from gpusim.cuda.compiler.builder import building, identifier
+from gpusim.cuda.compiler.arrays import KernelArray
+from gpusim.cuda.compiler.builder import current_builder, identifier
 from gpusim.cuda.compiler.types import BOOL, S32, S64, U32, U64, Problem, Type, constant_type, named_type
 from gpusim.cuda.compiler.values import Value, compute, convert
 from gpusim.diagnostics import ArgumentError
@@ -18,44 +23,41 @@ from gpusim.runtime.arrays import DeviceMemory, Named, as_array
 
 
 @dataclass(frozen=True)
-class ArrayKind:
+class ArrayArgument:
+    """An array argument. Its shape and strides are not part of its type: they are passed at each launch."""
+
     type: Type
     ndim: int
     contiguous: bool
 
 
 @dataclass(frozen=True)
-class Constant:
+class ConstantArgument:
     """An argument that is compiled in: None, a string, a complex number, a type, a function or a layout."""
 
     value: Hashable
 
 
 @dataclass(frozen=True)
-class TupleKind:
-    items: tuple[Kind, ...]
+class TupleArgument:
+    """A tuple argument: the type of each item."""
+
+    items: tuple[ArgumentType, ...]
     cls: type
     """`tuple`, or a named tuple's class."""
 
 
-Kind = Type | ArrayKind | Constant | TupleKind
-"""What a kernel is compiled for."""
+ArgumentType = Type | ArrayArgument | ConstantArgument | TupleArgument
+"""All that the compiler knows of an argument. A kernel is compiled once for each combination of these."""
 
 
-def lower(name: str, value: Any, out: list[bytes | Named]) -> Kind:
-    """Append an argument's PTX parameters to `out`."""
+def pack_argument(name: str, value: Any, out: list[bytes | Named]) -> ArgumentType:
+    """Append an argument's PTX parameters to `out`, and return its type."""
     if isinstance(value, tuple):
-        items = tuple(lower(f"{name}[{index}]", item, out) for index, item in enumerate(value))
-        return TupleKind(items, value.__class__)
+        items = tuple(pack_argument(f"{name}[{index}]", item, out) for index, item in enumerate(value))
+        return TupleArgument(items, value.__class__)
     if (array := as_array(value, name)) is not None:
-        if (type := named_type(array.dtype)) is None:
-            raise ArgumentError(f"`{name}` has dtype {array.dtype}; kernels take bool, integers and real floats")
-        if max((*array.shape, *map(abs, array.strides)), default=0) >= 2**31:
-            raise ArgumentError(f"`{name}` has an extent or a stride beyond int32; give it more axes, or split it")
-        kind = ArrayKind(type, array.ndim, array.flags.c_contiguous)
-        numbers = array.shape + (array.strides[:-1] if kind.contiguous else array.strides)
-        out += [Named(name, array), *(number.to_bytes(4, "little", signed=True) for number in numbers)]
-        return kind
+        return _pack_array(name, array, out)
     try:
         type = constant_type(value)
     except Problem as problem:
@@ -63,40 +65,62 @@ def lower(name: str, value: Any, out: list[bytes | Named]) -> Kind:
     if type:
         out.append(np.array(value, type.dtype).tobytes())
         return type
-    is_layout = value.__class__.__module__.startswith("gpusim.layout")
-    if isinstance(value, Hashable) and (
-        value is None or callable(value) or isinstance(value, str | np.dtype | complex) or is_layout
-    ):
-        return Constant(value)
+    if _can_be_compiled_in(value):
+        return ConstantArgument(value)
     raise ArgumentError(f"`{name}` is a {value.__class__.__name__}; kernels take arrays, numbers and tuples of those")
 
 
-def _parameter(name: str, type: Type) -> Value:
-    builder = building()
-    params = builder.function.params
-    params.append(Variable(f"{identifier(name)}_param{len(params)}", "param", type.stored_as, (), builder.place))
-    builder.function.source_names[params[-1].name] = SourceName(name, type.name)
-    held = U32 if type == BOOL else type
-    return convert(compute(f"ld.param.{type.stored_as}", held, Address(Symbol(params[-1].name))), type)
+def _pack_array(name: str, array: Any, out: list[bytes | Named]) -> ArrayArgument:
+    type = named_type(array.dtype)
+    if type is None:
+        raise ArgumentError(f"`{name}` has dtype {array.dtype}; kernels take bool, integers and real floats")
+    if max((*array.shape, *map(abs, array.strides)), default=0) >= 2**31:
+        raise ArgumentError(f"`{name}` has an extent or a stride beyond int32; give it more axes, or split it")
+    contiguous = array.flags.c_contiguous
+    strides = array.strides[:-1] if contiguous else array.strides
+    out.append(Named(name, array))
+    out.extend(number.to_bytes(4, "little", signed=True) for number in array.shape + strides)
+    return ArrayArgument(type, array.ndim, contiguous)
 
 
-def declare(name: str, kind: Kind) -> Any:
-    """The kernel's side of `lower`."""
-    if isinstance(kind, TupleKind):
-        return tuple_like(kind.cls, [declare(f"{name}[{index}]", item) for index, item in enumerate(kind.items)])
-    if isinstance(kind, Constant):
-        return kind.value
-    if isinstance(kind, Type):
-        return _parameter(name, kind)
-    base = compute("cvta.to.global.u64", S64, _parameter(name, U64).register)
-    shape = tuple(_parameter(f"{name}_extent", S32) for _ in range(kind.ndim))
-    given = kind.ndim - (kind.contiguous and kind.ndim > 0)
-    strides = (*(_parameter(f"{name}_stride", S32) for _ in range(given)), kind.type.size)[: kind.ndim]
-    return Array(name, "global", kind.type, base, shape, strides, contiguous=kind.contiguous)
+def _can_be_compiled_in(value: Any) -> bool:
+    if not isinstance(value, Hashable):  # it is part of the key that the compiled kernel is cached under
+        return False
+    is_layout = value.__class__.__module__.startswith("gpusim.layout")
+    return value is None or callable(value) or isinstance(value, str | np.dtype | complex) or is_layout
+
+
+def _load_parameter(name: str, type: Type) -> Value:
+    """Add one parameter to the kernel, and load it into a register."""
+    builder = current_builder()
+    function = builder.function
+    symbol = f"{identifier(name)}_param{len(function.params)}"
+    function.params.append(Variable(symbol, "param", type.stored_as, (), builder.place))
+    function.source_names[symbol] = SourceName(name, type.name)
+    loaded_as = U32 if type == BOOL else type
+    return convert(compute(f"ld.param.{type.stored_as}", loaded_as, Address(Symbol(symbol))), type)
+
+
+def declare_parameter(name: str, argument: ArgumentType) -> Any:
+    """Declare and load the parameters that `pack_argument` made. Returns what the kernel's variable `name` holds."""
+    if isinstance(argument, TupleArgument):
+        items = [declare_parameter(f"{name}[{index}]", item) for index, item in enumerate(argument.items)]
+        return tuple_like(argument.cls, items)
+    if isinstance(argument, ConstantArgument):
+        return argument.value
+    if isinstance(argument, Type):
+        return _load_parameter(name, argument)
+    base = compute("cvta.to.global.u64", S64, _load_parameter(name, U64).register)
+    shape = tuple(_load_parameter(f"{name}_extent", S32) for _ in range(argument.ndim))
+    strides: list[Value | int] = []
+    for axis in range(argument.ndim):
+        is_implied = argument.contiguous and axis == argument.ndim - 1
+        strides.append(argument.type.size if is_implied else _load_parameter(f"{name}_stride", S32))
+    return KernelArray(name, "global", argument.type, base, shape, tuple(strides), contiguous=argument.contiguous)
 
 
 def tuple_like(like: Any, items: list[Any]) -> Any:
-    """A named tuple if `like` is one, or the class of one."""
+    """`items` as a tuple: a named tuple of the same class if `like` is one, or is the class of one."""
     return getattr(like, "_make", tuple)(items)
 
 
@@ -104,15 +128,21 @@ def is_host_array(thing: Any) -> bool:
     return isinstance(thing, np.ndarray | DeviceMemory)
 
 
-def captured(name: str, array: Any) -> Any:
-    """An array from the kernel's surroundings. A NumPy array is frozen now; a device array stays live."""
-    builder = building()
-    if id(array) not in builder.once:
-        kept = array
+def capture_array(name: str, array: Any) -> Any:
+    """Make an array from the kernel's surroundings a hidden parameter, and return the kernel's view of it.
+
+    A NumPy array is copied, so the kernel keeps seeing it as it is now. A device array is shared with the host.
+    """
+    builder = current_builder()
+    if id(array) not in builder.memo:
+        passed = array
         if isinstance(array, np.ndarray):
-            kept = array.copy()
-            kept.flags.writeable = False
-        with builder.filling(builder.prologue, builder.function.place):
-            builder.once[id(array)] = declare(name, lower(name, kept, [])), array
-        builder.captured.append((name, kept))
-    return builder.once[id(array)][0]
+            passed = array.copy()
+            passed.flags.writeable = False
+        # The parameter is loaded in the prologue, since the first use may be on a path that is not always taken.
+        with builder.emitting_into(builder.prologue, builder.function.place):
+            parameter = declare_parameter(name, pack_argument(name, passed, []))
+        builder.memo[id(array)] = parameter, array  # holding the array keeps its id from being reused
+        builder.captured.append((name, passed))
+    parameter, _ = builder.memo[id(array)]
+    return parameter

@@ -1,4 +1,4 @@
-"""A Python function's syntax tree, and the names that it can see."""
+"""Finds a Python function's syntax tree, and looks up the names that it takes from its surroundings."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from gpusim.cuda.compiler.host import is_ours
+from gpusim.cuda.compiler.host import is_language_module
 from gpusim.cuda.compiler.types import Problem
 from gpusim.diagnostics import Place
 
@@ -22,39 +22,41 @@ _first_seen: WeakKeyDictionary[FunctionType, tuple[str, ...]] = WeakKeyDictionar
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class FunctionSource:
+    """A function with its syntax tree and the lines of its file, which give each node a `Place`."""
+
     function: FunctionType
     tree: Definition
     lines: tuple[str, ...]
 
     @property
     def is_library(self) -> bool:
-        return is_ours(self.function.__module__)
+        return is_language_module(self.function.__module__)
 
     def place(self, node: ast.expr | ast.stmt, caller: Place | None = None) -> Place:
-        """The tree counts columns in bytes of UTF-8, and a Place in characters."""
+        """Where `node` is. One that spans several lines is cut off at the end of its first."""
         line = self.lines[node.lineno - 1]
-        start, end = (
-            node.col_offset,
-            (node.end_col_offset or 0) if node.end_lineno == node.lineno else len(line.encode()),
-        )
+        start = node.col_offset
+        is_one_line = node.end_lineno == node.lineno
+        end = (node.end_col_offset or 0) if is_one_line else len(line.encode())
         if not line.isascii():
+            # The tree counts columns in bytes of UTF-8, and a Place in characters.
             start, end = (len(line.encode()[:column].decode(errors="ignore")) for column in (start, end))
         return Place(self.function.__code__.co_filename, node.lineno, start + 1, end + 1, caller)
 
 
 def look_up(function: FunctionType, name: str) -> Any:
-    """A name from a function's surroundings. Raises KeyError for one that is nowhere."""
+    """A name from a function's closure, its globals or the builtins. Raises KeyError if it is in none of them."""
     free = function.__code__.co_freevars
     if name in free and function.__closure__:
         try:
             return function.__closure__[free.index(name)].cell_contents
-        except ValueError:
+        except ValueError:  # the enclosing function has not assigned it yet
             raise KeyError(name) from None
     return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
 
 
-def note_source(function: FunctionType) -> tuple[str, ...]:
+def remember_source(function: FunctionType) -> tuple[str, ...]:
     """The lines of a function's file as they were when it was first seen, since the file may be edited later."""
     if function not in _first_seen:
         file = function.__code__.co_filename
@@ -63,17 +65,17 @@ def note_source(function: FunctionType) -> tuple[str, ...]:
     return _first_seen[function]
 
 
-def source_of(function: FunctionType) -> Source:
+def source_of(function: FunctionType) -> FunctionSource:
     code = function.__code__
-    lines = note_source(function)
-    if (tree := _find(code, lines)) is None:
+    lines = remember_source(function)
+    if (tree := _find_definition(code, lines)) is None:
         help = "define it in a file or a notebook cell, not with `exec` or `python -c`; if its file changed, run again"
         raise Problem(f"the source of `{function.__name__}` is not to be had", help)
-    return Source(function, tree, lines)
+    return FunctionSource(function, tree, lines)
 
 
 def _lambda_of(code: CodeType, candidates: list[ast.Lambda]) -> ast.Lambda | None:
-    """Of those on its line, the innermost whose body holds all of the code's instructions."""
+    """Which of the lambdas on one line `code` belongs to: the innermost whose body spans all of its bytecode."""
     spans = [
         ((line, start), (last or line, end))
         for line, last, start, end in code.co_positions()
@@ -85,23 +87,31 @@ def _lambda_of(code: CodeType, candidates: list[ast.Lambda]) -> ast.Lambda | Non
         return all(first <= start and end <= last for start, end in spans)
 
     found = [node for node in candidates if holds_all(node.body)]
-    return found[-1] if len(found) == 1 or (found and spans) else None
+    if not found or (len(found) > 1 and not spans):  # without columns, several lambdas cannot be told apart
+        return None
+    return found[-1]
+
+
+def _parse_function(lines: tuple[str, ...], first: int) -> ast.Module:
+    """Parse only the function that starts on line `first`, padded so that it keeps its line numbers and columns."""
+    block = "".join(inspect.getblock(list(lines[first - 1 :])))
+    if block[:1].isspace():
+        # Indented code parses only inside a statement.
+        return ast.parse("\n" * (first - 2) + "if True:\n" + block)
+    return ast.parse("\n" * (first - 1) + block)
 
 
 @lru_cache(maxsize=256)
-def _find(code: CodeType, lines: tuple[str, ...]) -> Definition | None:
+def _find_definition(code: CodeType, lines: tuple[str, ...]) -> Definition | None:
     first = code.co_firstlineno
     try:
         if code.co_name == "<lambda>":
-            lambdas = [
-                n for n in ast.walk(ast.parse("".join(lines))) if isinstance(n, ast.Lambda) and n.lineno == first
-            ]
-            return _lambda_of(code, lambdas)
-        # Only the function is parsed, padded so that it keeps its line numbers and indentation.
-        block = "".join(inspect.getblock(list(lines[first - 1 :])))
-        tree = ast.parse(
-            "\n" * (first - 2) + "if True:\n" + block if block[:1].isspace() else "\n" * (first - 1) + block
-        )
+            nodes = ast.walk(ast.parse("".join(lines)))
+            return _lambda_of(code, [node for node in nodes if isinstance(node, ast.Lambda) and node.lineno == first])
+        tree = _parse_function(lines, first)
     except (SyntaxError, RecursionError, TokenError):
         return None
-    return next((n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n.name == code.co_name), None)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            return node
+    return None

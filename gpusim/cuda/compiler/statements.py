@@ -1,48 +1,50 @@
-"""Statements: assignments, branches and loops."""
+"""Statements other than loops: assignments, `if`, `return`, `assert` and imports."""
 
 from __future__ import annotations
 
 import ast
 import importlib
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.arrays import Array, null_pointer
-from gpusim.cuda.compiler.expressions import Expressions, unrolled
+from gpusim.cuda.compiler.arrays import KernelArray, null_pointer
+from gpusim.cuda.compiler.dispatch import apply_operator
+from gpusim.cuda.compiler.expressions import ExpressionCompiler
 from gpusim.cuda.compiler.host import on_host
-from gpusim.cuda.compiler.joins import MISSING, RESULT, Edge, Join, Variables, fill, fits, templates
-from gpusim.cuda.compiler.liveness import assigned_names, elif_chain, live_at_loop_heads
-from gpusim.cuda.compiler.loops import Counted, counted
-from gpusim.cuda.compiler.system import fail
+from gpusim.cuda.compiler.iteration import unrolled
+from gpusim.cuda.compiler.joins import JoinPoint
+from gpusim.cuda.compiler.liveness import assigned_names, elif_chain
+from gpusim.cuda.compiler.phi import RESULT, Variables
+from gpusim.cuda.compiler.system_calls import emit_assertion
 from gpusim.cuda.compiler.types import Problem
-from gpusim.cuda.compiler.values import Value, copied, describe, is_number, type_of
+from gpusim.cuda.compiler.values import Value, copy_to_register, describe, is_number, type_of
 from gpusim.diagnostics import plural
-from gpusim.ptx.ir import Symbol
 
-_MAX_RETYPINGS = 12
 _MAX_SHOWN_ITEMS = 8
+"""The stepper shows the items of tuples up to this length."""
 
 
-@dataclass
-class _Loop:
-    next: Join
-    exit: Join
+class StatementCompiler(ExpressionCompiler):
+    """Adds statements to the expressions that can be compiled.
 
+    An assignment to a variable only changes what its name refers to in `variables`. A branch on a constant is decided
+    now, and the arm that is not taken is never compiled. A branch on a Value compiles both arms, and merges their
+    variables at a `JoinPoint`.
+    """
 
-class Statements(Expressions):
-    reachable = True
-    returns: Join | None = None
-    """Where `return` goes; None in the kernel itself."""
-    scope = ""
-    """Put before the names of this function's variables."""
-    loop: _Loop | None = None
-    surviving: Variables | None = None
     body: tuple[ast.stmt, ...] = ()
+    """The statements of the whole function."""
+    reachable = True
+    """False after a jump or a `return`, until the next label. Unreachable statements are skipped."""
+    return_point: JoinPoint | None = None
+    """Where `return` jumps to in an inlined function. None in the kernel itself."""
+    name_prefix = ""
+    """The stepper shows the variable `x` of an inlined function `f` as `f.x`."""
+    closure_variables: Variables | None = None
+    """What a closure that this function returns can still see of its variables."""
 
     def compile_body(self, statements: list[ast.stmt]) -> None:
         self.body = tuple(statements)
@@ -53,17 +55,20 @@ class Statements(Expressions):
             if self.reachable:
                 self.visit(statement)
 
-    def jump(self, join: Join) -> None:
+    def jump(self, join: JoinPoint) -> None:
+        """End the current path with a jump to `join`."""
         if self.reachable:
             join.jump(self.variables)
         self.reachable = False
 
-    def arrive(self, join: Join) -> None:
+    def continue_at(self, join: JoinPoint) -> None:
+        """Fall through into `join`, and go on from there with the merged variables of all its paths."""
         self.jump(join)
-        variables = join.arrive()
-        self.variables, self.reachable = variables or {}, variables is not None
+        merged = join.place_label()
+        self.reachable = merged is not None
+        self.variables = merged or {}
 
-    # Assignments
+    # Simple statements
 
     def visit_Expr(self, node: ast.Expr) -> None:
         self.visit(node.value)
@@ -73,8 +78,12 @@ class Statements(Expressions):
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
-            module, top = on_host(importlib.import_module, alias.name), alias.name.partition(".")[0]
-            self.variables[alias.asname or top] = module if alias.asname else importlib.import_module(top)
+            module = on_host(importlib.import_module, alias.name)
+            if alias.asname:
+                self.variables[alias.asname] = module
+            else:
+                package = alias.name.partition(".")[0]  # `import a.b` binds `a`
+                self.variables[package] = importlib.import_module(package)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         names = [alias.name for alias in node.names]
@@ -85,43 +94,50 @@ class Statements(Expressions):
         if any(name in node.names for statement in self.body for name in assigned_names(statement)):
             raise Problem("a kernel cannot assign to a global variable", "store the value in an array argument")
 
+    # Assignments
+
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        if node.value is None:
+        if node.value is None:  # only an annotation
             return
-        value = self._value_for(targets[0], node.value)
+        value = self._evaluate_for(targets[0], node.value)
         for target in targets:
             self.bind(target, value)
 
-    def _value_for(self, target: ast.expr, node: ast.expr) -> Any:
-        """Arrays that are made here are named after the variable that they go to."""
-        parts = node.elts if isinstance(node, ast.Tuple) else []
-        one_for_each = not any(isinstance(part, ast.Starred) for part in parts)
-        if isinstance(target, ast.Tuple) and len(target.elts) == len(parts) and one_for_each:
-            return tuple(map(self._value_for, target.elts, parts))
-        builder, saved = self.builder, self.builder.assigning
-        if not builder.in_library:
-            builder.assigning = target.id if isinstance(target, ast.Name) else ""
-        value = self.visit(node)
-        builder.assigning = saved
-        return value
-
     visit_AnnAssign = visit_Assign
+
+    def _evaluate_for(self, target: ast.expr, node: ast.expr) -> Any:
+        """Evaluate a right-hand side, so that an array allocated in it is named after the variable that it goes to."""
+        parts = node.elts if isinstance(node, ast.Tuple) else []
+        has_star = any(isinstance(part, ast.Starred) for part in parts)
+        if isinstance(target, ast.Tuple) and len(target.elts) == len(parts) and not has_star:
+            return tuple(map(self._evaluate_for, target.elts, parts))
+        builder = self.builder
+        outer_target = builder.assignment_target
+        if not builder.in_library:
+            builder.assignment_target = target.id if isinstance(target, ast.Name) else ""
+        value = self.visit(node)
+        builder.assignment_target = outer_target
+        return value
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         target = node.target
         if not isinstance(target, ast.Subscript):
-            self.bind(target, self.operate(node.op, self.visit(target), self.visit(node.value)))
+            self.bind(target, apply_operator(node.op, self.visit(target), self.visit(node.value)))
             return
         with self.at(target):
             owner, index = self._destination(target)
-            owner, index = (owner.at(index), ()) if isinstance(owner, Array) else (owner, index)
+            if isinstance(owner, KernelArray):
+                # Work out the address once, for both the load and the store.
+                owner = owner.at(index)
+                index = ()
             old = self.element(owner, index)
-        new = self.operate(node.op, old, self.visit(node.value))
+        new = apply_operator(node.op, old, self.visit(node.value))
         with self.at(target):
             on_host(operator.setitem, owner, index, new)
 
     def _destination(self, target: ast.Subscript) -> tuple[Any, Any]:
+        """The array and the index that `a[i] = ...` stores to."""
         owner = self.visit(target.value)
         if owner is None:
             return null_pointer(), ()
@@ -132,8 +148,9 @@ class Statements(Expressions):
         return self.as_array(owner, target.value), self.visit(target.slice)
 
     def bind(self, target: ast.expr, value: Any, shown: bool = True) -> None:
+        """Assign to a variable, an array element, or a tuple of those. The stepper sees a variable if it is `shown`."""
         if isinstance(target, ast.Name):
-            self.variables[target.id] = self.named(target.id, value) if shown else value
+            self.variables[target.id] = self.show_in_stepper(target.id, value) if shown else value
         elif isinstance(target, ast.Subscript):
             with self.at(target):
                 owner, index = self._destination(target)
@@ -145,199 +162,103 @@ class Statements(Expressions):
         else:
             raise Problem(f"cannot assign to `{ast.unparse(target)}`", "assign to a variable or an array element")
 
-    def named(self, name: str, value: Any, constants_too: bool = True) -> Any:
-        """Put a number in a register that bears the variable's name, for the stepper. Constants stay constants."""
+    def show_in_stepper(self, name: str, value: Any, assigned: bool = True) -> Any:
+        """Copy a number to a register named after its variable, as debug information. Returns the variable's value.
+
+        `assigned` is false for a parameter or an item of a tuple. Then constants are not shown, and arrays keep the
+        names that they came with.
+        """
         if self.builder.in_library or name == "_":
             return value
-        if is_number(value) and (constants_too or isinstance(value, Value)):
-            shown = copied(value, type_of(value), self.scope + name)
-            return shown if isinstance(value, Value) else value
+        if isinstance(value, Value):
+            return copy_to_register(value, value.type, self.name_prefix + name)
+        if is_number(value) and assigned:
+            copy_to_register(value, type_of(value), self.name_prefix + name)
+            return value  # still a constant, so that what is computed from it is folded
         if type(value) is tuple and len(value) <= _MAX_SHOWN_ITEMS:
-            return tuple(self.named(f"{name}[{index}]", item, False) for index, item in enumerate(value))
-        if isinstance(value, Array) and not value.fixed and constants_too:
-            return replace(value, name=name) if value.name != name else value
+            items = enumerate(value)
+            return tuple(self.show_in_stepper(f"{name}[{index}]", item, assigned=False) for index, item in items)
+        # A row such as `a[i]` keeps the name `a`, since its bounds checks report all the indices of `a`.
+        if isinstance(value, KernelArray) and assigned and not value.indexed_axes and value.name != name:
+            return replace(value, name=name)
         return value
 
     # Control flow
 
     def visit_If(self, node: ast.If) -> None:
-        (arms, rest), end = elif_chain(node), Join("end")
+        arms, else_block = elif_chain(node)
+        end = JoinPoint("end")
         for arm in arms:
-            if (condition := self.condition(arm.test)) is True:
-                rest = arm.body
+            condition = self.condition(arm.test)
+            if condition is True:  # this arm acts as the `else`, and the later ones are dead
+                else_block = arm.body
                 break
             if isinstance(condition, Value):
-                with self.at(arm):
-                    otherwise = Join("else") if rest or arm is not arms[-1] else end
-                    otherwise.jump(self.variables, unless=condition)
-                    self.block(arm.body)
-                    with self.at(arm.body[-1]):
-                        self.jump(end)
-                    if otherwise is not end:
-                        self.arrive(otherwise)
-        self.block(rest)
+                is_last = arm is arms[-1] and not else_block
+                self._branch(arm, condition, end, is_last)
+        self.block(else_block)
         if end.edges:
-            with self.at(rest[-1] if rest else arms[-1]):
-                self.arrive(end)
+            with self.at(else_block[-1] if else_block else arms[-1]):
+                self.continue_at(end)
 
-    def give_back(self, value: Any) -> None:
-        assert self.returns
+    def _branch(self, arm: ast.If, condition: Value, end: JoinPoint, is_last: bool) -> None:
+        """Compile one arm of an `if`. Lanes that fail its condition go to the next arm, or to `end` after the last."""
+        with self.at(arm):
+            otherwise = end if is_last else JoinPoint("else")
+            otherwise.jump(self.variables, unless=condition)
+            self.block(arm.body)
+            with self.at(arm.body[-1]):
+                self.jump(end)
+            if not is_last:
+                self.continue_at(otherwise)
+
+    def return_value(self, value: Any) -> None:
+        """Leave an inlined function with `value` as its result."""
+        assert self.return_point
         if self.reachable:
-            # An inner function may outlive this one. It can go on seeing its variables, if there is just one way out.
-            self.surviving = {} if self.returns.edges else self.variables
+            # With several `return`s the variables differ from one to the next, so a closure may see none of them.
+            is_first_return = not self.return_point.edges
+            self.closure_variables = self.variables if is_first_return else {}
             self.variables = {RESULT: value}
-            self.jump(self.returns)
+            self.jump(self.return_point)
 
     def visit_Return(self, node: ast.Return) -> None:
         value = None if node.value is None else self.visit(node.value)
-        if self.returns is not None:
-            self.give_back(value)
+        if self.return_point is not None:
+            self.return_value(value)
             return
         if value is not None:
-            raise Problem(
-                "a kernel cannot return a value", "store it in an array argument; or, for a helper, use device=True"
-            )
+            help = "store it in an array argument; or, for a helper, use device=True"
+            raise Problem("a kernel cannot return a value", help)
         self.builder.emit("ret")
         self.reachable = False
 
     def visit_Assert(self, node: ast.Assert) -> None:
         holds = self.condition(node.test)
-        if self.builder.in_library and node.msg:
+        if self.builder.in_library and node.msg:  # gpusim's own condition would mean nothing to the user
             text = self.visit(node.msg)
+        elif isinstance(node.msg, ast.Constant):
+            text = f"{ast.unparse(node.test)}: {node.msg.value!s}"
         else:
-            text = ast.unparse(node.test) + (f": {node.msg.value!s}" if isinstance(node.msg, ast.Constant) else "")
+            text = ast.unparse(node.test)
         if holds is not True:
-            fail(text, unless=holds)
+            emit_assertion(holds, text)
 
     def visit_Raise(self, node: ast.Raise) -> None:
-        fail(ast.unparse(node), unless=False)
+        emit_assertion(False, ast.unparse(node))
         self.builder.emit("ret")
         self.reachable = False
-
-    def visit_Break(self, node: ast.Break) -> None:
-        assert self.loop
-        self.jump(self.loop.exit)
-
-    def visit_Continue(self, node: ast.Continue) -> None:
-        assert self.loop
-        self.jump(self.loop.next)
-
-    def visit_While(self, node: ast.While) -> None:
-        self._loop(node, lambda: self.condition(node.test))
-
-    def visit_For(self, node: ast.For) -> None:
-        items = self.as_array(self.visit(node.iter), node.iter)
-        if (counter := counted(items)) is None:
-            self._unroll(node, unrolled(items))
-        else:
-            self._count(node, counter)
-
-    def _trip(self, node: ast.For | ast.While, exit: Join) -> None:
-        outer, self.loop = self.loop, _Loop(Join("next"), exit)
-        self.block(node.body)
-        self.arrive(self.loop.next)
-        self.loop = outer
-
-    def _unroll(self, node: ast.For, items: tuple[Any, ...]) -> None:
-        exit, site = Join("break"), self.builder.site
-        for trip, item in enumerate(items):
-            if self.reachable:
-                self.builder.site = (*site, trip)
-                self.bind(node.target, item)
-                self._trip(node, exit)
-        self.builder.site = site
-        self.block(node.orelse)
-        self.arrive(exit)
-
-    def _count(self, node: ast.For, counter: Counted) -> None:
-        name = f"counter of line {node.lineno}"
-        self.variables[name] = counter.first()
-
-        def enter() -> None:
-            self.bind(node.target, counter.at(self.variables[name]))
-
-        def advance() -> None:
-            self.variables[name] = counter.after(self.variables[name])
-
-        self._loop(node, lambda: counter.goes_on(self.variables[name]), enter, advance, name)
-        self.variables.pop(name, None)
-
-    def _loop(
-        self,
-        node: ast.For | ast.While,
-        test: Callable[[], Value | bool],
-        enter: Callable[[], None] = lambda: None,
-        advance: Callable[[], None] = lambda: None,
-        *hidden: str,
-    ) -> None:
-        """Guess the types of the variables that go round, compile the body, and widen the guess until it holds."""
-        builder, before, start = self.builder, self.variables, len(self.builder.code)
-        assigned, live = assigned_names(node), live_at_loop_heads(self.body)[node]
-        names = [*(name for name in assigned if name in live), *hidden]
-        seen = builder.lessons.loops.setdefault((builder.site, node), [])
-        entering = {name: before[name] for name in names if before.get(name, MISSING) is not MISSING}
-        # The first guess: every number changes, but keeps its type.
-        varying = {name: copied(v, type_of(v)) for name, v in entering.items() if is_number(v)}
-        for _ in range(_MAX_RETYPINGS):
-            del builder.code[start:]
-            older = len(builder.function.registers)
-            carried = templates([entering, entering | varying, *seen])
-            fresh = set(islice(builder.function.registers, older, None))
-            fill(Edge(entering, builder.hole(), builder.place), carried)
-            self._show_retyped(entering, carried)
-            head, done, exit = builder.unique("$loop"), Join("done"), Join("break")
-            builder.code.append(head)
-            self.variables, self.reachable = before | dict.fromkeys(assigned, MISSING) | carried, True
-            if isinstance(condition := test(), Value):
-                done.jump(self.variables, unless=condition)
-            elif not condition:
-                self.jump(done)
-            if self.reachable:
-                enter()
-                self._trip(node, exit)
-            if not self.reachable:
-                break
-            advance()
-            after = {name: value for name in names if (value := self.variables.get(name, MISSING)) is not MISSING}
-            if all(name in carried and fits(carried[name], value, fresh) for name, value in after.items()):
-                fill(Edge(after, builder.hole(), builder.place), carried)
-                builder.emit("bra", Symbol(head))
-                break
-            seen += [after, {name: _another(value) for name, value in after.items()}]
-        else:
-            raise Problem("the types of this loop's variables never settle", "give each one its type before the loop")
-        self.reachable = False
-        self.arrive(done)
-        self.block(node.orelse)
-        self.arrive(exit)
-
-    def _show_retyped(self, entering: Variables, carried: Variables) -> None:
-        """`s = 0` turns out to have been an f16 zero."""
-        for name, value in entering.items():
-            if (
-                isinstance(carried[name], Value)
-                and name.isidentifier()
-                and carried[name].type.name != type_of(value).name
-            ):
-                self.named(name, carried[name])
 
 
 def _unpacked(items: tuple[Any, ...], targets: list[ast.expr]) -> tuple[Any, ...]:
     """One item for each target. A starred target takes what the others leave."""
-    star = next((n for n, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-    if star is not None and (end := star + len(items) - len(targets) + 1) >= star:
-        return (*items[:star], items[star:end], *items[end:])
+    stars = [position for position, target in enumerate(targets) if isinstance(target, ast.Starred)]
+    left_over = len(items) - (len(targets) - 1)
+    if stars and left_over >= 0:
+        start = stars[0]
+        end = start + left_over
+        return (*items[:start], items[start:end], *items[end:])
     if len(items) != len(targets):
-        raise Problem(
-            f"cannot unpack {plural(len(items), 'value')} into {len(targets)} names", "give one name for each"
-        )
+        message = f"cannot unpack {plural(len(items), 'value')} into {len(targets)} names"
+        raise Problem(message, "give one name for each")
     return items
-
-
-def _another(thing: Any) -> Any:
-    """Like `thing` but not it, so that a template made of both gets registers of its own."""
-    if isinstance(thing, Value):
-        return replace(thing)
-    if isinstance(thing, Array):
-        return replace(thing, shape=_another(thing.shape), strides=_another(thing.strides))
-    return tuple(map(_another, thing)) if type(thing) is tuple else thing

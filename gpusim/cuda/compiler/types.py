@@ -1,4 +1,8 @@
-"""The language's types. They are C's, except that literals and Python scalar arguments are weak."""
+"""The types of numbers in kernels, and the rules for mixing them.
+
+The rules are C's, with one exception: literals and Python scalar arguments are weakly typed, as in NumPy 2. They take
+the type of the other operand, so `x * 0.5` stays float16 if `x` is.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +17,10 @@ from gpusim.ptx.types import DTYPES
 
 
 class Problem(InputError):
-    """Why something cannot be compiled. Whoever knows the place turns it into a CompileError."""
+    """A compile error that has no source position yet.
+
+    `ExpressionCompiler.at` catches it, adds the position of the node being compiled, and raises a `CompileError`.
+    """
 
     def __init__(self, message: str, help: str) -> None:
         super().__init__(f"{message}; {help}")
@@ -22,10 +29,12 @@ class Problem(InputError):
 
 @dataclass(frozen=True)
 class Type:
+    """The type of one number, or of a pair of 16-bit floats packed into one register."""
+
     name: str
-    """PTX's."""
+    """As PTX spells it: `s32`, `f16`, `f16x2`, `pred`."""
     weak: bool = False
-    """A weak number takes the type of whatever it meets."""
+    """Whether it gives way to the type of the other operand, as a literal does."""
 
     @cached_property
     def dtype(self) -> DType:
@@ -44,17 +53,30 @@ class Type:
         return self.name[0] in "su"
 
     @cached_property
+    def is_signed(self) -> bool:
+        """Whether it is a signed integer."""
+        return self.name[0] == "s"
+
+    @cached_property
+    def is_unsigned(self) -> bool:
+        return self.name[0] == "u"
+
+    @cached_property
     def is_pair(self) -> bool:
         return self.name.endswith("x2")
 
     @property
     def half(self) -> "Type":
+        """The type of one half of a pair. Any other type is its own half."""
         return Type(self.name.removesuffix("x2"))
 
     @cached_property
     def register(self) -> str:
-        """Small integers are kept extended, in 32-bit registers."""
-        return "pred" if self.name == "pred" else f"b{8 * max(self.size, 2 if self.is_float else 4)}"
+        """The type of the register that holds it. Small integers are kept extended to 32 bits."""
+        if self.name == "pred":
+            return "pred"
+        smallest_bytes = 2 if self.is_float else 4
+        return f"b{8 * max(self.size, smallest_bytes)}"
 
     @cached_property
     def moved_as(self) -> str:
@@ -65,7 +87,10 @@ class Type:
 
     @property
     def stored_as(self) -> str:
-        return "u8" if self.name == "pred" else self.name if self.is_integer else self.moved_as
+        """The type that `ld` and `st` take for it. A predicate cannot be stored, so a bool is a byte in memory."""
+        if self.name == "pred":
+            return "u8"
+        return self.name if self.is_integer else self.moved_as
 
     def __str__(self) -> str:
         return {"f16x2": "half2", "bf16x2": "bfloat162"}.get(self.name, str(self.dtype))
@@ -80,18 +105,21 @@ _BY_DTYPE = {type.dtype: type for type in SCALARS}
 
 
 def named_type(token: Any) -> Type | None:
-    """The type that a NumPy dtype or scalar class, or a Numba type object, stands for."""
-    if isinstance(found := getattr(token, "kernel_type", token), Type):
-        return found
-    if type(token).__module__.startswith("numba") and isinstance(name := getattr(token, "name", None), str):
-        token = np.dtype(name) if name in np.sctypeDict else None
-    if isinstance(token, type):
-        return _BY_DTYPE.get(np.dtype(token)) if token in np.sctypeDict.values() else None
+    """The type that a NumPy dtype or scalar class, or a Numba type object, stands for. None for anything else."""
+    own = getattr(token, "kernel_type", token)
+    if isinstance(own, Type):
+        return own
+    if type(token).__module__.startswith("numba"):
+        name = getattr(token, "name", None)
+        if isinstance(name, str):
+            token = np.dtype(name) if name in np.sctypeDict else None
+    if isinstance(token, type) and token in np.sctypeDict.values():
+        token = np.dtype(token)
     return _BY_DTYPE.get(token) if isinstance(token, np.dtype) else None
 
 
 def element_type(token: Any) -> Type:
-    """For a `dtype=` argument, which may also be a string or a Python type."""
+    """The type that a `dtype=` argument names. It may also be a string, or Python's `int`, `float` or `bool`."""
     if isinstance(token, str) or any(token is known for known in (int, float, bool)):
         with suppress(TypeError, ValueError, SyntaxError):  # the message below says more than NumPy's
             token = np.dtype(token)
@@ -101,6 +129,7 @@ def element_type(token: Any) -> Type:
 
 
 def constant_type(value: Any) -> Type | None:
+    """The type of a compile-time number, or None if `value` is not a number."""
     if isinstance(value, np.generic):
         return _BY_DTYPE.get(value.dtype)
     if isinstance(value, bool):
@@ -108,25 +137,29 @@ def constant_type(value: Any) -> Type | None:
     if isinstance(value, int):
         if not -(2**63) <= value < 2**64:
             raise Problem("this integer does not fit 64 bits", "use a smaller one, or a float")
-        return WEAK_INT if -(2**31) <= value < 2**31 else WEAK_LONG if value < 2**63 else U64
+        if -(2**31) <= value < 2**31:
+            return WEAK_INT
+        return WEAK_LONG if value < 2**63 else U64
     return WEAK_FLOAT if isinstance(value, float) else None
 
 
 def promoted(type: Type) -> Type:
-    """As in C, arithmetic on anything smaller than an int is done in int32."""
+    """C's integer promotion: arithmetic on anything smaller than an int is done in int32."""
     return S32 if not type.is_float and type.size < 4 else type
 
 
 def common_type(a: Type, b: Type) -> Type:
+    """C's usual arithmetic conversions: the type that two operands are both converted to."""
     if a is b or a == b:
         return a
     if a.is_pair and b.is_pair:
         raise Problem(f"cannot mix {a} and {b}", "convert the halves one at a time")
     if a.is_float or b.is_float:
-        floats = [type for type in (a, b) if type.is_float and not type.weak]
-        if {a, b} == {F16, BF16}:
+        if {a, b} == {F16, BF16}:  # neither can hold all the values of the other
             return F32
-        return max(floats, key=lambda type: (type.is_pair, type.size), default=WEAK_FLOAT)
+        strong_floats = [type for type in (a, b) if type.is_float and not type.weak]
+        return max(strong_floats, key=lambda type: (type.is_pair, type.size), default=WEAK_FLOAT)
     a, b = promoted(a), promoted(b)
-    wider = max(a, b, key=lambda type: (type.size, not type.weak, type.name[0] == "u"))
+    # The larger integer wins. At equal size a strong type beats a weak one, and then unsigned beats signed.
+    wider = max(a, b, key=lambda type: (type.size, not type.weak, type.is_unsigned))
     return Type(wider.name, a.weak and b.weak)

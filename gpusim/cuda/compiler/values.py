@@ -1,14 +1,19 @@
-"""Run-time values, and conversions between their types."""
+"""Run-time values, and the conversions between their types.
+
+Throughout the compiler, a "number" is either a `Value` or a constant, which is a plain Python or NumPy scalar. A
+parameter called `thing` may be anything that a kernel's expression can evaluate to.
+"""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.builder import building
+from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.host import on_host
 from gpusim.cuda.compiler.types import (
     BF16,
@@ -31,7 +36,11 @@ from gpusim.ptx.ir import Group, Immediate, Operand, Register, Symbol
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A number in a register. `operators.py` gives it Python's operators, so plain Python code can compute with it."""
+    """A number that is known only at run time: the register that holds it, and its type.
+
+    As in SSA form, each operation gives a new Value in a new register, and assigning to a variable only makes its name
+    refer to another Value. `operators.py` adds Python's operators to this class, so `a + b` emits an `add`.
+    """
 
     register: Register
     type: Type
@@ -76,8 +85,8 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Special:
-    """A special register, which is read when a kernel names it."""
+class SpecialRegister:
+    """A register of the hardware's, such as `%tid.x`. It is read each time a kernel names it."""
 
     name: str
 
@@ -86,12 +95,18 @@ class Special:
 
 
 def describe(thing: Any) -> str:
+    """What `thing` is, for an error message: "an int32 value", "a tuple"."""
     if thing is None:
         return "None"
-    noun = f"{thing.type} value" if isinstance(thing, Value) else type(thing).__name__.lower()
     if hasattr(thing, "ndim") and thing.ndim:
         noun = f"{thing.ndim}-dimensional array of {thing.dtype}"
-    return f"{'an' if noun[0] in 'aeio' else 'a'} {noun}"
+    elif isinstance(thing, Value):
+        noun = f"{thing.type} value"
+    else:
+        # The compiler's own classes have a `described_as`, since their names mean nothing to a kernel's author.
+        noun = getattr(type(thing), "described_as", type(thing).__name__.lower())
+    article = "an" if noun[0] in "aeio" else "a"
+    return f"{article} {noun}"
 
 
 def constant_integer(thing: Any, what: str) -> int:
@@ -105,13 +120,15 @@ def is_number(thing: Any) -> bool:
 
 
 def type_of(thing: Any) -> Type:
-    if (found := thing.type if isinstance(thing, Value) else constant_type(thing)) is None:
+    found = thing.type if isinstance(thing, Value) else constant_type(thing)
+    if found is None:
         raise Problem(f"expected a number, not {describe(thing)}", "kernels compute on one element at a time: index it")
     return found
 
 
 def compute(spelling: str, type: Type, *operands: Operand) -> Value:
-    builder = building()
+    """Emit an instruction whose result, of `type`, goes to a new register."""
+    builder = current_builder()
     result = builder.register(type)
     builder.emit(spelling, result, *operands)
     return Value(result, type)
@@ -125,10 +142,12 @@ def constant_bits(number: Any, type: Type) -> int:
     if type.is_float:
         return _float_bits(float(number).hex(), type)
     if isinstance(number, float):
+        # As `cvt` does at run time: saturate, and turn NaN into 0.
         limits = np.iinfo(promoted(type).dtype)
-        number = 0 if number != number else int(max(limits.min, min(number, limits.max)))
-    span = 1 << 8 * type.size
-    return int((number + span // 2) % span - span // 2 if type.name[0] == "s" else number % span)
+        number = 0 if math.isnan(number) else int(max(limits.min, min(number, limits.max)))
+    modulus = 1 << 8 * type.size
+    lowest = -modulus // 2 if type.is_signed else 0
+    return int((number - lowest) % modulus + lowest)
 
 
 @lru_cache(maxsize=4096)
@@ -137,41 +156,55 @@ def _float_bits(exact: str, type: Type) -> int:
     wide = np.array([float.fromhex(exact)])
     with np.errstate(all="ignore"):
         rounded = wide if type.size == 8 else round_to(FORMAT_OF[type.half.dtype], wide, "rn")
-    return int(rounded.view(UNSIGNED[rounded.itemsize])[0]) * (0x10001 if type.is_pair else 1)
+    bits = int(rounded.view(UNSIGNED[rounded.itemsize])[0])
+    return bits << 16 | bits if type.is_pair else bits
 
 
 def typed_constant(number: Any, type: Type) -> Any:
     """A constant converted to `type`, as a NumPy scalar."""
-    return UNSIGNED[type.size].type(constant_bits(number, type) % 2 ** (8 * type.size)).view(type.dtype)
+    unsigned_bits = constant_bits(number, type) % 2 ** (8 * type.size)
+    return UNSIGNED[type.size].type(unsigned_bits).view(type.dtype)
 
 
 def operand(thing: Any, type: Type) -> Register | Immediate:
     """`thing` as an operand of `type`."""
     if isinstance(thing, Value):
         return convert(thing, type).register
-    type_of(thing)
+    type_of(thing)  # raises unless it is a number
     if type.name in ("f32", "f64"):
         return Immediate(constant_bits(thing, type), type.size)
     immediate = Immediate(constant_bits(thing, type))
-    return immediate if type.is_integer else compute(f"mov.{type.moved_as}", type, immediate).register
+    if type.is_integer:
+        return immediate
+    # PTX has no literals for 16-bit floats or predicates, so these go through a register.
+    return compute(f"mov.{type.moved_as}", type, immediate).register
 
 
 def move(target: Register, thing: Any, type: Type, guard: Register | None = None) -> None:
-    plain = isinstance(thing, Value) or type.name in ("f32", "f64") or not is_number(thing)
-    source = operand(thing, type) if plain else Immediate(constant_bits(thing, type))
-    building().emit(f"mov.{type.moved_as}", target, source, guard=guard)
+    """Emit `target = thing`, converted to `type`."""
+    is_constant = not isinstance(thing, Value) and is_number(thing)
+    # `mov` takes the raw bits of any constant, which saves the register that `operand` might use.
+    as_raw_bits = is_constant and type.name not in ("f32", "f64")
+    source = Immediate(constant_bits(thing, type)) if as_raw_bits else operand(thing, type)
+    current_builder().emit(f"mov.{type.moved_as}", target, source, guard=guard)
 
 
-def copied(thing: Any, type: Type, variable: str = "") -> Value:
-    """In a register of its own. If that is a `variable`'s, the stepper shows it."""
-    result = Value(building().register(type, variable), type)
+def mark_undefined(register: Register, type: Type, name: str) -> None:
+    """Set a register to zero, and let the simulator know that the user never gave the variable `name` a value."""
+    current_builder().emit(f"mov.{type.register}", register, Immediate(0), undefined=name)
+
+
+def copy_to_register(thing: Any, type: Type, variable: str = "") -> Value:
+    """A copy of `thing` in a new register. If a `variable` is named, the stepper shows the register under that name."""
+    result = Value(current_builder().register(type, variable), type)
     move(result.register, thing, type)
     return result
 
 
 def convert(thing: Any, type: Type) -> Value:
+    """A number as a Value of `type`. Nothing is emitted if it is one already."""
     if not isinstance(thing, Value):
-        return copied(thing, type)
+        return copy_to_register(thing, type)
     source = thing.type
     if source.name == type.name:
         return thing if source == type else Value(thing.register, type)
@@ -181,7 +214,7 @@ def convert(thing: Any, type: Type) -> Value:
         return pair(thing, thing, type)
     if source == BOOL:
         return compute(f"selp.{type.moved_as}", type, operand(1, type), operand(0, type), thing.register)
-    if source == BF16 and type != F32:
+    if source == BF16 and type != F32:  # before sm_90, bf16 converts only to f32
         return convert(convert(thing, F32), type)
     if type == BOOL:
         test = f"neu.{source.name}" if source.is_float else f"ne.{source.moved_as}"
@@ -195,7 +228,7 @@ def _to_integer(value: Value, type: Type) -> Value:
         return convert(compute(f"cvt.rzi.{wide.name}.{source.name}", wide, value.register), type)
     if source.register != wide.register:
         value = compute(f"cvt.{wide.name}.{source.moved_as}", wide, value.register)
-    if type.size < 4:  # wrap round, and extend again
+    if type.size < 4:  # keep the low bits, and extend them to fill the register
         return compute(f"cvt.{type.name[0]}32.{type.name}", type, value.register)
     return Value(value.register, type)
 
@@ -203,13 +236,13 @@ def _to_integer(value: Value, type: Type) -> Value:
 def _to_float(value: Value, type: Type) -> Value:
     source = value.type
     if type == BF16 and source != F32:
-        return convert(convert(value, F32) if source == F16 else _to_odd_f32(convert(value, F64)), type)
-    exact = source.is_float and source.size < type.size
-    return compute(
-        f"cvt{'' if exact else '.rn'}.{type.name}.{source.name if source.is_float else source.moved_as}",
-        type,
-        value.register,
-    )
+        single = convert(value, F32) if source == F16 else _to_odd_f32(convert(value, F64))
+        return convert(single, type)
+    # Widening a float is exact, and PTX allows no rounding mode on it.
+    is_widening = source.is_float and source.size < type.size
+    opcode = "cvt" if is_widening else "cvt.rn"
+    source_name = source.name if source.is_float else source.moved_as
+    return compute(f"{opcode}.{type.name}.{source_name}", type, value.register)
 
 
 def _to_odd_f32(value: Value) -> Value:
@@ -220,31 +253,37 @@ def _to_odd_f32(value: Value) -> Value:
 
 
 def truth(thing: Any) -> Value | bool:
+    """Python's `bool(thing)`: a predicate if it depends on run time, and otherwise True or False."""
     return convert(thing, BOOL) if isinstance(thing, Value) else bool(on_host(bool, thing))
 
 
 def guard_of(when: Any) -> Register | None:
-    """None if it always holds."""
-    return None if (holds := truth(when)) is True else convert(holds, BOOL).register
+    """The predicate register to guard an instruction with, or None if `when` is always true."""
+    holds = truth(when)
+    return None if holds is True else convert(holds, BOOL).register
 
 
 def bit_cast(thing: Any, type: Type) -> Value:
+    """The same bits as another type of the same size."""
     value = convert(thing, type_of(thing))
     if value.type.size != type.size or BOOL in (type, value.type):
         raise Problem(f"cannot view a {value.type} as a {type}", "choose a type of the same size")
     if value.type.register == type.register:
         return convert(Value(value.register, promoted(type)), type)
+    # A 16-bit integer is in a 32-bit register, but a 16-bit float is in a 16-bit one.
     if type.is_float:
         return compute("cvt.u16.u32", type, value.register)
     return compute(f"cvt.{type.name[0]}32.{type.name}", type, value.register)
 
 
 def pair(low: Any, high: Any, type: Type) -> Value:
+    """Pack two numbers into one register of a pair type."""
     return compute("mov.b32", type, Group((convert(low, type.half).register, convert(high, type.half).register)))
 
 
 def split(value: Value, part: Type) -> tuple[Value, Value]:
-    builder = building()
+    """The low and the high half of a register, each as a `part`."""
+    builder = current_builder()
     low, high = builder.register(part), builder.register(part)
     builder.emit(f"mov.{value.type.register}", Group((low, high)), value.register)
     return Value(low, part), Value(high, part)

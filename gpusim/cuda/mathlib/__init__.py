@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.builder import building
-from gpusim.cuda.compiler.operators import LIBRARY, binary, extreme, implements, result_type, select, unary
+from gpusim.cuda.compiler.builder import current_builder
+from gpusim.cuda.compiler.operators import binary, min_or_max, result_type, select, unary
+from gpusim.cuda.compiler.registry import LIBRARY, implements
 from gpusim.cuda.compiler.types import F32, F64, WEAK_FLOAT, Problem, Type, common_type
 from gpusim.cuda.compiler.values import Value, convert, halves, pair, truth, type_of
 from gpusim.cuda.jit import DeviceFunction
 from gpusim.cuda.mathlib import exponentials, floats, special, trigonometry
 
-Function = Callable[..., Any]
+MathFunction = Callable[..., Any]
 
 
 def _float_type(args: tuple[Any, ...]) -> Type:
@@ -32,7 +33,7 @@ def _narrowed(result: Any, type: Type) -> Any:
     return convert(result, type) if type_of(result).is_float else result
 
 
-def _on_floats(double: Function, single: Function | None = None, single_works_in: Type = F32) -> Function:
+def _on_floats(double: MathFunction, single: MathFunction | None = None, single_works_in: Type = F32) -> MathFunction:
     """Make a function of floats take any numbers, and give its result their common float type."""
 
     @wraps(double)
@@ -45,19 +46,19 @@ def _on_floats(double: Function, single: Function | None = None, single_works_in
             return pair(low, high, type)
         function, working = (single, single_works_in) if single and type.size < 8 else (double, F64)
         wide = [convert(convert(x, type) if type_of(x).is_float else x, working) for x in args]
-        with building().library_code():
+        with current_builder().library_code():
             return _narrowed(function(*wide), type)
 
     return apply
 
 
-def _native(function: Function) -> Function:
+def _native(function: MathFunction) -> MathFunction:
     return _on_floats(function, function)
 
 
-def _rounding(mode: str) -> Function:
+def _rounding(mode: str) -> MathFunction:
     """As in Numba, a float stays a float."""
-    to_whole = _native(lambda x: floats.whole(mode, x))
+    to_whole = _native(lambda x: floats.round_to_integer(mode, x))
     return lambda x: to_whole(x) if type_of(x).is_float else x
 
 
@@ -67,7 +68,7 @@ _SAME_NAME = {
     special: "erf erfc gamma lgamma",
     floats: "hypot fmod remainder frexp modf",
 }
-_MATH: dict[str, Function] = {
+_MATH: dict[str, MathFunction] = {
     **{name: _on_floats(getattr(module, name)) for module, names in _SAME_NAME.items() for name in names.split()},
     "exp": _on_floats(lambda x: exponentials.exp(x), exponentials.exp_f32),
     "exp2": _on_floats(exponentials.exp2, exponentials.exp2_f32),
@@ -77,9 +78,9 @@ _MATH: dict[str, Function] = {
     "copysign": _native(floats.copysign),
     "degrees": _on_floats(lambda x: x * (180 / math.pi)),
     "radians": _on_floats(lambda x: x * (math.pi / 180)),
-    "isnan": _native(lambda x: floats.test("notanumber", x)),
-    "isinf": _native(lambda x: floats.test("infinite", x)),
-    "isfinite": _native(lambda x: floats.test("finite", x)),
+    "isnan": _native(lambda x: floats.has_property("notanumber", x)),
+    "isinf": _native(lambda x: floats.has_property("infinite", x)),
+    "isfinite": _native(lambda x: floats.has_property("finite", x)),
     "floor": _rounding("rmi"),
     "ceil": _rounding("rpi"),
     "trunc": _rounding("rzi"),
@@ -139,14 +140,14 @@ def _pow(base: Any, exponent: Any) -> Any:
     type = result_type(base, exponent)
     if type.is_float or not isinstance(exponent, Value):
         return binary("pow", base, exponent)
-    return building().call(_integer_power, convert(base, type), exponent, convert(1, type))
+    return current_builder().call(_integer_power, convert(base, type), exponent, convert(1, type))
 
 
 def _extreme_or_nan(opcode: str, a: Any, b: Any) -> Any:
     type = result_type(a, b)
     if type.name != "f64":  # the one type whose instruction has no `.NaN`
-        return extreme(f"{opcode}.NaN" if type.is_float else opcode, convert(a, type), b)
-    return select(binary("or_", binary("ne", a, a), binary("ne", b, b)), math.nan, extreme(opcode, a, b))
+        return min_or_max(f"{opcode}.NaN" if type.is_float else opcode, convert(a, type), b)
+    return select(binary("or_", binary("ne", a, a), binary("ne", b, b)), math.nan, min_or_max(opcode, a, b))
 
 
 @implements(np.clip)
@@ -192,8 +193,8 @@ for _name, _ufunc in _UNARY_UFUNCS.items():
 LIBRARY |= {
     np.minimum: partial(_extreme_or_nan, "min"),
     np.maximum: partial(_extreme_or_nan, "max"),
-    np.fmin: partial(extreme, "min"),
-    np.fmax: partial(extreme, "max"),
+    np.fmin: partial(min_or_max, "min"),
+    np.fmax: partial(min_or_max, "max"),
     np.square: lambda x: binary("mul", x, x),
     np.reciprocal: lambda x: binary("truediv", 1, x),
     np.logical_and: lambda a, b: binary("and_", truth(a), truth(b)),

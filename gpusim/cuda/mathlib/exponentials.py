@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from gpusim.cuda.compiler.operators import extreme, select
+from gpusim.cuda.compiler.operators import min_or_max, select
 from gpusim.cuda.compiler.types import F64, S32
 from gpusim.cuda.compiler.values import convert
 from gpusim.cuda.mathlib.constants import EXACT_LN2, EXACT_LN10, LN2, LOG2_E, pieces
@@ -13,16 +13,16 @@ from gpusim.cuda.mathlib.floats import (
     Real,
     clamped,
     copysign,
-    instruction,
+    float_instruction,
+    has_property,
     is_ordinary,
     polynomial,
     power_of_two,
+    round_to_integer,
     scaled,
     signbit,
     split_exponent,
     sqrt,
-    test,
-    whole,
 )
 
 _LN2_HIGH, _LN2_LOW = pieces(EXACT_LN2, 40)
@@ -38,19 +38,19 @@ _HUGE = 2.0**28
 def exp_f32(x: Real) -> Real:
     """The special-function unit gives 2**t. Rounding t lost a little of x, and e**lost is 1 + lost."""
     t = x * LOG2_E
-    power = instruction("ex2.approx", t)
-    lost = instruction("fma.rn", t, -_LN2_LOW_F32, instruction("fma.rn", t, -_LN2_HIGH_F32, x))
-    corrected = instruction("fma.rn", power, lost, power)
-    return select(test("number", corrected), corrected, power)  # infinities make `corrected` a NaN
+    power = float_instruction("ex2.approx", t)
+    lost = float_instruction("fma.rn", t, -_LN2_LOW_F32, float_instruction("fma.rn", t, -_LN2_HIGH_F32, x))
+    corrected = float_instruction("fma.rn", power, lost, power)
+    return select(has_property("number", corrected), corrected, power)  # infinities make `corrected` a NaN
 
 
 def exp2_f32(x: Real) -> Real:
-    return instruction("ex2.approx", x)
+    return float_instruction("ex2.approx", x)
 
 
 def _reduced(x: Real, low: Real = None) -> tuple[Any, Real, Real]:
     """(k, r, s) with x + low = k ln 2 + r + s, |r| below 0.35 and s tiny."""
-    k = whole("rni", x * LOG2_E)
+    k = round_to_integer("rni", x * LOG2_E)
     first, second = x - k * _LN2_HIGH, k * _LN2_LOW
     second = second if low is None else second - low
     r = first - second
@@ -71,7 +71,7 @@ def exp(x: Real, low: Real = None, halvings: int = 0) -> Real:
 
 
 def exp2(x: Real) -> Real:
-    k = whole("rni", inside := clamped(x, -_SATURATED, _SATURATED))
+    k = round_to_integer("rni", inside := clamped(x, -_SATURATED, _SATURATED))
     return select(x != x, x, scaled(_exp_near_zero((inside - k) * LN2, 0.0), convert(k, S32)))
 
 
@@ -133,11 +133,11 @@ def log1p(x: Real) -> Real:
 
 def _power_edges(x: Real, y: Real, size: Real) -> Real:
     """C's rules for x**y, given |x|**y."""
-    is_whole = whole("rzi", y) == y
-    is_odd = is_whole & (whole("rzi", 0.5 * y) != 0.5 * y)
+    is_whole = round_to_integer("rzi", y) == y
+    is_odd = is_whole & (round_to_integer("rzi", 0.5 * y) != 0.5 * y)
     result = select(signbit(x) & is_odd, -size, size)
-    result = select((x < 0) & test("finite", x) & ~is_whole, math.nan, result)
-    return select((y == 0) | (x == 1) | ((x == -1) & test("infinite", y)), 1.0, result)
+    result = select((x < 0) & has_property("finite", x) & ~is_whole, math.nan, result)
+    return select((y == 0) | (x == 1) | ((x == -1) & has_property("infinite", y)), 1.0, result)
 
 
 def pow_f32(x: Real, y: Real) -> Real:
@@ -168,7 +168,7 @@ def cosh(x: Real) -> Real:
 
 
 def tanh(x: Real) -> Real:
-    t = expm1(2 * extreme("min", abs(x), 20.0))
+    t = expm1(2 * min_or_max("min", abs(x), 20.0))
     return select(x != x, x, copysign(t / (t + 2), x))
 
 

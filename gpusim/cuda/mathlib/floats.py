@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from gpusim.cuda.compiler.builder import building
-from gpusim.cuda.compiler.operators import extreme, select
+from gpusim.cuda.compiler.builder import current_builder
+from gpusim.cuda.compiler.operators import min_or_max, select
 from gpusim.cuda.compiler.types import BOOL, F64, S32, S64, U64, Type
 from gpusim.cuda.compiler.values import bit_cast, compute, convert, operand
 from gpusim.cuda.jit import DeviceFunction
@@ -17,26 +17,26 @@ PRECISION, BIAS = 53, 1023
 SMALLEST_NORMAL = 2.0**-1022
 
 
-def instruction(name: str, *operands: Real) -> Real:
+def float_instruction(name: str, *operands: Real) -> Real:
     """A floating-point instruction, in the type of its first operand."""
     type = operands[0].type
     return compute(f"{name}.{type.name}", type, *(operand(x, type) for x in operands))
 
 
-def test(quality: str, x: Real) -> Any:
+def has_property(quality: str, x: Real) -> Any:
     return compute(f"testp.{quality}.{x.type.name}", BOOL, x.register)
 
 
-def whole(rounding: str, x: Real) -> Real:
-    return instruction(f"cvt.{rounding}.{x.type.name}", x)
+def round_to_integer(rounding: str, x: Real) -> Real:
+    return float_instruction(f"cvt.{rounding}.{x.type.name}", x)
 
 
 def sqrt(x: Real) -> Real:
-    return instruction("sqrt.rn", x)
+    return float_instruction("sqrt.rn", x)
 
 
 def copysign(magnitude: Real, sign: Real) -> Real:
-    return instruction("copysign", sign, magnitude)
+    return float_instruction("copysign", sign, magnitude)
 
 
 def signbit(x: Real) -> Any:
@@ -45,11 +45,11 @@ def signbit(x: Real) -> Any:
 
 def clamped(x: Any, lowest: float, highest: float) -> Any:
     """A NaN becomes `lowest`."""
-    return extreme("min", extreme("max", x, lowest), highest)
+    return min_or_max("min", min_or_max("max", x, lowest), highest)
 
 
 def is_ordinary(x: Real) -> Any:
-    return test("finite", x) & (x != 0)
+    return has_property("finite", x) & (x != 0)
 
 
 def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
@@ -95,8 +95,8 @@ def ldexp(x: Real, exponent: Any) -> Real:
 
 
 def modf(x: Real) -> tuple[Real, Real]:
-    integer = whole("rzi", x)
-    return copysign(select(test("infinite", x), 0.0, x - integer), x), integer
+    integer = round_to_integer("rzi", x)
+    return copysign(select(has_property("infinite", x), 0.0, x - integer), x), integer
 
 
 def nextafter(x: Real, towards: Real) -> Real:
@@ -112,10 +112,10 @@ def hypot(*sides: Real) -> Real:
     """Scaled first, so that no square overflows or vanishes."""
     longest: Real = 0.0
     for side in sides:
-        longest = extreme("max", abs(side), longest)
+        longest = min_or_max("max", abs(side), longest)
     _, exponent = frexp(longest)
     first, *others = (part * part for part in (scaled(side, -exponent) for side in sides))
-    return select(test("infinite", longest), math.inf, scaled(sqrt(sum(others, first)), exponent))
+    return select(has_property("infinite", longest), math.inf, scaled(sqrt(sum(others, first)), exponent))
 
 
 @DeviceFunction
@@ -130,8 +130,8 @@ def _shifted_remainder(dividend: Any, shift: Any, divisor: Any) -> Any:
 
 def fmod(x: Real, y: Real) -> Real:
     (dividend, high), (divisor, low) = integer_significand(x), integer_significand(y)
-    defined = test("finite", x) & (abs(y) > 0)
-    rest = building().call(_shifted_remainder, dividend, select(defined & (x != 0), high - low, 0), divisor)
+    defined = has_property("finite", x) & (abs(y) > 0)
+    rest = current_builder().call(_shifted_remainder, dividend, select(defined & (x != 0), high - low, 0), divisor)
     return select(defined, select(abs(x) < abs(y), x, copysign(scaled(convert(rest, F64), low), x)), math.nan)
 
 
@@ -149,6 +149,6 @@ def floor_divmod(x: Real, y: Real) -> tuple[Real, Real]:
     """Python's `divmod`. Dividing by zero gives NumPy's answers."""
     rest = fmod(x, y)
     wrong_side = (rest != 0) & ((rest < 0) != (y < 0))
-    quotient = whole("rni", (x - rest) / y) - wrong_side
+    quotient = round_to_integer("rni", (x - rest) / y) - wrong_side
     quotient = select(y == 0, x / y, select(quotient == 0, copysign(0.0, x / y), quotient))
     return quotient, select(wrong_side, rest + y, copysign(rest, y))

@@ -5,14 +5,14 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
-from gpusim.cuda.compiler.builder import building
-from gpusim.cuda.compiler.joins import choose
-from gpusim.cuda.compiler.operators import extreme, select
+from gpusim.cuda.compiler.builder import current_builder
+from gpusim.cuda.compiler.joins import conditional
+from gpusim.cuda.compiler.operators import min_or_max, select
 from gpusim.cuda.jit import DeviceFunction
 from gpusim.cuda.mathlib.constants import EXACT_LN2, EXACT_PI, EXACT_SQRT_PI, PI, bernoulli, exact_exp, exact_log, zeta
 from gpusim.cuda.mathlib.exponentials import exp, extended_log, log, log1p
 from gpusim.cuda.mathlib.extended import Extended, exact_product
-from gpusim.cuda.mathlib.floats import Real, copysign, polynomial, whole
+from gpusim.cuda.mathlib.floats import Real, copysign, polynomial, round_to_integer
 from gpusim.cuda.mathlib.trigonometry import sin
 
 _STIRLING_FROM = 10.0
@@ -38,7 +38,7 @@ def _erfc_tail(x: Real) -> Real:
     It is x e**(-x*x) / pi times the integral of e**(-t*t) / (t*t + x*x) over all t. The trapezoid rule with step 1/2
     gives that to 17 digits, once the part that is due to the integrand's poles is taken off.
     """
-    size = extreme("min", abs(x), 30.0)
+    size = min_or_max("min", abs(x), 30.0)
     square, weights = exact_product(size, size), _gaussian_weights()
     terms = [weight / (square.high + n * n / 4) for n, weight in enumerate(weights) if n]
     integral = sum(reversed(terms[:-1]), terms[-1]) * size + 0.5 * weights[0] / size
@@ -47,7 +47,7 @@ def _erfc_tail(x: Real) -> Real:
 
 
 def erf(x: Real) -> Real:
-    return choose(abs(x) >= 0.5, lambda: copysign(1 - _erfc_tail(x), x), lambda: _erf_near_zero(x))
+    return conditional(abs(x) >= 0.5, lambda: copysign(1 - _erfc_tail(x), x), lambda: _erf_near_zero(x))
 
 
 def erfc(x: Real) -> Real:
@@ -55,7 +55,7 @@ def erfc(x: Real) -> Real:
         tail = _erfc_tail(x)
         return select(x > 0, tail, 2 - tail)
 
-    return choose(abs(x) >= 0.5, far, lambda: 1 - _erf_near_zero(x))
+    return conditional(abs(x) >= 0.5, far, lambda: 1 - _erf_near_zero(x))
 
 
 @DeviceFunction
@@ -81,19 +81,19 @@ def _stirling(z: Extended) -> Extended:
 def _log_gamma(x: Real) -> tuple[Extended, Real]:
     """log |gamma(x)|, and a number with gamma's sign. Far to the left, gamma(x) gamma(-x) = -pi / (x sin(pi x))."""
     reflected = x < _REFLECT_BELOW
-    z, product = building().call(_raised, select(reflected, -x, x))
+    z, product = current_builder().call(_raised, select(reflected, -x, x))
 
     def reflection() -> Extended:
-        nearest = whole("rni", x)
-        sine = Extended(sin(PI * (x - nearest))).negated_if(whole("rni", 0.5 * nearest) != 0.5 * nearest)
+        nearest = round_to_integer("rni", x)
+        sine = Extended(sin(PI * (x - nearest))).negated_if(round_to_integer("rni", 0.5 * nearest) != 0.5 * nearest)
         return sine * Extended(-x) * Extended.of(1 / EXACT_PI)
 
-    divisor = choose(reflected, reflection, lambda: product)
+    divisor = conditional(reflected, reflection, lambda: product)
     return _stirling(z).negated_if(reflected) - _log_size(divisor), divisor.high
 
 
 def _is_pole(x: Real) -> Any:
-    return (x <= 0) & (whole("rzi", x) == x)
+    return (x <= 0) & (round_to_integer("rzi", x) == x)
 
 
 def gamma(x: Real) -> Real:
@@ -115,5 +115,5 @@ def lgamma(x: Real) -> Real:
     def near_zeros() -> Real:
         return offset * polynomial(offset, _series_about_two()) - select(x < 1.5, log1p(offset), 0.0)
 
-    result = choose(abs(offset) < 0.125, near_zeros, lambda: _log_gamma(x)[0].high)
+    result = conditional(abs(offset) < 0.125, near_zeros, lambda: _log_gamma(x)[0].high)
     return select(_is_pole(x), math.inf, select(x > _ENORMOUS, x * (log(x) - 1), result))

@@ -7,13 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.cuda.compiler.joins import choose
-from gpusim.cuda.compiler.operators import extreme, select
+from gpusim.cuda.compiler.joins import conditional
+from gpusim.cuda.compiler.operators import min_or_max, select
 from gpusim.cuda.compiler.types import F64, S32, S64, U64
 from gpusim.cuda.compiler.values import compute, convert
 from gpusim.cuda.mathlib.constants import EXACT_ATAN_HALF, EXACT_PI, PI, pieces
 from gpusim.cuda.mathlib.extended import Extended, exact_sum
-from gpusim.cuda.mathlib.floats import Real, copysign, integer_significand, polynomial, signbit, sqrt, test, whole
+from gpusim.cuda.mathlib.floats import (
+    Real,
+    copysign,
+    has_property,
+    integer_significand,
+    polynomial,
+    round_to_integer,
+    signbit,
+    sqrt,
+)
 from gpusim.cuda.memory import const
 from gpusim.numerics.formats import Array
 
@@ -34,7 +43,7 @@ def _two_over_pi() -> Array:
 
 def _reduce_small(x: Real) -> tuple[Any, Real, Real]:
     """Cody and Waite's way: take the quarter turns off a piece at a time."""
-    turns = whole("rni", x * (2 / PI))
+    turns = round_to_integer("rni", x * (2 / PI))
     first, second, third, last = (turns * -piece for piece in pieces(EXACT_PI / 2, 33, 33, 33))
     rest = exact_sum(x + first, second) + Extended(third, last)
     return convert(turns, S32), rest.high, rest.low
@@ -61,8 +70,8 @@ def _reduce_large(x: Real) -> tuple[Any, Real, Real]:
 def _quadrant(x: Real) -> tuple[Any, Real, Real]:
     """How many quarter turns are nearest to |x|, and the sine and cosine of what is left."""
     size = abs(x)
-    turns, r, low = choose(
-        (size >= _LARGE) & test("finite", x), lambda: _reduce_large(size), lambda: _reduce_small(size)
+    turns, r, low = conditional(
+        (size >= _LARGE) & has_property("finite", x), lambda: _reduce_large(size), lambda: _reduce_small(size)
     )
     z = r * r
     sine = r + (low * (1 - 0.5 * z) + r * z * polynomial(z, _SIN_SERIES))
@@ -92,7 +101,7 @@ def tan(x: Real) -> Real:
 
 def _atan_to_one(t: Real) -> Real:
     """atan(t) = atan(c) + atan((t - c) / (1 + tc)), where c is 0, 1/2 or 1, whichever is nearest."""
-    c = 0.5 * whole("rni", 2 * t)
+    c = 0.5 * round_to_integer("rni", 2 * t)
     r = (t - c) / (1 + t * c)
     half, one = Extended.of(EXACT_ATAN_HALF), Extended.of(EXACT_PI / 4)
     high, low = select(c == 0.5, half.high, c * one.high), select(c == 0.5, half.low, c * one.low)
@@ -101,7 +110,7 @@ def _atan_to_one(t: Real) -> Real:
 
 
 def atan2(y: Real, x: Real) -> Real:
-    short, long = extreme("min", abs(x), abs(y)), extreme("max", abs(x), abs(y))
+    short, long = min_or_max("min", abs(x), abs(y)), min_or_max("max", abs(x), abs(y))
     angle = _atan_to_one(select(short == long, convert(long != 0, F64), short / long))
     steep, backwards, right = abs(y) > abs(x), signbit(x), Extended.of(EXACT_PI / 2)
     quarters = select(steep, 1.0, select(backwards, 2.0, 0.0))
