@@ -1,7 +1,10 @@
 """`math.*` and NumPy's scalar functions, made of PTX instructions so that the simulator and a GPU agree bit for bit.
 
 Most are written once, for float64, and narrower floats are widened on the way in. They are plain Python that computes
-on run-time values, so each operator emits an instruction.
+on run-time values, so each operator emits an instruction. They cannot use `if` on such a value: they compute the usual
+case, and then patch in the special ones (zero, infinity, NaN) with `select`.
+
+This module enters them in `LIBRARY`; the algorithms are in the modules beside it.
 """
 
 import math
@@ -28,13 +31,18 @@ def _float_type(args: tuple[Any, ...]) -> Type:
 
 
 def _narrowed(result: Any, type: Type) -> Any:
+    """`result`, with every float in it converted back to `type`."""
     if isinstance(result, tuple):
         return tuple(_narrowed(part, type) for part in result)
     return convert(result, type) if type_of(result).is_float else result
 
 
 def _on_floats(double: MathFunction, single: MathFunction | None = None, single_works_in: Type = F32) -> MathFunction:
-    """Make a function of floats take any numbers, and give its result their common float type."""
+    """Make a function of floats take any numbers, and give its result their common float type.
+
+    `double` works on float64. If there is a cheaper version for float32 and the 16-bit floats, it is `single`, and
+    its arguments are converted to `single_works_in`.
+    """
 
     @wraps(double)
     def apply(*args: Any) -> Any:
@@ -44,32 +52,42 @@ def _on_floats(double: MathFunction, single: MathFunction | None = None, single_
             if not isinstance(low, Value) or low.type != type.half:
                 raise Problem(f"this function does not take a {type}", "call it on each half, `.x` and `.y`")
             return pair(low, high, type)
-        function, working = (single, single_works_in) if single and type.size < 8 else (double, F64)
-        wide = [convert(convert(x, type) if type_of(x).is_float else x, working) for x in args]
+        if single and type.size < 8:
+            function, working_type = single, single_works_in
+        else:
+            function, working_type = double, F64
+        widened = []
+        for x in args:
+            # A float literal is first rounded to the common type, as it would be for an operator.
+            rounded = convert(x, type) if type_of(x).is_float else x
+            widened.append(convert(rounded, working_type))
         with current_builder().library_code():
-            return _narrowed(function(*wide), type)
+            return _narrowed(function(*widened), type)
 
     return apply
 
 
 def _native(function: MathFunction) -> MathFunction:
+    """For a function that works on float32 as well as on float64, so that a float32 need not be widened."""
     return _on_floats(function, function)
 
 
 def _rounding(mode: str) -> MathFunction:
-    """As in Numba, a float stays a float."""
-    to_whole = _native(lambda x: floats.round_to_integer(mode, x))
-    return lambda x: to_whole(x) if type_of(x).is_float else x
+    """`floor` and its relatives, by PTX's rounding `mode`. As in Numba, a float stays a float."""
+    round_float = _native(lambda x: floats.round_to_integer(mode, x))
+    return lambda x: round_float(x) if type_of(x).is_float else x
 
 
-_SAME_NAME = {
+# The functions that have only a float64 version, under the name that they have in `math`.
+_FLOAT64_ONLY = {
     exponentials: "expm1 log log2 log10 log1p cbrt sinh cosh tanh asinh acosh atanh",
     trigonometry: "sin cos tan asin acos atan atan2",
     special: "erf erfc gamma lgamma",
     floats: "hypot fmod remainder frexp modf",
 }
 _MATH: dict[str, MathFunction] = {
-    **{name: _on_floats(getattr(module, name)) for module, names in _SAME_NAME.items() for name in names.split()},
+    **{name: _on_floats(getattr(module, name)) for module, names in _FLOAT64_ONLY.items() for name in names.split()},
+    # The lambda hides the further parameters of `exp` from kernels.
     "exp": _on_floats(lambda x: exponentials.exp(x), exponentials.exp_f32),
     "exp2": _on_floats(exponentials.exp2, exponentials.exp2_f32),
     "pow": _on_floats(exponentials.power, exponentials.pow_f32, F64),
@@ -124,8 +142,11 @@ def _divmod(a: Any, b: Any) -> Any:
 
 @DeviceFunction
 def _integer_power(base: Any, exponent: Any, result: Any) -> Any:
-    """By squaring. The type cannot depend on the exponent's sign, so a negative power is cut to an integer."""
-    if exponent < 0:
+    """Exponentiation by squaring. `result` starts as 1, in the type of `base`.
+
+    A type cannot depend on a run-time sign, so the result is an integer even for a negative exponent.
+    """
+    if exponent < 0:  # the power is a fraction, which truncates to 0, unless the base is 1 or -1
         return (base if exponent & 1 else result) if abs(base) == 1 else 0
     while exponent:
         if exponent & 1:
@@ -143,21 +164,29 @@ def _pow(base: Any, exponent: Any) -> Any:
     return current_builder().call(_integer_power, convert(base, type), exponent, convert(1, type))
 
 
-def _extreme_or_nan(opcode: str, a: Any, b: Any) -> Any:
+def _min_or_max_with_nan(opcode: str, a: Any, b: Any) -> Any:
+    """NumPy's `minimum` or `maximum`, which give NaN if either operand is NaN. A plain `min` gives the other one."""
     type = result_type(a, b)
-    if type.name != "f64":  # the one type whose instruction has no `.NaN`
-        return min_or_max(f"{opcode}.NaN" if type.is_float else opcode, convert(a, type), b)
-    return select(binary("or_", binary("ne", a, a), binary("ne", b, b)), math.nan, min_or_max(opcode, a, b))
+    if not type.is_float:
+        return min_or_max(opcode, convert(a, type), b)
+    if type.name != "f64":
+        return min_or_max(f"{opcode}.NaN", convert(a, type), b)
+    # The instruction has no `.NaN` for float64.
+    either_is_nan = binary("or_", binary("ne", a, a), binary("ne", b, b))
+    return select(either_is_nan, math.nan, min_or_max(opcode, a, b))
 
 
 @implements(np.clip)
 def _clip(x: Any, lowest: Any, highest: Any) -> Any:
-    return _extreme_or_nan("min", _extreme_or_nan("max", x, lowest), highest)
+    return _min_or_max_with_nan("min", _min_or_max_with_nan("max", x, lowest), highest)
 
 
 @implements(np.sign)
 def _sign(x: Any) -> Any:
-    return select(binary("gt", x, 0), 1, select(binary("lt", x, 0), -1, unary("abs", x)))
+    is_positive = binary("gt", x, 0)
+    is_negative = binary("lt", x, 0)
+    zero_or_nan = unary("abs", x)
+    return select(is_positive, 1, select(is_negative, -1, zero_or_nan))
 
 
 _BINARY_UFUNCS = {
@@ -191,8 +220,8 @@ for _name, _ufunc in _BINARY_UFUNCS.items():
 for _name, _ufunc in _UNARY_UFUNCS.items():
     implements(getattr(operator, _name), _ufunc)(partial(unary, _name))
 LIBRARY |= {
-    np.minimum: partial(_extreme_or_nan, "min"),
-    np.maximum: partial(_extreme_or_nan, "max"),
+    np.minimum: partial(_min_or_max_with_nan, "min"),
+    np.maximum: partial(_min_or_max_with_nan, "max"),
     np.fmin: partial(min_or_max, "min"),
     np.fmax: partial(min_or_max, "max"),
     np.square: lambda x: binary("mul", x, x),

@@ -5,16 +5,19 @@ from functools import cache
 from math import comb, factorial, isqrt
 
 BITS = 1280
-"""Enough of pi to reduce the largest float64 to a quarter turn."""
+"""The precision of the constants. Reducing the largest float64 modulo pi / 2 takes this many bits of pi."""
 _ONE = 1 << BITS
 
 
 def _odd_series(n: int, sign: int) -> Fraction:
-    """atan(1/n) with sign -1, and atanh(1/n) with sign 1."""
-    total, power, k = 0, _ONE // n, 0
+    """atan(1/n) with sign -1, and atanh(1/n) with sign 1, by their Taylor series in fixed point."""
+    total = 0
+    power = _ONE // n  # (1/n) ** (2k + 1)
+    k = 0
     while power:
         total += sign**k * (power // (2 * k + 1))
-        power, k = power // (n * n), k + 1
+        power //= n * n
+        k += 1
     return Fraction(total, _ONE)
 
 
@@ -27,29 +30,37 @@ PI, LN2, LOG2_E = float(EXACT_PI), float(EXACT_LN2), float(1 / EXACT_LN2)
 
 
 def pieces(number: Fraction, *bits: int) -> tuple[float, ...]:
-    """Floats that add up to `number`: one of each given length, and then the rest. Short ones multiply exactly."""
+    """Split `number` into floats that add up to it: one with each given number of significant bits, then the rest.
+
+    A piece with few bits can be multiplied by a small integer without rounding, which range reduction relies on.
+    """
     found = []
     for length in bits:
-        unit = Fraction(2) ** (abs(number.numerator).bit_length() - number.denominator.bit_length() + 1 - length)
-        found.append(float(round(number / unit) * unit))
-        number -= Fraction(found[-1])
+        exponent = abs(number.numerator).bit_length() - number.denominator.bit_length() + 1
+        last_place = Fraction(2) ** (exponent - length)
+        piece = float(round(number / last_place) * last_place)
+        found.append(piece)
+        number -= Fraction(piece)
     return (*found, float(number))
 
 
 def exact_exp(x: Fraction) -> Fraction:
-    """For |x| up to 1."""
+    """e**x by its Taylor series, for |x| up to 1."""
     return sum((x**k / factorial(k) for k in range(30)), Fraction(0))
 
 
 def exact_log(x: Fraction) -> Fraction:
-    """For x from 1/2 to 2."""
+    """log(x) as 2 atanh((x - 1) / (x + 1)), for x from 1/2 to 2."""
     s = Fraction(round((x - 1) / (x + 1) * 2**128), 2**128)
     return 2 * sum((s**k / k for k in range(1, 80, 2)), Fraction(0))
 
 
 @cache
 def bernoulli(n: int) -> Fraction:
-    return -sum((comb(n + 1, k) * bernoulli(k) for k in range(n)), Fraction(0)) / (n + 1) if n else Fraction(1)
+    """The Bernoulli number B(n), by its recurrence."""
+    if n == 0:
+        return Fraction(1)
+    return -sum((comb(n + 1, k) * bernoulli(k) for k in range(n)), Fraction(0)) / (n + 1)
 
 
 def zeta(s: int) -> Fraction:

@@ -1,4 +1,7 @@
-"""Exponentials, logarithms, powers and hyperbolic functions."""
+"""Exponentials, logarithms, powers and hyperbolic functions.
+
+Each uses range reduction: it takes a power of two out of the problem, and a short series handles what is left.
+"""
 
 import math
 from fractions import Fraction
@@ -36,10 +39,14 @@ _HUGE = 2.0**28
 
 
 def exp_f32(x: Real) -> Real:
-    """The special-function unit gives 2**t. Rounding t lost a little of x, and e**lost is 1 + lost."""
+    """e**x is 2**t with t = x log2(e), which the special-function unit computes.
+
+    Rounding t loses a little of x. That part is put back as a factor, since e**lost is very nearly 1 + lost.
+    """
     t = x * LOG2_E
     power = float_instruction("ex2.approx", t)
-    lost = float_instruction("fma.rn", t, -_LN2_LOW_F32, float_instruction("fma.rn", t, -_LN2_HIGH_F32, x))
+    lost = float_instruction("fma.rn", t, -_LN2_HIGH_F32, x)  # x - t ln 2, with ln 2 in two pieces
+    lost = float_instruction("fma.rn", t, -_LN2_LOW_F32, lost)
     corrected = float_instruction("fma.rn", power, lost, power)
     return select(has_property("number", corrected), corrected, power)  # infinities make `corrected` a NaN
 
@@ -48,36 +55,43 @@ def exp2_f32(x: Real) -> Real:
     return float_instruction("ex2.approx", x)
 
 
-def _reduced(x: Real, low: Real = None) -> tuple[Any, Real, Real]:
+def _reduce_by_ln2(x: Real, low: Real = None) -> tuple[Any, Real, Real]:
     """(k, r, s) with x + low = k ln 2 + r + s, |r| below 0.35 and s tiny."""
     k = round_to_integer("rni", x * LOG2_E)
-    first, second = x - k * _LN2_HIGH, k * _LN2_LOW
-    second = second if low is None else second - low
-    r = first - second
-    return convert(k, S32), r, (first - r) - second
+    exact_part = x - k * _LN2_HIGH
+    correction = k * _LN2_LOW
+    if low is not None:
+        correction = correction - low
+    r = exact_part - correction
+    return convert(k, S32), r, (exact_part - r) - correction
 
 
 def _exp_near_zero(r: Real, s: Real) -> Real:
     """e**(r + s). The small terms are gathered first, so that the result is rounded only once."""
     high = 1 + r
-    return high + ((r - (high - 1)) + (s * high + r * r * polynomial(r, _EXP_SERIES)))
+    rounding_error = r - (high - 1)
+    small_terms = s * high + r * r * polynomial(r, _EXP_SERIES)
+    return high + (rounding_error + small_terms)
 
 
 def exp(x: Real, low: Real = None, halvings: int = 0) -> Real:
     """e**(x + low) / 2**halvings."""
-    low = None if low is None else select(abs(x) < _SATURATED, low, 0.0)
-    k, r, s = _reduced(clamped(x, -_SATURATED, _SATURATED), low)
+    if low is not None:
+        low = select(abs(x) < _SATURATED, low, 0.0)
+    k, r, s = _reduce_by_ln2(clamped(x, -_SATURATED, _SATURATED), low)
     return select(x != x, x, scaled(_exp_near_zero(r, s), k - halvings))
 
 
 def exp2(x: Real) -> Real:
-    k = round_to_integer("rni", inside := clamped(x, -_SATURATED, _SATURATED))
+    inside = clamped(x, -_SATURATED, _SATURATED)
+    k = round_to_integer("rni", inside)
     return select(x != x, x, scaled(_exp_near_zero((inside - k) * LN2, 0.0), convert(k, S32)))
 
 
 def expm1(x: Real) -> Real:
-    k, r, s = _reduced(clamped(x, -40.0, 710.0))
-    rest, half = s + r * r * polynomial(r, _EXP_SERIES), power_of_two(k - 1)  # 2**k itself may overflow
+    k, r, s = _reduce_by_ln2(clamped(x, -40.0, 710.0))
+    rest = s + r * r * polynomial(r, _EXP_SERIES)  # so the result is 2**k * (1 + r + rest) - 1
+    half = power_of_two(k - 1)  # 2**k itself may overflow
     result = select(k == 0, r + rest, 2 * ((half - 0.5 + half * r) + half * rest))
     return select(x != x, x, copysign(result, x))
 
@@ -85,8 +99,9 @@ def expm1(x: Real) -> Real:
 def _near_one(x: Real) -> tuple[Real, Real]:
     """(f, e) with x = (1 + f) * 2**e, and 1 + f within a factor of sqrt(2) of 1."""
     fraction, exponent = split_exponent(x)
-    low = fraction < math.sqrt(0.5)
-    return select(low, 2 * fraction, fraction) - 1, convert(exponent - low, F64)
+    is_small = fraction < math.sqrt(0.5)
+    f = select(is_small, 2 * fraction, fraction) - 1
+    return f, convert(exponent - is_small, F64)
 
 
 def _log_near_one(f: Real) -> Real:
@@ -96,20 +111,21 @@ def _log_near_one(f: Real) -> Real:
     return f - s * (f - z * polynomial(z, _ATANH_SERIES[:-2]))
 
 
-def _log_edges(x: Real, result: Real) -> Real:
+def _log_special_cases(x: Real, result: Real) -> Real:
+    """`result`, unless x is zero, negative, infinite or NaN."""
     edge = select(x == 0, -math.inf, select(x > 0, x, math.nan))
     return select((x > 0) & (x < math.inf), result, edge)
 
 
 def log(x: Real, base: Real = None) -> Real:
     f, e = _near_one(x)
-    result = _log_edges(x, e * _LN2_HIGH + (_log_near_one(f) + e * _LN2_LOW))
+    result = _log_special_cases(x, e * _LN2_HIGH + (_log_near_one(f) + e * _LN2_LOW))
     return result if base is None else result / log(base)
 
 
 def log2(x: Real) -> Real:
     f, e = _near_one(x)
-    return _log_edges(x, e + _log_near_one(f) * LOG2_E)
+    return _log_special_cases(x, e + _log_near_one(f) * LOG2_E)
 
 
 def extended_log(x: Real) -> Extended:
@@ -123,15 +139,18 @@ def extended_log(x: Real) -> Extended:
 
 def log10(x: Real) -> Real:
     """With extra precision, so that powers of ten give whole numbers."""
-    return _log_edges(x, (extended_log(x) * Extended.of(1 / EXACT_LN10)).high)
+    return _log_special_cases(x, (extended_log(x) * Extended.of(1 / EXACT_LN10)).high)
 
 
 def log1p(x: Real) -> Real:
+    """log(1 + x), with a first-order correction for what rounding 1 + x loses."""
     rounded = 1 + x
-    return copysign(log(rounded) + select(is_ordinary(rounded), (x - (rounded - 1)) / rounded, 0.0), x)
+    logarithm = log(rounded)
+    correction = select(is_ordinary(rounded), (x - (rounded - 1)) / rounded, 0.0)
+    return copysign(logarithm + correction, x)
 
 
-def _power_edges(x: Real, y: Real, size: Real) -> Real:
+def _power_special_cases(x: Real, y: Real, size: Real) -> Real:
     """C's rules for x**y, given |x|**y."""
     is_whole = round_to_integer("rzi", y) == y
     is_odd = is_whole & (round_to_integer("rzi", 0.5 * y) != 0.5 * y)
@@ -141,14 +160,16 @@ def _power_edges(x: Real, y: Real, size: Real) -> Real:
 
 
 def pow_f32(x: Real, y: Real) -> Real:
-    """Of float32s that were widened: a float64 logarithm has bits enough for them."""
-    return _power_edges(x, y, exp(y * log(abs(x))))
+    """For float32s that were widened to float64, whose logarithm is precise enough without `Extended`."""
+    return _power_special_cases(x, y, exp(y * log(abs(x))))
 
 
 def power(x: Real, y: Real) -> Real:
+    """e**(y log |x|). The exponential magnifies any error in its argument, so that is computed as an `Extended`."""
     exponent = extended_log(abs(x)) * Extended(clamped(y, -1e30, 1e30))
-    edge = y * select(x == 0, -math.inf, abs(x))
-    return _power_edges(x, y, exp(select(is_ordinary(x) & (y == y), exponent.high, edge), exponent.low))
+    special_exponent = y * select(x == 0, -math.inf, abs(x))  # for an x that is zero, infinite or NaN
+    high = select(is_ordinary(x) & (y == y), exponent.high, special_exponent)
+    return _power_special_cases(x, y, exp(high, exponent.low))
 
 
 def cbrt(x: Real) -> Real:
@@ -173,6 +194,7 @@ def tanh(x: Real) -> Real:
 
 
 def _log1p_or_log_twice(size: Real, argument: Real) -> Real:
+    """log(1 + argument), for `asinh` and `acosh`. For a huge `size`, `argument` may overflow: use log(2 * size)."""
     return log1p(select(size > _HUGE, size - 1, argument)) + select(size > _HUGE, LN2, 0.0)
 
 

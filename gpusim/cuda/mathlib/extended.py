@@ -1,4 +1,4 @@
-"""Twice the precision of a float64, as the sum of two. For the steps whose errors a later step magnifies."""
+"""Double-double arithmetic: twice the precision of a float64, for steps whose errors a later step magnifies."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from gpusim.numerics.rounding import two_product, two_sum
 
 @dataclass(frozen=True)
 class Extended:
+    """The number `high + low`, where `low` holds the bits that do not fit in `high`."""
+
     high: Real
     low: Real = 0.0
 
@@ -34,8 +36,9 @@ class Extended:
         return _normalised(high, low + (self.high * other.low + self.low * other.high))
 
     def __truediv__(self, other: Extended) -> Extended:
-        guess = self.high / other.high
-        return _normalised(guess, (self - other * Extended(guess)).high / other.high)
+        quotient = self.high / other.high
+        remainder = self - other * Extended(quotient)
+        return _normalised(quotient, remainder.high / other.high)
 
     def negated_if(self, condition: Real) -> Extended:
         return Extended(select(condition, -self.high, self.high), select(condition, -self.low, self.low))
@@ -50,5 +53,6 @@ def exact_product(a: Real, b: Real) -> Extended:
 
 
 def _normalised(large: Real, small: Real) -> Extended:
+    """Dekker's fast two-sum: the rounded sum, and what rounding it lost."""
     high = large + small
     return Extended(high, small - (high - large))

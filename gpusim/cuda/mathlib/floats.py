@@ -1,4 +1,4 @@
-"""The parts of a float64, and what can be computed from them exactly."""
+"""Building blocks: single float instructions, the parts of a float64, and what follows from those parts exactly."""
 
 import math
 from collections.abc import Sequence
@@ -24,10 +24,12 @@ def float_instruction(name: str, *operands: Real) -> Real:
 
 
 def has_property(quality: str, x: Real) -> Any:
+    """PTX's `testp`. `quality` is `finite`, `infinite`, `number` or `notanumber`."""
     return compute(f"testp.{quality}.{x.type.name}", BOOL, x.register)
 
 
 def round_to_integer(rounding: str, x: Real) -> Real:
+    """A whole number, still as a float. `rounding` is `rni` (nearest), `rzi` (to zero), `rmi` (down) or `rpi` (up)."""
     return float_instruction(f"cvt.{rounding}.{x.type.name}", x)
 
 
@@ -44,11 +46,12 @@ def signbit(x: Real) -> Any:
 
 
 def clamped(x: Any, lowest: float, highest: float) -> Any:
-    """A NaN becomes `lowest`."""
+    """`x`, limited to the range from `lowest` to `highest`. A NaN becomes `lowest`."""
     return min_or_max("min", min_or_max("max", x, lowest), highest)
 
 
 def is_ordinary(x: Real) -> Any:
+    """Whether `x` is finite and not zero."""
     return has_property("finite", x) & (x != 0)
 
 
@@ -61,6 +64,7 @@ def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
 
 
 def power_of_two(exponent: Any) -> Real:
+    """2**exponent, made by writing the exponent field of a float64."""
     return bit_cast(convert(exponent + BIAS, S64) << (PRECISION - 1), F64)
 
 
@@ -71,11 +75,14 @@ def scaled(x: Real, exponent: Any) -> Real:
 
 
 def split_exponent(x: Real) -> tuple[Real, Any]:
-    """`frexp`, for an x that is finite and not zero."""
-    tiny = abs(x) < SMALLEST_NORMAL
-    bits = bit_cast(select(tiny, x * 2.0**64, x), S64)
-    exponent = (convert(bits >> 52, S32) & 0x7FF) - select(tiny, BIAS - 1 + 64, BIAS - 1)
-    return bit_cast(bits & ~(0x7FF << 52) | (BIAS - 1) << 52, F64), exponent
+    """`frexp`, for an x that is finite and not zero: (f, e) with x = f * 2**e, and |f| from 1/2 to 1."""
+    # A subnormal number has no exponent to read, so it is scaled up first.
+    is_subnormal = abs(x) < SMALLEST_NORMAL
+    bits = bit_cast(select(is_subnormal, x * 2.0**64, x), S64)
+    exponent_field = convert(bits >> 52, S32) & 0x7FF
+    exponent = exponent_field - select(is_subnormal, BIAS - 1 + 64, BIAS - 1)
+    sign_and_significand = bits & ~(0x7FF << 52)
+    return bit_cast(sign_and_significand | (BIAS - 1) << 52, F64), exponent
 
 
 def integer_significand(x: Real) -> tuple[Any, Any]:
@@ -85,13 +92,16 @@ def integer_significand(x: Real) -> tuple[Any, Any]:
 
 
 def frexp(x: Real) -> tuple[Real, Any]:
-    (fraction, exponent), ordinary = split_exponent(x), is_ordinary(x)
+    fraction, exponent = split_exponent(x)
+    ordinary = is_ordinary(x)
     return select(ordinary, fraction, x), select(ordinary, exponent, 0)
 
 
 def ldexp(x: Real, exponent: Any) -> Real:
-    fraction, own = frexp(x)
-    return scaled(fraction, clamped(own + convert(clamped(convert(exponent, S64), -4096, 4096), S32), -1100, 1100))
+    fraction, own_exponent = frexp(x)
+    # Neither clamp changes the result, which is 0 or infinite by then. They keep the integers from overflowing.
+    added = convert(clamped(convert(exponent, S64), -4096, 4096), S32)
+    return scaled(fraction, clamped(own_exponent + added, -1100, 1100))
 
 
 def modf(x: Real) -> tuple[Real, Real]:
@@ -100,12 +110,18 @@ def modf(x: Real) -> tuple[Real, Real]:
 
 
 def nextafter(x: Real, towards: Real) -> Real:
-    """For floats of any size: neighbours have neighbouring bits."""
+    """For floats of any size. Read as integers, the bits of neighbouring floats differ by 1."""
     word = Type(f"s{8 * x.type.size}")
-    step = select((x < towards) == (x > 0), 1, -1)
-    from_zero = bit_cast(convert(select(towards < 0, 1 - 2 ** (8 * word.size - 1), 1), word), x.type)
-    moved = select(x == 0, from_zero, bit_cast(convert(bit_cast(x, word) + step, word), x.type))
-    return select((x != x) | (towards != towards), math.nan, select(x == towards, towards, moved))
+    away_from_zero = (x < towards) == (x > 0)
+    step = select(away_from_zero, 1, -1)
+    # From zero, the next float is the smallest subnormal, with the sign of `towards`.
+    sign_bit = -(2 ** (8 * word.size - 1))
+    smallest = bit_cast(convert(select(towards < 0, sign_bit + 1, 1), word), x.type)
+    is_zero = x == 0
+    neighbour = bit_cast(convert(bit_cast(x, word) + step, word), x.type)
+    result = select(is_zero, smallest, neighbour)
+    either_is_nan = (x != x) | (towards != towards)
+    return select(either_is_nan, math.nan, select(x == towards, towards, result))
 
 
 def hypot(*sides: Real) -> Real:
@@ -120,7 +136,7 @@ def hypot(*sides: Real) -> Real:
 
 @DeviceFunction
 def _shifted_remainder(dividend: Any, shift: Any, divisor: Any) -> Any:
-    """(dividend << shift) % divisor by long division. A uint64 has 11 bits to spare."""
+    """(dividend << shift) % divisor by long division, in steps of the 11 bits that a uint64 has to spare."""
     dividend %= divisor
     while shift > 0:
         dividend = (dividend << min(shift, 11)) % divisor
@@ -129,17 +145,22 @@ def _shifted_remainder(dividend: Any, shift: Any, divisor: Any) -> Any:
 
 
 def fmod(x: Real, y: Real) -> Real:
-    (dividend, high), (divisor, low) = integer_significand(x), integer_significand(y)
-    defined = has_property("finite", x) & (abs(y) > 0)
-    rest = current_builder().call(_shifted_remainder, dividend, select(defined & (x != 0), high - low, 0), divisor)
-    return select(defined, select(abs(x) < abs(y), x, copysign(scaled(convert(rest, F64), low), x)), math.nan)
+    """C's `fmod`, computed exactly on the integer significands."""
+    dividend, x_exponent = integer_significand(x)
+    divisor, y_exponent = integer_significand(y)
+    is_defined = has_property("finite", x) & (abs(y) > 0)
+    shift = select(is_defined & (x != 0), x_exponent - y_exponent, 0)
+    rest = current_builder().call(_shifted_remainder, dividend, shift, divisor)
+    is_reduced_already = abs(x) < abs(y)
+    result = copysign(scaled(convert(rest, F64), y_exponent), x)
+    return select(is_defined, select(is_reduced_already, x, result), math.nan)
 
 
 def remainder(x: Real, y: Real) -> Real:
-    """From the nearest multiple of y; on a tie, the even one."""
+    """IEEE's remainder: x minus the nearest multiple of y, or on a tie the even multiple."""
     size = abs(y)
     rest = fmod(abs(x), 2 * size)
-    odd = rest >= size
+    odd = rest >= size  # whether y goes into x an odd number of times
     rest = select(odd, rest - size, rest)
     rest = select((2 * rest > size) | ((2 * rest == size) & odd), rest - size, rest)
     return select(signbit(x), -rest, rest)
@@ -148,7 +169,8 @@ def remainder(x: Real, y: Real) -> Real:
 def floor_divmod(x: Real, y: Real) -> tuple[Real, Real]:
     """Python's `divmod`. Dividing by zero gives NumPy's answers."""
     rest = fmod(x, y)
-    wrong_side = (rest != 0) & ((rest < 0) != (y < 0))
-    quotient = round_to_integer("rni", (x - rest) / y) - wrong_side
+    # `fmod` has the sign of x, but Python's remainder has the sign of y.
+    wrong_sign = (rest != 0) & ((rest < 0) != (y < 0))
+    quotient = round_to_integer("rni", (x - rest) / y) - wrong_sign
     quotient = select(y == 0, x / y, select(quotient == 0, copysign(0.0, x / y), quotient))
-    return quotient, select(wrong_side, rest + y, copysign(rest, y))
+    return quotient, select(wrong_sign, rest + y, copysign(rest, y))

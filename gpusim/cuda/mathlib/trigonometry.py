@@ -1,4 +1,8 @@
-"""Sine, cosine, tangent, and their inverses."""
+"""Sine, cosine, tangent, and their inverses.
+
+Range reduction writes |x| as a whole number of quarter turns (pi / 2 each) plus a small rest. Short series give the
+sine and cosine of the rest, and the number of quarter turns says which of them is the answer, and with what sign.
+"""
 
 import math
 from functools import cache
@@ -36,13 +40,13 @@ _TABLE_WORDS = 20
 
 @cache
 def _two_over_pi() -> Array:
-    """Its bits, 64 to a word, after one word for the integer part."""
+    """The bits of 2 / pi, 64 to a word, after one word for the integer part."""
     bits = int(2 / EXACT_PI * 2 ** (64 * (_TABLE_WORDS - 1)))
     return np.frombuffer(bits.to_bytes(8 * _TABLE_WORDS, "big"), ">u8").astype(np.uint64)
 
 
 def _reduce_small(x: Real) -> tuple[Any, Real, Real]:
-    """Cody and Waite's way: take the quarter turns off a piece at a time."""
+    """Cody-Waite reduction: subtract pi / 2 a piece at a time. Returns the quarter turns, and the rest in two parts."""
     turns = round_to_integer("rni", x * (2 / PI))
     first, second, third, last = (turns * -piece for piece in pieces(EXACT_PI / 2, 33, 33, 33))
     rest = exact_sum(x + first, second) + Extended(third, last)
@@ -50,53 +54,64 @@ def _reduce_small(x: Real) -> tuple[Any, Real, Real]:
 
 
 def _reduce_large(x: Real) -> tuple[Any, Real, Real]:
-    """Payne and Hanek's way. Only 192 bits of 2 / pi matter: higher ones give whole turns, and lower ones nothing."""
-    (significand, exponent), table = integer_significand(x), const.array_like(_two_over_pi())
-    start, shift = (exponent + 62) >> 6, (exponent + 62) & 63
-    words = [table[start + n] for n in range(4)]
-    high, middle, low = (word << shift | following >> (64 - shift) for word, following in pairwise(words))
-    carries = [compute("mul.hi.u64", U64, significand.register, word.register) for word in (middle, low)]
-    bottom = significand * middle + carries[1]
-    top = significand * high + carries[0] + (bottom < carries[1])
+    """Payne-Hanek reduction: multiply by 2 / pi in integer arithmetic. Returns the same as `_reduce_small`.
 
-    # `top` and `bottom` are the count of quarter turns: 2 bits before the point, and 126 after.
+    Only a window of 192 bits of 2 / pi matters. Higher bits add whole turns, and lower ones are too small to show.
+    """
+    significand, exponent = integer_significand(x)
+    table = const.array_like(_two_over_pi())
+    first_word = (exponent + 62) >> 6
+    shift = (exponent + 62) & 63
+    words = [table[first_word + n] for n in range(4)]
+    high, middle, low = (word << shift | following >> (64 - shift) for word, following in pairwise(words))
+
+    # `top` and `bottom` are the product, in quarter turns: 2 bits before the point, and 126 after.
+    middle_carry = compute("mul.hi.u64", U64, significand.register, middle.register)
+    low_carry = compute("mul.hi.u64", U64, significand.register, low.register)
+    bottom = significand * middle + low_carry
+    top = significand * high + middle_carry + (bottom < low_carry)
+
+    # The fraction is cut into pieces of 51, 53 and 22 bits, each exact as a float64. The first is signed, which makes
+    # the fraction relative to the nearest quarter turn.
     upper = convert(top << 2, S64) >> 13
     lower = (top & 0x7FF) << 42 | bottom >> 22
     fraction = exact_sum(convert(upper, F64) * 2.0**-51, convert(lower, F64) * 2.0**-104)
-    rest = (fraction + Extended(convert(bottom & 0x3FFFFF, F64) * 2.0**-126)) * Extended.of(EXACT_PI / 2)
-    return convert((top + (1 << 61)) >> 62, S32), rest.high, rest.low
+    fraction = fraction + Extended(convert(bottom & 0x3FFFFF, F64) * 2.0**-126)
+    rest = fraction * Extended.of(EXACT_PI / 2)
+    nearest_turns = convert((top + (1 << 61)) >> 62, S32)
+    return nearest_turns, rest.high, rest.low
 
 
 def _quadrant(x: Real) -> tuple[Any, Real, Real]:
     """How many quarter turns are nearest to |x|, and the sine and cosine of what is left."""
     size = abs(x)
-    turns, r, low = conditional(
-        (size >= _LARGE) & has_property("finite", x), lambda: _reduce_large(size), lambda: _reduce_small(size)
-    )
+    is_large = (size >= _LARGE) & has_property("finite", x)
+    turns, r, low = conditional(is_large, lambda: _reduce_large(size), lambda: _reduce_small(size))
     z = r * r
     sine = r + (low * (1 - 0.5 * z) + r * z * polynomial(z, _SIN_SERIES))
     cosine = 1 - (0.5 * z - (z * z * polynomial(z, _COS_SERIES) - r * low))
     return turns, sine, cosine
 
 
-def _turned(turns: Any, sine: Real, cosine: Real) -> Real:
+def _sine_after_turns(turns: Any, sine: Real, cosine: Real) -> Real:
+    """The sine of an angle plus `turns` quarter turns, given the angle's own sine and cosine."""
     size = select(turns & 1, cosine, sine)
     return select(turns & 2, -size, size)
 
 
 def sin(x: Real) -> Real:
     turns, sine, cosine = _quadrant(x)
-    return _turned(turns + 2 * signbit(x), sine, cosine)
+    return _sine_after_turns(turns + 2 * signbit(x), sine, cosine)
 
 
 def cos(x: Real) -> Real:
     turns, sine, cosine = _quadrant(x)
-    return _turned(turns + 1, sine, cosine)
+    return _sine_after_turns(turns + 1, sine, cosine)
 
 
 def tan(x: Real) -> Real:
     turns, sine, cosine = _quadrant(x)
-    return _turned(turns + 2 * signbit(x), sine, cosine) / _turned(turns + 1, sine, cosine)
+    return _sine_after_turns(turns + 2 * signbit(x), sine, cosine) / _sine_after_turns(turns + 1, sine, cosine)
 
 
 def _atan_to_one(t: Real) -> Real:
@@ -104,17 +119,24 @@ def _atan_to_one(t: Real) -> Real:
     c = 0.5 * round_to_integer("rni", 2 * t)
     r = (t - c) / (1 + t * c)
     half, one = Extended.of(EXACT_ATAN_HALF), Extended.of(EXACT_PI / 4)
-    high, low = select(c == 0.5, half.high, c * one.high), select(c == 0.5, half.low, c * one.low)
+    # atan(c), in two parts.
+    high = select(c == 0.5, half.high, c * one.high)
+    low = select(c == 0.5, half.low, c * one.low)
     z = r * r
     return high + (r + (low + r * z * polynomial(z, _ATAN_SERIES)))
 
 
 def atan2(y: Real, x: Real) -> Real:
-    short, long = min_or_max("min", abs(x), abs(y)), min_or_max("max", abs(x), abs(y))
-    angle = _atan_to_one(select(short == long, convert(long != 0, F64), short / long))
-    steep, backwards, right = abs(y) > abs(x), signbit(x), Extended.of(EXACT_PI / 2)
-    quarters = select(steep, 1.0, select(backwards, 2.0, 0.0))
-    angle = quarters * right.high + (quarters * right.low + select(steep != backwards, -angle, angle))
+    """Find the angle to the nearest axis, which is at most pi / 4, and then add it to or take it from that axis's."""
+    short = min_or_max("min", abs(x), abs(y))
+    long = min_or_max("max", abs(x), abs(y))
+    ratio = select(short == long, convert(long != 0, F64), short / long)  # avoids 0 / 0 and inf / inf
+    angle = _atan_to_one(ratio)
+    is_steep = abs(y) > abs(x)
+    is_backwards = signbit(x)
+    right_angle = Extended.of(EXACT_PI / 2)
+    axis = select(is_steep, 1.0, select(is_backwards, 2.0, 0.0))  # in right angles
+    angle = axis * right_angle.high + (axis * right_angle.low + select(is_steep != is_backwards, -angle, angle))
     return select((x != x) | (y != y), math.nan, copysign(angle, y))
 
 
