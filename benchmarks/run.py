@@ -20,8 +20,9 @@ from workloads import normal
 import gpusim
 import kernels_py
 from cuda_backend.twins import TILE_VARIANTS, port_and_twin
-from gpusim.analysis.recording import record
-from gpusim.runtime.context import first_launch
+from gpusim import cuda
+from gpusim.runtime.inspection import record
+from gpusim.runtime.launch import first_launch, job_of
 from gpusim.views.cursor import Cursor
 from gpusim.views.keys import Stepper
 
@@ -120,6 +121,19 @@ def latency(folder):
     row("`gpusim run hgemv_k32_f16`, whole process", whole, f"{whole / numpy:.1f} x importing NumPy", "5")
 
 
+def store_into_large_array(folder):
+    @cuda.jit
+    def store_row(x):
+        x[7, cuda.threadIdx.x] = 1
+
+    def seconds(nbytes):
+        x = cuda.device_array((nbytes // 128, 32), np.float32)
+        return timed(lambda: store_row[1, 32](x), True, 200)
+
+    small, large = seconds(4096), seconds(256 * 2**20)
+    row("One warp's store into a 256 MB device array, checked", large, f"{large / small:.2f} x that into 4 KB", "2")
+
+
 def stepper(folder):
     command = "-m gpusim step hgemv_k32_f16 --m 4096 --k 4096 --block 1000 --step 1"
     row(
@@ -131,7 +145,7 @@ def stepper(folder):
     launch = first_launch(
         lambda: kernels_py.hgemv_k32_f16(normal(4096, 4096, dtype=np.float16), normal(4096, dtype=np.float16))
     )
-    app = Stepper(Cursor("", record(launch._job, 1000)))
+    app = Stepper(Cursor("", record(job_of(launch), 1000)))
     app.lines(160, 48)
     gc.freeze()  # as the stepper does when it opens
     keys = ["right"] * 20 + ["n"] * 5 + ["p", "down", "f", "x", "w", "end", "home"]
@@ -158,7 +172,10 @@ def scaling(folder):
     )
 
 
-SECTIONS = {f.__name__: f for f in (scaling, against_c, against_simulators, cost_of_checks, latency, stepper)}
+SECTIONS = {
+    f.__name__: f
+    for f in (scaling, against_c, against_simulators, cost_of_checks, latency, store_into_large_array, stepper)
+}
 
 if __name__ == "__main__":
     if hasattr(os, "sched_setaffinity"):

@@ -9,14 +9,15 @@ from typing import Any
 
 import gpusim
 from cuda_backend import driver, recordings
+from cuda_backend.buffers import allocations_of, compared_arrays
 from cuda_backend.differences import differences
-from cuda_backend.driver import Device, NoGpu
-from cuda_backend.recordings import Recording
+from cuda_backend.driver import GpuInfo, NoGpu
+from cuda_backend.recordings import GpuOutputs
 from cuda_backend.twins import port_and_twin
 from gpusim import Error, Launch
 from gpusim.gpus import GPUS
-from gpusim.machine.grid import Run
 from gpusim.numerics.formats import Array
+from gpusim.runtime.execution import run_job
 from gpusim.runtime.launch import job_of
 
 _NEAREST_MODEL = {8: "rtx4090", 9: "h100", 10: "h100", 11: "h100", 12: "rtx5080"}
@@ -38,24 +39,29 @@ class Report:
     """Whether the GPU's part came from a recording."""
     caveats: tuple[str, ...] = ()
     """Why another run might not agree, such as floating-point atomics."""
+    other_code: bool = False
+    """Whether the recording was made from other PTX, as after an upgrade of the compiler. Its results still agree."""
 
     def __str__(self) -> str:
         missing = "" if self.gpu else "; NOT checked on a GPU, as there is none and no recording"
         caveats = "".join(f"; but {text}" for text in self.caveats)
-        return f"{self.kernel}: {' = '.join(self.compared)} in every bit{missing}{caveats}"
+        other = "; recorded from other code, with the same results" if self.other_code else ""
+        return f"{self.kernel}: {' = '.join(self.compared)} in every bit{other}{missing}{caveats}"
 
 
-def _model(device: Device) -> tuple[str, bool]:
+def _model(device: GpuInfo) -> tuple[str, bool]:
     """The model to simulate, and whether it is really of this GPU's generation."""
     exact = next((gpu.name for gpu in GPUS.values() if gpu.capability == device.capability), None)
     return exact or _NEAREST_MODEL.get(device.capability[0], "a100"), exact is not None
 
 
 def _simulated(launch: Launch) -> dict[str, Array]:
-    return launch._arrays(Run(job_of(launch)).execute().buffers)
+    job = job_of(launch)
+    written = run_job(job).finished().written
+    return compared_arrays(job, [written.get(allocation, allocation.data) for allocation in allocations_of(job)])
 
 
-def _require_equal(launch: Launch, results: dict[str, dict[str, Array]], device: Device | None = None) -> None:
+def _require_equal(launch: Launch, results: dict[str, dict[str, Array]], device: GpuInfo | None = None) -> None:
     (left_name, left), (right_name, right) = results.items()
     if not (lines := differences(left, right, (left_name, right_name))):
         return
@@ -69,34 +75,42 @@ def _require_equal(launch: Launch, results: dict[str, dict[str, Array]], device:
     raise Mismatch("\n".join([f"{launch.name}: {left_name} and {right_name} differ", *lines]))
 
 
+def _gpu_or_recording(launch: Launch, path: Path | None, required: bool) -> tuple[GpuInfo | None, GpuOutputs | None]:
+    """The GPU here, with no outputs yet; or else the one that was recorded, with its outputs."""
+    try:
+        return driver.device(), None
+    except NoGpu as reason:
+        if path and path.exists():
+            outputs = recordings.load(path, launch)
+            return outputs.device, outputs
+        if required:
+            where = f" at {path}" if path else ""
+            raise NoGpu(f"{reason}, and there is no recording{where}; record one on a GPU") from None
+        return None, None
+
+
 def _compare(launch: Launch, path: Path | None, port: Launch | None = None) -> Report:
     """With `port`, `launch` is its twin, and having no GPU is no error."""
-    try:
-        device: Device | None = driver.device()
-        recording = None
-    except NoGpu as reason:
-        recording = recordings.load(path, launch) if path and path.exists() else None
-        if not (device := recording.device if recording else None) and not port:
-            raise NoGpu(
-                f"{reason}, and there is no recording{f' at {path}' if path else ''}; record one on a GPU"
-            ) from None
-
+    device, outputs = _gpu_or_recording(launch, path, required=not port)
     label = "twin" if port else "simulator"
-    compared, replayed = [label], recording is not None
+    compared, replayed = [label], outputs is not None
     with gpusim.options(gpu=_model(device)[0] if device else None):
-        simulated = _simulated(launch)  # first, so that a kernel that faults never reaches the GPU
+        job, simulated = job_of(launch), _simulated(launch)  # first, so that a kernel that faults never reaches the GPU
         if port:
             _require_equal(port, {"port": _simulated(port), label: simulated})
             compared.insert(0, "port")
         if device:
-            if recording is None:
-                recording = Recording(device, driver.run_buffers(launch))
+            if outputs is None:
+                outputs = GpuOutputs(device, driver.run_buffers(launch))
                 if path:
-                    recordings.save(path, launch, recording)
+                    recordings.save(path, launch, outputs)
             compared.append(f"{device.name} (recorded)" if replayed else device.name)
-            _require_equal(launch, {label: simulated, compared[-1]: launch._arrays(recording.buffers)}, device)
-        caveats = tuple(job_of(launch).program.caveats(job_of(launch).gpu.name))
-    return Report(launch.name, tuple(compared), device.name if device else None, replayed, caveats)
+            real = compared_arrays(job, outputs.buffers)
+            if path and outputs.other_code and differences(simulated, real, ("", "")):
+                raise recordings.stale(path, "code, and its results differ")
+            _require_equal(launch, {label: simulated, compared[-1]: real}, device)
+    caveats, other_code = tuple(job.program.caveats(job.gpu.name)), bool(outputs and outputs.other_code)
+    return Report(launch.name, tuple(compared), device.name if device else None, replayed, caveats, other_code)
 
 
 def compare_launch(launch: Launch, recording: Path | None) -> Report:

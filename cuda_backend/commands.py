@@ -14,7 +14,7 @@ from cuda_backend import checks, driver, timing
 from cuda_backend.cases import cases
 from cuda_backend.recordings import StaleRecording
 from cuda_backend.twins import TWINS, port_and_twin
-from gpusim import InputError, Launch
+from gpusim import InputError
 from gpusim.cli import output
 from gpusim.cli.output import Json
 from gpusim.cli.targets import Target, examples, resolve
@@ -39,8 +39,7 @@ def _checks(words: list[str]) -> Iterator[tuple[str, Check]]:
         if target.example and target.example.name in TWINS:
             yield _label(target), partial(checks.compare_port, target.example.name, (), target.arguments)
             continue
-        launches: list[Launch] = []
-        target.each_launch(launches.append)
+        launches = target.launches()
         yield from (
             (f"{target.label} launch {n}", partial(checks.compare_launch, launch))
             for n, launch in enumerate(launches, 1)
@@ -77,6 +76,8 @@ def crosscheck(
                 results.append({"case": label, "equal": True, **asdict(report)})
                 rows = [line(("equal  ", CHANGED), f"{label:<43} ", (" = ".join(report.compared), DIM))]
                 rows += [line(f"       but {caveat}") for caveat in report.caveats]
+                if report.other_code:
+                    rows.append(line(("       recorded from other code, with the same results", DIM)))
             except (checks.Mismatch, StaleRecording) as failure:
                 results.append({"case": label, "equal": False, "problem": str(failure)})
                 word = "STALE  " if isinstance(failure, StaleRecording) else "DIFFER "
@@ -99,8 +100,7 @@ def crosscheck(
 
 def _timings(target: Target) -> Iterator[dict[str, Any]]:
     if not target.example:
-        launches: list[Launch] = []
-        target.each_launch(launches.append)
+        launches = target.launches()
         distinct = {(launch.name, launch.grid, launch.block): launch for launch in launches}
         yield from (
             {"kernel": n, "size": f"grid {g}", "microseconds": timing.microseconds(x)}

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusim import Error, Launch
-from gpusim.machine.job import Pointer
+from cuda_backend.buffers import Relocation, allocations_of, changed_variables
+from gpusim import Error, InputError, Launch
+from gpusim.machine.allocations import Allocation
+from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
-from gpusim.runtime.launch import job_of
+from gpusim.runtime.launch import arrays_after, job_of
 
 _LOG_BYTES = 16384
 _lock = threading.RLock()
@@ -30,7 +32,9 @@ class NoGpu(GpuError):
 
 
 @dataclass(frozen=True)
-class Device:
+class GpuInfo:
+    """Which real GPU this is."""
+
     name: str
     capability: tuple[int, int]
     driver: str
@@ -59,7 +63,7 @@ def release(name: str, handle: Any) -> None:
 
 
 @cache
-def device() -> Device:
+def device() -> GpuInfo:
     """The first visible GPU. Raises NoGpu, with the reason."""
     attribute = api().CUdevice_attribute
     try:
@@ -72,7 +76,7 @@ def device() -> Device:
         for part in ("MAJOR", "MINOR")
     )
     name, version = call("cuDeviceGetName", 128, handle).partition(b"\0")[0].decode(), call("cuDriverGetVersion")
-    return Device(name, (major, minor), f"{version // 1000}.{version % 1000 // 10}")
+    return GpuInfo(name, (major, minor), f"{version // 1000}.{version % 1000 // 10}")
 
 
 def available() -> bool:
@@ -116,40 +120,72 @@ def _upload(address: int, data: Array) -> None:
         call("cuMemcpyHtoD", address, data.ctypes.data, len(data))
 
 
-def stage(stack: ExitStack, launch: Launch, copies: int = 1) -> list[tuple[Callable[[Any], None], list[int]]]:
-    """Put a launch on the GPU. For each copy of its buffers: what starts it on a stream, and their addresses."""
+class Staged(NamedTuple):
+    """A launch whose memory is on the GPU."""
+
+    start: Callable[[Any], None]
+    """Starts it on a stream."""
+    addresses: dict[Allocation, int]
+
+
+def stage(stack: ExitStack, launch: Launch, copies: int = 1) -> list[Staged]:
+    """Put a launch on the GPU, once for each copy of its buffers."""
     job, module = job_of(launch), _load(stack, launch.ptx)
-    function = call("cuModuleGetFunction", module, job.program.entry.function.name.encode())
+    own_names = {linked: own for own, linked in job.ptx.linked_names.items()}
+    entry = job.program.entry.function.name
+    function = call("cuModuleGetFunction", module, own_names.get(entry, entry).encode())
     if job.shared_bytes:
         limit = api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call("cuFuncSetAttribute", function, limit, job.shared_bytes)
-    for name, data in job.variables.items():
-        _upload(int(call("cuModuleGetGlobal", module, name.encode())), data)
 
-    def one_copy() -> tuple[Callable[[Any], None], list[int]]:
-        addresses = []
-        for buffer in job.buffers:
-            addresses.append(int(call("cuMemAlloc", max(len(buffer.data), 1))))
-            stack.callback(release, "cuMemFree", addresses[-1])
-            _upload(addresses[-1], buffer.data)
-        raw = [
-            (addresses[a.buffer] + a.offset).to_bytes(8, "little") if isinstance(a, Pointer) else a
-            for a in job.arguments
-        ]
-        values = [ctypes.create_string_buffer(value) for value in raw]
+    changed, variables = changed_variables(job), {}
+    for name, allocation in job.variables.items():
+        status, address, _ = api().cuModuleGetGlobal(module, own_names.get(name, name).encode())
+        if not int(status):  # The assembler drops the variables that it finds it does not need.
+            variables[allocation] = int(address)
+    uploads = [*allocations_of(job), *(allocation for allocation in changed.values() if allocation in variables)]
+    _refuse_function_pointers(job, uploads)
+    return [_stage_copy(stack, job, function, variables, uploads) for _ in range(copies)]
 
-        def start(stream: Any) -> None:
-            table = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-            shape = (*job.geometry.grid, *job.geometry.block, job.shared_bytes)
-            call("cuLaunchKernel", function, *shape, stream, ctypes.addressof(table) if values else 0, 0)
 
-        return start, addresses
+def _refuse_function_pointers(job: Job, uploads: list[Allocation]) -> None:
+    """The driver does not say where a device function lies, so a pointer to one cannot be moved there."""
+    for allocation in uploads if job.program.calls_through_pointers else ():
+        words = allocation.data[: allocation.nbytes // 8 * 8].view(np.int64)
+        if np.isin(words, list(job.program.functions_at)).any():
+            raise InputError(
+                f"`{allocation.view.name}` holds a function's address from an earlier launch, which means nothing "
+                "to a GPU; take the address in the kernel that calls it"
+            )
 
-    return [one_copy() for _ in range(copies)]
+
+def _stage_copy(
+    stack: ExitStack, job: Job, function: Any, variables: dict[Allocation, int], uploads: list[Allocation]
+) -> Staged:
+    addresses = dict(variables)
+    for allocation in uploads:
+        if allocation not in addresses:
+            addresses[allocation] = int(call("cuMemAlloc", max(allocation.nbytes, 1)))
+            stack.callback(release, "cuMemFree", addresses[allocation])
+    relocation = Relocation(addresses)
+    for allocation in uploads:
+        _upload(addresses[allocation], relocation.forwards(allocation.data))
+
+    parameters = [relocation.forwards(np.frombuffer(value, np.uint8)).tobytes() for value in job.parameters]
+    for index, view, allocation in job.arrays:
+        parameters[index] = (addresses[allocation] + view.offset).to_bytes(8, "little")
+    values = [ctypes.create_string_buffer(value) for value in parameters]
+
+    def start(stream: Any) -> None:
+        table = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        shape = (*job.geometry.grid, *job.geometry.block, job.shared_bytes)
+        call("cuLaunchKernel", function, *shape, stream, ctypes.addressof(table) if values else 0, 0)
+
+    return Staged(start, addresses)
 
 
 def run_buffers(launch: Launch) -> list[Array]:
-    """Each buffer's bytes after the launch."""
+    """Each buffer's bytes after the launch. Pointers in them are given the simulator's addresses."""
     with session() as stack:
         [(start, addresses)] = stage(stack, launch)
         start(0)
@@ -158,14 +194,16 @@ def run_buffers(launch: Launch) -> list[Array]:
         except GpuError as error:
             remedy = "`gpusim.check(launch)` shows where. CUDA cannot be used again until this process is restarted."
             raise GpuError(f"`{launch.name}` faulted on the GPU: {error}. {remedy}") from None
-        results = [np.empty_like(buffer.data) for buffer in job_of(launch).buffers]
-        for data, address in zip(results, addresses):
+        results = []
+        for allocation in allocations_of(job_of(launch)):
+            data = np.empty_like(allocation.data)
             if len(data):
-                call("cuMemcpyDtoH", data.ctypes.data, address, len(data))
+                call("cuMemcpyDtoH", data.ctypes.data, addresses[allocation], len(data))
+            results.append(Relocation(addresses).backwards(data))
         return results
 
 
 def run(launch: Launch) -> dict[str, Array]:
     """Run a launch on the GPU. Like `launch.run()`, it returns the array arguments as they are afterwards, by name."""
-    job_of(launch)
-    return launch._arrays(run_buffers(launch))
+    job = job_of(launch)
+    return arrays_after(job, dict(zip(allocations_of(job), run_buffers(launch))))

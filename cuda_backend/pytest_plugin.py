@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gpusim import Launch
 
 _FOLDER = "gpu_recordings"
-_REPLAYED = "gpusim replayed"
+_REPLAYED, _OTHER_CODE = "gpusim replayed", "gpusim replayed other code"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -70,6 +70,8 @@ def gpu_check(request: pytest.FixtureRequest) -> Callable[[Launch], Report]:
             pytest.skip(f"{reason}, with `pytest --gpu-record`")
         if report.replayed:
             request.node.user_properties.append((_REPLAYED, report.gpu))
+        if report.other_code:
+            request.node.user_properties.append((_OTHER_CODE, report.kernel))
         return report
 
     return check
@@ -80,4 +82,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     if gpus := [value for report in reports for key, value in report.user_properties if key == _REPLAYED]:
         terminalreporter.write_line(
             f"gpusim: no GPU here; {len(gpus)} checked against recordings of {', '.join(sorted(set(gpus)))}"
+        )
+    if kernels := [value for report in reports for key, value in report.user_properties if key == _OTHER_CODE]:
+        terminalreporter.write_line(
+            f"gpusim: {len(kernels)} of those were recorded from other code, with the same results"
         )

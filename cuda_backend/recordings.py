@@ -5,9 +5,7 @@ Released versions stay readable for ever: a change to the format takes a new ver
 
 from __future__ import annotations
 
-import hashlib
 import json
-import re
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass
@@ -15,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cuda_backend.driver import Device
+from cuda_backend import fingerprints
+from cuda_backend.buffers import allocations_of
+from cuda_backend.driver import GpuInfo
 from gpusim import Error, InputError, Launch
-from gpusim.machine.job import Pointer
 from gpusim.numerics.formats import Array
 from gpusim.runtime.launch import job_of
 from gpusim.runtime.saving import replacing
@@ -25,55 +24,46 @@ from gpusim.runtime.saving import replacing
 FORMAT, VERSION = "gpusim recording", 1
 _HEADER = "recording.json"
 _MAX_HEADER_BYTES = 2**20
-_NOT_CODE = re.compile(r"//[^\n]*|^\s*\.(?:file|loc)\s[^\n]*|\.section\s+\.\w+\s*\{[^}]*\}", re.MULTILINE)
 
 
 class StaleRecording(Error, AssertionError):
-    """The recording was made for other code or other inputs, so it says nothing about these."""
+    """The recording is of other inputs, or of other code with other results, so it says nothing about this launch."""
+
+
+def stale(path: Path, *differences: str) -> StaleRecording:
+    return StaleRecording(
+        f"{path} is stale: it was recorded for other {' and '.join(differences)}; record it again on a GPU"
+    )
 
 
 @dataclass(frozen=True)
-class Recording:
-    device: Device
+class GpuOutputs:
+    """What a GPU left in each of a launch's buffers."""
+
+    device: GpuInfo
     buffers: list[Array]
+    other_code: bool = False
+    """Whether it ran other PTX than the launch has now, on the same inputs."""
 
 
-def code_only(ptx: str) -> str:
-    """Without comments, line information and blank lines."""
-    return "\n".join(line.rstrip() for line in _NOT_CODE.sub("", ptx).splitlines() if line.strip()) + "\n"
-
-
-def fingerprints(launch: Launch) -> dict[str, str]:
-    """Moving a kernel, or renaming its variables, changes none of these."""
-    job, numbers = job_of(launch), dict[str, int]()
-    names = {name for routine in job.program.routines.values() for name in (*routine.slots, *routine.function.labels)}
-    words = re.findall(r"[%$\w]+|\S", code_only(launch.ptx))
-    code = " ".join(f"%{numbers.setdefault(word, len(numbers))}" if word in names else word for word in words)
-    inputs = hashlib.sha256(repr([tuple(a) if isinstance(a, Pointer) else a.hex() for a in job.arguments]).encode())
-    for data in (*(buffer.data for buffer in job.buffers), *(data for _, data in sorted(job.variables.items()))):
-        inputs.update(len(data).to_bytes(8, "little"))
-        inputs.update(data.data)
-    return {
-        "code": hashlib.sha256(code.encode()).hexdigest(),
-        "inputs": inputs.hexdigest(),
-        "launch shape": f"{launch.grid} {launch.block} {launch.shared_bytes}",
-    }
-
-
-def save(path: Path, launch: Launch, recording: Recording) -> None:
-    before = job_of(launch).buffers
-    changed = [n for n, data in enumerate(recording.buffers) if not np.array_equal(data, before[n].data)]
+def save(path: Path, launch: Launch, outputs: GpuOutputs) -> None:
+    job = job_of(launch)
+    before, relocation = allocations_of(job), fingerprints.to_fixed_addresses(job)
+    changed = [n for n, data in enumerate(outputs.buffers) if not np.array_equal(data, before[n].data)]
     header = {
         "format": FORMAT,
         "version": VERSION,
         "kernel": launch.name,
-        "device": asdict(recording.device),
-        "fingerprints": fingerprints(launch),
+        "device": asdict(outputs.device),
+        "fingerprints": {
+            "code": fingerprints.of_code(job),
+            "inputs": fingerprints.of_inputs(job),
+            "launch shape": fingerprints.of_shape(job),
+        },
         "changed": changed,
     }
-    members = {_HEADER: json.dumps(header, indent=1).encode()} | {
-        f"{n}.bin": recording.buffers[n].tobytes() for n in changed
-    }
+    members = {_HEADER: json.dumps(header, indent=1).encode()}
+    members |= {f"{n}.bin": relocation.forwards(outputs.buffers[n]).tobytes() for n in changed}
     if path.exists() and not _is_recording(path):
         raise InputError(
             f"{path} exists and is not a recording, so it was left alone; choose another name, or delete it"
@@ -91,8 +81,8 @@ def _is_recording(path: Path) -> bool:
         return False
 
 
-def load(path: Path, launch: Launch) -> Recording:
-    """Raises StaleRecording if it is not of this very launch, and InputError if it cannot be read."""
+def load(path: Path, launch: Launch) -> GpuOutputs:
+    """Raises StaleRecording if it is of other inputs or another shape, and InputError if it cannot be read."""
     try:
         with zipfile.ZipFile(path) as archive:
             return _read(archive, path, launch)
@@ -113,7 +103,7 @@ def load(path: Path, launch: Launch) -> Recording:
         ) from None
 
 
-def _read(archive: zipfile.ZipFile, path: Path, launch: Launch) -> Recording:
+def _read(archive: zipfile.ZipFile, path: Path, launch: Launch) -> GpuOutputs:
     def member(name: str, most: int) -> bytes:
         with archive.open(name) as file:
             return file.read(most + 1)
@@ -125,13 +115,23 @@ def _read(archive: zipfile.ZipFile, path: Path, launch: Launch) -> Recording:
         raise InputError(
             f"{path} has format version {header['version']}, which this gpusim cannot read; upgrade gpusim"
         )
-    if stale := [what for what, now in fingerprints(launch).items() if header["fingerprints"][what] != now]:
-        raise StaleRecording(
-            f"{path} is stale: it was recorded for other {' and '.join(stale)}; record it again on a GPU"
-        )
-    buffers = [buffer.data for buffer in job_of(launch).buffers]
+
+    job, recorded = job_of(launch), header["fingerprints"]
+    extents = fingerprints.buffers_of_inputs(job, recorded["inputs"])
+    differs = {
+        "code": recorded["code"] != fingerprints.of_code(job),
+        "inputs": extents is None,
+        "launch shape": recorded["launch shape"] != fingerprints.of_shape(job),
+    }
+    if extents is None or differs["launch shape"]:
+        raise stale(path, *(what for what in differs if differs[what]))
+
+    buffers = {allocation: allocation.data.copy() for allocation in allocations_of(job)}
+    relocation = fingerprints.to_fixed_addresses(job)
     for number in header["changed"]:
-        size = len(buffers[number])
-        buffers[number] = np.frombuffer(member(f"{number}.bin", size), np.uint8).reshape(size)
+        target = buffers[extents[number].allocation][extents[number].span]
+        data = np.frombuffer(member(f"{number}.bin", len(target)), np.uint8).reshape(len(target))
+        target[:] = relocation.backwards(data)
     device, (major, minor) = header["device"], map(int, header["device"]["capability"])
-    return Recording(Device(str(device["name"]), (major, minor), str(device["driver"])), buffers)
+    gpu = GpuInfo(str(device["name"]), (major, minor), str(device["driver"]))
+    return GpuOutputs(gpu, list(buffers.values()), other_code=differs["code"])

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from cuda_backend.buffers import allocations_of
 from cuda_backend.driver import api, call, release, session, stage
 from gpusim import Launch
 from gpusim.numerics.formats import Array
@@ -28,12 +29,12 @@ def _made(stack: ExitStack, create: str, destroy: str, *args: Any) -> Any:
 
 def microseconds(launch: Launch) -> float:
     with session() as stack:
-        staged = stage(stack, launch, _copies(sum(len(buffer.data) for buffer in job_of(launch).buffers)))
+        staged = stage(stack, launch, _copies(sum(allocation.nbytes for allocation in allocations_of(job_of(launch)))))
         stream = _made(stack, "cuStreamCreate", "cuStreamDestroy", 0)
         call("cuStreamBeginCapture", stream, api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
         try:
             for index in range(LAUNCHES):
-                staged[index % len(staged)][0](stream)
+                staged[index % len(staged)].start(stream)
         finally:
             graph = _made(stack, "cuStreamEndCapture", "cuGraphDestroy", stream)
         executable = _made(stack, "cuGraphInstantiate", "cuGraphExecDestroy", graph, 0)

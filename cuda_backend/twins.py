@@ -15,10 +15,10 @@ import numpy as np
 
 import gpusim
 import kernels_py
-from cuda_backend.recordings import code_only
+from cuda_backend.fingerprints import code_only
 from gpusim import InputError, Launch, Module
 from gpusim.numerics.formats import Array
-from gpusim.runtime.context import first_launch
+from gpusim.runtime.launch import first_launch
 from kernels_py.tiles import Plan
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -121,7 +121,7 @@ def stamp(name: str, defines: Defines) -> str:
 def compiled(name: str, defines: Defines) -> str:
     """NVRTC's PTX, less its line information and the thousands of constants that libraries leave unused."""
     module = gpusim.load(KERNELS / f"{name}.cu", defines=dict(defines))
-    code = code_only(module[next(iter(module))]._text)  # type: ignore[attr-defined]
+    code = code_only(module[next(iter(module))]._ptx.text())  # type: ignore[attr-defined]
     variable = re.compile(
         r"^(?:\.weak |\.visible )?\.(?:global|const) .*? ([\w$]+)(?:\[\d*\])?(?: = .*)?;\n", re.MULTILINE
     )

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 from gpusim.diagnostics import ArgumentError, CompileError, Error, Finding, InputError, KernelError, KernelWarning
 from gpusim.machine.observer import Observer
 from gpusim.nvrtc.loading import load
-from gpusim.runtime import kernel as _kernel
-from gpusim.runtime.context import capture, observe, options
+from gpusim.runtime.checking import check
+from gpusim.runtime.context import observe, options
 from gpusim.runtime.example import Example
 from gpusim.runtime.kernel import Kernel
-from gpusim.runtime.launch import Launch
+from gpusim.runtime.launch import Launch, capture
 from gpusim.runtime.module import Module
 
 if TYPE_CHECKING:
-    from gpusim.views.api import check, profile, step, trace, why
+    from gpusim.views.api import profile, step, trace, why
 
 __version__ = "1.0.0"
 __all__ = [
@@ -47,11 +47,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """What needs the views, or the compiler, is imported only when it is used."""
-    if name in ("check", "profile", "step", "trace", "why"):
+    if name in ("profile", "step", "trace", "why"):
         return getattr(import_module("gpusim.views.api"), name)
     if name in ("ascend", "cuda"):
         return import_module(f"gpusim.{name}")
     raise AttributeError(f"module 'gpusim' has no attribute {name!r}")
-
-
-_kernel.breakpoint_handlers.append(lambda launch: import_module("gpusim.views.api").stop_at_breakpoint(launch))

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-_WARNINGS = ("race", "undefined-value", "divergent-barrier", "stale-global")
+_HAZARDS = ("race", "undefined-value", "divergent-barrier", "stale-global")
+_HEADINGS = {"fault": "error", "hazard": "warning", "hint": "hint"}
 _WIDEST_EXCERPT = 160
 
 _sources: dict[str, list[str]] = {}
@@ -78,15 +79,23 @@ class Finding:
     block: int | None = None
     thread: int | None = None
     """With `block`, the thread of the main label. Both are linear indices, x fastest."""
+    is_hint: bool = False
 
     @property
     def places(self) -> tuple[Place, ...]:
         return tuple(label.place for label in self.labels)
 
     @property
+    def level(self) -> str:
+        """A "fault" stops a launch. A "hazard" is wrong on some GPU, some day. A "hint" is only often a mistake."""
+        if self.is_hint:
+            return "hint"
+        return "hazard" if self.kind in _HAZARDS else "fault"
+
+    @property
     def is_warning(self) -> bool:
         """Whether the launch could finish all the same."""
-        return self.kind in _WARNINGS
+        return self.level != "fault"
 
     def as_dict(self) -> dict[str, Any]:
         places = [
@@ -95,6 +104,7 @@ class Finding:
         ]
         return {
             "kind": self.kind,
+            "level": self.level,
             "message": self.message,
             "places": places,
             "notes": list(self.notes),
@@ -104,7 +114,7 @@ class Finding:
         }
 
     def __str__(self) -> str:
-        lines = [f"{'warning' if self.is_warning else 'error'}[{self.kind}]: {self.message}"]
+        lines = [f"{_HEADINGS[self.level]}[{self.kind}]: {self.message}"]
         gutter = " " * max((len(str(place.line)) for place in self.places), default=1)
         notes = list(self.notes)
         if self.labels:

@@ -2,6 +2,7 @@ import signal
 
 import pytest
 
+from cuda_backend import driver
 from gpusim.cli import main
 
 pytest_plugins = ["pytester"]
@@ -27,3 +28,11 @@ def ctrl_c_works():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    def device():
+        raise driver.NoGpu("no GPU here")
+
+    monkeypatch.setattr(driver, "device", device)

@@ -72,3 +72,37 @@ def run_ptx(folder, body, threads=32, before="", words=None):
 
 def kinds(launch):
     return [finding.kind for finding in gpusim.check(launch)]
+
+
+_FILL = "add.u32 %r1, %t, 1; mad.wide.u32 %a, %t, 4, %a; st.global.u32 [%a], %r1;"
+_SHIFT = "mad.wide.u32 %a, %t, 4, %a; ld.global.u32 %r1, [%a+4]; st.global.u32 [%a], %r1;"
+_KEPT = "ld.global.u64 %a, [saved];"
+_ROW = "mov.u32 %r1, %ctaid.x; mad.wide.u32 %a, %r1, 8, %p; ld.global.u64 %a, [%a];"
+_MEMBER = "ld.param.u64 %a, [p+8];"
+_POINTER_KERNELS = {
+    "keep": "st.global.u64 [saved], %p;",
+    "fill_kept": _KEPT + _FILL,
+    "fill_rows": _ROW + _FILL,
+    "fill_member": _MEMBER + _FILL,
+    "shift_kept": _KEPT + _SHIFT,
+    "shift_rows": _ROW + _SHIFT,
+    "shift_member": _MEMBER + _SHIFT,
+    "fill_keep_and_trap": f"{_KEPT} {_FILL} st.global.u64 [saved], %p; trap;",
+    "read_through_kept_table": f"""{_KEPT} ld.global.u64 %a, [%a]; mad.wide.u32 %a, %t, 4, %a;
+        ld.global.u32 %r1, [%a]; mad.wide.u32 %a, %t, 4, %p; st.global.u32 [%a], %r1;""",
+    "store_own_address": "mad.wide.u32 %a, %t, 8, %p; st.global.u64 [%a], %a;",
+}
+
+
+def pointer_kernels(folder):
+    """Kernels of one parameter, `p`, that keep a pointer in the variable `saved` or find one somewhere.
+
+    Through it, thread t of a `fill` kernel stores t + 1, and that of a `shift` kernel copies element t + 1 to t.
+    """
+    text = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .global .align 8 .u64 saved;\n"
+    for name, body in _POINTER_KERNELS.items():
+        parameter = ".align 8 .b8 p[16]" if name.endswith("member") else ".u64 p"
+        text += f""".visible .entry {name}(.param {parameter}) {{ .reg .b32 %t, %r1; .reg .b64 %p, %a;
+            mov.u32 %t, %tid.x; ld.param.u64 %p, [p]; {body} ret; }}\n"""
+    (folder / "pointers.ptx").write_text(text, encoding="utf-8")
+    return gpusim.load(folder / "pointers.ptx")

@@ -9,19 +9,13 @@ from gpusim.diagnostics import Place
 from gpusim.gpus import SECTOR_BYTES, WARP_SIZE, Gpu
 from gpusim.machine.batch import Batch
 from gpusim.machine.instructions.matrix import atom_of
-from gpusim.machine.lanes import ALL
-from gpusim.machine.memory import Access, Allocation
+from gpusim.machine.lanes import NONE
+from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Step
 from gpusim.numerics.formats import Array
-from gpusim.ptx.types import FLOAT_TYPES
+from gpusim.ptx.effects import Effects, Operation, Wait
 
-_OPERATIONS = {"fma": 2, "mad": 2} | dict.fromkeys(
-    ("add", "sub", "mul", "div", "rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh"), 1
-)
-
-
-def is_mma(opcode: str, form: dict[str, str]) -> bool:
-    return opcode == "mma" or (opcode == "wmma" and "mma" in form)
+_COUNTED_SPACES = ("global", "shared", "local")
 
 
 class L2Estimate:
@@ -30,13 +24,13 @@ class L2Estimate:
     def __init__(self, gpu: Gpu) -> None:
         self.capacity = gpu.l2_bytes // SECTOR_BYTES
         self.requests = self.misses = 0
-        self._arrived: dict[Allocation, Array] = {}
+        self._arrived: dict[Region, Array] = {}
         """For each sector, the count of misses when it came in; 0 if it never has."""
 
-    def touch(self, allocation: Allocation, sectors: Array, repeats: int) -> None:
-        if allocation not in self._arrived:
-            self._arrived[allocation] = np.zeros(allocation.nbytes // SECTOR_BYTES + 1, np.int64)
-        arrived = self._arrived[allocation]
+    def touch(self, region: Region, sectors: Array, repeats: int) -> None:
+        if region not in self._arrived:
+            self._arrived[region] = np.zeros(region.nbytes // SECTOR_BYTES + 1, np.int64)
+        arrived = self._arrived[region]
         missing = np.unique(sectors[arrived[sectors] <= max(0, self.misses - self.capacity)])
         arrived[missing] = self.misses + 1 + np.arange(len(missing))
         self.requests += len(sectors) * repeats
@@ -48,6 +42,8 @@ class L2Estimate:
 
 
 class Counters(Observer):
+    """docs/findings.md says what each count means."""
+
     def __init__(self, gpu: Gpu) -> None:
         self.lines: dict[Place, Counter[str]] = defaultdict(Counter)
         self.l2 = L2Estimate(gpu)
@@ -61,62 +57,69 @@ class Counters(Observer):
         return self._last[2:]
 
     def on_step(self, step: Step) -> None:
-        batch, form = step.batch, step.op.form
-        counts, (warps, lanes) = self.lines[step.op.instruction.place.whole_line], self._occupied(batch, step.mask)
+        effects, counts = step.op.effects, self.lines[step.op.instruction.place.whole_line]
+        warps, lanes = self._occupied(step.batch, step.mask)
         counts["instructions"] += warps
         counts["thread_instructions"] += lanes
-        registers = len(step.frame.routine.slots)
-        read = (value for value, source in zip(step.inputs, step.op.sources) if source.slot < registers)
-        counts["register_bytes"] += lanes * sum(
-            value.itemsize for value in (*read, *step.outputs) if value.dtype != bool
-        )
+        counts["register_bytes"] += lanes * _register_bytes(step)
+        counts["float_operations"] += lanes * effects.float_operations
         if step.taken is not None and step.op.guard is not None:
             counts["branches"] += warps
-            taken, not_taken = (batch.geometry.by_warp(x).any(axis=2) for x in (step.taken, step.mask & ~step.taken))
-            counts["divergent_branches"] += int(
-                np.broadcast_to(taken & not_taken, (len(batch.blocks), taken.shape[1])).sum()
-            )
-        elif is_mma(form.opcode, form):
-            atom = atom_of(form)
+            counts["divergent_branches"] += _split_warps(step, step.taken)
+        if effects.operation is Operation.MMA:
+            atom = atom_of(step.op.form)
             counts["mma_instructions"] += warps
             counts["mma_operations"] += warps * 2 * atom.m * atom.n * atom.k
-        elif form.get("T") in FLOAT_TYPES and (operations := _OPERATIONS.get(form.get("OP", form.opcode))):
-            counts["float_operations"] += lanes * operations * (2 if form["T"].endswith("x2") else 1)
+        # Passing parameters is no memory traffic on a GPU, and a copy that lands was counted when it was issued.
+        if step.accesses and effects.space != "param" and effects.waits_for is not Wait.COPIES:
+            self._count_accesses(step, counts)
+
+    def _count_accesses(self, step: Step, counts: Counter[str]) -> None:
+        """A warp's access is one request, even if its lanes use different arrays."""
         requests: dict[tuple[str, int], Array] = {}
         for access in step.accesses:
-            space = access.allocation.space
-            if (
-                space in ("global", "shared", "local")
-                and form.get("SPACE") != "param"
-                and "cp.async.wait" not in step.op.instruction.spelling
-            ):
-                name = f"{space}_{access.kind}"
-                requests[name, access.position] = requests.get((name, access.position), ~ALL) | access.mask
+            if access.region.space in _COUNTED_SPACES:
+                name = f"{access.region.space}_{access.kind}"
+                requests[name, access.position] = requests.get((name, access.position), NONE) | access.mask
                 self._count_access(step, access, name, counts)
         for (name, _), mask in requests.items():
-            counts[f"{name}_requests"] += self._occupied(batch, mask)[0]
+            counts[f"{name}_requests"] += self._occupied(step.batch, mask)[0]
 
     def _count_access(self, step: Step, access: Access, name: str, counts: Counter[str]) -> None:
-        batch, allocation = step.batch, access.allocation
-        counts[f"{allocation.space}_bytes"] += self._occupied(batch, access.mask)[1] * access.size
+        batch, region = step.batch, access.region
+        counts[f"{region.space}_bytes"] += self._occupied(batch, access.mask)[1] * access.size
         rows = max(len(access.offset), len(access.mask))
         repeats = len(batch.blocks) // rows  # If every block does the same, count one and multiply.
         offset, active = (
             np.broadcast_to(x, (rows, batch.shape[1])).reshape(-1, WARP_SIZE) for x in (access.offset, access.mask)
         )
-        if allocation.space == "global":
+        if region.space == "global":
             touched, ideal = traffic.sectors(offset, active, access.size)
             counts[f"{name}_sectors"] += len(touched) * repeats
             counts[f"{name}_sectors_ideal"] += ideal * repeats
-            self.l2.touch(allocation, touched, repeats)
-        elif allocation.space == "shared":
-            passes, ideal = traffic.wavefronts(offset, active, access.size, may_pair(step.op.form.opcode, access.kind))
+            self.l2.touch(region, touched, repeats)
+        elif region.space == "shared":
+            passes, ideal = traffic.wavefronts(offset, active, access.size, may_pair(step.op.effects, access))
             counts[f"{name}_wavefronts"] += passes * repeats
             counts[f"{name}_bank_conflicts"] += (passes - ideal) * repeats
-            if step.op.form.opcode == "ldmatrix":
+            if step.op.effects.operation is Operation.LOAD_MATRIX:
                 counts["ldmatrix_bank_conflicts"] += (passes - ideal) * repeats
 
 
-def may_pair(opcode: str, kind: str) -> bool:
-    """Stores never pair, and `ldmatrix` always takes one 8 x 8 matrix at a time."""
-    return kind == "load" and opcode != "ldmatrix"
+def _register_bytes(step: Step) -> int:
+    """What one lane reads from and writes to the register file. Constants and predicates are not kept there."""
+    registers = len(step.frame.routine.slots)
+    read = (value for value, source in zip(step.inputs, step.op.sources) if source.slot < registers)
+    return sum(value.itemsize for value in (*read, *step.outputs) if value.dtype != bool)
+
+
+def _split_warps(step: Step, taken: Array) -> int:
+    """The warps in which some lanes take a branch and some do not."""
+    batch = step.batch
+    some_do, some_do_not = (batch.geometry.by_warp(lanes).any(axis=2) for lanes in (taken, step.mask & ~taken))
+    return int(np.broadcast_to(some_do & some_do_not, (len(batch.blocks), batch.geometry.warps)).sum())
+
+
+def may_pair(effects: Effects, access: Access) -> bool:
+    """Whether neighbouring lanes can share a pass. In stores they cannot, nor where a matrix is loaded row by row."""
+    return access.kind == "load" and effects.operation is not Operation.LOAD_MATRIX

@@ -10,45 +10,50 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.machine.syntax import Form
-from gpusim.numerics.formats import FORMAT_OF, FORMATS, Format
+from gpusim.numerics.formats import FORMAT_OF, Format
+from gpusim.ptx.effects import Effects, Operation
 
-_RATIONAL: dict[str, Callable[..., Fraction]] = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
-    "fma": lambda a, b, c: a * b + c,
-    "mad": lambda a, b, c: a * b + c,
-    "div": lambda a, b: a / b,
-    "rcp": lambda a: 1 / a,
-    "cvt": lambda a: a,
-    "mma": lambda c, *factors: c + sum(a * b for a, b in zip(factors[::2], factors[1::2])),
+_RATIONAL: dict[Operation, Callable[..., Fraction]] = {
+    Operation.ADD: lambda a, b: a + b,
+    Operation.SUB: lambda a, b: a - b,
+    Operation.MUL: lambda a, b: a * b,
+    Operation.FMA: lambda a, b, c: a * b + c,
+    Operation.DIV: lambda a, b: a / b,
+    Operation.RCP: lambda a: 1 / a,
+    Operation.CVT: lambda a: a,
+    Operation.MMA: lambda c, *factors: c + sum(a * b for a, b in zip(factors[::2], factors[1::2])),
 }
-_IRRATIONAL: dict[str, Callable[[float], float]] = {
-    "sqrt": math.sqrt,
-    "rsqrt": lambda x: 1 / math.sqrt(x),
-    "ex2": math.exp2,
-    "lg2": math.log2,
-    "sin": math.sin,
-    "cos": math.cos,
-    "tanh": math.tanh,
+_IRRATIONAL: dict[Operation, Callable[[float], float]] = {
+    Operation.SQRT: math.sqrt,
+    Operation.RSQRT: lambda x: 1 / math.sqrt(x),
+    Operation.EX2: math.exp2,
+    Operation.LG2: math.log2,
+    Operation.SIN: math.sin,
+    Operation.COS: math.cos,
+    Operation.TANH: math.tanh,
 }
-_FORMULAS = {"add": "{} + {}", "sub": "{} − {}", "mul": "{} × {}", "fma": "{} × {} + {}", "div": "{} / {}", "cvt": "{}"}
+_FORMULAS = {
+    Operation.ADD: "{} + {}",
+    Operation.SUB: "{} − {}",
+    Operation.MUL: "{} × {}",
+    Operation.FMA: "{} × {} + {}",
+    Operation.DIV: "{} / {}",
+    Operation.CVT: "{}",
+}
 
 
-def rounded_format(form: Form) -> Format | None:
-    """The format that an instruction rounds to, if it is floating-point arithmetic."""
-    known = form.opcode in _RATIONAL or form.opcode in _IRRATIONAL
-    fmt = FORMATS.get(form.get("T", "").removesuffix("x2"))
-    is_plain_conversion = form.opcode != "cvt" or ("RND" in form and not form["A"].endswith("x2"))
-    return fmt if known and fmt and fmt.dtype in FORMAT_OF and fmt.name != "tf32" and is_plain_conversion else None
+def rounded_format(effects: Effects) -> Format | None:
+    """The format that one lane's arithmetic rounds to, if its exact result can be worked out here."""
+    fmt = effects.rounds_to
+    is_known = effects.is_pure and (effects.operation in _RATIONAL or effects.operation in _IRRATIONAL)
+    return fmt if is_known and fmt and FORMAT_OF.get(fmt.dtype) is fmt else None
 
 
 @dataclass(frozen=True)
 class Rounding:
     """One operation in one lane. Operands and result are NumPy scalars."""
 
-    opcode: str
+    operation: Operation
     operands: tuple[Any, ...]
     result: Any
 
@@ -58,29 +63,29 @@ class Rounding:
 
     @property
     def fused(self) -> bool:
-        return self.opcode in ("fma", "mad", "mma")
+        return self.operation in (Operation.FMA, Operation.MMA)
 
     def formula(self, show: Callable[[Any], str]) -> str:
         texts = list(map(show, self.operands))
-        template = _FORMULAS.get("fma" if self.opcode == "mad" else self.opcode)
-        if self.opcode == "mma":
+        template = _FORMULAS.get(self.operation)
+        if self.operation == Operation.MMA:
             return f"{texts[0]} + {len(texts) // 2} products"
-        return template.format(*texts) if template else f"{self.opcode}({', '.join(texts)})"
+        return template.format(*texts) if template else f"{self.operation}({', '.join(texts)})"
 
     @property
     def exact(self) -> Fraction | None:
         """None if there is no finite answer. Irrational functions are worked out in float64."""
         try:
             numbers = [Fraction(int(x) if isinstance(x, np.integer) else float(x)) for x in self.operands]
-            if self.opcode in _IRRATIONAL:
-                return Fraction(_IRRATIONAL[self.opcode](float(numbers[0])))
-            return _RATIONAL[self.opcode](*numbers)
+            if self.operation in _IRRATIONAL:
+                return Fraction(_IRRATIONAL[self.operation](float(numbers[0])))
+            return _RATIONAL[self.operation](*numbers)
         except (ArithmeticError, ValueError):
             return None
 
     @property
     def is_rational(self) -> bool:
-        return self.opcode in _RATIONAL
+        return self.operation in _RATIONAL
 
     @property
     def error(self) -> Fraction | None:
@@ -95,20 +100,32 @@ class Rounding:
             return None if error is None else 0.0
         size = abs(exact)
         exponent = size.numerator.bit_length() - size.denominator.bit_length()
-        exponent = exponent - (size < Fraction(2) ** exponent) if size else self.format.min_exponent
+        if not size:
+            exponent = self.format.min_exponent
+        elif size < Fraction(2) ** exponent:
+            exponent -= 1
         ratio = error / Fraction(2) ** (max(exponent, self.format.min_exponent) - self.format.precision + 1)
         return float(max(min(ratio, Fraction(10**300)), Fraction(-(10**300))))
 
     @property
     def lost_addend(self) -> Fraction | None:
         """What was added to no effect at all, as in 2048 + 1 in f16."""
-        if self.opcode not in ("add", "sub", "fma", "mad", "mma") or not (error := self.error):
+        if not (error := self.error):
             return None
-        terms = [float(x) for x in self.operands]
-        if self.opcode in ("fma", "mad"):
-            terms = [terms[0] * terms[1], terms[2]]
-        terms = terms[:1] if self.opcode == "mma" else [terms[0], -terms[1]] if self.opcode == "sub" else terms
-        return -error if float(self.result) in terms and float(self.result) else None
+        numbers = [float(x) for x in self.operands]
+        match self.operation:
+            case Operation.ADD:
+                terms = numbers
+            case Operation.SUB:
+                terms = [numbers[0], -numbers[1]]
+            case Operation.FMA:
+                terms = [numbers[0] * numbers[1], numbers[2]]
+            case Operation.MMA:
+                terms = numbers[:1]
+            case _:
+                return None
+        # If the result is one of the terms, then all that the others would have added is the error.
+        return -error if float(self.result) and float(self.result) in terms else None
 
     @property
     def first_not_finite(self) -> bool:

@@ -1,8 +1,12 @@
-"""Happens-before: which accesses by other threads are guaranteed to be finished, as far as each thread knows.
+"""The happens-before relation: which accesses by other threads are sure to have finished before a thread's own.
 
-Within a block that is two vector clocks, moved on by `syncwarp` and by barriers. Anything else goes through memory:
-an atomic that follows a fence *releases* what came before it, and a later atomic on that word *acquires* it.
-Time counts instructions, from the start of the launch.
+Time counts instructions from the start of the launch. "Thread A knows B up to time t" means that everything B did
+up to t happens before whatever A does next. A thread gains such knowledge in three ways:
+
+- A warp-wide sync tells each lane about the other lanes. That is a vector clock with an entry for each lane.
+- A barrier tells each thread about the other warps. That is a vector clock with an entry for each warp.
+- Anything else goes through memory. An atomic that follows a fence *releases* what its thread knows, and a later
+  atomic on the same word *acquires* it. A grid has too many threads for a vector clock, so see `ReleaseLog`.
 """
 
 from __future__ import annotations
@@ -15,13 +19,15 @@ import numpy as np
 
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.batch import Batch
-from gpusim.machine.lanes import FULL_MASK, any_along, lane_of, to_lanes
+from gpusim.machine.lanes import FULL_MASK, any_along, to_lanes, union
 from gpusim.machine.memory import Access
 from gpusim.machine.observer import Phase
-from gpusim.machine.waiting import union
 from gpusim.numerics.formats import Array
 
 _NEVER = np.full((1, 1, 1), -1, np.int64)
+_BLOCK_SCOPE, _GPU_SCOPE = 0, 1
+_NOTHING_ACQUIRED = 0
+_GLOBAL = -1
 
 
 def pick(table: Array, *indices: Array | int) -> Array:
@@ -31,32 +37,42 @@ def pick(table: Array, *indices: Array | int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Clocks:
-    """What the threads of one batch know at one moment. Arrays are over (blocks, threads, ...)."""
+    """What each thread of one batch knows at one moment. It never changes, so a logged access can keep it."""
 
     lanes: Array = field(default_factory=lambda: _NEVER)
-    """For each lane of the thread's own warp, the time up to which it is finished."""
+    """(blocks, threads, 32): the time up to which the thread knows each lane of its own warp."""
     warps: Array = field(default_factory=lambda: _NEVER)
-    """The same for each warp of its block."""
+    """(blocks, threads, warps): the time up to which it knows each warp of its own block."""
     fenced: Array = field(default_factory=lambda: _NEVER)
-    """The time up to which the thread's own accesses are behind a fence: for its block, and for the whole GPU."""
-    acquired: Array = field(default_factory=lambda: np.zeros((1, 1), np.int64))
-    """An index into `Releases.knowledge`."""
+    """(blocks, threads, 2): the time up to which a fence covers its accesses, at block scope and at GPU scope."""
+    acquired: Array = field(default_factory=lambda: np.full((1, 1), _NOTHING_ACQUIRED, np.int64))
+    """(blocks, threads): the releases that it has acquired, as the number of a set in the `ReleaseLog`."""
 
     @property
     def same_in_all_blocks(self) -> bool:
         return len(self.lanes) == len(self.warps) == 1 and not self.acquired.any()
 
-    def covers(self, row: Array | int, thread: Array | int, other: Array | int, time: Array | int) -> Array:
-        """Whether what thread `other` of the same block did at `time` is finished, for `thread`."""
+    def knows(self, row: Array | int, thread: Array | int, other: Array | int, time: Array | int) -> Array:
+        """Whether syncs and barriers put what `other` did at `time` before `thread`. Both are in the block at `row`."""
         same_warp = thread // WARP_SIZE == other // WARP_SIZE
         by_warp_sync = same_warp & (pick(self.lanes, row, thread, other % WARP_SIZE) >= time)
-        return np.asarray(
-            (thread == other) | by_warp_sync | (pick(self.warps, row, thread, other // WARP_SIZE) >= time)
-        )
+        by_barrier = pick(self.warps, row, thread, other // WARP_SIZE) >= time
+        return np.asarray((thread == other) | by_warp_sync | by_barrier)
+
+
+class Word(NamedTuple):
+    """A word of memory that atomics act on."""
+
+    block: int
+    """For shared memory, whose it is; otherwise _GLOBAL."""
+    address: int
 
 
 class _Release(NamedTuple):
-    position: int
+    """One thread's releasing atomic, with what that thread knew then."""
+
+    number: int
+    """Among the releases on its word."""
     row: int
     thread: int
     time: int
@@ -64,134 +80,159 @@ class _Release(NamedTuple):
 
 
 @dataclass
-class _Chain:
-    """The releases on one word, in order."""
+class _ReleaseSequence:
+    """The releases on one word, in the order in which they happened."""
 
     by_block: dict[int, list[_Release]] = field(default_factory=lambda: defaultdict(list))
     length: int = 0
-    knowledge: int = 0
+    acquirable: int = _NOTHING_ACQUIRED
+    """The set that an atomic on this word now acquires: all these releases, and all that their threads had acquired."""
 
 
-Word = tuple[int, int]
-"""(block or -1 for global memory, address)"""
+class ReleaseLog:
+    """Every release of a launch, and the sets of them that threads have acquired.
 
-
-class Releases:
-    """Every release of a launch. What a thread has acquired is, for some words, a number of their first releases."""
+    To acquire a release is to acquire the earlier ones on its word too. So a set is just a count for each word.
+    Sets go by number, so that an array can say which set each lane has.
+    """
 
     def __init__(self) -> None:
-        self.chains: dict[Word, _Chain] = {}
-        self.knowledge: list[dict[Word, int]] = [{}]
+        self.sequences: dict[Word, _ReleaseSequence] = {}
+        self._sets: list[dict[Word, int]] = [{}]
 
-    def join(self, known: list[int]) -> int:
-        distinct = set(known) - {0}
+    def union(self, sets: list[int]) -> int:
+        distinct = set(sets) - {_NOTHING_ACQUIRED}
         if len(distinct) <= 1:
-            return max(known)
-        joined: dict[Word, int] = {}
-        for index in distinct:
-            joined |= {word: n for word, n in self.knowledge[index].items() if n > joined.get(word, 0)}
-        self.knowledge.append(joined)
-        return len(self.knowledge) - 1
+            return max(sets)
+        counts: dict[Word, int] = {}
+        for number in distinct:
+            counts |= {word: count for word, count in self._sets[number].items() if count > counts.get(word, 0)}
+        return self._new_set(counts)
 
-    def release(self, word: Word, block: int, release: _Release, known: int) -> None:
-        chain = self.chains.setdefault(word, _Chain())
-        chain.by_block[block].append(release._replace(position=chain.length))
-        chain.length += 1
-        self.knowledge.append(self.knowledge[self.join([known, chain.knowledge])] | {word: chain.length})
-        chain.knowledge = len(self.knowledge) - 1
+    def _new_set(self, counts: dict[Word, int]) -> int:
+        self._sets.append(counts)
+        return len(self._sets) - 1
 
-    def covers(self, known: int, same_block: bool, block: int, thread: int, time: int) -> bool:
-        """Whether what a thread did at `time` was released, and is part of `known`."""
-        for word, count in self.knowledge[known].items():
-            for release in reversed(self.chains[word].by_block.get(block, ())):
-                if release.position < count and release.time >= time:
-                    clocks, itself = release.clocks, release.thread == thread and release.time == time
-                    fenced = pick(clocks.fenced, release.row, thread, 0 if same_block else 1) >= time
-                    if itself or (fenced and clocks.covers(release.row, release.thread, thread, time)):
-                        return True
+    def acquire(self, word: Word, acquired: int) -> int:
+        """The set that a thread has after an atomic on `word`, if it had `acquired` before."""
+        sequence = self.sequences.get(word)
+        return self.union([acquired, sequence.acquirable]) if sequence else acquired
+
+    def release(self, word: Word, block: int, row: int, thread: int, time: int, clocks: Clocks, acquired: int) -> None:
+        sequence = self.sequences.setdefault(word, _ReleaseSequence())
+        sequence.by_block[block].append(_Release(sequence.length, row, thread, time, clocks))
+        sequence.length += 1
+        passed_on = self._sets[self.union([acquired, sequence.acquirable])]
+        sequence.acquirable = self._new_set(passed_on | {word: sequence.length})
+
+    def orders(self, acquired: int, same_block: bool, block: int, thread: int, time: int) -> bool:
+        """Whether some release in the set `acquired` comes after what `thread` of `block` did at `time`."""
+        scope = _BLOCK_SCOPE if same_block else _GPU_SCOPE
+        for word, count in self._sets[acquired].items():
+            for release in reversed(self.sequences[word].by_block.get(block, ())):
+                if release.number >= count or release.time < time:
+                    continue
+                is_that_access = release.thread == thread and release.time == time
+                is_fenced = pick(release.clocks.fenced, release.row, thread, scope) >= time
+                if is_that_access or (is_fenced and release.clocks.knows(release.row, release.thread, thread, time)):
+                    return True
         return False
 
 
 class Ordering:
-    """Keeps one batch's clocks up to date."""
+    """Keeps one batch's clocks up to date, with a method for each kind of synchronisation."""
 
-    def __init__(self, batch: Batch, releases: Releases) -> None:
-        self.batch, self.releases, self.now = batch, releases, Clocks()
+    def __init__(self, batch: Batch, releases: ReleaseLog) -> None:
+        self.batch, self.releases = batch, releases
+        self.now = Clocks()
 
     def sync_warp(self, mask: Array, members: Array, time: int) -> None:
-        geometry, old = self.batch.geometry, self.now.lanes
+        """Each lane of `mask` now knows the lanes in its member mask, and whatever those knew."""
+        geometry, before = self.batch.geometry, self.now.lanes
         if (members == FULL_MASK).all():
-            lanes = np.full((1, 1, 1), time)
+            after = np.full((1, 1, 1), time)
         else:
-            named = members[..., None] >> np.arange(WARP_SIZE) & 1 == 1
-            lanes = np.where(named, time, old)
-            for lane in range(WARP_SIZE if old.shape[2] > 1 else 0):  # and whatever the named lanes knew
-                theirs = to_lanes(geometry.by_warp(old)[:, :, lane])
-                lanes = np.maximum(lanes, np.where(named[..., lane, None], theirs, -1))
-        self.now = replace(
-            self.now, lanes=np.where(mask[..., None], lanes, old), acquired=self._pooled(mask, WARP_SIZE)
-        )
+            is_member = members[..., None] >> np.arange(WARP_SIZE) & 1 == 1
+            after = np.where(is_member, time, before)
+            if before.shape[2] > 1:  # Otherwise each lane knew all the others alike, and has nothing to pass on.
+                for lane in range(WARP_SIZE):
+                    known_to_that_lane = to_lanes(geometry.by_warp(before)[:, :, lane])
+                    after = np.maximum(after, np.where(is_member[..., lane, None], known_to_that_lane, -1))
+        lanes = np.where(mask[..., None], after, before)
+        self.now = replace(self.now, lanes=lanes, acquired=self._share_acquired(mask, WARP_SIZE))
 
     def barrier(self, phase: Phase) -> None:
-        geometry, old = self.batch.geometry, self.now.warps
-        here = union([arrival.mask for arrival in phase.arrivals])
-        known = np.full((1, 1, 1), self.batch.run.time - 1)
-        if not phase.whole_blocks:  # Only the warps that came, up to when they came; and whatever they knew.
-            known = np.where(here[..., None], old, -1).max(axis=1, keepdims=True)
-            for arrival in phase.arrivals:
-                came = any_along(geometry.by_warp(arrival.mask), 2)[:, None]
-                known = np.maximum(known, np.where(came, arrival.time, -1))
+        """Those that waited now know everyone that arrived. A thread that only arrives learns nothing."""
         waited = [arrival.mask for arrival in phase.arrivals if arrival.waits]
-        if waited:
-            warps = known if phase.whole_batch else np.where(union(waited)[..., None], known, old)
-            self.now = replace(self.now, warps=warps, acquired=self._pooled(here, geometry.width))
+        if not waited:
+            return
+        geometry, before = self.batch.geometry, self.now.warps
+        arrived = union([arrival.mask for arrival in phase.arrivals])
+        if phase.whole_blocks:
+            learnt = np.full((1, 1, 1), self.batch.run.time - 1)
+        else:  # A counted barrier tells only of the warps that came, up to when they came, and of what they knew.
+            learnt = np.where(arrived[..., None], before, -1).max(axis=1, keepdims=True)
+            for arrival in phase.arrivals:
+                warps_that_came = any_along(geometry.by_warp(arrival.mask), 2)[:, None]
+                learnt = np.maximum(learnt, np.where(warps_that_came, arrival.time, -1))
+        warps = learnt if phase.whole_batch else np.where(union(waited)[..., None], learnt, before)
+        self.now = replace(self.now, warps=warps, acquired=self._share_acquired(arrived, geometry.width))
 
-    def _pooled(self, mask: Array, group: int) -> Array:
-        """Lanes that synchronise share what they have acquired."""
+    def _share_acquired(self, mask: Array, width: int) -> Array:
+        """Lanes that synchronise, within each run of `width` lanes, all get the union of what they have acquired."""
         acquired = self.now.acquired
         if not acquired.any():
             return acquired
-        groups = np.broadcast_to(np.where(mask, acquired, 0), self.batch.shape).reshape(-1, group)
-        pooled = groups.max(axis=1)
-        for index in np.flatnonzero(((groups != 0) & (groups != pooled[:, None])).any(axis=1)):
-            pooled[index] = self.releases.join(np.unique(groups[index]).tolist())
-        return np.where(mask, np.repeat(pooled, group).reshape(self.batch.shape), acquired)
+        offered = np.broadcast_to(np.where(mask, acquired, _NOTHING_ACQUIRED), self.batch.shape).reshape(-1, width)
+        shared = offered.max(axis=1)  # right wherever only one set is offered
+        several_sets = ((offered != _NOTHING_ACQUIRED) & (offered != shared[:, None])).any(axis=1)
+        for index in np.flatnonzero(several_sets):
+            shared[index] = self.releases.union(np.unique(offered[index]).tolist())
+        return np.where(mask, np.repeat(shared, width).reshape(self.batch.shape), acquired)
 
     def fence(self, mask: Array, whole_gpu: bool, time: int) -> None:
-        """A fence covers the thread's own accesses, and those that it knows to be finished."""
+        """A fence is cumulative: it covers its own thread's accesses, and those of others that the thread knows."""
         geometry, now = self.batch.geometry, self.now
+        # For each thread, the latest time up to which any thread that fences knows it.
         by_barrier = np.where(mask[..., None], now.warps, -1).max(axis=1)
+        if by_barrier.shape[1] > 1:
+            by_barrier = to_lanes(by_barrier)
         by_warp_sync = geometry.by_warp(np.where(mask[..., None], now.lanes, -1)).max(axis=2)
         by_warp_sync = np.broadcast_to(by_warp_sync, (*by_warp_sync.shape[:2], WARP_SIZE)).reshape(-1, geometry.width)
-        covered = np.maximum(to_lanes(by_barrier) if by_barrier.shape[1] > 1 else by_barrier, by_warp_sync)
-        scopes = np.where([True, whole_gpu], np.where(mask, time, covered)[..., None], -1)
-        self.now = replace(now, fenced=np.maximum(now.fenced, scopes))
+        covered = np.where(mask, time, np.maximum(by_barrier, by_warp_sync))
+        in_each_scope = np.where([True, whole_gpu], covered[..., None], -1)
+        self.now = replace(now, fenced=np.maximum(now.fenced, in_each_scope))
 
-    def atomic(self, access: Access, reads: bool, writes: Array, time: int) -> None:
-        """`writes` has the lanes that store; a compare-and-swap that fails does not."""
+    def atomic(self, access: Access, acquires: bool, stores: Array, time: int) -> None:
+        """`stores` has the lanes that store. A compare-and-swap that fails does not, so it releases nothing."""
         batch, releases, now = self.batch, self.releases, self.now
-        if not releases.chains and now.fenced is _NEVER:
+        if not releases.sequences and now.fenced is _NEVER:  # With no fence so far, atomics order nothing.
             return
-        shared = access.allocation.space == "shared"
-        address = np.broadcast_to(access.offset + access.allocation.address, batch.shape)
+        address = np.broadcast_to(access.offset + access.region.address, batch.shape)
         acquired = np.broadcast_to(now.acquired, batch.shape).copy()
-        releasing = np.broadcast_to(access.mask & writes & (now.fenced.max(axis=(1, 2)) >= 0)[:, None], batch.shape)
+        block_has_fenced = (now.fenced.max(axis=(1, 2)) >= 0)[:, None]
+        releasing = np.broadcast_to(access.mask & stores & block_has_fenced, batch.shape)
         for row, thread in np.argwhere(releasing).tolist():
-            word, known = (batch.blocks[row] if shared else -1, int(address[row, thread])), int(acquired[row, thread])
-            if reads and word in releases.chains:
-                acquired[row, thread] = releases.join([known, releases.chains[word].knowledge])
-            releases.release(word, batch.blocks[row], _Release(0, row, thread, time, now), known)
-
-        # Lanes that only read are mostly spinning, all alike, so each distinct case is worked out once.
-        reading = access.mask & ~releasing & reads
-        while reading.any():
-            row, thread = divmod(int(reading.argmax()), batch.shape[1])
-            known, alike = int(acquired[row, thread]), reading & (address == address[row, thread])
-            alike &= (batch.rows == row) | (not shared)
-            if chain := releases.chains.get((batch.blocks[row] if shared else -1, int(lane_of(address, row, thread)))):
-                alike &= acquired == known
-                acquired[alike] = releases.join([known, chain.knowledge])
-            else:
-                alike |= ~np.isin(address, [word for _, word in releases.chains])
-            reading &= ~alike
+            word, before = self._word(access, row, int(address[row, thread])), int(acquired[row, thread])
+            if acquires:
+                acquired[row, thread] = releases.acquire(word, before)
+            releases.release(word, batch.blocks[row], row, thread, time, now, before)
+        if acquires:
+            self._acquire(access, address, access.mask & ~releasing, acquired)
         self.now = replace(now, acquired=acquired)
+
+    def _acquire(self, access: Access, address: Array, lanes: Array, acquired: Array) -> None:
+        """Update `acquired` in place. These lanes are mostly spinning alike, so each distinct case is done once."""
+        batch, releases = self.batch, self.releases
+        lanes = lanes & np.isin(address, [word.address for word in releases.sequences])
+        while lanes.any():
+            row, thread = divmod(int(lanes.argmax()), batch.shape[1])
+            word, before = self._word(access, row, int(address[row, thread])), int(acquired[row, thread])
+            alike = lanes & (address == word.address) & (acquired == before)
+            if word.block != _GLOBAL:
+                alike &= batch.rows == row
+            acquired[alike] = releases.acquire(word, before)
+            lanes &= ~alike
+
+    def _word(self, access: Access, row: int, address: int) -> Word:
+        return Word(self.batch.blocks[row] if access.region.space == "shared" else _GLOBAL, address)

@@ -1,52 +1,136 @@
-"""Which arrays a kernel could write, judged from its code alone."""
+"""Where a kernel's pointers can go, judged from its code alone: a flow-insensitive points-to analysis.
 
+The race check uses it to skip arrays that are only read. The device uses it to know whose addresses may be in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from gpusim.machine.grid import Run
-from gpusim.machine.job import Pointer
-from gpusim.machine.memory import Allocation
+import numpy as np
+
+from gpusim.machine.address_map import LASTING, REACH
+from gpusim.machine.allocations import AddressTable, Allocation
+from gpusim.machine.decode import Op
+from gpusim.machine.job import Job
+from gpusim.machine.memory import Region
 from gpusim.machine.program import Program
-from gpusim.machine.syntax import Kind
+from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Control
 
-_FROM_MEMORY = "*"
-"""The origin of a loaded value: it could be any pointer that was ever stored."""
-_known: WeakKeyDictionary[Program, set[str]] = WeakKeyDictionary()
-
-
-def maybe_written(run: Run) -> set[Allocation]:
-    """The global allocations that some store might reach."""
-    program = run.job.program
-    if program not in _known:
-        _known[program] = _written_symbols(program)
-    names = _known[program]
-    arguments = zip(program.entry.function.params, run.job.arguments)
-    buffers = {run.buffers[value.buffer] for p, value in arguments if isinstance(value, Pointer) and p.name in names}
-    return buffers | {allocation for name, allocation in run.variables.items() if name in names}
+LOADED = "*"
+"""The origin of a value that was loaded from memory. It could be any address that was ever stored."""
+_WORDS_AT_ONCE = 1 << 20
 
 
-def _written_symbols(program: Program) -> set[str]:
-    """Follow parameters and variables through the arithmetic, in no particular order, to the addresses of stores."""
-    entry = program.entry
-    params = {param.name for param in entry.function.params}
+@dataclass
+class PointerFlow:
+    """Sets of origins. A value's origins are the parameters and variables that it was computed from, or LOADED."""
+
+    accessed: set[str] = field(default_factory=set)
+    """Of the addresses of all loads and stores."""
+    written: set[str] = field(default_factory=set)
+    """Of the addresses of stores."""
+    escaping: set[str] = field(default_factory=set)
+    """Of the values that are stored, or passed to a function."""
+
+
+_flows: WeakKeyDictionary[Program, PointerFlow] = WeakKeyDictionary()
+
+
+def pointer_flow(program: Program) -> PointerFlow:
+    if program not in _flows:
+        _flows[program] = _analyse(program)
+    return _flows[program]
+
+
+def _analyse(program: Program) -> PointerFlow:
+    """Spread origins through the kernel's registers until nothing changes. Device functions are not looked into."""
+    entry, flow = program.entry, PointerFlow()
+    parameters = {param.name for param in entry.function.params}
     origins = {slot: {symbol.name} for symbol, (slot, _) in entry.symbols.items()}
-    written = {_FROM_MEMORY} if len(program.routines) > 1 else set()
-    escaped = set(program.variables)
     changed = True
     while changed:
         changed = False
         for op in entry.ops:
-            inputs = [origins.get(source.slot, set()) for source in op.sources]
-            result: set[str] = set().union(*inputs)
-            if "address" in op.roles and op.kind is not Kind.PURE:
-                address, *data = inputs
-                if op.form.opcode in ("st", "atom", "red") or "store" in op.form:
-                    written |= address
-                    escaped.update(*data)
-                result = {_FROM_MEMORY} | (address & params if op.form.get("SPACE") == "param" else set())
-            elif op.form.opcode == "call":
-                escaped |= result
+            if op.effects.is_pure:
+                result = set().union(*[origins[slot] for slot, _ in op.sources if slot in origins])
+            else:
+                result = _through(op, [origins.get(slot, set()) for slot, _ in op.sources], parameters, flow)
             for slot in op.targets:
                 if not result <= origins.setdefault(slot, set()):
                     origins[slot] |= result
                     changed = True
-    return written | escaped if _FROM_MEMORY in written else written
+    if len(program.routines) > 1:  # A device function gets its pointers through memory, and may do anything with them.
+        flow.written.add(LOADED)
+        flow.accessed.add(LOADED)
+    return flow
+
+
+def _through(op: Op, inputs: list[set[str]], parameters: set[str], flow: PointerFlow) -> set[str]:
+    """Note what an instruction does with its inputs, and return the origins of its results."""
+    effects = op.effects
+    if effects.control is Control.CALL:
+        flow.escaping.update(*inputs)
+        flow.accessed.add(LOADED)
+        return {LOADED}
+    if not effects.touches_memory:
+        return set().union(*inputs)
+    address = set().union(*(inputs[index] for index in op.address_sources))
+    flow.accessed |= address
+    flow.written.update(*(inputs[index] for index in op.sources_of(effects.stores_to)))
+    flow.escaping.update(*(inputs[index] for index in op.sources_of(effects.stored)))
+    if effects.space == "param" and address & parameters:
+        return address
+    return {LOADED}
+
+
+def allocations_named_in(data: Array, table: AddressTable[Allocation], within: int = REACH) -> Iterator[Allocation]:
+    """Those that the aligned 64-bit words of `data` point into, taking anything that looks like a pointer for one."""
+    words = data[: len(data) // 8 * 8].view(np.int64)
+    for start in range(0, len(words), _WORDS_AT_ONCE):
+        part = words[start : start + _WORDS_AT_ONCE]
+        addresses = np.unique(part[(part >= LASTING.start) & (part < LASTING.stop)])
+        while len(addresses):
+            allocation = table.nearest(int(addresses[0]), within)
+            if allocation:
+                yield allocation
+            done = max(allocation.address + allocation.nbytes if allocation else 0, int(addresses[0]))
+            addresses = addresses[np.searchsorted(addresses, done, side="right") :]
+
+
+def allocations_from(job: Job, origins: set[str]) -> set[Allocation]:
+    """What the parameters and variables among `origins` point to. A struct may hold any number of pointers."""
+    found = {allocation for name, allocation in job.variables.items() if name in origins}
+    arrays = {array.parameter: array.allocation for array in job.arrays}
+    for index, (param, value) in enumerate(zip(job.program.entry.function.params, job.parameters)):
+        if param.name not in origins:
+            continue
+        if index in arrays:
+            found.add(arrays[index])
+        elif len(value) >= 8:
+            found.update(allocations_named_in(np.frombuffer(value, np.uint8), job.memory))
+    return found
+
+
+class MaybeWritten:
+    """The global memory that some store of a job might reach. Ask it with `region in maybe_written`."""
+
+    def __init__(self, job: Job) -> None:
+        flow = pointer_flow(job.program)
+        self._directly = allocations_from(job, flow.written)
+        self._through_loaded_pointers = LOADED in flow.written
+        if self._through_loaded_pointers:
+            self._directly |= allocations_from(job, flow.escaping)
+
+    def __contains__(self, region: Region) -> bool:
+        allocation = region.allocation
+        if allocation is None or not allocation.writable:
+            return False
+        return allocation in self._directly or (self._through_loaded_pointers and allocation.exposed)
+
+    def add(self, region: Region) -> None:
+        assert region.allocation
+        self._directly.add(region.allocation)

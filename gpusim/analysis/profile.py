@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -12,9 +12,7 @@ from gpusim.analysis.occupancy import Occupancy
 from gpusim.analysis.useful_mma import UsefulMma
 from gpusim.diagnostics import Place, plural
 from gpusim.gpus import SECTOR_BYTES, WARP_SIZE
-from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
-from gpusim.machine.observer import Observer
 
 _KINDS = ("load", "store", "atomic")
 COUNTS = (
@@ -31,6 +29,8 @@ _LAUNCH_MICROSECONDS = 1.5
 
 @dataclass(frozen=True)
 class Measured:
+    """A launch's figures, for the whole and for each source line. docs/findings.md lists their names."""
+
     totals: dict[str, float]
     lines: dict[Place, dict[str, float]]
     occupancy: Occupancy
@@ -44,9 +44,9 @@ def _with_shares(counts: Counter[str]) -> dict[str, float]:
     return figures
 
 
-def measure(job: Job, observers: Sequence[Observer] = ()) -> Measured:
-    gpu, counters, useful, occupancy = job.gpu, Counters(job.gpu), UsefulMma(), Occupancy.of(job)
-    Run(job, [counters, useful, *observers]).execute()
+def summarise(job: Job, counters: Counters, useful: UsefulMma) -> Measured:
+    """From the observers that watched a job."""
+    gpu, occupancy = job.gpu, Occupancy.of(job)
     lines = {place: counts + useful.lines[place] for place, counts in counters.lines.items()}
     totals, l2 = _with_shares(sum(lines.values(), Counter())), counters.l2
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusim.analysis.counters import is_mma
 from gpusim.analysis.dataflow import routes
 from gpusim.analysis.exact import Rounding, rounded_format
 from gpusim.analysis.recording import OUTPUTS, Recording
@@ -17,17 +16,19 @@ from gpusim.diagnostics import Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.instructions import matrix
 from gpusim.machine.lanes import lane_of
-from gpusim.machine.memory import Access, Allocation
-from gpusim.machine.syntax import Kind
+from gpusim.machine.memory import Access, Region
 from gpusim.numerics.formats import FORMAT_OF, Array, DType
+from gpusim.ptx.effects import Operation
 
 MAX_NODES = 100_000
-_MOVERS = ("mov", "cvt", "selp", "prmt", "shl", "shr", "and", "or")
+_MOVERS = {Operation[name] for name in ("MOVE", "RESIZE", "CVT", "SELECT", "PERMUTE", "SHL", "SHR", "AND", "OR")}
 """These often only move a value's bytes about, and are then left out of the tree."""
 
 
 @dataclass(eq=False)
 class Node:
+    """A value, how it arose, and the values that it was made from."""
+
     kind: str
     """input, constant, operation, shuffle, memory, atomic or untraced."""
     label: str
@@ -56,16 +57,16 @@ def value_of(array: Array, thread: int, byte: int, dtype: DType) -> Any:
 
 
 class Walker:
-    """Builds nodes for one recording. It works from a list of things to do, since chains can be thousands long."""
+    """Builds the nodes for one recording. It keeps a worklist and does not recurse, as chains can be thousands long."""
 
     def __init__(self, recording: Recording) -> None:
         self.events, self.block = recording.events, recording.block
         self._nodes: dict[Piece, Node] = {}
         self._unexplained: list[tuple[Node, Piece]] = []
-        self._stores: dict[Allocation, list[int]] = defaultdict(list)
+        self._stores: dict[Region, list[int]] = defaultdict(list)
         for number, event in enumerate(self.events):
-            for allocation in {a.allocation for a in event.accesses if a.kind != "load" and a.values is not None}:
-                self._stores[allocation].append(number)
+            for region in {a.region for a in event.accesses if a.kind != "load" and a.values is not None}:
+                self._stores[region].append(number)
 
     def explain_operand(self, piece: Piece) -> Node:
         return self._finished(self._operand(piece))
@@ -92,6 +93,7 @@ class Walker:
         return self._given(piece)
 
     def _given(self, piece: Piece) -> Node:
+        """An operand that no instruction produced: a special register, an address or a constant."""
         event = self.events[piece.event]
         slot = event.op.sources[piece.number].slot
         name = next((symbol.name for symbol, (at, _) in event.frame.routine.symbols.items() if at == slot), "")
@@ -123,8 +125,10 @@ class Walker:
         ]
 
     def _moved_from(self, piece: Piece) -> Piece | None:
+        """The operand that this result is a mere copy of, if there is one."""
         event = self.events[piece.event]
-        if event.op.form.opcode not in _MOVERS or event.op.kind is not Kind.PURE or event.op.instruction.undefined:
+        effects = event.op.effects
+        if effects.operation not in _MOVERS or not effects.is_pure or event.op.instruction.undefined:
             return None
         wanted = value_of(event.outputs[piece.number], *piece[2:]).tobytes()
         for index, part in self._sources(piece):
@@ -135,7 +139,6 @@ class Walker:
 
     def _explain(self, node: Node, piece: Piece) -> None:
         event = self.events[piece.event]
-        form = event.op.form
         if event.op.instruction.undefined:
             node.kind, node.label = "input", f"{event.op.instruction.undefined}, never assigned"
         elif event.source_threads is not None:
@@ -148,24 +151,26 @@ class Walker:
         elif event.accesses:
             self._explain_load(node, piece)
         else:
-            node.children = self._mma_terms(piece) if is_mma(form.opcode, form) else self._operands(piece)
-            if (
-                node.value.dtype in FORMAT_OF
-                and (fmt := rounded_format(form) or (is_mma(form.opcode, form) and FORMAT_OF[node.value.dtype]))
-                and fmt.dtype == node.value.dtype
-            ):
-                node.rounding = Rounding(
-                    "mma" if "D" in form else form.opcode, tuple(c.value for c in node.children), node.value
-                )
+            self._explain_arithmetic(node, piece)
+
+    def _explain_arithmetic(self, node: Node, piece: Piece) -> None:
+        effects = self.events[piece.event].op.effects
+        if effects.operation is Operation.MMA:
+            node.children, rounds = self._mma_terms(piece), node.value.dtype in FORMAT_OF
+        else:
+            fmt = rounded_format(effects)
+            node.children, rounds = self._operands(piece), fmt is not None and fmt.dtype == node.value.dtype
+        if rounds:
+            node.rounding = Rounding(effects.operation, tuple(child.value for child in node.children), node.value)
 
     def _operands(self, piece: Piece) -> list[Node]:
         event, children = self.events[piece.event], []
-        if event.op.kind is Kind.COLLECTIVE:  # a vote or a reduction
+        if event.op.effects.is_collective:  # a vote or a reduction
             first = piece.thread - piece.thread % WARP_SIZE
             threads = [t for t in range(first, first + WARP_SIZE) if lane_of(event.mask, 0, t)]
             return [self._operand(Piece(piece.event, 0, thread, 0, event.inputs[0].dtype)) for thread in threads]
         for index, part in dict(self._sources(piece)).items():
-            half = part.start is not None and event.op.form.get("T", "").endswith("x2")
+            half = part.start is not None and event.op.effects.packed
             byte, dtype = (piece.byte, piece.dtype) if half else (0, event.inputs[index].dtype)
             children.append(self._operand(Piece(piece.event, index, piece.thread, byte, dtype)))
         return children
@@ -191,26 +196,28 @@ class Walker:
     def _explain_load(self, node: Node, piece: Piece) -> None:
         event, thread = self.events[piece.event], piece.thread
         total = max(access.position + access.size for access in event.accesses)
-        if event.dealt is None:
+        if event.byte_permutation is None:
             position = piece.number * (total // len(event.outputs)) + piece.byte
         else:
-            lane, position = divmod(int(event.dealt[thread % WARP_SIZE, 4 * piece.number + piece.byte]), total)
+            lane, position = divmod(
+                int(event.byte_permutation[thread % WARP_SIZE, 4 * piece.number + piece.byte]), total
+            )
             thread += lane - thread % WARP_SIZE
         if found := _touching(event.accesses, thread, position):
             self._explain_memory(node, piece.event, *found, thread)
 
-    def _explain_memory(self, node: Node, before: int, allocation: Allocation, offset: int, thread: int) -> None:
-        node.kind, node.label = "input", allocation.element(offset)
-        stores = self._stores[allocation]
+    def _explain_memory(self, node: Node, before: int, region: Region, offset: int, thread: int) -> None:
+        node.kind, node.label = "input", region.element(offset)
+        stores = self._stores[region]
         for number in reversed(stores[: bisect_left(stores, before)]):
             for access in self.events[number].accesses:
-                if access.allocation is allocation and access.kind != "load" and access.values is not None:
+                if access.region is region and access.kind != "load" and access.values is not None:
                     hit = access.mask & (access.offset <= offset) & (offset < access.offset + access.size)
                     writers = np.flatnonzero(np.broadcast_to(hit, (1, max(hit.shape[1], thread + 1)))[0])
-                    if len(writers := writers[writers == thread] if allocation.space == "local" else writers):
+                    if len(writers := writers[writers == thread] if region.space == "local" else writers):
                         self._explain_store(node, number, access, offset, int(writers[-1]))
                         return
-        if allocation.rows is not None:
+        if region.is_scratch:
             node.label += ", never written"
 
     def _explain_store(self, node: Node, number: int, access: Access, offset: int, thread: int) -> None:
@@ -218,20 +225,18 @@ class Walker:
         node.kind = "memory"
         if access.kind == "atomic":
             node.kind, node.label = "atomic", f"{node.label}, after atomic updates"
-            node.children = self._updates(number, access.allocation, offset, node.value.dtype)
+            node.children = self._updates(number, access.region, offset, node.value.dtype)
         elif access.copied_from is None:
             node.children = [self._operand(self.stored_piece(number, thread, position, node.value.dtype))]
         elif found := _touching(access.copied_from, thread, position):
             node.children = [Node("input", found[0].element(found[1]), node.value)]
 
-    def _updates(self, last: int, allocation: Allocation, offset: int, dtype: DType) -> list[Node]:
+    def _updates(self, last: int, region: Region, offset: int, dtype: DType) -> list[Node]:
         """What this block's atomics brought to a word, back to its last plain store."""
         updates: list[Node] = []
-        for number in reversed(self._stores[allocation][: bisect_left(self._stores[allocation], last) + 1]):
+        for number in reversed(self._stores[region][: bisect_left(self._stores[region], last) + 1]):
             for access in self.events[number].accesses:
-                threads = (
-                    np.flatnonzero(access.mask & (access.offset == offset)) if access.allocation is allocation else ()
-                )
+                threads = np.flatnonzero(access.mask & (access.offset == offset)) if access.region is region else ()
                 if len(threads) and access.kind == "store":
                     return updates
                 updates[:0] = [self._operand(self.stored_piece(number, int(thread), 0, dtype)) for thread in threads]
@@ -239,14 +244,14 @@ class Walker:
 
     def stored_piece(self, number: int, thread: int, position: int, dtype: DType) -> Piece:
         event = self.events[number]
-        indices = event.op.sources_of("c") or event.op.sources_of("b")
+        indices = event.op.sources_of(event.op.effects.stored)
         index, byte = divmod(position, event.inputs[indices[0]].itemsize)
         return Piece(number, indices[index], thread, byte, dtype)
 
 
-def _touching(accesses: list[Access], thread: int, position: int) -> tuple[Allocation, int] | None:
+def _touching(accesses: list[Access], thread: int, position: int) -> tuple[Region, int] | None:
     """Where the byte at `position`, of those that a thread loaded, lies in memory."""
     for access in accesses:
         if 0 <= position - access.position < access.size and lane_of(access.mask, 0, thread):
-            return access.allocation, int(lane_of(access.offset, 0, thread)) + position - access.position
+            return access.region, int(lane_of(access.offset, 0, thread)) + position - access.position
     return None

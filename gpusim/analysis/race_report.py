@@ -1,30 +1,28 @@
 """The wording of a race."""
 
-from gpusim.analysis.conflicts import Entry
+from gpusim.analysis.conflicts import LoggedAccess
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.job import Job
+from gpusim.ptx.effects import MemoryOrder
+
+AccessPair = tuple[LoggedAccess, LoggedAccess]
 
 
-def describe(job: Job, space: str, element: str, pair: tuple[Entry, Entry], lanes: list[tuple[int, int]]) -> Finding:
+def describe(job: Job, space: str, element: str, pair: AccessPair, lanes: list[tuple[int, int]]) -> Finding:
     """`lanes` has the (block, thread) of each access."""
     geometry = job.geometry
     (first_block, first_thread), (block, thread) = lanes
     one_block, one_warp = first_block == block, first_thread // WARP_SIZE == thread // WARP_SIZE
-    labels = tuple(
-        Label(
-            entry.op.instruction.place,
-            (geometry.thread_name(lane[1]) if one_block else geometry.who(*lane))
-            + (" reads" if not entry.writes else " updates it atomically" if entry.atomic else " writes"),
-        )
-        for entry, lane in zip(pair, lanes)
-    )
-    done = " and ".join("written" if entry.writes else "read" for entry in pair).replace(
-        "written and written", "written twice"
-    )
+    threads = [geometry.thread_name(lane[1]) if one_block else geometry.who(*lane) for lane in lanes]
+    labels = tuple(Label(entry.op.instruction.place, f"{who} {_verb(entry)}") for entry, who in zip(pair, threads))
+    if all(entry.writes for entry in pair):
+        done = "written twice"
+    else:
+        done = " and ".join("written" if entry.writes else "read" for entry in pair)
     missing = "barrier between" if one_block else "order between the blocks"
     notes = [f"in {space} memory" + (f", in {geometry.block_name(block)}" if one_block else "")]
-    if any(entry.op.form.get("SEM") == "volatile" for entry in pair):
+    if _is_volatile(pair):
         notes.append("`volatile` orders nothing, and the lanes of a warp need not run in step")
     return Finding(
         "race",
@@ -37,6 +35,16 @@ def describe(job: Job, space: str, element: str, pair: tuple[Entry, Entry], lane
     )
 
 
+def _is_volatile(pair: AccessPair) -> bool:
+    return any(entry.op.effects.order is MemoryOrder.VOLATILE for entry in pair)
+
+
+def _verb(entry: LoggedAccess) -> str:
+    if not entry.writes:
+        return "reads"
+    return "updates it atomically" if entry.atomic else "writes"
+
+
 def _where_paths_part(*places: Place) -> tuple[Place, Place]:
     """For accesses in device functions, the two lines of the one function that a barrier must come between."""
     chains = [[place] for place in places]
@@ -47,13 +55,13 @@ def _where_paths_part(*places: Place) -> tuple[Place, Place]:
     return next((pair for pair in pairs if pair[0].whole_line != pair[1].whole_line), pairs[-1])
 
 
-def _remedy(pair: tuple[Entry, Entry], one_block: bool, one_warp: bool, may_lock: bool) -> str:
+def _remedy(pair: AccessPair, one_block: bool, one_warp: bool, may_lock: bool) -> str:
     first, second = _where_paths_part(*(entry.op.instruction.place for entry in pair))
     python = not first.file.endswith((".cu", ".cuh", ".h", ".hpp", ".cpp", ".ptx"))
     barrier, warp, fence = (
         f"`{'cuda.' if python else '__'}{name}()`" for name in ("syncthreads", "syncwarp", "threadfence")
     )
-    if may_lock and not any(entry.op.form.get("SEM") == "volatile" for entry in pair):
+    if may_lock and not _is_volatile(pair):
         return f"if a lock or a flag guards this, call {fence} before the atomic that releases it"
     if not one_block:
         return f"no barrier joins blocks: use an atomic, a second launch, or {fence} before an atomic flag"

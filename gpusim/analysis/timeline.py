@@ -9,25 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusim.analysis.counters import is_mma
-from gpusim.analysis.recording import Event, Recording
+from gpusim.analysis.recording import RecordedStep, Recording
 from gpusim.diagnostics import InputError
 from gpusim.gpus import WARP_SIZE
-from gpusim.machine.batch import Frame
+from gpusim.machine.frames import Frame
 from gpusim.machine.lanes import reinterpret
 from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Control, Operation
 from gpusim.ptx.types import DTYPES
 
 _LANES = np.arange(WARP_SIZE)
-_COMBINERS = ("add", "min", "max", "mul", "and", "or", "xor")
+_COMBINERS = {Operation[name] for name in ("ADD", "MIN", "MAX", "MUL", "AND", "OR", "XOR")}
+_CARRIERS = (Operation.MOVE, Operation.SELECT, Operation.RESIZE)
+_LANDMARKS = {Operation.MMA: "mma", Operation.SHUFFLE: "shuffle", Operation.BREAKPOINT: "breakpoint"}
 
 
-def landmark(event: Event) -> str | None:
-    """The instructions that the stepper can jump between."""
-    form = event.op.form
-    if is_mma(form.opcode, form):
-        return "mma"
-    return {"shfl": "shuffle", "bar": "barrier", "barrier": "barrier", "brkpt": "breakpoint"}.get(form.opcode)
+def landmark(event: RecordedStep) -> str | None:
+    """The kind of an instruction that the stepper can jump to."""
+    effects = event.op.effects
+    only_syncs_warp = effects.orders_warp and not effects.touches_memory
+    return "barrier" if effects.control is Control.SYNCHRONISE or only_syncs_warp else _LANDMARKS.get(effects.operation)
 
 
 class Version(NamedTuple):
@@ -77,13 +78,15 @@ class Round:
 
 
 class _Partial(NamedTuple):
+    """A register that holds part of a reduction: either a value that a shuffle just brought, or a combined one."""
+
     covers: Array
     round: Round
     just_arrived: bool
 
 
 class Timeline:
-    """A position is an index into `numbers`: this warp's events, in order."""
+    """One warp's events, in order. A *position* is an index into them; `numbers` has their indices in the block's."""
 
     def __init__(self, recording: Recording, warp: int) -> None:
         geometry = recording.job.geometry
@@ -132,31 +135,18 @@ class Timeline:
 
     @cached_property
     def _versions(self) -> dict[str, list[Version]]:
-        """If the source names no variables, registers stand in for them."""
+        """Every assignment to each variable, in order."""
         versions: dict[str, list[Version]] = {}
         shown: dict[Frame, dict[int, tuple[str, str]]] = {}
         for position, event in enumerate(self.events):
             if event.frame not in shown:
-                routine = event.frame.routine
-                names = {
-                    routine.slots[key]: (n.name, n.type)
-                    for key, n in routine.function.source_names.items()
-                    if key in routine.slots
-                }
-                shown[event.frame] = names or {slot: (name, "") for name, slot in routine.slots.items()}
+                shown[event.frame] = _variables_by_slot(event.frame)
             for output, (slot, value) in enumerate(zip(event.op.targets, event.outputs)):
                 if slot in shown[event.frame] and not event.op.instruction.undefined:
                     name, type = shown[event.frame][slot]
                     history = versions.setdefault(name, [])
-                    history.append(
-                        self._version(
-                            name,
-                            position,
-                            output,
-                            type or _type_of_result(event, value),
-                            history[-1] if history else None,
-                        )
-                    )
+                    old = history[-1] if history else None
+                    history.append(self._version(name, position, output, type or _type_of_result(event, value), old))
         return versions
 
     def _version(self, name: str, position: int, output: int, type: str, old: Version | None) -> Version:
@@ -202,7 +192,7 @@ class Timeline:
                     partial.pop((event.frame, slot), None)
         return rounds
 
-    def _round(self, event: Event, threads: Array, held: _Partial | None) -> Round:
+    def _round(self, event: RecordedStep, threads: Array, held: _Partial | None) -> Round:
         active, distances = self.lanes(event.mask), self.lanes(event.inputs[1])
         mode = event.op.form["MODE"].replace("bfly", "xor")
         name = f"{mode} {distances[active][0]}" if len(set(distances[active].tolist())) == 1 else mode
@@ -219,25 +209,33 @@ class Timeline:
             held.round.next = round
         return round
 
-    def _follow(self, event: Event, held: list[_Partial]) -> _Partial | None:
-        form = event.op.form
+    def _follow(self, event: RecordedStep, held: list[_Partial]) -> _Partial | None:
+        """What an instruction's result holds, if its operands hold these parts of reductions."""
+        effects = event.op.effects
         if not held or not event.outputs:
             return None
-        if form.opcode in ("mov", "selp") or (form.opcode == "cvt" and "f" not in form["T"] + form["A"]):
+        if effects.operation in _CARRIERS:
             return held[0]
         arrived = next((part for part in held if part.just_arrived), None)
-        if arrived is None or form.opcode not in _COMBINERS:
+        if arrived is None or effects.operation not in _COMBINERS or not effects.is_pure:
             return None
         round, active = arrived.round, self.lanes(event.mask)
         result = self.lanes(event.outputs[0])
-        round.operation, round.type, round.combined = form.opcode, form["T"], active
+        round.operation, round.type, round.combined = effects.operation, event.op.form["T"], active
         round.after = np.where(active, result, reinterpret(round.sent, result.dtype))
         round.covers = np.where(active, round.covers | arrived.covers, round.covers)
         return _Partial(round.covers, round, False)
 
 
-def _type_of_result(event: Event, value: Array) -> str:
+def _variables_by_slot(frame: Frame) -> dict[int, tuple[str, str]]:
+    """(name, type). If the source names no variables, registers stand in for them, with no type."""
+    slots, source_names = frame.routine.slots, frame.routine.function.source_names
+    named = {slots[register]: (known.name, known.type) for register, known in source_names.items() if register in slots}
+    return named or {slot: (register, "") for register, slot in slots.items()}
+
+
+def _type_of_result(event: RecordedStep, value: Array) -> str:
+    if value.dtype == bool:
+        return "pred"
     type = event.op.form.get("T", "b32")
-    return (
-        "pred" if value.dtype == bool else type if DTYPES[type].itemsize == value.itemsize else f"b{8 * value.itemsize}"
-    )
+    return type if DTYPES[type].itemsize == value.itemsize else f"b{8 * value.itemsize}"

@@ -15,14 +15,16 @@ import numpy as np
 from gpusim.analysis.dataflow import routes
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.gpus import WARP_SIZE
-from gpusim.machine.batch import Batch, Frame
+from gpusim.machine.allocations import ArrayView
+from gpusim.machine.batch import Batch
+from gpusim.machine.frames import Frame
 from gpusim.machine.instructions import matrix
 from gpusim.machine.instructions.warp import from_threads
 from gpusim.machine.lanes import ALL, first_lane, lane_of, to_lanes
-from gpusim.machine.memory import Access, Allocation, ArrayView
+from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Step
-from gpusim.machine.syntax import Kind
 from gpusim.numerics.formats import UNSIGNED, Array
+from gpusim.ptx.effects import Control, Operation
 
 _DETAIL_BITS, _MAX_CAUSES = 19, 4095
 """An origin is a cause's number, and a detail: a byte offset, or the two lanes of a shuffle."""
@@ -53,19 +55,21 @@ _REASONS = {
 
 
 class _Cause(NamedTuple):
+    """Why a value is undefined, and where it arose."""
+
     reason: str
     place: Place
     what: ArrayView | str = ""
     space: str = ""
 
 
-class _Memory:
+class _ShadowMemory:
     """The state of each byte of one shared or local array. One row serves while all copies are alike."""
 
-    def __init__(self, allocation: Allocation) -> None:
-        self.allocation = allocation
-        self.state = np.zeros((1, allocation.data.shape[1]), np.uint8)
-        self.state[:, : allocation.nbytes] = _DEFINED if allocation.is_reserved else _UNWRITTEN
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self.state = np.zeros((1, region.data.shape[1]), np.uint8)
+        self.state[:, : region.nbytes] = _DEFINED if region.is_reserved else _UNWRITTEN
         self.origins: Array | None = None
         """Where garbage that was stored here came from."""
         self._clean: bool | None = False
@@ -79,9 +83,10 @@ class _Memory:
     def store(self, access: Access, state: int, origins: Array | None, everyone: bool) -> None:
         if self._clean and state == _DEFINED and origins is None:
             return
-        copies, alike = len(self.allocation.data), everyone and access.offset.size == 1
+        copies = len(self.region.data)
+        alike = everyone and access.offset.size == 1  # every copy gets the same store
         shapes = (access.offset.shape, access.mask.shape)
-        varies = any(rows > 1 or (threads > 1 and self.allocation.space == "local") for rows, threads in shapes)
+        varies = any(rows > 1 or (threads > 1 and self.region.space == "local") for rows, threads in shapes)
         if varies and not alike and len(self.state) < copies:
             self.state = np.repeat(self.state, copies, axis=0)
         words = _words(self.state, access.size)
@@ -100,11 +105,13 @@ def _words(state: Array, size: int) -> Array:
 
 
 def _sized(shadow: Array | None, size: int) -> Array:
+    """A shadow with exactly `size` bytes for each lane. One that is too narrow taints them all."""
     shadow = _CLEAN if shadow is None else shadow[..., :size]
     return np.broadcast_to(shadow if shadow.shape[2] in (1, size) else _any(shadow), (*shadow.shape[:2], size))
 
 
 def _any(shadow: Array) -> Array:
+    """One origin for each lane, if any of its bytes has one."""
     return np.asarray(shadow.max(axis=2, keepdims=True))
 
 
@@ -113,11 +120,13 @@ def _joined(shadows: list[Array | None], size: int) -> Array:
 
 
 class UndefinedValues(Observer):
+    """Taint tracking. A register or an array has a shadow only while it holds garbage, so clean code costs little."""
+
     def __init__(self) -> None:
         self._found: dict[tuple[str, Place], Finding] = {}
         self._causes: dict[_Cause, int] = {}
         self._registers: dict[Batch, dict[tuple[Frame, int], Array]] = defaultdict(dict)
-        self._memories: dict[Batch, dict[Allocation, _Memory]] = defaultdict(dict)
+        self._memories: dict[Batch, dict[Region, _ShadowMemory]] = defaultdict(dict)
         self._entered: dict[Batch, set[Frame]] = defaultdict(set)
 
     @property
@@ -135,7 +144,7 @@ class UndefinedValues(Observer):
             self._entered[step.batch].add(step.frame)
             for slot, (name, place) in step.frame.routine.unset.items():
                 shadows[step.frame, slot] = _CLEAN + self._origin(_Cause("unassigned", place, name))
-        scratch = step.accesses and any(access.allocation.rows is not None for access in step.accesses)
+        scratch = step.accesses and any(access.region.is_scratch for access in step.accesses)
         if not (shadows or scratch or step.absent is not None or op.instruction.undefined):
             return
         inputs = [shadows.get((step.frame, source.slot)) for source in op.sources]
@@ -164,14 +173,15 @@ class UndefinedValues(Observer):
         tainted = [_any(shadow) for shadow in inputs if shadow is not None]
         if not tainted:
             return []
-        if "D" in op.form and op.kind is Kind.COLLECTIVE:
+        if op.effects.operation is Operation.MMA:
             return _through_mma(step, inputs)
-        if op.kind is Kind.PURE:
+        if op.effects.is_pure:
             return _through_arithmetic(step, inputs)
-        if op.form.opcode in ("brx", "call"):
+        if op.effects.control in (Control.SWITCH, Control.CALL):
             self._report(step, inputs[0], "decides a branch")
         worst = np.where(step.mask[..., None], np.max(np.broadcast_arrays(*tainted), axis=0), 0)
-        return [to_lanes(step.batch.geometry.by_warp(worst).max(axis=2))] * len(op.targets)  # a vote, say
+        # In anything else, such as a vote, one lane's garbage may spoil the results of its whole warp.
+        return [to_lanes(step.batch.geometry.by_warp(worst).max(axis=2))] * len(op.targets)
 
     def _origin(self, cause: _Cause) -> int:
         return self._causes.setdefault(cause, min(len(self._causes) + 1, _MAX_CAUSES)) << _DETAIL_BITS
@@ -192,19 +202,19 @@ class UndefinedValues(Observer):
     def _through_memory(self, step: Step, inputs: list[Array | None]) -> list[Array | None]:
         op, memories, stored = step.op, self._memories[step.batch], None
         if any(shadow is not None for shadow in inputs):
-            for index in op.sources_of("address"):
+            for index in op.address_sources:
                 self._report(step, inputs[index], "makes an address")
-            if data := op.sources_of("b"):
+            if data := op.sources_of(op.effects.stored):
                 stored = _joined([inputs[index] for index in data], step.inputs[data[0]].itemsize)
         loaded: list[tuple[Access, Array]] = []
         for access in step.accesses:
-            allocation = access.allocation
+            region = access.region
             part = None if stored is None else stored[..., access.position : access.position + access.size]
-            if allocation.rows is None:
+            if not region.is_scratch:
                 if access.kind != "load":
                     self._report(step, part, "is stored to", access)
                 continue
-            memory = memories.get(allocation) or memories.setdefault(allocation, _Memory(allocation))
+            memory = memories.get(region) or memories.setdefault(region, _ShadowMemory(region))
             if (
                 access.kind != "store"
                 and not memory.clean
@@ -213,13 +223,13 @@ class UndefinedValues(Observer):
                 loaded.append((access, origins))
                 part = origins if part is None else np.maximum(part, origins)
             if access.kind != "load":
-                part = None if op.form.get("OP") == "exch" and stored is None else part
+                part = None if op.effects.operation is Operation.EXCH and stored is None else part
                 memory.store(
                     access, _PENDING if access.values is None else _DEFINED, part, access.mask is step.batch.live
                 )
-        return _dealt_out(step, loaded) if loaded and op.targets else []
+        return _in_registers(step, loaded) if loaded and op.targets else []
 
-    def _load(self, step: Step, access: Access, memory: _Memory) -> Array | None:
+    def _load(self, step: Step, access: Access, memory: _ShadowMemory) -> Array | None:
         state = access.gather(_words(memory.state, access.size))
         origins = (
             None
@@ -227,10 +237,9 @@ class UndefinedValues(Observer):
             else access.gather(memory.origins.reshape(len(memory.origins), -1, access.size))
         )
         if state.any():
-            state, allocation = state.view(np.uint8), access.allocation
+            state, region = state.view(np.uint8), access.region
             causes = [
-                _Cause(r, step.op.instruction.place, allocation.views[0], allocation.space)
-                for r in ("unwritten", "pending")
+                _Cause(r, step.op.instruction.place, region.views[0], region.space) for r in ("unwritten", "pending")
             ]
             origin = (
                 np.array([0, *map(self._origin, causes)])[state] + access.offset[..., None] + np.arange(access.size)
@@ -254,7 +263,7 @@ class UndefinedValues(Observer):
             reader, source = divmod(detail, WARP_SIZE)
             what = cause.what or f"lane {reader % WARP_SIZE} of warp {reader // WARP_SIZE} shuffles from lane {source}"
         if access:
-            harm += f" `{access.allocation.element(int(lane_of(access.offset, row, thread)))}`"
+            harm += f" `{access.region.element(int(lane_of(access.offset, row, thread)))}`"
         message, help = (text.format(what=what, space=cause.space) for text in _REASONS[cause.reason])
         labels = (
             Label(cause.place, "the value is undefined here"),
@@ -273,15 +282,15 @@ def _copy_queue(batch: Batch, row: int, thread: int) -> str:
     return f"in flight for this thread by then: {', '.join(queue) or 'nothing'}"
 
 
-def _dealt_out(step: Step, loaded: list[tuple[Access, Array]]) -> list[Array | None]:
+def _in_registers(step: Step, loaded: list[tuple[Access, Array]]) -> list[Array | None]:
     """The loaded bytes' shadows, in the registers where the load puts those bytes."""
     total = max(access.position + access.size for access in step.accesses)
     joined = np.zeros((max(len(origins) for _, origins in loaded), step.batch.shape[1], total), np.int32)
     for access, origins in loaded:
         part = joined[..., access.position : access.position + access.size]
         np.maximum(part, origins, out=part)
-    if step.dealt is not None:
-        joined = matrix.deal(step.batch.geometry, joined, step.dealt)
+    if step.byte_permutation is not None:
+        joined = matrix.permute_in_warp(step.batch.geometry, joined, step.byte_permutation)
     return list(np.split(joined, len(step.op.targets), axis=2))
 
 

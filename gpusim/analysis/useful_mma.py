@@ -11,28 +11,32 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpusim.analysis.counters import is_mma
 from gpusim.analysis.dataflow import routes
 from gpusim.diagnostics import Place
-from gpusim.machine.batch import Batch, Frame
+from gpusim.machine.batch import Batch
+from gpusim.machine.frames import Frame
 from gpusim.machine.instructions import matrix
 from gpusim.machine.lanes import any_along, to_lanes
-from gpusim.machine.memory import Access, Allocation
+from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Step
-from gpusim.machine.syntax import Kind
 from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Operation
 
 _REGISTER_BYTES = 8
 
 
 @dataclass
 class _Tape:
+    """The steps of one batch that handle an MMA's results, each with its time."""
+
     steps: list[tuple[int, Step]] = field(default_factory=list)
-    touched: set[tuple[Frame, int] | Allocation] = field(default_factory=set)
+    touched: set[tuple[Frame, int] | Region] = field(default_factory=set)
     """The registers and arrays that may hold an MMA's results."""
 
 
 class UsefulMma(Observer):
+    """A backward liveness analysis of a real run, by the byte."""
+
     def __init__(self, watched_block: int | None = None) -> None:
         self.lines: dict[Place, Counter[str]] = defaultdict(Counter)
         """Multiply-adds: useful, in idle columns, and in padded rows."""
@@ -43,12 +47,12 @@ class UsefulMma(Observer):
 
     def on_step(self, step: Step) -> None:
         op, tape = step.op, self._tapes[step.batch]
-        source = is_mma(op.form.opcode, op.form)
-        if not source and not tape.touched:
+        is_mma = op.effects.operation is Operation.MMA
+        if not is_mma and not tape.touched:
             return
         targets = [(step.frame, slot) for slot in op.targets]
-        arrays = [access.allocation for access in step.accesses if access.allocation.rows is not None]
-        if source or not tape.touched.isdisjoint([*((step.frame, slot) for slot, _ in op.sources), *arrays]):
+        arrays = [access.region for access in step.accesses if access.region.is_scratch]
+        if is_mma or not tape.touched.isdisjoint([*((step.frame, slot) for slot, _ in op.sources), *arrays]):
             tape.touched.update(targets, arrays)
         elif tape.touched.isdisjoint(targets):
             return
@@ -58,7 +62,7 @@ class UsefulMma(Observer):
         needs = _Needs(batch)
         for time, step in reversed(self._tapes.pop(batch, _Tape()).steps):
             outputs = needs.take_results(step)
-            if is_mma(step.op.form.opcode, step.op.form):
+            if step.op.effects.operation is Operation.MMA:
                 self._count(time, step, needs.through_mma(step, outputs))
             elif step.accesses:
                 needs.through_memory(step, outputs)
@@ -86,7 +90,7 @@ class _Needs:
         self.registers: dict[tuple[Frame, int], Array] = defaultdict(
             lambda: np.zeros((*self.shape, _REGISTER_BYTES), bool)
         )
-        self.memory: dict[Allocation, Array] = {}
+        self.memory: dict[Region, Array] = {}
 
     def take_results(self, step: Step) -> list[Array]:
         """What is needed of each result. Before this step, those lanes' registers held something else."""
@@ -111,7 +115,7 @@ class _Needs:
             needed, (row, thread, byte) = np.zeros_like(outputs[0]), np.nonzero(outputs[0])
             needed[row, np.broadcast_to(step.source_threads, self.shape)[row, thread], byte] = True
             self.need(step, 0, needed)
-        elif step.op.kind is Kind.COLLECTIVE:
+        elif step.op.effects.is_collective:
             anyone = to_lanes(any_along(self.geometry.by_warp(outputs[0]), 2, 3))
             self.need(step, 0, (anyone & step.mask)[..., None])
         else:
@@ -133,28 +137,29 @@ class _Needs:
     def through_memory(self, step: Step, outputs: list[Array]) -> None:
         total = max(access.position + access.size for access in step.accesses)
         loaded, stored = np.zeros((2, *self.shape, total), bool)
-        if step.dealt is not None:
+        if step.byte_permutation is not None:
             row, warp, lane, byte = np.nonzero(self.geometry.by_warp(np.concatenate(outputs, axis=2)))
-            loaded.reshape(self.shape[0], self.geometry.warps, -1)[row, warp, step.dealt[lane, byte]] = True
+            loaded.reshape(self.shape[0], self.geometry.warps, -1)[row, warp, step.byte_permutation[lane, byte]] = True
         elif outputs:
             loaded = np.concatenate([needed[..., : total // len(outputs)] for needed in outputs], axis=2)
         for access in step.accesses:
             part = slice(access.position, access.position + access.size)
             stored[..., part] |= self._through_access(access, loaded[..., part]) & access.mask[..., None]
-        self._need_all(step, "b", stored)
+        self._need_all(step, step.op.effects.stored, stored)
 
     def _through_access(self, access: Access, loaded: Array) -> Array:
         """Returns which of the stored bytes are needed."""
-        allocation = access.allocation
-        if allocation.rows is None:
+        region = access.region
+        if not region.is_scratch:
             return np.array(access.kind != "load")
-        needed = self.memory.setdefault(allocation, np.zeros(allocation.data.shape, bool))
+        needed = self.memory.setdefault(region, np.zeros(region.data.shape, bool))
         cells = needed.reshape(len(needed), -1, access.size)
         before = access.gather(cells)
         if access.kind == "store":
             access.scatter(cells, np.zeros((1, 1, 1), bool))
         else:
             row, thread, byte = np.nonzero(loaded & access.mask[..., None])
-            copy, offset = (np.broadcast_to(x, self.shape)[row, thread] for x in (allocation.rows, access.offset))
+            assert region.copy_of_lane is not None
+            copy, offset = (np.broadcast_to(x, self.shape)[row, thread] for x in (region.copy_of_lane, access.offset))
             needed[copy, offset + byte] = True
         return before & (access.kind != "load")

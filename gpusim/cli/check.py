@@ -2,47 +2,63 @@ import sys
 from contextlib import suppress
 
 import gpusim
-from gpusim.analysis.hazards import Hazards
 from gpusim.cli import output
-from gpusim.cli.output import Gpu, Json, Words
-from gpusim.cli.targets import resolve
+from gpusim.cli.output import Gpu, Json, Strict, Words
+from gpusim.cli.targets import Target, resolve
 from gpusim.diagnostics import Finding, plural
 from gpusim.runtime import context
-from gpusim.runtime.launch import job_of
+from gpusim.runtime.checking import Collector
 
 
-def command(words: Words, gpu: Gpu = "h100", as_json: Json = False) -> int:
-    """Look for faults, races, undefined values and divergent barriers."""
-    found: dict[tuple[str, object], tuple[Finding, int]] = {}
-    kernels, partly_checked = list[str](), set[str]()
-
-    def check(launch: gpusim.Launch) -> None:
-        kernels.append(launch.name)
-        hazards = Hazards()
-        for finding in hazards.run(job_of(launch), context.current().observers):
-            found.setdefault((finding.kind, finding.places), (finding, len(kernels)))
-        partly_checked.update(hazards.races.cut)
-
+def command(words: Words, gpu: Gpu = "h100", as_json: Json = False, strict: Strict = False) -> int:
+    """Look for faults, races, undefined values and divergent barriers, and give hints."""
+    found = Collector()
     with output.working(as_json), gpusim.options(gpu=gpu):
         for target in (targets := resolve(words)):
-            with suppress(gpusim.KernelError):  # already found; it ends a script
-                target.each_launch(check)
+            _check(target, found)
     if as_json:
-        findings = [finding.as_dict() | {"launch": number} for finding, number in found.values()]
-        output.show_json({"launches": kernels, "findings": findings, "partly_checked": sorted(partly_checked)})
-        return output.FINDING if found else 0
-    for finding, _ in found.values():
-        output.show_finding(finding, sys.stdout)
-    for name in sorted(partly_checked):
-        print(f"`{name}` had too many accesses to judge at once, so a race in it could be missed; try a smaller size.")
-    launches = f"{len(kernels):,} launch{'es' * (len(kernels) != 1)} of {', '.join(dict.fromkeys(kernels))}"
-    if not found:
-        print(f"No findings in {launches}.")
-        return 0
-    number = next(iter(found.values()))[1]
-    which = f" --launch {number}" if targets[0].is_script and number > 1 else ""
-    print(
-        f"{plural(len(found), 'finding')} in {launches}.\nTo watch it happen, "
-        f"use `gpusim step{which}` on the same target."
+        _show_json(found)
+    else:
+        _show(found, targets[0].is_script)
+    return output.exit_status(found, strict)
+
+
+def _check(target: Target, found: Collector) -> None:
+    before = len(found.launches), len(found.findings)
+    found.kernel = target.kernel
+    # A fault ends a script, and the collector has it already.
+    with suppress(gpusim.KernelError), context.changed(collector=found, check=True, warn=False, debugger=None):
+        target.host()
+    if (len(found.launches), len(found.findings)) == before:
+        raise target.no_launch()
+
+
+def _show_json(found: Collector) -> None:
+    def described(findings: list[Finding]) -> list[dict[str, object]]:
+        return [finding.as_dict() | {"launch": found.launch_numbers[finding]} for finding in findings]
+
+    output.show_json(
+        {
+            "launches": found.launches,
+            "findings": described(found.findings),
+            "hints": described(found.hints),
+            "partly_checked": sorted(found.partly_checked),
+        }
     )
-    return output.FINDING
+
+
+def _show(found: Collector, is_script: bool) -> None:
+    for finding in (*found.findings, *found.hints):
+        output.show_finding(finding, sys.stdout)
+    for name in sorted(found.partly_checked):
+        print(f"Not all accesses to `{name}` could be judged at once, so a race could be missed; try a smaller size.")
+    count = len(found.launches)
+    launches = f"{count:,} {'launch' if count == 1 else 'launches'} of {', '.join(dict.fromkeys(found.launches))}"
+    hints = f"; {plural(len(found.hints), 'hint')}" if found.hints else ""
+    if not found.findings:
+        print(f"No findings in {launches}{hints}.")
+        return
+    number = found.launch_numbers[found.findings[0]]
+    which = f" --launch {number}" if is_script and number > 1 else ""
+    print(f"{plural(len(found.findings), 'finding')} in {launches}{hints}.")
+    print(f"To watch it happen, use `gpusim step{which}` on the same target.")

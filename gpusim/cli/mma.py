@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gpusim.analysis.profile import Measured, measure
-from gpusim.analysis.recording import record
+from gpusim.analysis.profile import Measured
 from gpusim.analysis.timeline import Timeline
 from gpusim.cli import output
 from gpusim.cli.output import Json, Svg
@@ -15,6 +14,7 @@ from gpusim.diagnostics import InputError
 from gpusim.layout.fragments import mma_atom, mma_atoms
 from gpusim.machine.job import Job
 from gpusim.ptx.types import size_of
+from gpusim.runtime.inspection import measure, record
 from gpusim.runtime.launch import job_of
 from gpusim.views import fragments
 

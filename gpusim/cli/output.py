@@ -20,6 +20,7 @@ import typer
 from gpusim.diagnostics import CompileError, Error, Finding, KernelError
 from gpusim.machine.batch import Batch
 from gpusim.machine.observer import Observer
+from gpusim.runtime.checking import Collector
 from gpusim.runtime.context import observe
 from gpusim.views.text import Lines, finding_lines, plain, save_svg
 
@@ -39,10 +40,15 @@ Words = Annotated[
 ]
 Gpu = Annotated[str, typer.Option(help="h100, a100, rtx4090 or rtx5080.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Let hints fail too, as a grader would want.")]
 Svg = Annotated[Path | None, typer.Option(help="Save the picture to this file.")]
 WhichLaunch = Annotated[
     int, typer.Option("--launch", min=1, help="Which of a script's launches; --kernel NAME narrows them.")
 ]
+
+
+def exit_status(found: Collector, strict: bool) -> int:
+    return FINDING if found.findings or (strict and found.hints) else 0
 
 
 def make_safe(stream: TextIO) -> None:

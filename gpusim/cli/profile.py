@@ -3,12 +3,14 @@ from typing import Annotated
 import typer
 
 import gpusim
-from gpusim.analysis.profile import Measured, measure, verdict
+from gpusim.analysis.profile import Measured, verdict
 from gpusim.cli import output
 from gpusim.cli.output import Gpu, Json, Svg, Words
 from gpusim.cli.targets import Target, resolve
+from gpusim.machine.job import Job
 from gpusim.runtime import context
-from gpusim.runtime.launch import job_of
+from gpusim.runtime.inspection import measure
+from gpusim.runtime.snapshot import snapshot
 from gpusim.views import counters
 
 
@@ -17,14 +19,15 @@ def _profiles(target: Target) -> dict[str, Measured]:
     profiles: dict[str, Measured] = {}
     seen: set[object] = set()
 
-    def add(launch: gpusim.Launch) -> None:
-        job = job_of(launch)
+    def add(job: Job) -> None:
         if (key := (job.program, job.geometry)) not in seen:
             seen.add(key)
-            name = launch.name if target.is_script else target.label
-            profiles[f"{name} #{len(seen)}" if name in profiles else name] = measure(job, context.current().observers)
+            name = job.name if target.is_script else target.label
+            profiles[f"{name} #{len(seen)}" if name in profiles else name] = measure(
+                snapshot(job), context.current().observers
+            )
 
-    target.each_launch(add)
+    target.each_job(add)
     return profiles
 
 

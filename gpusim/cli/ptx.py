@@ -25,7 +25,7 @@ def command(
         kernel = target.file_kernel
         chosen = None if isinstance(kernel, PtxKernel) else target.launch(launch)
     if isinstance(kernel, PtxKernel):  # It needs no launch, nor even to be one that is modelled.
-        text, program = kernel._text, kernel._program if fused else None
+        text, program = kernel._ptx.text(), kernel._program if fused else None
     elif chosen:
         text, program = chosen.ptx, job_of(chosen).program
     if fused and program:

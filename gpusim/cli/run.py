@@ -1,4 +1,6 @@
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,13 +9,15 @@ import typer
 
 import gpusim
 from gpusim.cli import output
-from gpusim.cli.output import Gpu, Json, Words
+from gpusim.cli.output import Gpu, Json, Strict, Words
 from gpusim.cli.targets import Target, resolve_one
 from gpusim.diagnostics import Finding, InputError, KernelWarning, plural
 from gpusim.gpus import find_gpu
 from gpusim.machine.batch import Batch
 from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
+from gpusim.runtime import context
+from gpusim.runtime.checking import Collector
 from gpusim.runtime.saving import replacing
 from gpusim.views.text import DIM, STRONG, Lines, decimal, line, paragraph, size
 
@@ -43,7 +47,8 @@ class _Launches(gpusim.Observer):
             self.caveats |= dict.fromkeys(job.program.caveats(job.gpu.name))
 
     def on_batch_end(self, batch: Batch) -> None:
-        self.written |= {view.name for buffer in batch.run.buffers if not buffer.borrowed for view in buffer.views}
+        written = batch.run.memory.written
+        self.written |= {view.name for _, view, allocation in batch.run.job.arrays if allocation in written}
 
 
 def command(
@@ -52,31 +57,26 @@ def command(
     check: Annotated[bool, typer.Option(help="Look for races and other hazards.")] = True,
     save: Annotated[Path | None, typer.Option(help="Save the outputs: one as .npy, or several as .npz.")] = None,
     as_json: Json = False,
+    strict: Strict = False,
 ) -> int:
     """Run a kernel, and show its launch, its result and the error against float64."""
     target, launches = resolve_one(words), _Launches()
     if save and (target.is_script or save.suffix not in (".npy", ".npz")):
         raise InputError("--save takes a .npy or .npz file, and is not for scripts, which save their own arrays")
-    findings: dict[tuple[str, object], Finding] = {}
+
+    def show(finding: Finding) -> None:
+        """A fault is shown later, when it has ended the run."""
+        if finding.is_warning and not as_json:
+            output.show_finding(finding)
+
+    found = Collector(show)
     with (
         output.working(as_json),
         gpusim.options(gpu=gpu, check=check),
         gpusim.observe(launches),
-        warnings.catch_warnings(),
+        context.changed(collector=found),
+        _kernel_warnings_unprinted(),
     ):
-        others = warnings.showwarning
-
-        def note(message: Any, *details: Any) -> None:
-            if not isinstance(message, KernelWarning):
-                others(message, *details)
-            elif (
-                findings.setdefault((message.finding.kind, message.finding.places), message.finding) is message.finding
-                and not as_json
-            ):
-                output.show_finding(message.finding)
-
-        warnings.simplefilter("always", KernelWarning)
-        warnings.showwarning = note  # type: ignore[assignment]
         result = target.host()
 
     outputs = (
@@ -90,33 +90,44 @@ def command(
             n: {"dtype": str(a.dtype), "shape": a.shape, "first": [float(x) for x in a.flat[:_SHOWN_VALUES]]}
             for n, a in outputs.items()
         }
-        found = [finding.as_dict() for finding in findings.values()]
         output.show_json(
             {
                 "gpu": gpu,
                 "launches": launches.seen,
                 "outputs": arrays,
                 "error": error,
-                "findings": found,
+                "findings": [finding.as_dict() for finding in found.findings],
+                "hints": [finding.as_dict() for finding in found.hints],
                 "caveats": list(launches.caveats),
             }
         )
     else:
-        verdict = (
-            "off"
-            if not check
-            else plural(len(findings), "finding") + ", above"
-            if findings
-            else "no races, undefined values or divergent barriers"
-        )
-        output.show(
-            [
-                *_summary(target, gpu, launches, outputs, error),
-                *_field("checks", verdict),
-                *(_field("saved", str(save)) if save else []),
-            ]
-        )
-    return output.FINDING if findings else 0
+        saved = _field("saved", str(save)) if save else []
+        verdict = _field("checks", _verdict(found) if check else "off")
+        output.show([*_summary(target, gpu, launches, outputs, error), *verdict, *saved])
+    return output.exit_status(found, strict)
+
+
+@contextmanager
+def _kernel_warnings_unprinted() -> Iterator[None]:
+    """A script may still catch them. The command shows each finding itself, whatever the script does to warnings."""
+    with warnings.catch_warnings():
+        show_other = warnings.showwarning
+
+        def show(message: Any, *details: Any) -> None:
+            if not isinstance(message, KernelWarning):
+                show_other(message, *details)
+
+        warnings.simplefilter("always", KernelWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+
+
+def _verdict(found: Collector) -> str:
+    hints = f"; {plural(len(found.hints), 'hint')}, above" if found.hints else ""
+    if found.findings:
+        return f"{plural(len(found.findings), 'finding')}, above{hints}"
+    return f"no races, undefined values or divergent barriers{hints}"
 
 
 def _error(target: Target, result: Array) -> dict[str, float]:

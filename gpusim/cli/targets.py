@@ -20,16 +20,19 @@ import gpusim
 from gpusim.cli import values
 from gpusim.cli.words import Request, sort_words, truth
 from gpusim.diagnostics import Error, InputError, did_you_mean, plural
+from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
 from gpusim.nvrtc.loading import CUDA_SUFFIXES
 from gpusim.runtime import context
 from gpusim.runtime.example import Example
-from gpusim.runtime.launch import Launch
+from gpusim.runtime.launch import Launch, first_launch, job_of
 from gpusim.runtime.module import PtxKernel
 
 
 @dataclass
 class Target:
+    """Something that the command line can run."""
+
     label: str
     host: Callable[[], Any]
     """Makes the launches."""
@@ -40,33 +43,39 @@ class Target:
     """For a script, the kernel whose launches are wanted."""
     file_kernel: gpusim.Kernel | None = None
 
-    def wants(self, launch: Launch) -> bool:
-        return self.kernel in (None, launch.name)
+    def wants(self, job: Job) -> bool:
+        return self.kernel in (None, job.name)
 
     def launch(self, number: int = 1) -> Launch:
         """The host code runs only as far as that launch."""
         count = itertools.count(1)
-        return context.first_launch(self.host, lambda launch: self.wants(launch) and next(count) == number)
+        return first_launch(self.host, lambda job: self.wants(job) and next(count) == number)
 
-    def each_launch(self, action: Callable[[Launch], None]) -> None:
-        """A script's launches must also really run, since its later ones may depend on them."""
+    def each_job(self, action: Callable[[Job], None]) -> None:
+        """Call `action` before each launch. A script's launches also run, since its later ones may depend on them."""
         if not self.is_script:
-            action(self.launch())
+            action(job_of(self.launch()))
             return
         seen = []
 
-        def listen(launch: Launch) -> None:
-            if self.wants(launch):
-                seen.append(launch.name)
-                action(launch)
+        def listen(job: Job) -> None:
+            if self.wants(job):
+                seen.append(job.name)
+                action(job)
 
-        with context.changed(listeners=(listen,), check=False):
+        with context.changed(listeners=(listen,), check=False, debugger=None):
             self.host()
         if not seen:
-            raise InputError(
-                f"{self.label} launched no {f'kernel `{self.kernel}`' if self.kernel else 'kernel'}; "
-                "it must call kernel[grid, block](...)"
-            )
+            raise self.no_launch()
+
+    def launches(self) -> list[Launch]:
+        found: list[Launch] = []
+        self.each_job(lambda job: found.append(Launch(job)))
+        return found
+
+    def no_launch(self) -> InputError:
+        which = f"kernel `{self.kernel}`" if self.kernel else "kernel"
+        return InputError(f"{self.label} launched no {which}; it must call kernel[grid, block](...)")
 
 
 @cache

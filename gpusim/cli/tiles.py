@@ -2,12 +2,11 @@ from typing import Annotated
 
 import typer
 
-from gpusim.analysis.outputs import Owners
 from gpusim.cli import output
 from gpusim.cli.output import Svg, WhichLaunch, Words
 from gpusim.cli.targets import resolve
-from gpusim.machine.grid import Run
 from gpusim.runtime import context
+from gpusim.runtime.inspection import find_owners
 from gpusim.runtime.launch import job_of
 from gpusim.views import tiles
 from gpusim.views.text import DIM, STRONG, Lines, line, side_by_side
@@ -28,7 +27,7 @@ def command(
     with output.working():
         for target in (targets := resolve(words)):
             job = job_of(target.launch(launch))
-            Run(job, [owners := Owners(job), *context.current().observers]).execute()
+            owners = find_owners(job, context.current().observers)
             name = array or owners.last_written()
             if len(targets) == 1:
                 pictures.append(tiles.levels(name, owners.of(name), job.geometry, at_block, thread, output.width()))

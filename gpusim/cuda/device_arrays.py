@@ -1,7 +1,8 @@
-"""Arrays that stay on the GPU between launches. Here each is a NumPy array that the host reaches only by copying."""
+"""Arrays that stay on the GPU between launches. Each is a view of one of the device's allocations."""
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,15 +12,29 @@ import numpy as np
 from gpusim.cuda.compiler.types import named_type
 from gpusim.cuda.compiler.values import describe
 from gpusim.diagnostics import ArgumentError
+from gpusim.machine.allocations import MemoryKind
 from gpusim.numerics.formats import Array, DType
 from gpusim.runtime.arrays import DeviceMemory, as_array
+from gpusim.runtime.device import DEVICE
 
 
 class DeviceArray(DeviceMemory):
     """Slices, reshapes and transposes share its memory. A `stream` changes nothing: every copy is done at once."""
 
     def __init__(self, array: Array) -> None:
-        self._array = array
+        self._array = _on_device(array, MemoryKind.BORROWED)
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        """Its address on the simulated GPU, for a struct or a table of pointers. It holds while the array lives."""
+        with DEVICE.lock:
+            return ctypes.c_void_p(DEVICE.heap.address_of(self._array))
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        strides = None if self.is_c_contiguous() else self.strides
+        data = self.device_ctypes_pointer.value, False
+        return {"shape": self.shape, "strides": strides, "typestr": self.dtype.str, "data": data, "version": 3}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -80,7 +95,8 @@ class DeviceArray(DeviceMemory):
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """Into `ary`, or into a new NumPy array."""
         if ary is None:
-            return self._array.copy(order="K")
+            with DEVICE.lock:
+                return self._array.copy(order="K")
         _copy(_memory(ary), self._array)
         return ary
 
@@ -91,17 +107,32 @@ class DeviceArray(DeviceMemory):
         return len(self._array)
 
     def __getitem__(self, index: Any) -> Any:
-        part = self._array[index]
+        with DEVICE.lock:
+            part = self._array[index]
         return DeviceArray(part) if isinstance(part, np.ndarray) else part
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._array[index] = value
+        with DEVICE.lock:
+            self._array[index] = value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self._array, dtype)
+        with DEVICE.lock:
+            return np.array(self._array, dtype)
 
     def __repr__(self) -> str:
         return f"<DeviceArray of {self.dtype}, shape {self.shape}>"
+
+
+def _on_device(array: Array, kind: MemoryKind) -> Array:
+    """Make sure that an array lies in an allocation."""
+    with DEVICE.lock:
+        DEVICE.heap.adopt(array, kind)
+    return array
+
+
+def _zeros(shape: Any, dtype: Any, strides: Any, order: Any) -> Array:
+    array = np.zeros(shape, _dtype(dtype), order)
+    return array if strides is None else np.ndarray(array.shape, array.dtype, array.ravel("K"), 0, strides)
 
 
 def _dtype(token: Any) -> DType:
@@ -127,7 +158,8 @@ def _copy(target: Array, source: Array) -> None:
         )
     if not target.flags.writeable:
         raise ArgumentError("cannot copy into a read-only array; pass a writable one")
-    target.squeeze()[...] = source.squeeze()
+    with DEVICE.lock:
+        target.squeeze()[...] = source.squeeze()
 
 
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceArray | None = None) -> DeviceArray:
@@ -148,24 +180,27 @@ def is_cuda_array(obj: Any) -> bool:
 
 
 def pinned_array(shape: Any, dtype: Any = np.float64, strides: Any = None, order: Any = "C", **hints: Any) -> Array:
-    """All host memory is within a simulated GPU's reach, so pinned, mapped and managed arrays are NumPy's own."""
-    array = np.zeros(shape, _dtype(dtype), order)
-    return array if strides is None else np.ndarray(array.shape, array.dtype, array.ravel("K"), 0, strides)
+    """Pinned, mapped and managed arrays are NumPy arrays that are also allocations of the device."""
+    return _on_device(_zeros(shape, dtype, strides, order), MemoryKind.PINNED)
+
+
+def managed_array(shape: Any, dtype: Any = np.float64, strides: Any = None, order: Any = "C", **hints: Any) -> Array:
+    return _on_device(_zeros(shape, dtype, strides, order), MemoryKind.MANAGED)
 
 
 def pinned_array_like(ary: Any, **hints: Any) -> Array:
-    return np.zeros_like(_values(ary))
+    return _on_device(np.zeros_like(_values(ary)), MemoryKind.PINNED)
 
 
 def device_array(
     shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> DeviceArray:
     """It starts as zeros here; on a GPU it holds whatever was there before."""
-    return DeviceArray(pinned_array(shape, dtype, strides, order))
+    return DeviceArray(_on_device(_zeros(shape, dtype, strides, order), MemoryKind.DEVICE))
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> DeviceArray:
-    return DeviceArray(pinned_array_like(ary))
+    return DeviceArray(_on_device(np.zeros_like(_values(ary)), MemoryKind.DEVICE))
 
 
 @contextmanager
@@ -179,5 +214,5 @@ def mapped(*arrays: Any, stream: Any = 0) -> Iterator[Any]:
     yield shared[0] if len(shared) == 1 else shared
 
 
-mapped_array = managed_array = pinned_array
+mapped_array = pinned_array
 mapped_array_like = pinned_array_like

@@ -1,4 +1,4 @@
-"""The device, streams and events. A launch has finished when it returns, so there is never anything to wait for."""
+"""The device, streams and events, under Numba's names. Work runs when it is issued, so no wait takes any time."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from typing import Any
 from gpusim import gpus as models
 from gpusim.diagnostics import InputError
 from gpusim.runtime import context
+from gpusim.runtime.device import DEVICE
+from gpusim.runtime.streams import Event, Stream
 
 
-class Device(nullcontext[None]):
+class DeviceProperties(nullcontext[None]):
     """The GPU that `gpusim.options` names, under the names that Numba gives its limits."""
 
     id = 0
@@ -26,7 +28,7 @@ class Device(nullcontext[None]):
 
     @property
     def _gpu(self) -> models.Gpu:
-        return context.current().gpu or models.GPUS["h100"]
+        return context.current_gpu()
 
     @property
     def name(self) -> bytes:
@@ -51,22 +53,22 @@ class Device(nullcontext[None]):
         return f"<Device 0: {self.name.decode()}>"
 
 
-gpus = (Device(),)
+gpus = (DeviceProperties(),)
 
 
 def is_available() -> bool:
     return True
 
 
-def get_current_device() -> Device:
+def get_current_device() -> DeviceProperties:
     return gpus[0]
 
 
-def list_devices() -> tuple[Device, ...]:
+def list_devices() -> tuple[DeviceProperties, ...]:
     return gpus
 
 
-def select_device(device_id: int) -> Device:
+def select_device(device_id: int) -> DeviceProperties:
     if device_id != 0:
         raise InputError(f"there is no device {device_id}: one GPU is simulated, and it is device 0")
     return gpus[0]
@@ -78,7 +80,8 @@ def detect() -> bool:
 
 
 def synchronize() -> None:
-    """All work is done already."""
+    with DEVICE.lock:
+        DEVICE.streams.host_waits_for_all()
 
 
 def close() -> None:
@@ -89,42 +92,57 @@ def defer_cleanup() -> AbstractContextManager[None]:
     return nullcontext()
 
 
-class Stream:
+class NumbaStream(Stream):
+    def __init__(self) -> None:
+        super().__init__()
+
     def synchronize(self) -> None:
-        """All work is done already."""
+        with DEVICE.lock:
+            DEVICE.streams.host_waits(DEVICE.streams.named(self))
 
     @contextmanager
-    def auto_synchronize(self) -> Iterator[Stream]:
+    def auto_synchronize(self) -> Iterator[NumbaStream]:
         yield self
+        self.synchronize()
 
 
-stream = default_stream = Stream
+class _DefaultStream(NumbaStream):
+    is_default = True
 
 
-class Event:
+stream, default_stream = NumbaStream, _DefaultStream
+
+
+class NumbaEvent(Event):
     """Measures how long the simulation took, which says nothing about a GPU."""
 
     def __init__(self, timing: bool = True) -> None:
+        super().__init__()
         self._seconds: float | None = None
 
     def record(self, stream: Any = 0) -> None:
         self._seconds = time.perf_counter()
+        with DEVICE.lock:
+            DEVICE.streams.record(self, DEVICE.streams.named(stream))
 
     def query(self) -> bool:
+        self.synchronize()
         return True
 
     def synchronize(self) -> None:
-        """All work is done already."""
+        with DEVICE.lock:
+            DEVICE.streams.host_waits(self)
 
     def wait(self, stream: Any = 0) -> None:
-        """All work is done already."""
+        with DEVICE.lock:
+            DEVICE.streams.stream_waits(DEVICE.streams.named(stream), self)
 
-    def elapsed_time(self, end: Event) -> float:
+    def elapsed_time(self, end: NumbaEvent) -> float:
         """In milliseconds."""
         if self._seconds is None or end._seconds is None:
             raise InputError("an event has no time yet; call `record()` on both")
         return 1000 * (end._seconds - self._seconds)
 
 
-event = Event
-event_elapsed_time = Event.elapsed_time
+event = NumbaEvent
+event_elapsed_time = NumbaEvent.elapsed_time

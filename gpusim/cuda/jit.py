@@ -6,7 +6,6 @@ Decorating compiles nothing. A kernel is compiled at its first launch, when the 
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from types import FunctionType
@@ -16,8 +15,10 @@ from gpusim.cuda.compiler.driver import CompiledKernel, compile_kernel
 from gpusim.cuda.compiler.parameters import ArgumentType, pack_argument
 from gpusim.cuda.compiler.source import remember_source
 from gpusim.cuda.signatures import Signature, conform_arguments, parse_signatures
-from gpusim.diagnostics import ArgumentError, Finding, InputError, KernelWarning, Label, did_you_mean, plural
+from gpusim.diagnostics import ArgumentError, Finding, InputError, Label, did_you_mean, plural
+from gpusim.machine.job import PtxText
 from gpusim.runtime.arrays import Named
+from gpusim.runtime.execution import report
 from gpusim.runtime.kernel import Kernel, Prepared
 
 _FORALL_BLOCK = 128
@@ -94,7 +95,7 @@ class PythonKernel(Kernel):
         for name, array in compiled.captured:
             pack_argument(name, array, arguments)
         _warn_of_changed_globals(compiled)
-        return Prepared(compiled.program, lambda: compiled.ptx, arguments)
+        return Prepared(compiled.program, PtxText(lambda: compiled.ptx), arguments)
 
 
 def _warn_of_changed_globals(compiled: CompiledKernel) -> None:
@@ -113,7 +114,7 @@ def _warn_of_changed_globals(compiled: CompiledKernel) -> None:
             finding = Finding(
                 "stale-global", message, (label,), help="pass it as an argument, or define the kernel again"
             )
-            warnings.warn(KernelWarning(finding), stacklevel=4)
+            report(finding)
 
 
 @overload

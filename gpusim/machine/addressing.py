@@ -3,26 +3,27 @@
 import numpy as np
 
 from gpusim.machine import faults
+from gpusim.machine.address_map import SCRATCH_END, SCRATCH_SHIFT, without_window
 from gpusim.machine.lanes import ALL, both, first_lane, lane_of, reinterpret
-from gpusim.machine.memory import NEAR_LIMIT, WINDOW, Access, Allocation
+from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Step
 from gpusim.machine.syntax import Location
 from gpusim.numerics.formats import Array, DType, bits
 
-SPACES = "global shared shared::cta local const param param::entry param::func"
 
+def locate(step: Step, kind: str, at: Location, size: int, mask: Array | None = None, space: str = "") -> list[Access]:
+    """The accesses that some lanes make: one for each region that they touch, so nearly always one.
 
-def space_of(step: Step) -> str:
-    return step.op.form.get("SPACE", "generic").partition("::")[0]
-
-
-def locate(step: Step, kind: str, space: str, at: Location, size: int, mask: Array) -> list[Access]:
-    """The accesses that the lanes of `mask` make: one for each allocation that they touch, so nearly always one."""
-    allocation, origin = find(step, space, at.base.item(0) + at.displacement)
-    if allocation and (kind == "load" or allocation.writable):
+    By default the lanes are the step's, and the state space is the one that its instruction declares.
+    """
+    effects = step.op.effects
+    assert effects.loads_from if kind == "load" else effects.stores_to, "an instruction must declare its accesses"
+    mask, space = step.mask if mask is None else mask, space or effects.space
+    region, origin = find(step, space, at.base.item(0) + at.displacement)
+    if region and (kind == "load" or region.writable):
         offset = at.base + (at.displacement - origin)
-        if _all_fit(offset, size, allocation.nbytes):
-            return [Access(kind, allocation, offset, size, mask)]
+        if _all_fit(offset, size, region.nbytes):
+            return [Access(kind, region, offset, size, mask)]
     return _locate_each(step, kind, space, at.base + at.displacement, size, mask)
 
 
@@ -32,17 +33,17 @@ def _all_fit(offset: Array, size: int, nbytes: int) -> bool:
     return bool(bits(offset).max() <= nbytes - size and np.bitwise_or.reduce(offset, axis=None) % size == 0)
 
 
-def find(step: Step, space: str, address: int) -> tuple[Allocation | None, int]:
-    """The allocation nearest to an address, if it is in `space`, and where it starts as seen from that space."""
-    window = WINDOW if space in ("generic", "shared", "local") and 0 <= address - WINDOW < NEAR_LIMIT else 0
-    allocation = step.batch.allocation_near(address - window)
-    if allocation is None:
+def find(step: Step, space: str, address: int) -> tuple[Region | None, int]:
+    """The region nearest to an address, if it is in `space`, and where it starts as seen from that space."""
+    plain = without_window(address) if space in ("generic", "shared", "local") else address
+    region, window = step.batch.region_near(plain), address - plain
+    if region is None:
         return None, 0
-    if space == "generic":
-        reachable = bool(window) == (allocation.address < NEAR_LIMIT)
+    if space == "generic":  # It sees shared and local memory only through the window.
+        reachable = bool(window) == (region.address < SCRATCH_END)
     else:  # A device function's parameters are in local memory.
-        reachable = allocation.space == space or (space, allocation.space) == ("param", "local")
-    return (allocation, window + allocation.address) if reachable else (None, 0)
+        reachable = region.space == space or (space, region.space) == ("param", "local")
+    return (region, window + region.address) if reachable else (None, 0)
 
 
 def _locate_each(step: Step, kind: str, space: str, address: Array, size: int, mask: Array) -> list[Access]:
@@ -50,21 +51,21 @@ def _locate_each(step: Step, kind: str, space: str, address: Array, size: int, m
     accesses, left = [], mask
     while left.any():
         first = int(lane_of(address, *first_lane(left)))
-        allocation, origin = find(step, space, first)
-        if allocation is None:
-            owner = step.batch.allocation_near(first - WINDOW if first >= WINDOW else first)
-            raise faults.stray(step, kind, left & (address >> 19 == first >> 19), space, first, owner)
+        region, origin = find(step, space, first)
+        if region is None:
+            close_by = address >> (SCRATCH_SHIFT - 1) == first >> (SCRATCH_SHIFT - 1)
+            raise faults.stray(step, kind, left & close_by, space, first, step.batch.region_near(without_window(first)))
         offset = address - origin
-        inside, aligned = (offset >= 0) & (offset <= allocation.nbytes - size), offset & (size - 1) == 0
-        if not 0 <= first - origin <= allocation.nbytes - size:
-            raise faults.outside(step, kind, left & ~inside, allocation, first - origin, size)
+        inside, aligned = (offset >= 0) & (offset <= region.nbytes - size), offset & (size - 1) == 0
+        if not 0 <= first - origin <= region.nbytes - size:
+            raise faults.outside(step, kind, left & ~inside, region, first - origin, size)
         if (first - origin) % size:
-            raise faults.misaligned(step, kind, left & ~aligned, allocation, first - origin, size)
-        if kind != "load" and not allocation.writable:
-            raise faults.read_only(step, left & inside, allocation, first - origin)
+            raise faults.misaligned(step, kind, left & ~aligned, region, first - origin, size)
+        if kind != "load" and not region.writable:
+            raise faults.read_only(step, left & inside, region, first - origin)
         fine = inside & aligned
         lanes, left = both(left, fine), left & ~fine
-        accesses.append(Access(kind, allocation, np.where(fine, offset, 0), size, lanes))
+        accesses.append(Access(kind, region, np.where(fine, offset, 0), size, lanes))
     if len(accesses) == 1:
         accesses[0].mask = mask
     return accesses
@@ -90,23 +91,27 @@ def check_axes(step: Step, kind: str) -> None:
         raise faults.bad_index(step, kind, lanes, axes)
 
 
-def load(step: Step, space: str, at: Location, size: int, dtype: DType, mask: Array, position: int = 0) -> Array:
+def load(
+    step: Step, at: Location, size: int, dtype: DType, *, mask: Array | None = None, position: int = 0, space: str = ""
+) -> Array:
     """(blocks, threads, items of `dtype`): the `size` bytes at each lane's address."""
     result = None
-    for access in locate(step, "load", space, at, size, mask):
+    for access in locate(step, "load", at, size, mask, space):
         access.values, access.position = access.read(dtype), position
         result = access.values if result is None else np.where(access.mask[..., None], access.values, result)
         step.accesses.append(access)
     return np.zeros((1, 1, size // dtype.itemsize), dtype) if result is None else result
 
 
-def store(step: Step, space: str, at: Location, values: Array, mask: Array, position: int = 0) -> None:
-    for access in locate(step, "store", space, at, values.shape[-1] * values.itemsize, mask):
+def store(step: Step, at: Location, values: Array, *, position: int = 0) -> None:
+    """`values` is (blocks, threads, items)."""
+    for access in locate(step, "store", at, values.shape[-1] * values.itemsize):
         access.position = position
         commit(step, access, values)
 
 
 def commit(step: Step, access: Access, values: Array) -> None:
+    """Carry out a store. In a kernel that polls, count whether it changed anything that a loop might wait for."""
     run = step.batch.run
     if run.job.program.polls:
         before = access.read(values.dtype)

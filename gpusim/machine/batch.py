@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpusim.diagnostics import InputError
+from gpusim.machine.address_map import SCRATCH_END, SCRATCH_SHIFT, function_address
 from gpusim.machine.decode import Op
-from gpusim.machine.lanes import ALL, reinterpret
-from gpusim.machine.memory import FAR_SHIFT, NEAR_LIMIT, NEAR_SHIFT, Allocation
+from gpusim.machine.frames import EVERY_REGISTER, Frame
+from gpusim.machine.lanes import ALL, NONE, both, compact, reinterpret
+from gpusim.machine.memory import Region
 from gpusim.machine.observer import Step
 from gpusim.machine.program import MAX_SHARED_ARRAYS, Routine
+from gpusim.machine.scheduler import Scheduler
 from gpusim.machine.special import is_special, special_register
-from gpusim.machine.syntax import Kind
 from gpusim.numerics.formats import UNSIGNED, Array
 from gpusim.ptx.ir import Variable
 
@@ -21,75 +23,86 @@ if TYPE_CHECKING:
     from gpusim.machine.grid import Run
     from gpusim.machine.instructions.async_copy import PendingCopy
 
-EVERY_REGISTER = -1
-_FREED = np.zeros((1, 1), np.uint32)
-
-
-class Frame:
-    """The registers of one function, as reached through one chain of calls."""
-
-    def __init__(self, routine: Routine, path: tuple[int, ...] = (), caller: tuple[Frame, Op] | None = None) -> None:
-        self.routine, self.path, self.caller = routine, path, caller
-        self.depth: int = caller[0].depth + 1 if caller else 0
-        self.registers = list(routine.initial)
+_ZERO = np.zeros((1, 1), np.uint32)
+_FIRST_LOCAL_ARRAY = MAX_SHARED_ARRAYS + 2
 
 
 class Batch:
+    """Some consecutive blocks of a grid, which run together so that each NumPy call serves many lanes.
+
+    Row r of every register and mask belongs to block `blocks[r]`.
+    """
+
     def __init__(self, run: Run, blocks: range) -> None:
         self.run, self.blocks = run, blocks
         self.geometry = geometry = run.job.geometry
         self.shape = (len(blocks), geometry.width)
-        self.launched = ALL if geometry.threads == geometry.width else geometry.thread_ids < geometry.threads
-        self.live = self.launched
-        """Lanes that have not exited."""
         self.rows = np.arange(len(blocks))[:, None]
-        self.carry: Array = _FREED
+        self.launched = ALL if geometry.threads == geometry.width else geometry.thread_ids < geometry.threads
+        """The lanes that are threads. The others only fill up a block's last warp."""
+        self.live = self.launched
+        """The lanes that have not exited."""
+        self.carry: Array = _ZERO
         self.copies: list[PendingCopy] = []
         self.committed_groups: Array = np.zeros((1, 1), np.int64)
-        self._near: dict[int, Allocation] = {}
-        self._locals: dict[tuple[Routine, int, str], int] = {}
+        self._scratch: dict[int, Region] = {}
+        """Shared and local arrays, by their number in the address map."""
+        self._local_addresses: dict[tuple[Routine, int, str], int] = {}
 
         program = run.job.program
         for key, variable in program.shared.items():
             address = program.shared_addresses[key]
             nbytes = run.job.shared_bytes if variable.extern else variable.nbytes
-            if address >> NEAR_SHIFT not in self._near:
+            if address >> SCRATCH_SHIFT not in self._scratch:
                 view = program.view_of(variable, nbytes)
-                self._near[address >> NEAR_SHIFT] = Allocation.scratch("shared", address, nbytes, view, self.rows)
-        self.root = self.enter(Frame(program.entry), run.parameters)
+                self._scratch[address >> SCRATCH_SHIFT] = Region.scratch("shared", address, nbytes, view, self.rows)
+        self.root = self.enter(Frame(program.entry), run.memory.parameter_addresses)
+        self.scheduler = Scheduler(self)
 
-    def allocation_near(self, address: int) -> Allocation | None:
-        table, shift = (self._near, NEAR_SHIFT) if address < NEAR_LIMIT else (self.run.far, FAR_SHIFT)
-        return table.get((address + (1 << (shift - 1))) >> shift)
+    def close(self) -> None:
+        """Break the cycles through the scheduler, so that the batch's memory is freed at once."""
+        self.scheduler.close()
+        del self.scheduler
+
+    def region_near(self, address: int) -> Region | None:
+        if address >= SCRATCH_END:
+            return self.run.memory.region_near(address)
+        return self._scratch.get((address + (1 << (SCRATCH_SHIFT - 1))) >> SCRATCH_SHIFT)
 
     def enter(self, frame: Frame, parameters: dict[str, int]) -> Frame:
         """Give a new frame its special registers and the addresses of its symbols."""
-        run, routine = self.run, frame.routine
-        program = run.job.program
-        for symbol, (slot, _) in routine.symbols.items():
-            name, own = symbol.name, routine.variables.get(symbol.name)
-            if is_special(name):
-                frame.registers[slot] = special_register(name, self.geometry, self.rows + self.blocks.start, run.facts)
-                continue
-            if name in parameters:
-                address = parameters[name]
-            elif (key := (routine.function.name if own else "", name)) in program.shared:
-                address = program.shared_addresses[key]
+        for symbol, (slot, _) in frame.routine.symbols.items():
+            if is_special(symbol.name):
+                blocks = self.rows + self.blocks.start
+                frame.registers[slot] = special_register(symbol.name, self.geometry, blocks, self.run.facts)
             else:
-                address = self._local(frame, own) if own else program.address_of(name)
-            frame.registers[slot] = np.full((1, 1), address + symbol.offset % 2**32, np.int64)
+                address = parameters.get(symbol.name) or self._address_of(frame, symbol.name)
+                frame.registers[slot] = np.full((1, 1), address + symbol.offset % 2**32, np.int64)
         return frame
 
-    def _local(self, frame: Frame, variable: Variable) -> int:
+    def _address_of(self, frame: Frame, name: str) -> int:
+        job, own = self.run.job, frame.routine.variables.get(name)
+        if (key := (frame.routine.function.name if own else "", name)) in job.program.shared:
+            return job.program.shared_addresses[key]
+        if own:
+            return self._local_address(frame, own)
+        return job.variables[name].address if name in job.variables else function_address(name)
+
+    def _local_address(self, frame: Frame, variable: Variable) -> int:
+        """A function that recurses needs its local arrays once for each depth."""
         key = (frame.routine, frame.depth, variable.name)
-        if key not in self._locals:
-            address = self._locals[key] = (MAX_SHARED_ARRAYS + 2 + len(self._locals)) << NEAR_SHIFT
-            if address >= NEAR_LIMIT:
+        if key not in self._local_addresses:
+            number = _FIRST_LOCAL_ARRAY + len(self._local_addresses)
+            address = self._local_addresses[key] = number << SCRATCH_SHIFT
+            if address >= SCRATCH_END:
                 raise InputError("over 1,500 local arrays and call parameters are in use at once; recurse less deeply")
             view = self.run.job.program.view_of(variable, variable.nbytes)
             lanes = self.rows * self.geometry.width + self.geometry.thread_ids
-            self._near[address >> NEAR_SHIFT] = Allocation.scratch("local", address, variable.nbytes, view, lanes)
-        return self._locals[key]
+            self._scratch[number] = Region.scratch("local", address, variable.nbytes, view, lanes)
+        return self._local_addresses[key]
+
+    def retire(self, lanes: Array) -> None:
+        self.live = NONE if lanes is self.live else compact(both(self.live, ~lanes))
 
     def inputs(self, frame: Frame, op: Op) -> list[Array]:
         registers = frame.registers
@@ -105,7 +118,7 @@ class Batch:
         that the other lanes still need: only there must the result be merged with the old value.
         """
         inputs, step = self.inputs(frame, op), None
-        if op.kind is Kind.PURE:
+        if op.effects.is_pure:
             results = op.function(*op.arguments(inputs))
             if self.run.hooks.on_step:
                 step = Step(self, frame, op, mask, inputs)
@@ -116,7 +129,8 @@ class Batch:
         if step:
             self.report(step, outputs)
 
-    def write(self, frame: Frame, op: Op, results: Any, mask: Array, keep: int) -> list[Array]:
+    def write(self, frame: Frame, op: Op, results: Any, mask: Array, keep: int = EVERY_REGISTER) -> list[Array]:
+        """Put an instruction's results into its registers, and free the registers that nobody reads again."""
         registers = frame.registers
         outputs = [results] if type(results) is np.ndarray else list(results or ())[: len(op.targets)]
         if op.widen:
@@ -127,13 +141,19 @@ class Batch:
             registers[slot] = value
         for slot in op.dead:
             if not keep >> slot & 1:
-                registers[slot] = _FREED
+                registers[slot] = _ZERO
         self.run.time += 1
         return outputs
 
+    def report_control(self, step: Step) -> None:
+        """For an instruction that writes no register, and only sends lanes somewhere."""
+        self.run.time += 1
+        self.report(step, [])
+
     def report(self, step: Step, outputs: list[Array]) -> None:
+        """Show a step to the observers."""
         step.outputs, hooks = outputs, self.run.hooks
-        if step.op.kind is not Kind.PURE:
+        if not step.op.effects.is_pure:
             for hook in hooks.on_effect:
                 hook(step)
         for hook in hooks.on_step:

@@ -4,59 +4,75 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusim.diagnostics import CompileError, did_you_mean
-from gpusim.machine import instructions
-from gpusim.machine.special import CLOCKS
-from gpusim.machine.syntax import TABLE, Form, Kind, Location, OperandSpec, Syntax
+from gpusim.machine.instruction_set import definition_of
+from gpusim.machine.instructions import NOT_MODELLED
+from gpusim.machine.syntax import TABLE, Form, Location, OperandSpec, Syntax
 from gpusim.numerics.formats import SIGNED, UNSIGNED, Array, DType
+from gpusim.ptx.effects import Control, Effects, Operation
 from gpusim.ptx.initialisers import constant
 from gpusim.ptx.ir import Address, Function, Group, Immediate, Instruction, Operand, Register, Symbol
 from gpusim.ptx.types import DTYPES, size_of
 
 _ZERO = np.zeros((1, 1), np.uint32)
-_RELAXED_SIZES = ("ld", "ldu", "st", "cvt")
-"""These may use a register wider than their type."""
+_CONVERSIONS = (Operation.RESIZE, Operation.CVT)
+_NO_VALUE = ("label", "clock")
+"""Operands that name something, and have no value to fetch."""
 
 
-class Source(NamedTuple):
+class SourceSlot(NamedTuple):
+    """Where one of an instruction's inputs is, and the type that it is read as."""
+
     slot: int
     dtype: DType
 
 
-class Shape(NamedTuple):
-    """How an operand's inputs reach the instruction's function, if not each as its own argument."""
+class OperandShape(NamedTuple):
+    """How an operand's inputs reach the instruction's function: as a list, as an address, negated, or as they are."""
 
     length: int = 0
     displacement: int | None = None
     negated: bool = False
 
 
+_AS_IT_IS = OperandShape()
+
+
 @dataclass(eq=False, slots=True)
 class Op:
+    """A decoded instruction: the function that executes it, and the slots of its operands in the register file."""
+
     index: int
+    """Its position in its function."""
     instruction: Instruction
     form: Form
-    kind: Kind
+    effects: Effects
     function: Callable[..., Any]
-    sources: list[Source] = field(default_factory=list)
+    reschedules: bool
+    """Whether its lanes may do anything else than go straight on: branch, wait or leave."""
+    sources: list[SourceSlot] = field(default_factory=list)
     roles: list[str] = field(default_factory=list)
-    """The manual's name for the operand that each source belongs to, or "address"."""
-    shapes: list[Shape] | None = None
+    """For each source, the name of its operand in the instruction's notation."""
+    shapes: list[OperandShape] | None = None
+    """None if each source is an argument of its own."""
     targets: list[int] = field(default_factory=list)
+    """The slots that its results go to."""
     widen: DType | None = None
     """The type that results are extended to, if their register is wider."""
     guard: int | None = None
+    branch_targets: list[int] = field(default_factory=list)
     axes: list[tuple[int, int]] = field(default_factory=list)
     """Slots of (index, extent) for each axis of a Python array."""
     dead: list[int] = field(default_factory=list)
     """Slots that are not read again."""
 
     def arguments(self, inputs: list[Array]) -> list[Any]:
+        """The values of the sources, grouped into operands."""
         if self.shapes is None:
             return inputs
         arguments: list[Any] = []
@@ -74,22 +90,10 @@ class Op:
     def sources_of(self, role: str) -> list[int]:
         return [index for index, name in enumerate(self.roles) if name == role]
 
-
-def _modifiers(instruction: Instruction) -> tuple[str, ...]:
-    """Only its operands tell that a `mov` packs or unpacks; the table has that as a modifier."""
-    if instruction.opcode == "mov":
-        match instruction.operands:
-            case (Group(items), _) if len(items) > 1:
-                return ("unpack", str(len(items)), *instruction.modifiers)
-            case (_, Group(items)) if len(items) > 1:
-                return ("pack", *instruction.modifiers)
-    return instruction.modifiers
-
-
-@lru_cache(maxsize=4096)
-def _look_up(opcode: str, modifiers: tuple[str, ...], operands: int) -> tuple[Syntax, Form] | None:
-    matches = [(syntax, form) for syntax in TABLE.get(opcode, ()) if (form := syntax.match(modifiers)) is not None]
-    return next((match for match in matches if len(match[0].operands) >= operands), matches[0] if matches else None)
+    @property
+    def address_sources(self) -> list[int]:
+        effects = self.effects
+        return [index for index, name in enumerate(self.roles) if name in (effects.loads_from, effects.stores_to)]
 
 
 class Decoder:
@@ -109,16 +113,13 @@ class Decoder:
         return len(self.initial) - 1
 
     def decode(self, index: int, instruction: Instruction) -> Op:
-        found = _look_up(instruction.opcode, _modifiers(instruction), len(instruction.operands))
-        if found is None:
+        if (definition := definition_of(instruction)) is None:
             raise _unsupported(instruction)
-        syntax, form = found
-        function = partial(syntax.function, form) if syntax.kind is Kind.PURE else syntax.function
-        op = Op(index, instruction, form, syntax.kind, function)
-        if instruction.opcode == "mov" and instruction.operands[1:] in [(Symbol(name),) for name in CLOCKS]:
-            op.kind, op.function = Kind.EFFECT, instructions.read_clock
-            self._results(op, syntax.operands[0], instruction.operands[0], {})
-        elif instruction.opcode == "call":
+        syntax, form, effects = definition
+        function = partial(syntax.function, form) if effects.is_pure else syntax.function
+        reschedules = effects.control is not Control.NEXT or effects.is_collective
+        op = Op(index, instruction, form, effects, function, reschedules)
+        if effects.control is Control.CALL:
             self._call(op)
         else:
             self._operands(op, syntax)
@@ -140,21 +141,22 @@ class Decoder:
         except ValueError as error:
             raise _unsupported(op.instruction, str(error)) from None
 
-        spare, shapes = len(operands) - needed, []
-        specs = [spec for spec in syntax.operands if not spec.optional or (spare := spare - 1) >= 0]
+        optional_given = [spec for spec in syntax.operands if spec.optional][: len(operands) - needed]
+        specs = [spec for spec in syntax.operands if not spec.optional or spec in optional_given]
+        shapes = []
         for spec, operand in zip(specs, operands):
-            if spec.name.startswith("d") and spec is specs[0]:
+            if op.effects.has_result and spec is specs[0]:
                 self._results(op, spec, operand, lengths)
-            elif spec.name != "label":
+            elif spec.name not in _NO_VALUE:
                 shapes.append(self._source(op, spec, operand, lengths))
-        if any(shape != Shape() for shape in shapes):
+        if any(shape != _AS_IT_IS for shape in shapes):
             op.shapes = shapes
 
     def _dtype(self, op: Op, spec: OperandSpec, parts: int = 1) -> DType:
         if spec.type == "wide":
             return np.dtype(f"{op.form.dtype.kind}{2 * op.form.dtype.itemsize}")
         dtype = DTYPES[op.form.get(spec.type, spec.type)]
-        if op.form.opcode != "mov" or parts == 1:
+        if op.effects.operation is not Operation.MOVE or parts == 1:
             return dtype
         if parts not in (2, 4) or dtype.itemsize < parts:
             raise _malformed(op, f"cannot be split into {parts} parts")
@@ -174,7 +176,7 @@ class Decoder:
             items = self._items(op, spec, operand, lengths)
             typed = [(item, self._dtype(op, spec, len(items))) for item in items]
         for item, dtype in typed:
-            if item == Symbol("_"):
+            if isinstance(item, Symbol) and item.name == "_":
                 op.targets.append(self._discard)
             elif isinstance(item, Register):
                 op.targets.append(self._slot(op, item, dtype, any_size=False))
@@ -183,24 +185,26 @@ class Decoder:
             else:
                 raise _malformed(op, "needs a declared register for its result")
 
-    def _source(self, op: Op, spec: OperandSpec, operand: Operand, lengths: dict[str, int]) -> Shape:
+    def _source(self, op: Op, spec: OperandSpec, operand: Operand, lengths: dict[str, int]) -> OperandShape:
         if spec.is_address:
             if not isinstance(operand, Address):
                 raise _malformed(op, f"needs an address in brackets as operand {spec.name}")
             if abs(operand.offset) >= 2**32:
                 raise _malformed(op, "has an offset beyond 32 bits")
-            self._add_source(op, "address", operand.base, SIGNED[8], any_size=True)
-            return Shape(displacement=operand.offset)
+            self._add_source(op, spec.name, operand.base, SIGNED[8], any_size=True)
+            return OperandShape(displacement=operand.offset)
         items = self._items(op, spec, operand, lengths)
         for item in items:
             dtype = self._dtype(op, spec, len(items))
             if spec.name == "source_size" and isinstance(item, Register):  # `cp.async` takes a predicate there too
                 dtype = DTYPES["pred"] if self.function.registers[item.name] == "pred" else dtype
             self._add_source(op, spec.name, item, dtype)
-        return Shape(len(items) if spec.is_vector else 0, negated=isinstance(operand, Register) and operand.negated)
+        return OperandShape(
+            len(items) if spec.is_vector else 0, negated=isinstance(operand, Register) and operand.negated
+        )
 
     def _add_source(self, op: Op, role: str, operand: Operand, dtype: DType, any_size: bool = False) -> None:
-        op.sources.append(Source(self._slot(op, operand, dtype, any_size), dtype))
+        op.sources.append(SourceSlot(self._slot(op, operand, dtype, any_size), dtype))
         op.roles.append(role)
 
     def _slot(self, op: Op, operand: Operand, dtype: DType, any_size: bool = True) -> int:
@@ -208,7 +212,10 @@ class Decoder:
             case Register(name):
                 type = self.function.registers[name]
                 size = size_of(type)
-                fits = size == dtype.itemsize or (size > dtype.itemsize and op.form.opcode in _RELAXED_SIZES)
+                may_be_wider = size > dtype.itemsize and (
+                    op.effects.operation in _CONVERSIONS or op.effects.touches_memory
+                )
+                fits = size == dtype.itemsize or may_be_wider
                 if (type == "pred") != (dtype.kind == "b") or not (fits or any_size):
                     raise _malformed(op, f"cannot use `{name}`, which is a .{type} register")
                 return self.slots[name]
@@ -244,10 +251,8 @@ def _malformed(op: Op, problem: str) -> CompileError:
 
 
 def _unsupported(instruction: Instruction, reason: str = "") -> CompileError:
-    name = instruction.opcode
-    remedy = reason or next(
-        (text for key, text in instructions.NOT_MODELLED.items() if key in instruction.spelling), ""
-    )
-    remedy = remedy or (did_you_mean(name, TABLE) if name not in TABLE else "")
-    remedy = remedy or "docs/exactness.md lists what is; the kernel can still run on a real GPU"
+    known_remedy = next((text for key, text in NOT_MODELLED.items() if key in instruction.spelling), "")
+    misspelling = "" if instruction.opcode in TABLE else did_you_mean(instruction.opcode, TABLE)
+    last_resort = "docs/exactness.md lists what is; the kernel can still run on a real GPU"
+    remedy = reason or known_remedy or misspelling or last_resort
     return CompileError.at(instruction.place, f"`{instruction.spelling}` is not modelled", remedy, "unsupported")

@@ -8,8 +8,10 @@ import numpy as np
 
 from gpusim.diagnostics import Finding, KernelError, Label, numbered, plural
 from gpusim.gpus import WARP_SIZE
+from gpusim.machine.address_map import REACH, SCRATCH_END
+from gpusim.machine.allocations import Allocation, MemoryKind
 from gpusim.machine.lanes import first_lane, lane_of, row_of
-from gpusim.machine.memory import FAR_SHIFT, NEAR_LIMIT, Allocation
+from gpusim.machine.memory import Region
 from gpusim.machine.observer import Step
 from gpusim.numerics.formats import Array
 
@@ -49,45 +51,66 @@ def bad_index(step: Step, kind: str, lanes: Array, axes: list[tuple[Array, Array
     return fault(step, "out-of-bounds", lanes, message, help)
 
 
-def outside(step: Step, kind: str, lanes: Array, allocation: Allocation, offset: int, size: int) -> KernelError:
-    view = allocation.view_at(offset)
-    element = allocation.element(max(offset, allocation.nbytes) if offset >= 0 else offset)
-    note = (
-        f"this {size}-byte access starts at byte {offset:,} (element "
-        f"{(offset - view.offset) // view.dtype.itemsize:,}), "
-        f"and the {allocation.space} array has {plural(allocation.nbytes, 'byte')}"
-    )
+def outside(step: Step, kind: str, lanes: Array, region: Region, offset: int, size: int) -> KernelError:
+    allocation, view = region.allocation, region.view_at(offset)
+    if allocation and allocation.contents() is None:
+        return _use_after_free(step, kind, lanes, allocation, offset)
+    is_slice = view.offset > 0 and allocation is not None and allocation.kind is not MemoryKind.BORROWED
+    whole = "allocation that it is a slice of" if is_slice else f"{region.space} array"
+    index = (offset - view.offset) // view.dtype.itemsize
+    notes = [
+        f"this {size}-byte access starts at byte {offset:,} (element {index:,}), "
+        f"and the {whole} has {plural(region.nbytes, 'byte')}",
+        *_made_at(allocation),
+    ]
     help = "guard the access, and check the sizes, strides and leading dimensions that the kernel was given"
-    if allocation.space == "shared" and not allocation.nbytes:
+    if region.space == "shared" and not region.nbytes:
         help = "give the size of dynamic shared memory at launch: kernel[grid, block, 0, shared_bytes], or --shared"
+    elif allocation and offset in allocation.surroundings:
+        help = (
+            f"`{view.name}` is a view of a larger NumPy array, and only the view goes to the GPU; if the kernel is "
+            "meant to reach the rest, pass the whole array, or slice it on the device: `cuda.to_device(whole)[1:]`"
+        )
     elif size > view.dtype.itemsize > 1:
         help += f"; after a cast to a wider type, one step of the index is {size // view.dtype.itemsize} elements"
+    element = region.element(max(offset, region.nbytes) if offset >= 0 else offset)
     message = f"{VERBS[kind]} `{element}`, but {_extent(view.name, view.shape)}"
-    return fault(step, "out-of-bounds", lanes, message, help, note)
+    return fault(step, "out-of-bounds", lanes, message, help, *notes)
 
 
-def misaligned(step: Step, kind: str, lanes: Array, allocation: Allocation, offset: int, size: int) -> KernelError:
-    view = allocation.view_at(offset)
+def _made_at(allocation: Allocation | None) -> list[str]:
+    return [f"it was allocated at {allocation.made_at}"] if allocation and allocation.made_at else []
+
+
+def _use_after_free(step: Step, kind: str, lanes: Array, allocation: Allocation, offset: int) -> KernelError:
+    message = f"{VERBS[kind]} `{allocation.view.element(offset)}`, but `{allocation.view.name}` has been freed"
+    notes = _made_at(allocation) + ([f"it was freed at {allocation.freed_at}"] if allocation.freed_at else [])
+    help = "a pointer does not keep its array alive: keep the array for as long as any kernel uses the pointer"
+    return fault(step, "use-after-free", lanes, message, help, *notes)
+
+
+def misaligned(step: Step, kind: str, lanes: Array, region: Region, offset: int, size: int) -> KernelError:
+    view = region.view_at(offset)
     notes = [f"it starts at byte {offset:,}, which leaves remainder {offset % size} when divided by {size}"]
     if (
         view.rank > 1
         and (stride := abs(view.strides[-2]) if view.strides else view.shape[-1] * view.dtype.itemsize) % size
     ):
         notes.append(f"the row stride is {stride} bytes, not a multiple of {size}")
-    message = f"{VERBS[kind]} {size} bytes at `{allocation.element(offset)}`, which is not {size}-byte aligned"
+    message = f"{VERBS[kind]} {size} bytes at `{region.element(offset)}`, which is not {size}-byte aligned"
     return fault(step, "misaligned", lanes, message, "pad the rows, or use a narrower access", *notes)
 
 
-def stray(step: Step, kind: str, lanes: Array, space: str, address: int, owner: Allocation | None) -> KernelError:
-    """An address that belongs to no allocation of the instruction's state space."""
+def stray(step: Step, kind: str, lanes: Array, space: str, address: int, owner: Region | None) -> KernelError:
+    """An address that belongs to no region of the instruction's state space."""
     verb = VERBS[kind]
     if owner and space != "generic":
         message = f"{verb} {space} memory, but its address is that of `{owner.name}`, in {owner.space} memory"
         help = "convert the address with `cvta`, or leave the state space off the instruction"
-    elif owner and address < NEAR_LIMIT:
+    elif owner and address < SCRATCH_END:
         message = f"{verb} a generic address that looks like a {owner.space} offset, into `{owner.name}`"
         help = f"add `.{owner.space}` to the instruction, or convert the address with `cvta.{owner.space}`"
-    elif space in ("global", "generic") and abs(address) < 1 << (FAR_SHIFT - 1):
+    elif space in ("global", "generic") and abs(address) < REACH:
         message = f"{verb} through a null pointer" + (f" (at byte offset {address:,})" if address else "")
         help = "pass an array for every pointer that the kernel uses"
     else:
@@ -96,9 +119,9 @@ def stray(step: Step, kind: str, lanes: Array, space: str, address: int, owner: 
     return fault(step, "out-of-bounds", lanes, message, help)
 
 
-def read_only(step: Step, lanes: Array, allocation: Allocation, offset: int) -> KernelError:
-    why = "a read-only array" if allocation.space == "global" else f"in {allocation.space} memory"
-    message = f"writes `{allocation.element(offset)}`, but `{allocation.name}` is {why}"
+def read_only(step: Step, lanes: Array, region: Region, offset: int) -> KernelError:
+    why = "a read-only array" if region.space == "global" else f"in {region.space} memory"
+    message = f"writes `{region.element(offset)}`, but `{region.name}` is {why}"
     return fault(step, "read-only", lanes, message, "pass a writable NumPy array, such as `np.array(x)`")
 
 

@@ -3,51 +3,59 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpusim import gpus
 from gpusim.diagnostics import InputError
 from gpusim.gpus import Gpu
+from gpusim.machine.allocations import AddressTable, Allocation, ArrayView
 from gpusim.machine.lanes import Geometry
-from gpusim.machine.memory import ArrayView
 from gpusim.machine.program import Program
-from gpusim.numerics.formats import Array
 
 
-@dataclass(frozen=True, eq=False)
-class Buffer:
-    """A piece of global memory: one array argument, or several that overlap."""
+class PlacedArray(NamedTuple):
+    """An array that a kernel is given, as a pointer into an allocation."""
 
-    data: Array
-    """Bytes. The machine never changes them."""
-    views: tuple[ArrayView, ...]
-    writable: bool = True
+    parameter: int
+    """The index of the parameter that holds the pointer."""
+    view: ArrayView
+    allocation: Allocation
 
 
-class Pointer(NamedTuple):
-    buffer: int
-    offset: int = 0
+@dataclass(frozen=True)
+class PtxText:
+    """A kernel's PTX, as a real GPU is given it."""
+
+    text: Callable[[], str]
+    linked_names: Mapping[str, str] = field(default_factory=dict)
+    """From the names in the text to the program's, where linking has changed them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """All that is needed to run one launch: a program, a shape, the parameters' bytes, and memory."""
+
+    name: str
     program: Program
+    ptx: PtxText
     geometry: Geometry
     shared_bytes: int
     """Dynamic shared memory for each block."""
-    arguments: tuple[bytes | Pointer, ...]
-    buffers: tuple[Buffer, ...]
     gpu: Gpu
-    variables: dict[str, Array] = field(default_factory=dict)
-    """The bytes of those module variables that no longer have their initial value."""
+    parameters: tuple[bytes, ...]
+    arrays: tuple[PlacedArray, ...]
+    variables: Mapping[str, Allocation]
+    """The module's variables that the program uses."""
+    memory: AddressTable[Allocation]
+    """Whatever else a pointer may lead to."""
+    in_place: bool
+    """True on the device's own memory. False on a snapshot of it, which a run leaves as it is."""
 
-
-@dataclass
-class Outcome:
-    buffers: list[Array]
-    """Each buffer's bytes afterwards: the very same array if nothing was stored to it."""
-    variables: dict[str, Array]
+    @property
+    def argument_allocations(self) -> list[Allocation]:
+        return list(dict.fromkeys(array.allocation for array in self.arrays))
 
 
 def check_limits(job: Job) -> None:

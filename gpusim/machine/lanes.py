@@ -6,8 +6,9 @@ Such arrays are never changed in place.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -125,6 +126,10 @@ def compact(mask: Array) -> Array:
     return ALL if mask.size == 1 and mask.item() else mask
 
 
+def union(masks: list[Array]) -> Array:
+    return masks[0] if len(masks) == 1 else compact(reduce(np.logical_or, masks))
+
+
 def split(mask: Array, condition: Array) -> tuple[Array | None, Array | None]:
     """The lanes of `mask` where `condition` holds, and the others. None stands for no lanes."""
     if condition.size == 1:
@@ -134,6 +139,16 @@ def split(mask: Array, condition: Array) -> tuple[Array | None, Array | None]:
         return None, mask
     no = both(mask, ~condition)
     return (compact(yes), compact(no)) if no.any() else (mask, None)
+
+
+def by_value(values: Array, mask: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct value among the lanes of `mask`, with the lanes that hold it."""
+    left: Array | None = mask
+    while left is not None:
+        value = lane_of(values, *first_lane(left))
+        lanes, left = split(left, values == value)
+        assert lanes is not None
+        yield int(value), lanes
 
 
 def reinterpret(value: Array, dtype: DType) -> Array:

@@ -1,67 +1,24 @@
-"""The address map, and the bytes behind it.
+"""Memory as a running kernel sees it: regions, and the accesses that instructions make to them."""
 
-Each allocation lies far from every other, so a stray address still tells which array it was meant for.
-
-    n << 20            shared and local arrays: addresses that fit 32 bits, as on a GPU
-    n << 40            global buffers, module variables and kernel parameters
-    WINDOW + address   the generic address of a shared or local one
-"""
+from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpusim.machine.allocations import Allocation, ArrayView
 from gpusim.machine.lanes import ALL
+from gpusim.machine.undo import UndoLog
 from gpusim.numerics.formats import UNSIGNED, Array, DType
 
-NEAR_SHIFT, FAR_SHIFT = 20, 40
-NEAR_LIMIT = 1 << 31
-WINDOW = 0x7F << 56
-FIRST_PARAMETER, FIRST_VARIABLE = 1 << 14, 1 << 15
-"""Numbers of far allocations. A launch's buffers come before both."""
 RESERVED_SHARED = "%reserved_smem_offset_"
 _WIDEST_ACCESS = 32
 
 
-@dataclass(frozen=True)
-class ArrayView:
-    """An array, as the user knows it, somewhere in an allocation."""
-
-    name: str
-    dtype: DType
-    shape: tuple[int, ...]
-    strides: tuple[int, ...] = ()
-    """In bytes; empty for row-major."""
-    offset: int = 0
-
-    def of(self, data: Array) -> Array:
-        return np.ndarray(self.shape, self.dtype, data, self.offset, self.strides or None)
-
-    def index(self, offset: int) -> tuple[int, ...]:
-        """The element that holds a byte. The outermost axis takes any excess."""
-        strides = self.strides or [self.dtype.itemsize * int(np.prod(self.shape[i + 1 :])) for i in range(self.rank)]
-        backwards = sum((extent - 1) * stride for extent, stride in zip(self.shape, strides) if stride < 0)
-        rest, index = offset - self.offset - backwards, [0] * self.rank
-        for axis in sorted(range(self.rank), key=lambda axis: -abs(strides[axis])):
-            if strides[axis]:
-                step, rest = divmod(rest, abs(strides[axis]))
-                index[axis] = step if strides[axis] > 0 else self.shape[axis] - 1 - step
-        return tuple(index)
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    def element(self, offset: int) -> str:
-        """For example "a[4, 130]"."""
-        return f"{self.name}[{', '.join(map(str, self.index(offset)))}]" if self.rank else self.name
-
-    def holds(self, offset: int) -> bool:
-        return all(0 <= at < extent for at, extent in zip(self.index(offset), self.shape))
-
-
 @dataclass(eq=False)
-class Allocation:
+class Region:
+    """What one run can address: one of the device's allocations, a parameter, or a shared or local array."""
+
     space: str
     """global, const, param, shared or local."""
     address: int
@@ -69,27 +26,37 @@ class Allocation:
     data: Array
     """(copies, bytes): one copy for each block in shared memory, for each thread in local, and otherwise just one."""
     views: tuple[ArrayView, ...]
-    rows: Array | None = None
-    """Which copy each lane sees."""
+    """The arrays in it. There are several if a kernel's arguments overlap, or are slices of one allocation."""
+    copy_of_lane: Array | None = None
+    """For shared and local memory, which copy each lane sees."""
     writable: bool = True
-    borrowed: bool = False
-    """Whether `data` is still the caller's own. The first store copies it, so that a fault loses nothing."""
+    allocation: Allocation | None = None
+    in_place: bool = True
+    """Whether stores go to the allocation itself. If not, the first one makes a copy, so that a launch can repeat."""
+    written: bool = False
+    undo: UndoLog | None = None
     _cells: dict[tuple[int, DType], Array] = field(default_factory=dict)
 
     @classmethod
-    def scratch(cls, space: str, address: int, nbytes: int, view: ArrayView, rows: Array) -> "Allocation":
+    def scratch(cls, space: str, address: int, nbytes: int, view: ArrayView, copy_of_lane: Array) -> Region:
+        """A shared or local array."""
         padded = -(-max(nbytes, 1) // _WIDEST_ACCESS) * _WIDEST_ACCESS
-        return cls(space, address, nbytes, np.zeros((rows.size, padded), np.uint8), (view,), rows)
+        return cls(space, address, nbytes, np.zeros((copy_of_lane.size, padded), np.uint8), (view,), copy_of_lane)
 
     @property
     def name(self) -> str:
         return self.views[0].name
 
     @property
+    def is_scratch(self) -> bool:
+        """Whether it is shared or local memory, which lasts only as long as its block or thread."""
+        return self.copy_of_lane is not None
+
+    @property
     def is_reserved(self) -> bool:
         """Whether this is cooperative groups' scratch space, which that library expects to start as zeros.
 
-        It orders its accesses there with shuffles. That is NVIDIA's affair, so the hazard checks leave it alone.
+        The library orders its accesses there with shuffles. Users cannot change that, so the checks leave it alone.
         """
         return self.name.startswith(RESERVED_SHARED)
 
@@ -107,18 +74,25 @@ class Allocation:
             self._cells[size, dtype] = cells
         return cells
 
-    def own(self) -> None:
-        if self.borrowed:
-            self.data, self.borrowed, self._cells = self.data.copy(), False, {}
+    def before_store(self, access: Access) -> None:
+        """Keep what an allocation holds now, in the way that this run needs."""
+        if self.allocation is None:
+            return
+        if self.in_place:
+            self.undo = self.undo or UndoLog(self.data[0])
+            self.undo.save(access.offset, access.mask, access.size)
+        elif not self.written:
+            self.data, self._cells = self.data.copy(), {}
+        self.written = True
 
 
 @dataclass(eq=False, slots=True)
 class Access:
-    """One instruction's touch of one allocation: `size` bytes for each lane of `mask`."""
+    """One instruction's touch of one region: `size` bytes for each lane of `mask`."""
 
     kind: str
     """load, store or atomic."""
-    allocation: Allocation
+    region: Region
     offset: Array
     """In bytes. In bounds and aligned in every lane, active or not."""
     size: int
@@ -127,27 +101,33 @@ class Access:
     """(blocks, threads, items): what was loaded or stored. For an atomic, what was there before."""
     position: int = 0
     """Where these bytes start among those that the instruction moves for a lane."""
-    copied_from: "list[Access] | None" = None
+    copied_from: list[Access] | None = None
     """For a `cp.async` store, its load. The store shows twice: when issued, without values, and when it lands."""
 
     @property
+    def allocation(self) -> Region:
+        """The name of `region` in the public interface."""
+        return self.region
+
+    @property
     def cell(self) -> Array:
+        """The offset, counted in pieces of `size` bytes."""
         return self.offset >> (self.size.bit_length() - 1)
 
     def gather(self, cells: Array) -> Array:
-        """Each lane's piece of `cells`, which is the allocation's data or something laid out like it."""
-        cell, rows = self.cell, self.allocation.rows
-        if rows is None or len(cells) == 1:
+        """Each lane's piece of `cells`, which is the region's data or something laid out like it."""
+        cell, copy = self.cell, self.region.copy_of_lane
+        if copy is None or len(cells) == 1:
             return np.asarray(cells[0].take(cell, axis=0))
-        if len(cell) == 1 and rows.shape[1] == 1:  # every block reads the same places of its own copy
+        if len(cell) == 1 and copy.shape[1] == 1:  # every block reads the same places of its own copy
             return np.asarray(cells.take(cell[0], axis=1))
-        return np.asarray(cells.reshape(-1, cells.shape[2]).take(cell + rows * cells.shape[1], axis=0))
+        return np.asarray(cells.reshape(-1, cells.shape[2]).take(cell + copy * cells.shape[1], axis=0))
 
     def scatter(self, cells: Array, values: Array) -> None:
-        """Where lanes collide, the last one wins."""
-        cell, rows = self.cell, self.allocation.rows
-        if rows is not None and len(cells) > 1:
-            cell = cell + rows * cells.shape[1]
+        """The opposite of `gather`. Where lanes collide, the last one wins."""
+        cell, copy = self.cell, self.region.copy_of_lane
+        if copy is not None and len(cells) > 1:
+            cell = cell + copy * cells.shape[1]
         shape = np.broadcast_shapes(cell.shape, self.mask.shape, values.shape[:2])
         cell, values = np.broadcast_to(cell, shape), np.broadcast_to(values, (*shape, cells.shape[2]))
         if self.mask is not ALL:
@@ -159,9 +139,9 @@ class Access:
             cells.reshape(-1, cells.shape[2])[cell] = values
 
     def read(self, dtype: DType) -> Array:
-        return self.gather(self.allocation.cells(self.size, UNSIGNED[dtype.itemsize])).view(dtype)
+        return self.gather(self.region.cells(self.size, UNSIGNED[dtype.itemsize])).view(dtype)
 
     def write(self, values: Array) -> None:
-        self.allocation.own()
+        self.region.before_store(self)
         words = UNSIGNED[values.itemsize]
-        self.scatter(self.allocation.cells(self.size, words), values.view(words))
+        self.scatter(self.region.cells(self.size, words), values.view(words))

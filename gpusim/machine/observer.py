@@ -9,8 +9,9 @@ from gpusim.machine.memory import Access
 from gpusim.numerics.formats import Array
 
 if TYPE_CHECKING:
-    from gpusim.machine.batch import Batch, Frame
+    from gpusim.machine.batch import Batch
     from gpusim.machine.decode import Op
+    from gpusim.machine.frames import Frame
 
 
 class Step:
@@ -21,11 +22,12 @@ class Step:
     taken: Array | None = None
     """For a branch, the lanes that take it."""
     callee: Frame | None = None
+    """For a call, the frame that it enters."""
     source_threads: Array | None = None
     """For a shuffle, the thread that each lane reads."""
     absent: Array | None = None
     """For a shuffle, the lanes whose source takes no part in it."""
-    dealt: Array | None = None
+    byte_permutation: Array | None = None
     """For a matrix load, (32, bytes): where each byte of a lane's results lies among all that its warp loaded."""
     partners: tuple[Step, ...] = ()
     """The steps that make one collective with this one, if its lanes met at different instructions."""
@@ -38,6 +40,8 @@ class Step:
 
 
 class Arrival(NamedTuple):
+    """Lanes that reached a barrier together."""
+
     op: Op
     mask: Array
     time: int
@@ -54,6 +58,11 @@ class Phase:
     whole_blocks: bool
     """Whether every thread left in those blocks took part, as opposed to a stated number."""
     whole_batch: bool
+    """Whether that holds for every block of the batch."""
+
+
+class StopRun(Exception):
+    """Raised by one of gpusim's own observers, once it has seen all that it needs."""
 
 
 class Observer:

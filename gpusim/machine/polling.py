@@ -1,36 +1,37 @@
-"""Loops that wait for another thread.
+"""Loops that wait for another thread, as for a lock or a flag.
 
 Left to itself, the scheduler would run a spinning lane for ever, and never the lane that holds the lock. So a lane
-yields on the back edge of a loop that polls, once a trip has changed nothing.
+yields on the back edge of a loop that polls, once a trip has changed nothing. It waits there until memory changes.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpusim.machine.decode import Op
-from gpusim.machine.syntax import Kind
+from gpusim.machine.frames import Frame, LaneGroup, LaneGroups, Position
+from gpusim.machine.waiting import WaitCondition
 from gpusim.numerics.formats import Array, bits
+from gpusim.ptx.effects import Control
+
+if TYPE_CHECKING:
+    from gpusim.machine.decode import Op
+    from gpusim.machine.scheduler import Scheduler
 
 PATIENCE = 256
 """Trips after which a polling loop yields even though it seems to be getting somewhere."""
+_NEVER = -1
 
 
-def is_poll(op: Op) -> bool:
-    form = op.form
-    return form.opcode == "atom" or (form.opcode == "ld" and form.get("SEM") in ("volatile", "relaxed", "acquire"))
-
-
-def polling_loops(
-    ops: list[Op], targets: dict[int, list[int]], live: list[int], calls_poll: bool
-) -> dict[int, list[int]]:
+def polling_loops(ops: list[Op], live: list[int], calls_poll: bool) -> dict[int, list[int]]:
     """For the back edge of each polling loop, the slots that decide what its next trip does."""
     loops = {}
-    for end, heads in targets.items():
-        head = min(heads, default=end + 1)
-        body = ops[head : end + 1]
-        if any(is_poll(op) or (calls_poll and op.form.opcode == "call") for op in body):
-            loops[end] = [slot for slot in _deciding_slots(body) if live[head] >> slot & 1]
+    for edge in ops:
+        head = min(edge.branch_targets, default=edge.index + 1)
+        body = ops[head : edge.index + 1]
+        if any(op.effects.polls or (calls_poll and op.effects.control is Control.CALL) for op in body):
+            loops[edge.index] = [slot for slot in _deciding_slots(body) if live[head] >> slot & 1]
     return loops
 
 
@@ -41,12 +42,12 @@ def _deciding_slots(body: list[Op]) -> set[int]:
     while size != len(deciding):
         size = len(deciding)
         for op in reversed(body):
-            if op.kind is not Kind.PURE or deciding.intersection(op.targets):
+            if not op.effects.is_pure or deciding.intersection(op.targets):
                 deciding.update(source.slot for source in op.sources)
     return deciding
 
 
-class Trip(NamedTuple):
+class _Trip(NamedTuple):
     """The state at the end of one trip round a polling loop."""
 
     number: int
@@ -54,10 +55,55 @@ class Trip(NamedTuple):
     mask: Array
     registers: list[Array]
 
-    def repeats(self, last: "Trip") -> bool:
-        """If so, every later trip will too, until someone else changes memory."""
+    def repeats(self, last: _Trip) -> bool:
+        """Whether nothing has changed since `last`. Then no later trip changes anything either, until memory does."""
         return (
             self.memory_changes == last.memory_changes
             and bool((self.mask == last.mask).all())
             and not any(np.any((bits(a) != bits(b)) & self.mask) for a, b in zip(self.registers, last.registers))
         )
+
+
+class PollingLoops(WaitCondition):
+    waits_for_other_blocks = True
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__(scheduler)
+        self._groups = LaneGroups()
+        self._last_trips: dict[Position, _Trip] = {}
+        self._stuck_since: dict[Position, int] = {}
+        """For each loop that yielded, the count of memory changes then; _NEVER if it only ran out of patience."""
+        self._changes_at_last_turn = self.batch.run.memory_changes
+
+    def waiting(self) -> list[LaneGroup]:
+        return list(self._groups.values())
+
+    def describe(self, group: LaneGroup) -> str:
+        return "polling in this loop"
+
+    def yields(self, frame: Frame, edge: Op, head: int, lanes: Array) -> bool:
+        """Lanes are taking the back edge of a polling loop. If they should yield, keep them here."""
+        position, changes = (*frame.path, edge.index), self.batch.run.memory_changes
+        last = self._last_trips.get(position)
+        registers = [frame.registers[slot] for slot in frame.routine.polling_loops[edge.index]]
+        trip = self._last_trips[position] = _Trip(last.number + 1 if last else 1, changes, lanes, registers)
+        is_stuck = last is not None and trip.repeats(last)
+        if not is_stuck and trip.number % PATIENCE:
+            return False
+        self._groups.add(LaneGroup(frame, head, lanes))
+        self._stuck_since[position] = changes if is_stuck else _NEVER
+        return True
+
+    def release(self) -> None:
+        """Give the loops another turn if memory has changed. If it has not, let other batches run first."""
+        changes = self.batch.run.memory_changes
+        if changes == self._changes_at_last_turn:
+            self._changes_at_last_turn = _NEVER
+            return
+        for group in self._groups.values():
+            self.scheduler.resume(group.frame, group.pc, group.mask)
+        self._groups, self._stuck_since, self._changes_at_last_turn = LaneGroups(), {}, changes
+
+    @property
+    def is_stuck(self) -> bool:
+        return all(since == self.batch.run.memory_changes for since in self._stuck_since.values())

@@ -6,17 +6,21 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from gpusim.diagnostics import CompileError, InputError, Place
+from gpusim.machine.address_map import SCRATCH_SHIFT, function_address
+from gpusim.machine.allocations import ArrayView
 from gpusim.machine.decode import Decoder, Op
-from gpusim.machine.instructions import SYSTEM_CALLS
-from gpusim.machine.memory import FAR_SHIFT, FIRST_VARIABLE, NEAR_SHIFT, RESERVED_SHARED, ArrayView
-from gpusim.machine.polling import is_poll, polling_loops
+from gpusim.machine.instruction_set import effects_of, registers_read
+from gpusim.machine.memory import RESERVED_SHARED
+from gpusim.machine.polling import polling_loops
 from gpusim.machine.special import UNPREDICTABLE, is_special
-from gpusim.machine.syntax import Kind
+from gpusim.machine.system_calls import SYSTEM_CALLS
 from gpusim.numerics.formats import DType
-from gpusim.ptx.flow import Flow, branch_targets
+from gpusim.ptx.effects import Control, Operation
+from gpusim.ptx.flow import FlowGraph
 from gpusim.ptx.fusion import fuse
 from gpusim.ptx.initialisers import symbols_in
-from gpusim.ptx.ir import Function, Module, SourceName, Variable
+from gpusim.ptx.ir import Function, PtxModule, SourceName, Symbol, Variable, leaves
+from gpusim.ptx.linker import address_taken
 from gpusim.ptx.types import DTYPES, size_of
 
 MAX_SHARED_ARRAYS = 512
@@ -29,35 +33,44 @@ def _bit_numbers(mask: int) -> Iterator[int]:
         mask &= mask - 1
 
 
-def address_of(module: Module, name: str) -> int:
-    """Of a variable or a function. It is the same in every launch. Raises ValueError for an unknown name."""
-    return (FIRST_VARIABLE + [*module.variables, *module.functions].index(name)) << FAR_SHIFT
+def variable_view(variable: Variable, known: SourceName | None, nbytes: int) -> ArrayView:
+    """A variable as the user declared it, where that is known, and otherwise as the PTX does."""
+    known = known or SourceName(variable.name, variable.type, variable.shape)
+    dtype: DType = DTYPES.get(known.type, DTYPES["b8"])
+    return ArrayView(known.name, dtype, (nbytes // dtype.itemsize,) if 0 in known.shape else known.shape)
 
 
 class Routine:
-    """One decoded function. A register's slot is also its bit in `live`."""
+    """One function, fused and decoded. A register's slot is also its bit in `live`."""
 
     def __init__(self, function: Function) -> None:
-        self.function = function = fuse(function)
+        self.function = function = fuse(function, effects_of)
         decoder = Decoder(function)
         self.ops = [decoder.decode(index, instruction) for index, instruction in enumerate(function.body)]
         self.initial, self.symbols, self.slots = decoder.initial, decoder.symbols, decoder.slots
-        flow = Flow(function)
-        self.live = [*flow.live, 0]
-        self.targets = {op.index: branch_targets(function, op.instruction) for op in self.ops}
         self.variables = {v.name: v for v in (*function.params, *function.returns, *function.variables.values())}
 
-        # The scheduler decides again after each run: at block boundaries, and wherever lanes may have to wait.
-        self.runs: dict[int, list[Op]] = {}
+        flow = FlowGraph(function, effects_of)
+        self.live = [*flow.live, 0]
+        for op in self.ops:
+            op.branch_targets = flow.targets[op.index]
+            touched = self.live[op.index] | flow.mask(flow.writes[op.index])
+            op.dead = list(_bit_numbers(touched & ~flow.live_after(op.index)))
+
+        self.stretches: dict[int, list[Op]] = {}
+        """What the scheduler runs in one go, by its first index: a basic block, cut wherever lanes may wait."""
         for start, block in flow.blocks.items():
-            run = self.runs[start] = []
+            stretch = self.stretches[start] = []
             for op in self.ops[block.start : block.stop]:
-                if run and (op.kind is Kind.COLLECTIVE or run[-1].kind in (Kind.COLLECTIVE, Kind.CONTROL)):
-                    run = self.runs[op.index] = []
-                run.append(op)
-                touched = self.live[op.index] | flow.mask(op.instruction.writes)
-                op.dead = list(_bit_numbers(touched & ~flow.live_after(op.index)))
-        self.polls: dict[int, list[int]] = {}
+                if stretch and (op.effects.is_collective or stretch[-1].reschedules):
+                    stretch = self.stretches[op.index] = []
+                stretch.append(op)
+        self.polling_loops: dict[int, list[int]] = {}
+
+    @property
+    def calls_through_pointers(self) -> bool:
+        named = {slot for slot, _ in self.symbols.values()}
+        return any(op.effects.control is Control.CALL and op.sources[0].slot not in named for op in self.ops)
 
     @cached_property
     def unset(self) -> dict[int, tuple[str, Place]]:
@@ -65,7 +78,7 @@ class Routine:
         found = {}
         for name, slot in self.slots.items():
             if self.live[0] >> slot & 1 and name not in self.variables:
-                first = next(op.instruction for op in self.ops if name in op.instruction.reads)
+                first = next(op.instruction for op in self.ops if name in registers_read(op.instruction))
                 known = self.function.source_names.get(name)
                 found[slot] = known.name if known else name, first.place
         return found
@@ -79,29 +92,50 @@ class Routine:
 
 
 class Program:
-    """Raises CompileError, by name and line, for anything that is not modelled."""
+    """A kernel, with the functions and variables of its module that it can reach.
 
-    def __init__(self, module: Module, entry: str) -> None:
+    Making one raises CompileError, by name and line, for anything in the kernel that is not modelled.
+    """
+
+    def __init__(self, module: PtxModule, entry: str) -> None:
         self.module = module
         self.routines: dict[str, Routine] = {}
         self.variables: dict[str, Variable] = {}
         """The global and constant variables that the kernel uses."""
         self.shared: dict[tuple[str, str], Variable] = {}
         """By (function, name); the function is "" at module level."""
-        self._pending = [(entry, module.functions[entry].place)]
-        while self._pending:
-            self._reach(*self._pending.pop())
+        self.refused: dict[str, CompileError] = {}
+        """Functions that are not modelled, but that only a function pointer could lead to."""
+        self._reach_all(entry)
         self.entry = self.routines[entry]
-        self.functions_at = {
-            self.address_of(name): name for name in (*self.routines, *SYSTEM_CALLS) if name in module.functions
-        }
+        self.calls_through_pointers = any(routine.calls_through_pointers for routine in self.routines.values())
+        if self.calls_through_pointers:
+            self._reach_possible_callees()
+        callable_names = (*self.routines, *self.refused, *SYSTEM_CALLS)
+        self.functions_at = {function_address(name): name for name in callable_names if name in module.functions}
         if len(self.shared) > MAX_SHARED_ARRAYS:
             raise InputError(f"a kernel may have at most {MAX_SHARED_ARRAYS} shared arrays; merge some")
-        callees_poll = any(is_poll(op) for r in self.routines.values() if r is not self.entry for op in r.ops)
+
+        callees_poll = any(op.effects.polls for r in self.routines.values() if r is not self.entry for op in r.ops)
         for routine in self.routines.values():
-            routine.polls = polling_loops(routine.ops, routine.targets, routine.live, callees_poll)
-        self.polls = any(routine.polls for routine in self.routines.values())
-        self.has_breakpoint = any(op.form.opcode == "brkpt" for op in self.ops)
+            routine.polling_loops = polling_loops(routine.ops, routine.live, callees_poll)
+        self.polls = any(routine.polling_loops for routine in self.routines.values())
+        self.has_breakpoint = any(op.effects.operation is Operation.BREAKPOINT for op in self.ops)
+
+    def _reach_all(self, function: str) -> None:
+        self._pending = [(function, self.module.functions[function].place)]
+        while self._pending:
+            self._reach(*self._pending.pop())
+
+    def _reach_possible_callees(self) -> None:
+        """Another kernel may have stored the pointer, so it could lead to any function whose address is taken."""
+        for name in address_taken(self.module, effects_of):
+            before = dict(self.routines), dict(self.variables), dict(self.shared)
+            try:
+                self._reach_all(name)
+            except CompileError as error:
+                self.routines, self.variables, self.shared = before
+                self.refused[name] = error
 
     def _reach(self, name: str, place: Place) -> None:
         module = self.module
@@ -132,13 +166,10 @@ class Program:
             self.variables[variable.name] = variable
             self._pending += [(name, place) for name in symbols_in(variable)]
 
-    def address_of(self, name: str) -> int:
-        return address_of(self.module, name)
-
     @cached_property
     def shared_addresses(self) -> dict[tuple[str, str], int]:
         """All `extern` arrays are the one dynamic allocation."""
-        return {key: (1 if v.extern else n) << NEAR_SHIFT for n, (key, v) in enumerate(self.shared.items(), 2)}
+        return {key: (1 if v.extern else n) << SCRATCH_SHIFT for n, (key, v) in enumerate(self.shared.items(), 2)}
 
     @cached_property
     def _source_names(self) -> dict[str, SourceName]:
@@ -146,11 +177,7 @@ class Program:
         return {key: name for table in tables for key, name in table.items()}
 
     def view_of(self, variable: Variable, nbytes: int) -> ArrayView:
-        """A variable as the user declared it, where that is known."""
-        known = self._source_names.get(variable.name) or SourceName(variable.name, variable.type, variable.shape)
-        dtype: DType = DTYPES.get(known.type, DTYPES["b8"])
-        shape = (nbytes // dtype.itemsize,) if 0 in known.shape else known.shape
-        return ArrayView(known.name, dtype, shape)
+        return variable_view(variable, self._source_names.get(variable.name), nbytes)
 
     @cached_property
     def static_shared_bytes(self) -> int:
@@ -177,20 +204,26 @@ class Program:
         """Why a real GPU's bits might differ from this kernel's simulated ones."""
         found: dict[str, Place] = {}
         for op in self.ops:
-            form, names = op.form, [getattr(operand, "name", "") for operand in op.instruction.operands]
-            if form.opcode in ("atom", "red") and form["OP"] == "add" and "f" in form["T"]:
-                found.setdefault("floating-point atomics are order-dependent", op.instruction.place)
-            elif form.opcode == "atom" and op.targets[0] not in op.dead:
-                found.setdefault("the value that an atomic returns is order-dependent", op.instruction.place)
-            elif gpu != "h100" and ("approx" in form or "full" in form):
-                found.setdefault(
-                    "approximate functions give an H100's bits, the only ones measured", op.instruction.place
-                )
-            elif gpu == "rtx5080" and form.opcode in ("mma", "wmma"):
-                found.setdefault("this GPU's tensor-core rule was read, not measured", op.instruction.place)
-            for name in set(names).intersection(UNPREDICTABLE):
-                found.setdefault(f"{name} depends on timing, which is not modelled", op.instruction.place)
-        return [f"{text} ({place.brief})" for text, place in found.items()]
+            for reason in _reasons_to_differ(op, gpu):
+                found.setdefault(reason, op.instruction.place)
+        return [f"{reason} ({place.brief})" for reason, place in found.items()]
+
+
+def _reasons_to_differ(op: Op, gpu: str) -> Iterator[str]:
+    effects = op.effects
+    is_atomic = bool(effects.stores_to) and effects.loads_from == effects.stores_to
+    if is_atomic and effects.rounds_to:
+        yield "floating-point atomics are order-dependent"
+    elif is_atomic and op.targets and op.targets[0] not in op.dead:
+        yield "the value that an atomic returns is order-dependent"
+    elif effects.approximate and gpu != "h100":
+        yield "approximate functions give an H100's bits, the only ones measured"
+    elif effects.operation is Operation.MMA and gpu == "rtx5080":
+        yield "this GPU's tensor-core rule was read, not measured"
+    for operand in op.instruction.operands:
+        for leaf in leaves(operand):
+            if isinstance(leaf, Symbol) and leaf.name in UNPREDICTABLE:
+                yield f"{leaf.name} depends on timing, which is not modelled"
 
 
 def _unknown(name: str, place: Place, declared: bool) -> CompileError:

@@ -1,10 +1,13 @@
 """The instruction table, in the PTX manual's notation.
 
-    @instruction("mad.HALF{.sat}.T d, a, b, c:u32", HALF="lo hi", T="s32 u32")
+    @instruction("mad.HALF{.sat}.T d, a, b, c:u32", INTEGER, HALF="lo hi", T="s32 u32")
 
 Modifiers match in any order, except that types keep theirs. Capitals stand for a choice and braces for something
 optional. An operand has type T unless it names another; `d` is the result; `x[]` is a vector, `[a]` an address,
 `b?` optional, and `d|p` may have a predicate as a second result. Whatever matches no entry is refused by name.
+
+After the notation come the instruction's `Effects`, or a function that works them out from its modifiers.
+A pure instruction's function takes (form, operands...). Any other's takes (step, operands...).
 """
 
 from __future__ import annotations
@@ -12,21 +15,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Effects
 from gpusim.ptx.types import DTYPES
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-
-
-class Kind(Enum):
-    PURE = "takes (form, operands...) and returns its results"
-    EFFECT = "takes (step, operands...): it touches memory or asks about its lanes"
-    COLLECTIVE = "an effect that first waits for the lanes in `membermask`, or without one for the whole warp"
-    CONTROL = "carried out by the scheduler"
 
 
 class Form(dict[str, str]):
@@ -46,6 +42,12 @@ class Location(NamedTuple):
     displacement: int = 0
 
 
+class ModifierSpec(NamedTuple):
+    name: str
+    choices: frozenset[str]
+    optional: bool
+
+
 class OperandSpec(NamedTuple):
     name: str
     type: str
@@ -56,14 +58,15 @@ class OperandSpec(NamedTuple):
 
 @dataclass(frozen=True)
 class Syntax:
+    """One entry of the table: a way to write an instruction, what it declares, and the function that executes it."""
+
     opcode: str
-    kind: Kind
-    function: Callable[..., Any]
-    modifiers: tuple[tuple[str, frozenset[str], bool], ...]
-    """(name, choices, optional)"""
+    modifiers: tuple[ModifierSpec, ...]
     operands: tuple[OperandSpec, ...]
+    declared: Effects | Callable[[Form], Effects]
     lengths: Callable[[Form], dict[str, int]] | None
     """How long each vector operand must be. Raises ValueError for a combination that does not exist."""
+    function: Callable[..., Any]
 
     def match(self, modifiers: tuple[str, ...]) -> Form | None:
         left, chosen = list(modifiers), {}
@@ -75,6 +78,11 @@ class Syntax:
                 return None
         return None if left else Form(self.opcode, chosen)
 
+    def effects(self, form: Form) -> Effects:
+        declared = self.declared if isinstance(self.declared, Effects) else self.declared(form)
+        has_result = bool(self.operands) and self.operands[0].name in ("d", "d|p")
+        return replace(declared, has_result=has_result)
+
 
 TABLE: dict[str, list[Syntax]] = defaultdict(list)
 
@@ -84,29 +92,25 @@ def _operand(text: str) -> OperandSpec:
     return OperandSpec(name.strip("[]?"), type or "T", name.startswith("["), name.endswith("[]"), name.endswith("?"))
 
 
-@dataclass(frozen=True)
-class _Registrar:
-    kind: Kind
+def instruction(
+    notation: str,
+    effects: Effects | Callable[[Form], Effects],
+    lengths: Callable[[Form], dict[str, int]] | None = None,
+    /,
+    **choices: str,
+) -> Callable[[_F], _F]:
+    """A decorator that puts a function into the table."""
+    spelling, _, operands = notation.partition(" ")
+    opcodes = re.split(r"[{.]", spelling)[0].split("/")
+    modifiers = tuple(
+        ModifierSpec(name, frozenset(choices.get(name, name).split()), optional=bool(brace))
+        for brace, name in re.findall(r"(\{?)\.([\w:]+)", spelling)
+    )
+    specs = tuple(map(_operand, operands.split(", "))) if operands else ()
 
-    def __call__(
-        self, notation: str, lengths: Callable[[Form], dict[str, int]] | None = None, /, **choices: str
-    ) -> Callable[[_F], _F]:
-        spelling, _, operands = notation.partition(" ")
-        modifiers = tuple(
-            (name, frozenset(choices.get(name, name).split()), bool(brace))
-            for brace, name in re.findall(r"(\{?)\.([\w:]+)", spelling)
-        )
-        specs = tuple(map(_operand, operands.split(", "))) if operands else ()
+    def register(function: _F) -> _F:
+        for opcode in opcodes:
+            TABLE[opcode].append(Syntax(opcode, modifiers, specs, effects, lengths, function))
+        return function
 
-        def register(function: _F) -> _F:
-            for opcode in re.split(r"[{.]", spelling)[0].split("/"):
-                TABLE[opcode].append(Syntax(opcode, self.kind, function, modifiers, specs, lengths))
-            return function
-
-        return register
-
-
-instruction = _Registrar(Kind.PURE)
-effect = _Registrar(Kind.EFFECT)
-collective = _Registrar(Kind.COLLECTIVE)
-control = _Registrar(Kind.CONTROL)
+    return register

@@ -49,7 +49,7 @@ class Build:
         return reported(self.output.log)
 
     @cached_property
-    def module(self) -> ir.Module:
+    def module(self) -> ir.PtxModule:
         """The parsed PTX, with the user's paths, variable names and types put back."""
 
         def real_name(directive: re.Match[str]) -> str:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from gpusim.diagnostics import ArgumentError, CompileError, InputError
-from gpusim.machine.program import address_of
+from gpusim.machine.instruction_set import effects_of
+from gpusim.machine.job import PtxText
 from gpusim.numerics.formats import Array, DType
 from gpusim.nvrtc import compiler, templates
 from gpusim.nvrtc.builds import AMPERE, Build, BuildError, FileCompiler
@@ -23,8 +23,7 @@ from gpusim.nvrtc.source_names import without_unit_name
 from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
 from gpusim.nvrtc.unit import KernelRequest
 from gpusim.ptx import ir
-from gpusim.ptx.initialisers import initial_bytes
-from gpusim.ptx.types import DTYPES
+from gpusim.ptx.linker import link
 from gpusim.runtime.kernel import Kernel, Prepared
 from gpusim.runtime.module import Module, PtxKernel, UnknownName, unknown_name
 
@@ -32,8 +31,13 @@ _MOST_GUESSES = 4
 
 
 class CudaKernel(PtxKernel):
-    def __init__(self, name: str, build: Build, request: KernelRequest, variables: dict[str, Array]) -> None:
-        super().__init__(name, build.module, build.entry(request), build.output.ptx, variables)
+    """A kernel whose parameters have C types, which its arguments are checked against."""
+
+    def __init__(
+        self, name: str, build: Build, request: KernelRequest, module: ir.PtxModule, names: dict[str, str]
+    ) -> None:
+        """`module` is the file's, into which `build` was linked; `names` are the build's names there."""
+        super().__init__(name, module, names[build.entry(request)], PtxText(lambda: build.output.ptx, names))
         self._parameters = build.parameters(request)
 
     @property
@@ -65,14 +69,20 @@ class Overloads(Kernel):
 
 
 class CudaModule(Module):
-    """Plain kernels are compiled together at once, and each instance of a template when it is asked for."""
+    """Plain kernels are compiled together at once, and each instance of a template when it is asked for.
+
+    Later builds are linked into the first, so all the kernels share their variables and function addresses.
+    """
 
     def __init__(self, file: Path, options: Options) -> None:
         read_source(file)  # A wrong path is the first thing to say, whether or not NVRTC is installed.
         compiler.require()
         self._builder = FileCompiler(file.absolute(), options)
-        self._kernels, self._variables = {}, {}
-        self._builds = [self._first_build()]
+        self._kernels = {}
+        first = self._first_build()
+        self._parsed = first.module
+        self._builds = {first: {name: name for name in (*first.module.functions, *first.module.variables)}}
+        """For each build, the names that its functions and variables have in `_parsed`."""
 
     def _first_build(self) -> Build:
         """Kernels that do not compile are set aside until they are asked for, provided that some others do."""
@@ -107,28 +117,16 @@ class CudaModule(Module):
 
     def variable(self, name: str, dtype: DTypeLike | None = None) -> Array:
         *namespaces, plain = name.split("::")
-        known = {
-            without_unit_name(mangled): (build.module, mangled, source)
-            for build in self._builds
-            for mangled, source in build.module.source_names.items()
-            if build.module.variables[mangled].space != "shared"
-        }
-        keys = [
-            k for k, (_, _, v) in known.items() if v.name == plain and all(f"{len(n)}{n}" in k for n in namespaces if n)
-        ]
-        if not keys:
-            raise unknown_name("variable", name, sorted({source.name for _, _, source in known.values()}))
-        if len(keys) > 1 and name not in keys:
+        module = self._parsed
+        known = {m: source.name for m, source in module.source_names.items() if module.variables[m].space != "shared"}
+        # A mangled name spells each namespace as its length and then its letters.
+        parts = [f"{len(namespace)}{namespace}" for namespace in namespaces if namespace]
+        found = [m for m in known if known[m] == plain and all(part in without_unit_name(m) for part in parts)]
+        if not found:
+            raise unknown_name("variable", name, sorted(set(known.values())))
+        if len(found) > 1 and name not in found:
             raise UnknownName(f"several variables are called `{name}`; give its namespace")
-        module, mangled, source = known[name if name in keys else keys[0]]
-        return self._storage(module, mangled).view(DTYPES[source.type] if dtype is None else dtype)
-
-    def _storage(self, module: ir.Module, mangled: str) -> Array:
-        """A variable in an anonymous namespace has another mangled name in each build, but is one variable."""
-        key = without_unit_name(mangled)
-        if key not in self._variables:
-            self._variables[key] = initial_bytes(module.variables[mangled], partial(address_of, module))
-        return self._variables.setdefault(mangled, self._variables[key])
+        return self._variable_array(name if name in found else found[0], dtype)
 
     def _find(self, name: str) -> Kernel:
         outline = self._builder.outline()
@@ -159,14 +157,12 @@ class CudaModule(Module):
         build = next((build for build in self._builds if request in build.unit.addresses), None)
         if build is None:
             try:
-                self._builds.append(build := self._builder.build([request]))
+                build = self._builder.build([request])
             except BuildError as error:
                 notes = (*error.finding.notes, f"while compiling `{name}`")
                 raise CompileError(replace(error.finding, notes=notes)) from None
-        for mangled in build.module.source_names:
-            if without_unit_name(mangled) != mangled and build.module.variables[mangled].space != "shared":
-                self._storage(build.module, mangled)
-        return CudaKernel(name, build, request, self._variables)
+            self._builds[build] = link(self._parsed, build.module, without_unit_name, effects_of)
+        return CudaKernel(name, build, request, self._parsed, self._builds[build])
 
     def _guessed(self, template: KernelSource) -> Kernel:
         failures = []

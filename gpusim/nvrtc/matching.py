@@ -15,6 +15,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 
+from gpusim.machine.instruction_set import registers_read, registers_written
 from gpusim.nvrtc.expressions import bare, is_other_call, literal, operation
 from gpusim.nvrtc.tokens import Tokens, spell, text_at, top_level
 from gpusim.ptx.ir import Address, Function, Immediate, Instruction, Operand, Register, Symbol
@@ -38,9 +39,9 @@ class Definitions:
         self.writers: dict[str, list[int]] = defaultdict(list)
         self.readers: dict[str, list[int]] = defaultdict(list)
         for index, instruction in enumerate(function.body):
-            for name in instruction.writes:
+            for name in registers_written(instruction):
                 self.writers[name].append(index)
-            for name in instruction.reads:
+            for name in registers_read(instruction):
                 self.readers[name].append(index)
 
     def source(self, operand: Operand, at: int) -> int | Operand:
@@ -56,7 +57,9 @@ class Definitions:
                 return at
             if len(writers) > 1:  # Paths join here, so which copy came last is not known.
                 return operand
-            operand = Register(instruction.reads[0]) if instruction.reads else instruction.operands[-1]
+            operand = (
+                Register(registers_read(instruction)[0]) if registers_read(instruction) else instruction.operands[-1]
+            )
         return operand
 
 
@@ -97,10 +100,12 @@ class Matcher:
     def result(self, expression: Tokens, index: int) -> Used:
         """Whether an instruction gives the expression's value. Ask in the order of the instructions."""
         expression, instruction, self._steps = bare(expression), self._body[index], 0
-        if instruction.opcode == "mov" and not instruction.reads:
+        if instruction.opcode == "mov" and not registers_read(instruction):
             source = instruction.operands[-1]
             return {index} if source == _special(expression) or _is_literal(expression, source) else None
-        found = self._definitions.source(Register(instruction.reads[0]), index) if is_copy(instruction) else index
+        found = (
+            self._definitions.source(Register(registers_read(instruction)[0]), index) if is_copy(instruction) else index
+        )
         if not isinstance(found, int) or found not in self._own:
             return None
         if not self._is_float and self._target in (token.text for token in expression):

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+from gpusim.machine.instruction_set import registers_read, registers_written
 from gpusim.nvrtc.bodies import Assignment, assignments, changes
 from gpusim.nvrtc.c_types import CType
 from gpusim.nvrtc.declarations import Declaration
@@ -64,7 +65,7 @@ class _Namer:
         # A variable with one change that cannot be followed would be shown with a stale value.
         lost = {token.text for token in changed if token not in followed}
         for index, known in results.items():
-            register = self.body[index].writes[0]
+            register = registers_written(self.body[index])[0]
             if known.name not in lost and self.holds_nothing_else(register, known, results):
                 self.function.source_names[register] = known
 
@@ -80,7 +81,7 @@ class _Namer:
         for index, instruction in enumerate(self.body):
             if (symbol := loaded_symbol(instruction)) in symbols:
                 known = self.function.source_names[symbol]
-                if size_of(known.type) == size_of(self.function.registers[instruction.writes[0]]):
+                if size_of(known.type) == size_of(self.function.registers[registers_written(instruction)[0]]):
                     loads[index] = known
         return loads
 
@@ -92,14 +93,20 @@ class _Namer:
         matchers = {is_float: Matcher(self.definitions, names, own, name, is_float) for is_float in (False, True)}
         for index in sorted(own):
             instruction = self.body[index]
-            if not instruction.writes or any(modifier in ("v2", "v4") for modifier in instruction.modifiers):
+            if not registers_written(instruction) or any(
+                modifier in ("v2", "v4") for modifier in instruction.modifiers
+            ):
                 continue
-            fitting = [type.ptx_type for type in types if _fits(type, self.function.registers[instruction.writes[0]])]
+            fitting = [
+                type.ptx_type
+                for type in types
+                if _fits(type, self.function.registers[registers_written(instruction)[0]])
+            ]
             if len(fitting) == 1 and (used := matchers["f" in fitting[0]].result(assignment.value, index)):
                 results[index], explained = SourceName(name, fitting[0]), explained | used
         is_update = any(token.text == name for token in assignment.value)
         for index in results:
-            readers = self.definitions.readers[self.body[index].writes[0]]
+            readers = self.definitions.readers[registers_written(self.body[index])[0]]
             if not assignment.declares and any(_stands_for_branch(self.body[reader]) for reader in readers):
                 return {}
             for reader in own.intersection(readers):
@@ -115,8 +122,8 @@ class _Namer:
         others = [body[index] for index in writers[register] if results.get(index) != known]
         if not others:
             return True
-        is_computed = any(results.get(index) == known and body[index].reads for index in writers[register])
-        copied = [index for other in others for name in other.reads for index in writers[name]]
+        is_computed = any(results.get(index) == known and registers_read(body[index]) for index in writers[register])
+        copied = [index for other in others for name in registers_read(other) for index in writers[name]]
         return (
             is_computed
             and all(other.opcode == "mov" for other in others)

@@ -7,7 +7,7 @@ import re
 from gpusim.nvrtc.arguments import Parameter
 from gpusim.nvrtc.c_types import CType
 from gpusim.nvrtc.declarations import Declaration
-from gpusim.ptx.ir import Module, SourceName, Variable
+from gpusim.ptx.ir import PtxModule, SourceName, Variable
 
 Variables = dict[Declaration, dict[str, set[CType]]]
 """The types of the variables in each declaration. A name has several if it recurs, or is in a template."""
@@ -19,7 +19,9 @@ _INTERNAL = re.compile(r"([1-9]\d*)(?=_INTERNAL_|_GLOBAL__N_)")
 _ENDING = re.compile(r"E?(_\d|__\d+_)?")
 
 
-def name_module(module: Module, variables: Variables, parameters: dict[str, list[Parameter]], names: set[str]) -> None:
+def name_module(
+    module: PtxModule, variables: Variables, parameters: dict[str, list[Parameter]], names: set[str]
+) -> None:
     """`parameters` are by entry. `names` are all the names in the user's device code."""
     for variable in module.variables.values():
         if known := _source_name(variable, variables, names):

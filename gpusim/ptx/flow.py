@@ -4,62 +4,69 @@ from functools import cached_property
 from itertools import pairwise
 
 from gpusim.diagnostics import CompileError
+from gpusim.ptx.effects import Control, EffectsOf
 from gpusim.ptx.ir import Function, Instruction, Symbol
 
-_ENDS_BLOCK = ("bra", "brx", "ret", "exit", "trap", "call")
+_STAYS_IN_BLOCK = (Control.NEXT, Control.SYNCHRONISE)
+_REACHES_NEXT = (*_STAYS_IN_BLOCK, Control.CALL)
 
 
-def branch_targets(function: Function, instruction: Instruction) -> list[int]:
-    """Where a `bra` or `brx.idx` may go."""
-    if instruction.opcode not in ("bra", "brx"):
+def _branch_targets(function: Function, instruction: Instruction, control: Control) -> list[int]:
+    if control not in (Control.BRANCH, Control.SWITCH):
         return []
     target = instruction.operands[-1] if instruction.operands else None
     name = target.name if isinstance(target, Symbol) else "?"
-    names = function.branch_tables.get(name, ["?"]) if instruction.opcode == "brx" else [name]
+    names = function.branch_tables.get(name, ["?"]) if control is Control.SWITCH else [name]
     if any(name not in function.labels for name in names):
         raise CompileError.at(instruction.place, "this branch has no label to go to", "define the label", "syntax")
     return [function.labels[name] for name in names]
 
 
-class Flow:
-    """A function's flow graph. Blocks go by the index of their first instruction; register sets are bit masks."""
+class FlowGraph:
+    """A function's control-flow graph, and the liveness of its registers.
 
-    def __init__(self, function: Function) -> None:
+    A basic block goes by the index of its first instruction. A set of registers is a bit mask.
+    """
+
+    def __init__(self, function: Function, effects_of: EffectsOf) -> None:
         self.body = body = function.body
+        self.effects = [effects_of(instruction) for instruction in body]
+        self.reads = [effects.registers_read(i) for effects, i in zip(self.effects, body)]
+        self.writes = [effects.registers_written(i) for effects, i in zip(self.effects, body)]
+        self.targets = [_branch_targets(function, i, effects.control) for effects, i in zip(self.effects, body)]
+        """For each instruction, the instructions that it may branch to."""
         self.bit = {name: 1 << index for index, name in enumerate(function.registers)}
+
         starts = {0, len(body)}
-        for index, instruction in enumerate(body):
-            if instruction.opcode in _ENDS_BLOCK:
-                starts.update((index + 1, *branch_targets(function, instruction)))
+        for index, effects in enumerate(self.effects):
+            if effects.control not in _STAYS_IN_BLOCK:
+                starts.update((index + 1, *self.targets[index]))
         self.blocks = {start: range(start, end) for start, end in pairwise(sorted(starts))}
-        self.successors: dict[int, list[int]] = {}
-        for start, block in self.blocks.items():
-            last = body[block[-1]]
-            goes_on = last.guard is not None or last.opcode not in _ENDS_BLOCK or last.opcode == "call"
-            following = [block.stop] if goes_on and block.stop < len(body) else []
-            self.successors[start] = branch_targets(function, last) + following
+        self.successors = {start: self._successors(block[-1]) for start, block in self.blocks.items()}
         self._block_ending_at = {block[-1]: start for start, block in self.blocks.items()}
         self._at_exit = self.mask([result.name for result in function.returns if result.space == "reg"])
+
+    def _successors(self, last: int) -> list[int]:
+        falls_through = self.body[last].guard is not None or self.effects[last].control in _REACHES_NEXT
+        following = [last + 1] if falls_through and last + 1 < len(self.body) else []
+        return self.targets[last] + following
 
     def mask(self, names: list[str]) -> int:
         return sum({self.bit[name] for name in names})
 
     @cached_property
-    def _effects(self) -> list[tuple[int, int]]:
-        """What each instruction reads, and what it surely overwrites."""
-        return [(self.mask(i.reads), 0 if i.guard else self.mask(i.writes)) for i in self.body]
-
-    @cached_property
     def live(self) -> list[int]:
         """For each instruction, the registers whose values may still be read, as it starts."""
-        live, effects, changed = [0] * len(self.body), self._effects, True
+        uses = [self.mask(names) for names in self.reads]
+        # A guarded instruction may leave its result's old value in place, so it kills nothing.
+        kills = [0 if instruction.guard else self.mask(names) for instruction, names in zip(self.body, self.writes)]
+        live, changed = [0] * len(self.body), True
         while changed:
             changed = False
             for start, block in reversed(self.blocks.items()):
                 before, needed = live[start], self._live_out(start, live)
                 for index in reversed(block):
-                    reads, overwrites = effects[index]
-                    live[index] = needed = needed & ~overwrites | reads
+                    live[index] = needed = needed & ~kills[index] | uses[index]
                 changed |= needed != before
         return live
 
@@ -73,22 +80,23 @@ class Flow:
         start = self._block_ending_at.get(index)
         return self.live[index + 1] if start is None else self._live_out(start, self.live)
 
-    def straight_runs(self) -> list[list[int]]:
-        """Chains of blocks that always run one after the other, each as the list of its blocks."""
-        entries = dict.fromkeys(self.blocks, 0) | {0: 1}
+    def block_chains(self) -> list[list[int]]:
+        """The chains of blocks that always run one after the other, which an assembler merges into one block."""
+        predecessors = dict.fromkeys(self.blocks, 0) | {0: 1}
         for successors in self.successors.values():
             for successor in successors:
-                entries[successor] += 1
-        runs: dict[int, list[int]] = {}
-        for start, block in self.blocks.items():
-            run = runs.pop(start, [])
-            run.append(start)
-            following, *others = self.successors[start] or [start]
-            last = self.body[block[-1]]
-            joins = not others and following > start and entries[following] == 1
-            runs[
-                following
-                if joins and last.opcode != "call" and not (last.guard and last.opcode in _ENDS_BLOCK)
-                else start
-            ] = run
-        return list(runs.values())
+                predecessors[successor] += 1
+        chains: dict[int, list[int]] = {}  # by the block that continues the chain, or else by its last block
+        for start in self.blocks:
+            chain = [*chains.pop(start, []), start]
+            following = self._only_successor(start)
+            continues = following is not None and following > start and predecessors[following] == 1
+            chains[following if following is not None and continues else start] = chain
+        return list(chains.values())
+
+    def _only_successor(self, start: int) -> int | None:
+        """The block that always comes straight after this one."""
+        last = self.blocks[start][-1]
+        control = self.effects[last].control
+        may_leave = control is Control.CALL or (self.body[last].guard and control not in _STAYS_IN_BLOCK)
+        return self.successors[start][0] if len(self.successors[start]) == 1 and not may_leave else None

@@ -17,15 +17,20 @@ Whatever is left unfused gets an explicit `.rn`, so that no assembler changes th
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from gpusim.ptx.flow import Flow
+from gpusim.ptx.effects import Effects, EffectsOf, Operation, Wait
+from gpusim.ptx.flow import FlowGraph
 from gpusim.ptx.ir import Address, Function, Immediate, Instruction, Operand, Register
-from gpusim.ptx.types import FLOAT_TYPES
 
 _ROUNDINGS = {"rn", "rz", "rm", "rp"}
+_SUMS = (Operation.ADD, Operation.SUB)
+_FUSIBLE = (Operation.MUL, *_SUMS)
+_DONE_BY_SUBROUTINE = (Operation.DIV, Operation.REM, Operation.RCP, Operation.SQRT)
 
 
 @dataclass(eq=False)
 class _Product:
+    """A `mul` that may be fused into the sums that use it, and what is known of its uses so far."""
+
     index: int
     mul: Instruction
     fusible: bool = True
@@ -40,116 +45,135 @@ _Term = tuple[_Product, bool]
 """A product, and whether it has been negated."""
 
 
-def _open_to_fusion(instruction: Instruction, *opcodes: str) -> bool:
+def _open_to_fusion(instruction: Instruction, effects: Effects, *operations: Operation) -> bool:
+    """Whether this is floating-point arithmetic of one of these kinds, with no rounding suffix."""
     return (
-        instruction.opcode in opcodes
+        effects.operation in operations
+        and effects.is_pure
+        and effects.rounds_to is not None
         and len(instruction.operands) == 3
         and isinstance(instruction.operands[0], Register)
-        and any(type in FLOAT_TYPES for type in instruction.modifiers[-1:])
         and not _ROUNDINGS.intersection(instruction.modifiers)
     )
 
 
-def _is_product(instruction: Instruction) -> bool:
-    if instruction.opcode == "div":
-        return _open_to_fusion(instruction, "div") and instruction.modifiers[-1] == "f32"
-    return _open_to_fusion(instruction, "mul") and "sat" not in instruction.modifiers
+def _is_product(instruction: Instruction, effects: Effects) -> bool:
+    is_candidate = _open_to_fusion(instruction, effects, Operation.MUL, Operation.DIV)
+    return is_candidate and "sat" not in instruction.modifiers
 
 
-def _ends_block(instruction: Instruction) -> bool:
-    if instruction.opcode in ("div", "rem", "rcp", "sqrt"):
-        by_constant = isinstance(instruction.operands[-1], Immediate) and instruction.modifiers[-1] not in FLOAT_TYPES
-        return not by_constant and not {"approx", "full"}.intersection(instruction.modifiers)
-    waits = "sync" in instruction.modifiers
+def _ends_block(instruction: Instruction, effects: Effects) -> bool:
+    """Whether the assembler's code for it has a branch, which no product is carried across."""
+    if effects.operation in _DONE_BY_SUBROUTINE:
+        by_integer_constant = effects.rounds_to is None and isinstance(instruction.operands[-1], Immediate)
+        return not (by_integer_constant or effects.approximate)
+    waits = effects.waits_for not in (Wait.NOTHING, Wait.COPIES)
     return instruction.guard is not None and (waits or any(isinstance(x, Address) for x in instruction.operands))
 
 
-def _kind(instruction: Instruction) -> tuple[str, bool]:
+def _precision(instruction: Instruction) -> tuple[str, bool]:
     return instruction.modifiers[-1], "ftz" in instruction.modifiers
 
 
-def fuse(function: Function) -> Function:
+def fuse(function: Function, effects_of: EffectsOf) -> Function:
     """A copy of `function` as the assembler would run it."""
-    if not any(_open_to_fusion(instruction, "mul", "add", "sub") for instruction in function.body):
+
+    def is_open(instruction: Instruction) -> bool:
+        return _open_to_fusion(instruction, effects_of(instruction), *_FUSIBLE)
+
+    if not any(map(is_open, function.body)):
         return function
-    flow = Flow(function)
+    flow = FlowGraph(function, effects_of)
     result = replace(function, registers=dict(function.registers))
-    rewritten = [[instruction] for instruction in function.body]
-    for run in flow.straight_runs():
-        indices = [index for start in run for index in flow.blocks[start]]
-        _rewrite(result, rewritten, indices, _find_sums(flow, indices))
+    rewritten = [[instruction] for instruction in function.body]  # each becomes any number of instructions
+    for chain in flow.block_chains():
+        indices = [index for start in chain for index in flow.blocks[start]]
+        _rewrite(result, flow, rewritten, indices, _find_sums(flow, indices))
     starts = [0, *accumulate(map(len, rewritten))]
     result.labels = {name: starts[index] for name, index in function.labels.items()}
-    result.body = [_rounded(instruction) for group in rewritten for instruction in group]
+    result.body = [
+        replace(instruction, modifiers=("rn", *instruction.modifiers)) if is_open(instruction) else instruction
+        for group in rewritten
+        for instruction in group
+    ]
     return result
 
 
-def _rounded(instruction: Instruction) -> Instruction:
-    if _open_to_fusion(instruction, "mul", "add", "sub"):
-        return replace(instruction, modifiers=("rn", *instruction.modifiers))
-    return instruction
-
-
-def _find_sums(flow: Flow, indices: list[int]) -> dict[int, list[_Term | None]]:
-    """Follow every product through one straight run. Returns the two terms of each addition that takes one."""
-    held: dict[str, _Term] = {}
+def _find_sums(flow: FlowGraph, indices: list[int]) -> dict[int, list[_Term | None]]:
+    """Follow every product through one chain of blocks. Returns the two terms of each addition that takes one."""
+    held: dict[str, _Term] = {}  # by the register that holds it
     sums: dict[int, list[_Term | None]] = {}
     for index in indices:
-        instruction = flow.body[index]
+        instruction, effects, writes = flow.body[index], flow.effects[index], flow.writes[index]
         terms = [held.get(source.name) if isinstance(source, Register) else None for source in instruction.operands[1:]]
-        plain = instruction.guard is None and instruction.has_result and isinstance(instruction.operands[0], Register)
-        passed_on, other_uses = None, instruction.writes if instruction.guard else []
-        if plain and instruction.opcode in ("mov", "neg") and terms and terms[0] and _keeps(instruction, terms[0][0]):
-            terms[0][0].carriers.append(index)
-            passed_on = (terms[0][0], terms[0][1] ^ (instruction.opcode == "neg"))
-        elif _open_to_fusion(instruction, "add", "sub") and any(terms):
+        is_plain = instruction.guard is None and bool(writes) and isinstance(instruction.operands[0], Register)
+        result: _Term | None = None
+        other_uses = writes if instruction.guard else []  # a guarded write keeps the old value in some lanes
+
+        if is_plain and terms and terms[0] and _passes_on(instruction, effects, terms[0][0]):
+            product, negated = terms[0]
+            product.carriers.append(index)
+            result = product, negated ^ (effects.operation is Operation.NEG)
+        elif any(terms) and _open_to_fusion(instruction, effects, *_SUMS):
             sums[index] = terms
             products = [term[0] for term in terms if term]
             for product in products:
                 product.uses += 1
-                product.fusible &= _kind(product.mul) == _kind(instruction) and products.count(product) == 1
-        elif held:
-            other_uses = other_uses + instruction.reads
+                product.fusible &= _precision(product.mul) == _precision(instruction) and products.count(product) == 1
+        else:
+            other_uses = other_uses + flow.reads[index]
+            if is_plain and _is_product(instruction, effects):
+                result = _Product(index, instruction), False
+
         for name in filter(held.__contains__, other_uses):
+            is_dead = is_plain and not flow.live_after(index) & flow.mask(writes)
             held[name][0].needed = True
-            held[name][0].fusible &= plain and not flow.live_after(index) & flow.mask(instruction.writes)
-        if _ends_block(instruction):
+            held[name][0].fusible &= is_dead
+        if _ends_block(instruction, effects):
             _escape(flow, held, flow.live_after(index))
-        for name in instruction.writes:
+        for name in writes:
             held.pop(name, None)
-            if term := passed_on or (plain and _is_product(instruction) and (_Product(index, instruction), False)):
-                held[name] = term
+            if result:
+                held[name] = result
     _escape(flow, held, flow.live_after(indices[-1]))
     return sums
 
 
-def _escape(flow: Flow, held: dict[str, _Term], live: int) -> None:
+def _escape(flow: FlowGraph, held: dict[str, _Term], live: int) -> None:
     """A product that outlives its block is rounded."""
     for name, (product, _) in held.items():
         product.fusible &= not live & flow.bit[name]
     held.clear()
 
 
-def _keeps(carrier: Instruction, product: _Product) -> bool:
-    return carrier.opcode == "mov" or carrier.modifiers[-1:] == product.mul.modifiers[-1:]
+def _passes_on(instruction: Instruction, effects: Effects, product: _Product) -> bool:
+    """Whether it is a move of the product, or a negation in the product's own type."""
+    same_type = instruction.modifiers[-1:] == product.mul.modifiers[-1:]
+    return effects.operation is Operation.MOVE or (effects.operation is Operation.NEG and same_type)
 
 
 def _rewrite(
-    function: Function, code: list[list[Instruction]], indices: list[int], sums: dict[int, list[_Term | None]]
+    function: Function,
+    flow: FlowGraph,
+    code: list[list[Instruction]],
+    indices: list[int],
+    sums: dict[int, list[_Term | None]],
 ) -> None:
+    """Turn each of `sums` that has a fusible product into an `fma`."""
     for left, right in sums.values():
         if left and right and left[0].fusible and right[0].fusible:
             (left[0] if left[0].uses > right[0].uses else right[0]).fusible = False
 
-    last_write = {name: index for index in indices for name in function.body[index].writes}
+    last_write = {name: index for index in indices for name in flow.writes[index]}
     factors: dict[_Product, list[Operand]] = {}
     for index, terms in sums.items():
         for side, term in enumerate(terms):
             if term and term[0].fusible:
                 product, negated = term
                 if product not in factors:
-                    factors[product] = _keep_factors(function, code, product, last_write)
-                code[index] = _fma(function, function.body[index], side, factors[product], negated)
+                    factors[product] = _keep_factors(function, flow, code, product, last_write)
+                subtracts = flow.effects[index].operation is Operation.SUB
+                code[index] = _fma(function, function.body[index], subtracts, side, factors[product], negated)
 
 
 def _temporary(function: Function, type: str) -> Register:
@@ -159,17 +183,16 @@ def _temporary(function: Function, type: str) -> Register:
 
 
 def _keep_factors(
-    function: Function, code: list[list[Instruction]], product: _Product, last_write: dict[str, int]
+    function: Function, flow: FlowGraph, code: list[list[Instruction]], product: _Product, last_write: dict[str, int]
 ) -> list[Operand]:
     """Drop the `mul`, unless a variable shows its result, and copy any factor that is overwritten later."""
     chain = [product.index, *product.carriers]
-    if not product.needed and not any(
-        name in function.source_names for index in chain for name in function.body[index].writes
-    ):
+    is_shown = any(name in function.source_names for index in chain for name in flow.writes[index])
+    if not product.needed and not is_shown:
         for index in chain:
             code[index] = []
     factors = list(product.mul.operands[1:])
-    if product.mul.opcode == "div":
+    if flow.effects[product.index].operation is Operation.DIV:
         steps, factors = _as_factors(function, product.mul)
         code[product.index][:0] = steps
         return factors
@@ -185,22 +208,25 @@ def _as_factors(function: Function, div: Instruction) -> tuple[list[Instruction]
     """a / b as a times 1 / b, both scaled first where the reciprocal would not be a normal number."""
     steps = []
 
-    def emit(spelling: str, *operands: Operand | float) -> Register:
+    def emit(spelling: str, *operands: Operand | float, result_type: str = "f32") -> Register:
         opcode, *modifiers = spelling.split(".")
-        result = _temporary(function, "pred" if opcode == "setp" else "f32")
+        result = _temporary(function, result_type)
         sources = (Immediate(x) if isinstance(x, float) else x for x in operands)
         steps.append(Instruction(opcode, tuple(modifiers), (result, *sources), div.place))
         return result
 
-    (_, a, b), ftz = div.operands, ".ftz" * ("ftz" in div.modifiers)
+    _, a, b = div.operands
+    ftz = ".ftz" if "ftz" in div.modifiers else ""
     size = emit("abs.f32", b)
-    scale = emit("selp.f32", 1.0 if ftz else 2.0**24, 1.0, emit("setp.lt.f32", size, 2.0**-126))
+    scale = emit("selp.f32", 1.0 if ftz else 2.0**24, 1.0, emit("setp.lt.f32", size, 2.0**-126, result_type="pred"))
     if "full" in div.modifiers:
-        scale = emit("selp.f32", 0.25, scale, emit("setp.gt.f32", size, 2.0**126))
+        scale = emit("selp.f32", 0.25, scale, emit("setp.gt.f32", size, 2.0**126, result_type="pred"))
     return steps, [emit(f"mul.rn{ftz}.f32", a, scale), emit("rcp.approx.ftz.f32", emit(f"mul.rn{ftz}.f32", b, scale))]
 
 
-def _fma(function: Function, add: Instruction, side: int, factors: list[Operand], negated: bool) -> list[Instruction]:
+def _fma(
+    function: Function, add: Instruction, subtracts: bool, side: int, factors: list[Operand], negated: bool
+) -> list[Instruction]:
     """`add`, whose operand `side` is the product, as an `fma` after whatever negations it needs."""
     code, type = [], add.modifiers[-1]
 
@@ -211,7 +237,6 @@ def _fma(function: Function, add: Instruction, side: int, factors: list[Operand]
         code.append(Instruction("neg", (type,), (result, operand), add.place))
         return result
 
-    subtracts = add.opcode == "sub"
     a = signed(factors[0], negated ^ (subtracts and side == 1))
     c = signed(add.operands[2 - side], subtracts and side == 0)
     return [

@@ -13,12 +13,16 @@ from gpusim.ptx.types import size_of
 
 @dataclass(frozen=True, slots=True)
 class Register:
+    """A register by name. A predicate may be read negated, as in `!%p`."""
+
     name: str
     negated: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Immediate:
+    """A number that is written into the instruction."""
+
     value: int | float
     float_bytes: int = 0
     """4 or 8 if `value` is a float's bit pattern, written 0f... or 0d..."""
@@ -34,6 +38,8 @@ class Symbol:
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """`[base+offset]`"""
+
     base: Register | Symbol | Immediate
     offset: int = 0
 
@@ -57,6 +63,18 @@ def leaves(operand: Operand) -> Iterator[Register | Immediate | Symbol]:
         yield operand.base if isinstance(operand, Address) else operand
 
 
+def registers_in(operands: tuple[Operand, ...]) -> list[str]:
+    names = []
+    for operand in operands:
+        if type(operand) is Register:
+            names.append(operand.name)
+        elif type(operand) is Group:
+            names += registers_in(operand.items)
+        elif type(operand) is Address and type(operand.base) is Register:
+            names.append(operand.base.name)
+    return names
+
+
 @dataclass(frozen=True, slots=True)
 class Subscript:
     """What a Python kernel wrote for a memory access, so that each axis can be checked."""
@@ -66,11 +84,10 @@ class Subscript:
     extents: tuple[Register | Immediate, ...]
 
 
-_NO_RESULT = {"bra", "brx", "nanosleep", "pmevent"}
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Instruction:
+    """One instruction as it is written. What it does is declared elsewhere: see `effects.py`."""
+
     opcode: str
     modifiers: tuple[str, ...]
     operands: tuple[Operand, ...]
@@ -84,29 +101,6 @@ class Instruction:
     @property
     def spelling(self) -> str:
         return ".".join((self.opcode, *self.modifiers))
-
-    @property
-    def has_result(self) -> bool:
-        """Whether the first operand is written."""
-        if not self.operands or self.opcode in _NO_RESULT or isinstance(self.operands[0], Address):
-            return False
-        if self.opcode in ("bar", "barrier"):
-            return "red" in self.modifiers
-        if self.opcode == "call":
-            return isinstance(self.operands[0], Group)
-        return self.opcode != "cp"
-
-    @property
-    def writes(self) -> list[str]:
-        written = leaves(self.operands[0]) if self.has_result else ()
-        return [leaf.name for leaf in written if isinstance(leaf, Register)]
-
-    @property
-    def reads(self) -> list[str]:
-        read = [leaf for operand in self.operands[self.has_result :] for leaf in leaves(operand)]
-        if self.subscript:
-            read += self.subscript.indices + self.subscript.extents
-        return [leaf.name for leaf in (*read, self.guard) if isinstance(leaf, Register)]
 
 
 @dataclass(frozen=True)
@@ -143,6 +137,8 @@ class SourceName:
 
 @dataclass(eq=False)
 class Function:
+    """A kernel, which PTX calls an entry, or a device function."""
+
     name: str
     is_entry: bool
     place: Place
@@ -159,7 +155,9 @@ class Function:
 
 
 @dataclass(eq=False)
-class Module:
+class PtxModule:
+    """The contents of one PTX file, or of several that were linked."""
+
     version: str = "8.0"
     target: str = "sm_80"
     functions: dict[str, Function] = field(default_factory=dict)

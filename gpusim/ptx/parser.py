@@ -1,4 +1,4 @@
-"""A recursive-descent parser from PTX text to a Module. Each method is named after the grammar rule that it reads."""
+"""A recursive-descent parser from PTX text to a module. Each method is named after the grammar rule that it reads."""
 
 from __future__ import annotations
 
@@ -8,7 +8,18 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from gpusim.diagnostics import CompileError, Place, remember_source
-from gpusim.ptx.ir import Address, Function, Group, Immediate, Instruction, Module, Operand, Register, Symbol, Variable
+from gpusim.ptx.ir import (
+    Address,
+    Function,
+    Group,
+    Immediate,
+    Instruction,
+    Operand,
+    PtxModule,
+    Register,
+    Symbol,
+    Variable,
+)
 from gpusim.ptx.line_table import DebugLocation, LineTable
 from gpusim.ptx.tokens import PtxToken, TokenStream
 from gpusim.ptx.types import DTYPES
@@ -20,7 +31,7 @@ _LINKAGE = (".visible", ".weak", ".extern", ".common")
 _T = TypeVar("_T")
 
 
-def parse(text: str, file: str = "<ptx>", user_source: Callable[[str], str | None] = lambda _: None) -> Module:
+def parse(text: str, file: str = "<ptx>", user_source: Callable[[str], str | None] = lambda _: None) -> PtxModule:
     """Raises CompileError, with line and column.
 
     `user_source` gives the text of a file that a `.loc` names, or None unless it is the user's own and at hand.
@@ -65,12 +76,12 @@ class _Parser:
 
     def __init__(self, tokens: TokenStream, lines: LineTable) -> None:
         self.tokens, self.lines = tokens, lines
-        self.result = Module()
+        self.result = PtxModule()
         self.scopes_opened = 0
         # Labels and `.file` lines may follow their uses, so instructions wait here for the second pass.
         self.pending: list[tuple[Function, _Scope, Instruction, DebugLocation | None]] = []
 
-    def module(self) -> Module:
+    def module(self) -> PtxModule:
         tokens = self.tokens
         if tokens.next.text != ".version":
             raise tokens.unexpected("`.version`, which opens every PTX file")

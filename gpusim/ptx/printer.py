@@ -1,9 +1,9 @@
-"""A Module as text that NVIDIA's assembler accepts."""
+"""A PtxModule as text that NVIDIA's assembler accepts."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpusim.ptx.ir import Address, Function, Group, Immediate, Instruction, Module, Operand, Register, Variable
+from gpusim.ptx.ir import Address, Function, Group, Immediate, Instruction, Operand, PtxModule, Register, Variable
 
 _REGISTERS_PER_LINE = 12
 
@@ -32,7 +32,7 @@ def format_instruction(instruction: Instruction) -> str:
     return f"{guard}{instruction.spelling} {', '.join(map(format_operand, instruction.operands))}".rstrip() + ";"
 
 
-def format_module(module: Module, comments: bool = False) -> str:
+def format_module(module: PtxModule, comments: bool = False) -> str:
     """With `comments`, each source line stands above the instructions made from it."""
     lines = [f".version {module.version}", f".target {module.target}", ".address_size 64", ""]
     functions = module.functions.values()

@@ -1,1 +1,1 @@
-"""Kernels and launches, as a host program sees them."""
+"""The host's side: the device, kernels and launches. Start at `kernel.py`, which leads to `device.py`."""

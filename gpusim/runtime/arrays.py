@@ -1,4 +1,4 @@
-"""From the caller's arrays to buffers of global memory, and back."""
+"""The bytes behind NumPy arrays and tensors."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gpusim.diagnostics import ArgumentError
-from gpusim.machine.job import Buffer, Pointer
-from gpusim.machine.memory import ArrayView
+from gpusim.machine.allocations import ArrayView
 from gpusim.numerics.formats import BF16, Array
 
-_ALIGNMENT = 8
+_WIDEST_ELEMENT = 8
 
 
 class DeviceMemory:
@@ -24,6 +23,8 @@ class DeviceMemory:
 
 
 class Named(NamedTuple):
+    """An array argument, with the name of its parameter."""
+
     name: str
     array: Array
 
@@ -57,37 +58,54 @@ def _from_torch(tensor: Any, name: str, torch: Any) -> Any:
         raise ArgumentError(f"`{name}` is not a plain dense tensor ({error}); convert it first") from None
 
 
-def _raw_bytes(low: int, high: int, owners: list[Array]) -> Array:
-    interface = {"data": (low, True), "shape": (high - low,), "typestr": "|u1", "version": 3}
+def owner_of(array: Array) -> Array:
+    """The array that this one is a view of, or else itself. The memory lives as long as that does."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def span_of(array: Array) -> range:
+    """The host addresses from an array's lowest byte to its highest."""
+    return range(*byte_bounds(array)) if array.size else range(0)
+
+
+def covers(outer: range, inner: range) -> bool:
+    return outer.start <= inner.start and inner.stop <= outer.stop
+
+
+def bytes_at(span: range, owners: object) -> Array:
+    """Host memory as an array of bytes, which keeps its `owners` alive."""
+    if not span:
+        return np.zeros(0, np.uint8)
+    interface = {"data": (span.start, False), "shape": (len(span),), "typestr": "|u1", "version": 3}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owners=owners))
 
 
-def place(arrays: list[Named]) -> tuple[list[Buffer], list[tuple[Pointer, ArrayView]]]:
-    """Give each array a place in a buffer. Arrays that overlap share one, so that a store to one shows in the other."""
-    spans = [byte_bounds(array) if array.size else (0, 0) for _, array in arrays]
-    groups: list[list[int]] = []
-    for index in sorted(range(len(arrays)), key=spans.__getitem__):
-        if groups and spans[index][0] < max(spans[other][1] for other in groups[-1]):
-            groups[-1].append(index)
-        else:
-            groups.append([index])
+def view_within(span: range, name: str, array: Array) -> ArrayView:
+    """Describe an array by where it lies in a span of host memory."""
+    if not array.size:
+        return ArrayView(name, array.dtype, array.shape)
+    return ArrayView(name, array.dtype, array.shape, array.strides, array.__array_interface__["data"][0] - span.start)
 
-    buffers: list[Buffer] = []
-    places: dict[int, tuple[Pointer, ArrayView]] = {}
-    for group in sorted(map(sorted, groups)):
-        members = [arrays[index].array for index in group]
-        low, high = min(spans[index][0] for index in group), max(spans[index][1] for index in group)
-        if len({array.itemsize for array in members}) > 1:
-            low -= low % _ALIGNMENT  # keeps the wider ones aligned, and stays within the same page
-        for index, array in zip(group, members):
-            offset = array.__array_interface__["data"][0] - low if array.size else 0
-            view = ArrayView(arrays[index].name, array.dtype, array.shape, array.strides if array.size else (), offset)
-            places[index] = Pointer(len(buffers), offset), view
-        data = _raw_bytes(low, high, members) if high else np.zeros(0, np.uint8)
-        buffers.append(
-            Buffer(data, tuple(places[index][1] for index in group), any(a.flags.writeable for a in members))
-        )
-    return buffers, [places[index] for index in range(len(arrays))]
+
+def overlapping_groups(arrays: list[Array]) -> list[tuple[range, list[int]]]:
+    """Arrays that overlap must share memory on the GPU too. Returns each group's span, and its members' indices."""
+    spans = list(map(span_of, arrays))
+    groups: list[tuple[range, list[int]]] = []
+    for index in sorted(range(len(arrays)), key=lambda index: (spans[index].start, spans[index].stop)):
+        if groups and spans[index].start < groups[-1][0].stop:
+            span, members = groups.pop()
+            groups.append((range(span.start, max(span.stop, spans[index].stop)), sorted([*members, index])))
+        else:
+            groups.append((spans[index], [index]))
+    return sorted(groups, key=lambda group: group[1])
+
+
+def aligned_for(span: range, members: list[Array]) -> range:
+    """A span that starts at a narrow element is extended downwards, within its page, to keep wider ones aligned."""
+    has_mixed_sizes = len({array.itemsize for array in members}) > 1
+    return range(span.start - span.start % _WIDEST_ELEMENT, span.stop) if has_mixed_sizes else span
 
 
 def copy_bits(target: Array, source: Array) -> None:

@@ -8,27 +8,41 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gpusim.diagnostics import InputError
-from gpusim.gpus import Gpu, find_gpu
+from gpusim.gpus import GPUS, Gpu, find_gpu
+from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer
 
 if TYPE_CHECKING:
-    from gpusim.runtime.launch import Launch
+    from gpusim.runtime.checking import Collector
 
 _O = TypeVar("_O", bound=Observer)
 
 
 @dataclass(frozen=True)
 class Context:
+    """How launches are run, and who hears of them."""
+
     gpu: Gpu | None = None
     check: bool = True
-    listeners: tuple[Callable[[Launch], None], ...] = ()
+    warn: bool = True
+    """Whether a hazard becomes a `KernelWarning`."""
     observers: tuple[Observer, ...] = ()
+    listeners: tuple[Callable[[Job], None], ...] = ()
+    """Called before each launch. To keep the job, make a `Launch` of it there and then."""
+    collector: Collector | None = None
+    output: Callable[[str], object] | None = None
+    """Where kernels print; by default, to standard output."""
+    debugger: str | None = "gpusim.views.api:stop_at_breakpoint"
+    """What a kernel's `breakpoint()` calls. As with Python's own PYTHONBREAKPOINT, it is imported only then."""
 
 
 _DEFAULT = Context()
 _context: ContextVar[Context] = ContextVar("gpusim", default=_DEFAULT)
 current = _context.get
+
+
+def current_gpu() -> Gpu:
+    return current().gpu or GPUS["h100"]
 
 
 @contextmanager
@@ -43,18 +57,9 @@ def changed(**settings: Any) -> Iterator[None]:
 @contextmanager
 def options(*, gpu: str | None = None, check: bool | None = None) -> Iterator[None]:
     """Choose the GPU ("h100" by default), or turn off the hazard checks. Faults are always raised."""
-    with changed(
-        gpu=current().gpu if gpu is None else find_gpu(gpu), check=current().check if check is None else check
-    ):
+    now = current()
+    with changed(gpu=now.gpu if gpu is None else find_gpu(gpu), check=now.check if check is None else check):
         yield
-
-
-@contextmanager
-def capture() -> Iterator[list[Launch]]:
-    """Collect the launches that any code makes. They still run."""
-    launches: list[Launch] = []
-    with changed(listeners=(*current().listeners, launches.append)):
-        yield launches
 
 
 @contextmanager
@@ -62,23 +67,3 @@ def observe(observer: _O) -> Iterator[_O]:
     """Let an observer watch every launch."""
     with changed(observers=(*current().observers, observer)):
         yield observer
-
-
-class _Found(BaseException):
-    """Ends the host code early. It is no Exception, so that the host code does not catch it."""
-
-
-def first_launch(host: Callable[[], object], wanted: Callable[[Launch], bool] = lambda _: True) -> Launch:
-    """Run host code up to the first launch that is wanted, and return that launch without running it."""
-
-    def listen(launch: Launch) -> None:
-        if wanted(launch):
-            raise _Found(launch)
-
-    try:
-        with changed(listeners=(listen,), check=False):
-            host()
-    except _Found as found:
-        launch: Launch = found.args[0]
-        return launch
-    raise InputError("no such kernel was launched; check the kernel's name or number, and that no array is empty")

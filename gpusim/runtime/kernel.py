@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from gpusim.diagnostics import ArgumentError, InputError
-from gpusim.gpus import GPUS
-from gpusim.machine.job import Job, check_limits
+from gpusim.machine.job import Job, PtxText
 from gpusim.machine.lanes import Dim3, Geometry
 from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array
-from gpusim.runtime import context
-from gpusim.runtime.arrays import Named, copy_bits, place
-from gpusim.runtime.launch import Launch, execute
-
-breakpoint_handlers: list[Callable[[Launch], None]] = []
-"""Called before a launch whose kernel holds a breakpoint. The stepper, which is a layer above, hooks in here."""
+from gpusim.runtime.arrays import Named, copy_bits
+from gpusim.runtime.device import DEVICE, LoadedKernel
+from gpusim.runtime.launch import Launch
+from gpusim.runtime.streams import Stream
 
 
 @dataclass
@@ -26,11 +22,9 @@ class Prepared:
     """A kernel, made ready for particular arguments."""
 
     program: Program
-    ptx: Callable[[], str]
+    ptx: PtxText
     arguments: list[bytes | Named]
     """One for each PTX parameter."""
-    variables: dict[str, Array] = field(default_factory=dict)
-    """The bytes of module variables, which last from launch to launch."""
     copies: list[tuple[Array, Array]] = field(default_factory=list)
     """(caller's array, the contiguous copy that is passed in its place)"""
 
@@ -46,9 +40,9 @@ class Kernel:
     def __getitem__(self, configuration: Any) -> Configured:
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
             raise InputError(f"launch it as {self.name}[grid, block](...) or [grid, block, stream, shared_bytes](...)")
-        grid, block, _, shared_bytes = (*configuration, 0, 0)[:4]
+        grid, block, stream, shared_bytes = (*configuration, 0, 0)[:4]
         geometry = Geometry(_dimensions("grid", grid), _dimensions("block", block))
-        return Configured(self, geometry, _whole("shared_bytes", shared_bytes))
+        return Configured(self, geometry, DEVICE.streams.named(stream), _whole("shared_bytes", shared_bytes))
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         raise InputError(f"a kernel needs a launch shape: call it as {self.name}[grid, block](...)")
@@ -80,51 +74,24 @@ class Configured:
 
     _kernel: Kernel
     _geometry: Geometry
+    _stream: Stream
     _shared_bytes: int
 
     def bind(self, *args: Any) -> Launch:
         """The launch as a value, without running it."""
-        return _detached(self._launch(self._kernel._prepare(args)))
+        with DEVICE.lock:
+            return Launch(self._job(self._kernel._prepare(args)))
 
     def __call__(self, *args: Any, **keywords: Any) -> None:
         """Run the kernel. Array arguments change in place, unless it faults."""
         if keywords:
             raise ArgumentError(f"a kernel takes its arguments by position, not by name (`{next(iter(keywords))}=`)")
-        prepared = self._kernel._prepare(args)
-        launch = self._launch(prepared)
-        # Whoever is collecting launches, such as `gpusim check`, is not to be interrupted by a breakpoint.
-        listeners = context.current().listeners or (breakpoint_handlers if prepared.program.has_breakpoint else ())
-        if listeners:
-            launch = _detached(launch)
-            for listener in listeners:
-                listener(launch)
+        with DEVICE.lock:
+            prepared = self._kernel._prepare(args)
+            DEVICE.launch(self._job(prepared), self._stream)
+            for original, copy in prepared.copies:
+                copy_bits(original, copy)
 
-        job = launch._job
-        outcome = execute(job)
-        arrays = [argument.array for argument in prepared.arguments if isinstance(argument, Named)]
-        for array, (pointer, view) in zip(arrays, launch._places):
-            if (data := outcome.buffers[pointer.buffer]) is not job.buffers[
-                pointer.buffer
-            ].data and array.flags.writeable:
-                copy_bits(array, view.of(data))
-        for original, copy in prepared.copies:
-            copy_bits(original, copy)
-        for name, data in outcome.variables.items():
-            prepared.variables.setdefault(name, data)[:] = data
-
-    def _launch(self, prepared: Prepared) -> Launch:
-        buffers, places = place([argument for argument in prepared.arguments if isinstance(argument, Named)])
-        pointers = (pointer for pointer, _ in places)
-        arguments = tuple(next(pointers) if isinstance(value, Named) else value for value in prepared.arguments)
-        gpu, program = context.current().gpu or GPUS["h100"], prepared.program
-        variables = {name: data for name, data in prepared.variables.items() if name in program.variables}
-        job = Job(program, self._geometry, self._shared_bytes, arguments, tuple(buffers), gpu, variables)
-        check_limits(job)
-        return Launch(self._kernel.name, job, places, prepared.ptx)
-
-
-def _detached(launch: Launch) -> Launch:
-    job = launch._bound
-    buffers = tuple(replace(buffer, data=buffer.data.copy()) for buffer in job.buffers)
-    variables = {name: data.copy() for name, data in job.variables.items()}
-    return Launch(launch.name, replace(job, buffers=buffers, variables=variables), launch._places, launch._ptx)
+    def _job(self, prepared: Prepared) -> Job:
+        kernel = LoadedKernel(self._kernel.name, prepared.program, prepared.ptx)
+        return DEVICE.job(kernel, self._geometry, self._shared_bytes, prepared.arguments)

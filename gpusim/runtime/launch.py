@@ -2,97 +2,97 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
-from gpusim.analysis.hazards import Hazards
-from gpusim.diagnostics import ArgumentError, KernelWarning
-from gpusim.machine.grid import Run
-from gpusim.machine.job import Job, Outcome, Pointer
+from gpusim.diagnostics import ArgumentError, InputError
+from gpusim.machine.allocations import Allocation
+from gpusim.machine.job import Job
 from gpusim.machine.lanes import Dim3
-from gpusim.machine.memory import ArrayView
-from gpusim.machine.observer import Observer
 from gpusim.numerics.formats import Array
 from gpusim.runtime import context
 from gpusim.runtime.arrays import copy_of
-
-_PACKAGE = Path(__file__).parents[1]
+from gpusim.runtime.execution import run_as_launch
+from gpusim.runtime.snapshot import snapshot
 
 
 class Launch:
     """Made by `kernel[grid, block].bind(...)` or `gpusim.capture()`. It has its own copy of the inputs."""
 
-    def __init__(self, name: str, job: Job, places: list[tuple[Pointer, ArrayView]], ptx: Callable[[], str]) -> None:
-        self.name = name
-        self._bound, self._places, self._ptx = job, places, ptx
+    def __init__(self, job: Job) -> None:
+        self.name = job.name
+        self._job = snapshot(job)
 
     @property
     def grid(self) -> Dim3:
-        return self._bound.geometry.grid
+        return self._job.geometry.grid
 
     @property
     def block(self) -> Dim3:
-        return self._bound.geometry.block
+        return self._job.geometry.block
 
     @property
     def shared_bytes(self) -> int:
         """Dynamic shared memory for each block."""
-        return self._bound.shared_bytes
+        return self._job.shared_bytes
 
     @property
     def ptx(self) -> str:
         """What a real GPU is given."""
-        return self._ptx()
+        return self._job.ptx.text()
 
     @property
     def inputs(self) -> dict[str, Array]:
         """Copies of the array arguments as they were before the launch, by name."""
-        return self._arrays([buffer.data for buffer in self._bound.buffers])
+        return arrays_after(self._job, {})
 
     def run(self) -> dict[str, Array]:
         """Simulate it, and return copies of the array arguments as they are afterwards, by name."""
-        return self._arrays(execute(self._job).buffers)
+        return arrays_after(self._job, run_as_launch(job_of(self)).written)
 
     def __repr__(self) -> str:
         return f"<Launch {self.name}[{self.grid}, {self.block}]>"
 
-    @property
-    def _job(self) -> Job:
-        """On the GPU that `options` names now, or else the one that it named at the launch."""
-        gpu = context.current().gpu
-        return replace(self._bound, gpu=gpu) if gpu else self._bound
-
-    def _arrays(self, buffers: Sequence[Array]) -> dict[str, Array]:
-        return {view.name: copy_of(view.of(buffers[pointer.buffer])) for pointer, view in self._places}
-
 
 def job_of(launch: Launch) -> Job:
+    """On the GPU that `options` names now, or else the one that it named at the launch."""
     if not isinstance(launch, Launch):
         remedy = "get one from `kernel[grid, block].bind(...)`, or pick one from `gpusim.capture()`'s list"
         raise ArgumentError(f"expected a Launch, not {type(launch).__name__}; {remedy}")
-    return launch._job
+    gpu = context.current().gpu
+    return replace(launch._job, gpu=gpu) if gpu else launch._job
 
 
-def execute(job: Job) -> Outcome:
-    """Run a job as a user's launch runs: checked, printing what it prints, and warning of hazards."""
-    settings, hazards = context.current(), Hazards()
-    observers: list[Observer] = [*(hazards.observers if settings.check else ()), *settings.observers]
-    run = Run(job, observers)
+def arrays_after(job: Job, written: Mapping[Allocation, Array]) -> dict[str, Array]:
+    """Copies of a job's array arguments, by name, given the new bytes of the allocations that were written."""
+    return {view.name: copy_of(view.of(written.get(allocation, allocation.data))) for _, view, allocation in job.arrays}
+
+
+@contextmanager
+def capture() -> Iterator[list[Launch]]:
+    """Collect the launches that any code makes. They still run."""
+    launches: list[Launch] = []
+    listeners = (*context.current().listeners, lambda job: launches.append(Launch(job)))
+    with context.changed(listeners=listeners, debugger=None):
+        yield launches
+
+
+class _Found(BaseException):
+    """Ends the host code early. It is no Exception, so that the host code does not catch it."""
+
+
+def first_launch(host: Callable[[], object], wanted: Callable[[Job], bool] = lambda _: True) -> Launch:
+    """Run host code up to the first launch that is wanted, and return that launch without running it."""
+
+    def listen(job: Job) -> None:
+        if wanted(job):
+            raise _Found(Launch(job))
+
     try:
-        outcome = run.execute()
-    finally:
-        sys.stdout.write("".join(run.printed))
-    for finding in hazards.findings:
-        warnings.warn(KernelWarning(finding), stacklevel=_user_level())
-    return outcome
-
-
-def _user_level() -> int:
-    """The `stacklevel` of the first caller outside gpusim."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    return level
+        with context.changed(listeners=(listen,), check=False, debugger=None):
+            host()
+    except _Found as found:
+        launch: Launch = found.args[0]
+        return launch
+    raise InputError("no such kernel was launched; check the kernel's name or number, and that no array is empty")

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpusim.diagnostics import ArgumentError, InputError, did_you_mean, plural
-from gpusim.machine.program import Program, address_of
+from gpusim.machine.job import PtxText
+from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array, DType
 from gpusim.ptx import ir
-from gpusim.ptx.initialisers import initial_bytes
 from gpusim.ptx.types import DTYPES
 from gpusim.runtime.arrays import Named, as_array
+from gpusim.runtime.device import DEVICE
 from gpusim.runtime.kernel import Kernel, Prepared
 
 
@@ -33,18 +33,18 @@ def unknown_name(what: str, name: str, known: list[str]) -> UnknownName:
 class Module:
     """A loaded file. `module["name"]` is a kernel, and iterating gives the kernels' names."""
 
-    def __init__(self, parsed: ir.Module, text: str) -> None:
+    def __init__(self, parsed: ir.PtxModule, text: str) -> None:
         self._parsed, self._text = parsed, text
         self._kernels: dict[str, Kernel] = {}
-        self._variables: dict[str, Array] = {}
 
     def __iter__(self) -> Iterator[str]:
         return (name for name, function in self._parsed.functions.items() if function.is_entry and function.body)
 
     def __getitem__(self, name: str) -> Kernel:
-        if name not in self._kernels:
-            self._kernels[name] = self._find(name)
-        return self._kernels[name]
+        with DEVICE.lock:
+            if name not in self._kernels:
+                self._kernels[name] = self._find(name)
+            return self._kernels[name]
 
     def _find(self, name: str) -> Kernel:
         names = list(self)
@@ -52,7 +52,7 @@ class Module:
         matches = [name] if name in names else [n for n in names if n.startswith("_Z") and f"{len(name)}{name}" in n]
         if len(matches) != 1:
             raise unknown_name("kernel", name, names)
-        return PtxKernel(name, self._parsed, matches[0], self._text, self._variables)
+        return PtxKernel(name, self._parsed, matches[0], PtxText(lambda: self._text))
 
     def variable(self, name: str, dtype: DTypeLike | None = None) -> Array:
         """A `__device__` or `__constant__` variable as a flat array. Assign to it, or read what kernels left there."""
@@ -64,19 +64,29 @@ class Module:
         }
         if (variable := known.get(name)) is None:
             raise unknown_name("variable", name, [key for key in known if not key.startswith(("_Z", "$"))])
-        if variable.name not in self._variables:
-            self._variables[variable.name] = initial_bytes(variable, lambda symbol: address_of(parsed, symbol))
-        declared = parsed.source_names.get(variable.name, variable).type
-        return self._variables[variable.name].view(DTYPES[declared] if dtype is None else dtype)
+        return self._variable_array(variable.name, dtype)
+
+    def _variable_array(self, name: str, dtype: DTypeLike | None) -> Array:
+        declared = self._parsed.source_names.get(name, self._parsed.variables[name]).type
+        return DEVICE.variable_bytes(self._parsed, name).view(DTYPES[declared] if dtype is None else dtype)
 
 
 class PtxKernel(Kernel):
-    def __init__(self, name: str, module: ir.Module, entry: str, text: str, variables: dict[str, Array]) -> None:
-        self.name, self._module, self._entry, self._text, self._variables = name, module, entry, text, variables
+    """One entry of a module. It is decoded when it is first launched."""
 
-    @cached_property
+    def __init__(self, name: str, module: ir.PtxModule, entry: str, ptx: PtxText) -> None:
+        self.name, self._module, self._entry, self._ptx = name, module, entry, ptx
+        self._decoded: Program | None = None
+        self._functions_then = 0
+
+    @property
     def _program(self) -> Program:
-        return Program(self._module, self._entry)
+        """A function pointer can lead to code that was linked into the module later, so then it is decoded again."""
+        program, functions = self._decoded, len(self._module.functions)
+        if program is None or (program.calls_through_pointers and functions != self._functions_then):
+            program = self._decoded = Program(self._module, self._entry)
+            self._functions_then = functions
+        return program
 
     @property
     def _parameter_names(self) -> list[str]:
@@ -98,7 +108,7 @@ class PtxKernel(Kernel):
             raise ArgumentError(
                 f"`{self.name}` takes {plural(len(names), 'argument')} ({', '.join(names)}), but got {len(args)}"
             )
-        prepared = Prepared(self._program, lambda: self._text, [], self._variables)
+        prepared = Prepared(self._program, self._ptx, [])
         for index, (name, param, value) in enumerate(zip(names, self._program.entry.function.params, args)):
             array = as_array(value, name)
             value = self._checked(index, value if array is None else array if array.ndim else array[()])

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpusim.analysis import traffic
 from gpusim.analysis.counters import may_pair
-from gpusim.analysis.recording import Event
+from gpusim.analysis.recording import RecordedStep
 from gpusim.analysis.timeline import Timeline
 from gpusim.diagnostics import numbered, plural
 from gpusim.gpus import BANK_BYTES, BANK_COUNT, SECTOR_BYTES, WARP_SIZE
@@ -17,45 +17,45 @@ def _warp(timeline: Timeline, access: Access) -> tuple[Array, Array]:
     return timeline.lanes(access.offset)[None], timeline.lanes(access.mask)[None]
 
 
-def _cost(timeline: Timeline, event: Event, access: Access) -> tuple[int, int]:
+def _cost(timeline: Timeline, event: RecordedStep, access: Access) -> tuple[int, int]:
     """(actual, ideal)"""
-    if access.allocation.space == "shared":
-        return traffic.wavefronts(*_warp(timeline, access), access.size, may_pair(event.op.form.opcode, access.kind))
+    if access.region.space == "shared":
+        return traffic.wavefronts(*_warp(timeline, access), access.size, may_pair(event.op.effects, access))
     touched, ideal = traffic.sectors(*_warp(timeline, access), access.size)
     return len(touched), ideal
 
 
-def summary(timeline: Timeline, group: list[tuple[Event, Access]]) -> str:
+def summary(timeline: Timeline, group: list[tuple[RecordedStep, Access]]) -> str:
     """For example "a[0, 0] to a[0, 31] (2 sectors)"."""
-    allocation = group[0][1].allocation
+    region = group[0][1].region
     spans = [(offset[active], access.size) for _, access in group for offset, active in [_warp(timeline, access)]]
-    first = allocation.element(min(int(offsets.min()) for offsets, _ in spans))
-    last = allocation.element(max(int(offsets.max()) + size - 1 for offsets, size in spans))
+    first = region.element(min(int(offsets.min()) for offsets, _ in spans))
+    last = region.element(max(int(offsets.max()) + size - 1 for offsets, size in spans))
     text = first if first == last else f"{first} to {last}"
-    if allocation.space not in ("global", "shared"):
+    if region.space not in ("global", "shared"):
         return text
     actual, ideal = map(sum, zip(*(_cost(timeline, *pair) for pair in group)))
-    cost = plural(actual, "sector") if allocation.space == "global" else f"{actual} pass{'es' * (actual != 1)}"
+    cost = plural(actual, "sector") if region.space == "global" else f"{actual} pass{'es' * (actual != 1)}"
     cost += f" in {len(group)} accesses" if group[1:] else ""
     return f"{text} ({cost}{f', where {ideal} could do' if ideal < actual else ''})"
 
 
-def picture(timeline: Timeline, event: Event, access: Access, lane: int, width: int) -> Lines:
+def picture(timeline: Timeline, event: RecordedStep, access: Access, lane: int, width: int) -> Lines:
     title = line(
-        (f"{access.allocation.space} {access.kind}", STRONG),
+        (f"{access.region.space} {access.kind}", STRONG),
         f", {access.size} B each: ",
         summary(timeline, [(event, access)]),
     )
-    if access.allocation.space == "shared":
+    if access.region.space == "shared":
         return [title, *_banks(timeline, event, access, lane, width)]
-    return [title, *_sectors(timeline, access, lane, width)] if access.allocation.space == "global" else [title]
+    return [title, *_sectors(timeline, access, lane, width)] if access.region.space == "global" else [title]
 
 
 def _sectors(timeline: Timeline, access: Access, lane: int, width: int) -> Lines:
     """A row for each 32-byte sector, and a character for every two bytes."""
     (offset,), (active,) = _warp(timeline, access)
     sectors = np.unique(offset[active] // SECTOR_BYTES).tolist()
-    names = [access.allocation.element(sector * SECTOR_BYTES) for sector in sectors]
+    names = [access.region.element(sector * SECTOR_BYTES) for sector in sectors]
     rows = []
     for sector, name in zip(sectors, names):
         row = line(f" {name:>{max(map(len, names))}} ")
@@ -73,10 +73,10 @@ def _sectors(timeline: Timeline, access: Access, lane: int, width: int) -> Lines
     )
 
 
-def _banks(timeline: Timeline, event: Event, access: Access, lane: int, width: int) -> Lines:
+def _banks(timeline: Timeline, event: RecordedStep, access: Access, lane: int, width: int) -> Lines:
     """A column for each bank and a row for each pass. A cell has the first lane that wants that word."""
     offset, active = _warp(timeline, access)
-    group = int(traffic.group_sizes(offset, active, access.size, may_pair(event.op.form.opcode, access.kind))[0])
+    group = int(traffic.group_sizes(offset, active, access.size, may_pair(event.op.effects, access))[0])
     passes: list[tuple[bool, list[list[int]]]] = []
     for first in range(0, WARP_SIZE, group):
         queues: list[dict[int, list[int]]] = [{} for _ in range(BANK_COUNT)]

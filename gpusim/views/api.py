@@ -1,4 +1,4 @@
-"""`gpusim.check`, `profile`, `trace`, `step` and `why`, and what they return."""
+"""`gpusim.profile`, `trace`, `step` and `why`, and what they return."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ from typing import Any, overload
 
 import numpy as np
 
-from gpusim.analysis.hazards import Hazards
-from gpusim.analysis.outputs import explain
-from gpusim.analysis.profile import Measured, measure, verdict
-from gpusim.analysis.recording import Recording, first_breakpoint, record, record_notable
+from gpusim.analysis.profile import Measured, verdict
+from gpusim.analysis.recording import Recording
 from gpusim.diagnostics import Finding
 from gpusim.numerics.formats import FORMATS, Array
 from gpusim.runtime import context
+from gpusim.runtime.inspection import explain, first_breakpoint, measure, record, record_notable
 from gpusim.runtime.launch import Launch, job_of
 from gpusim.views import counters, screen
 from gpusim.views.cursor import Cursor
@@ -26,11 +25,6 @@ from gpusim.views.text import Lines, Shown, plain
 from gpusim.views.tree import Tree
 
 MOST_PRINTED_STEPS = 400
-
-
-def check(launch: Launch) -> list[Finding]:
-    """Every hazard of a launch, and its fault if it has one. Nothing is raised or warned."""
-    return Hazards().run(job_of(launch), context.current().observers)
 
 
 class Profile(Shown):

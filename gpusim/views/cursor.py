@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from gpusim.analysis.recording import Event, Recording, record
+from gpusim.analysis.recording import RecordedStep, Recording
 from gpusim.analysis.timeline import Timeline, landmark
 from gpusim.diagnostics import InputError
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import lane_of
+from gpusim.runtime.inspection import record
 from gpusim.views.moment import Moment
 
 
-def _point_of_interest(recording: Recording) -> tuple[Event | None, int]:
+def _point_of_interest(recording: Recording) -> tuple[RecordedStep | None, int]:
     """An event, and a thread that takes part in it."""
     events, fault = recording.events, recording.fault
     if fault and fault.block == recording.block:

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from gpusim.analysis.profile import share
-from gpusim.analysis.recording import Event
+from gpusim.analysis.recording import RecordedStep
 from gpusim.analysis.timeline import Timeline, landmark
 from gpusim.diagnostics import numbered, plural
 from gpusim.layout.fragments import MmaAtom
@@ -94,14 +94,16 @@ def ownership(
     return rows
 
 
-def values_of(timeline: Timeline, event: Event, name: str) -> Array:
+def values_of(timeline: Timeline, event: RecordedStep, name: str) -> Array:
     form = event.op.form
     registers = event.outputs if name == "d" else [event.inputs[index] for index in event.op.sources_of(name)]
     by_lane = timeline.lanes(pack(registers, matrix.element_dtype(form, name)))
     return np.asarray(by_lane[owners(matrix.atom_of(form), name)])
 
 
-def values(timeline: Timeline, event: Event, name: str, lane: int, width: int, show: Callable[..., str]) -> Lines:
+def values(
+    timeline: Timeline, event: RecordedStep, name: str, lane: int, width: int, show: Callable[..., str]
+) -> Lines:
     """One matrix of an MMA that ran. An element's lane is the sum of the numbers after its row and its column."""
     lanes, numbers = owners(matrix.atom_of(event.op.form), name)[0], values_of(timeline, event, name)
     used = timeline.recording.mma_used.get(event.time) if name == "d" else None

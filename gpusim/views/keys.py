@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from gpusim.analysis.profile import measure
 from gpusim.analysis.provenance import Piece, Walker
 from gpusim.diagnostics import Error
 from gpusim.gpus import WARP_SIZE
 from gpusim.ptx.types import DTYPES
+from gpusim.runtime.inspection import measure
 from gpusim.views import counters, lanes, screen, shuffles
 from gpusim.views.cursor import Cursor
 from gpusim.views.screen import Panes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,25 +10,28 @@ from typing import Any
 import numpy as np
 
 from gpusim.analysis.exact import Rounding, rounded_format
-from gpusim.analysis.recording import Event
+from gpusim.analysis.recording import RecordedStep
 from gpusim.analysis.timeline import Round, Timeline, Version, landmark
 from gpusim.diagnostics import Finding, Place
 from gpusim.machine.lanes import reinterpret
 from gpusim.machine.memory import Access
 from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Operation
 from gpusim.ptx.types import DTYPES
 from gpusim.views.text import shown
 
 
 @dataclass(frozen=True)
 class Moment:
+    """`span` has the positions of the step's events in the timeline. `style` is how numbers are shown."""
+
     timeline: Timeline
     span: range
     lane: int = 0
     style: str = "decimal"
 
     @property
-    def events(self) -> list[Event]:
+    def events(self) -> list[RecordedStep]:
         return self.timeline.events[self.span.start : self.span.stop]
 
     @property
@@ -66,7 +70,7 @@ class Moment:
     def show(self, value: Any, type: str, width: int = 24) -> str:
         return shown(value, type, self.style, width)
 
-    def landmark(self, kind: str) -> Event | None:
+    def landmark(self, kind: str) -> RecordedStep | None:
         return next((event for event in self.events if landmark(event) == kind), None)
 
     @cached_property
@@ -75,31 +79,35 @@ class Moment:
         return next((self.timeline.rounds[position] for position in shuffles), None)
 
     @cached_property
-    def accesses(self) -> list[tuple[Event, Access]]:
+    def accesses(self) -> list[tuple[RecordedStep, Access]]:
         """Those that the user's code makes, and this warp takes part in."""
         return [
             (event, access)
             for event in self.events
             for access in event.accesses
-            if not event.op.form.get("SPACE", "").startswith("param") and event.op.form.opcode != "call"
+            if event.op.effects.space != "param"
             if self.timeline.lanes(access.mask).any()
         ]
 
     @cached_property
     def roundings(self) -> list[Rounding]:
         """The chosen lane's floating-point operations."""
-        found = []
-        for event in self.events:
-            if (fmt := rounded_format(event.op.form)) and event.outputs and self.timeline.lanes(event.mask)[self.lane]:
-                operands = [self.timeline.lanes(value)[self.lane] for value in event.inputs]
-                results = np.frombuffer(self.timeline.lanes(event.outputs[0])[self.lane].tobytes(), fmt.dtype)
-                for half, result in enumerate(results if event.op.form["T"].endswith("x2") else results[:1]):
-                    if event.op.form.opcode == "cvt":
-                        mine = [operands[-1 - half]]
-                    else:
-                        mine = [np.frombuffer(value.tobytes(), fmt.dtype)[half] for value in operands]
-                    found.append(Rounding(event.op.form.opcode, tuple(mine), result))
-        return found
+        return [rounding for event in self.events for rounding in self._roundings_of(event)]
+
+    def _roundings_of(self, event: RecordedStep) -> Iterator[Rounding]:
+        """One; or two, for an instruction on packed pairs."""
+        effects, lanes = event.op.effects, self.timeline.lanes
+        fmt = rounded_format(effects)
+        if not (fmt and event.outputs and lanes(event.mask)[self.lane]):
+            return
+        operands = [lanes(value)[self.lane] for value in event.inputs]
+        results = np.frombuffer(lanes(event.outputs[0])[self.lane].tobytes(), fmt.dtype)
+        for half in range(2 if effects.packed else 1):
+            if effects.operation is Operation.CVT:  # Its last operand becomes the lower half.
+                mine = [operands[-1 - half]]
+            else:
+                mine = [np.frombuffer(value.tobytes(), fmt.dtype)[half] for value in operands]
+            yield Rounding(effects.operation, tuple(mine), results[half])
 
     @property
     def fault(self) -> Finding | None:

@@ -50,7 +50,7 @@ def picture(rounding: Rounding) -> Lines:
     ideal = "no finite value" if exact is None else digits(exact) if rounding.is_rational else f"{float(exact):.16g}…"
     stored = digits(Fraction(float(rounding.result))) if math.isfinite(rounding.result) else decimal(rounding.result)
     return [
-        line((f"{rounding.opcode + '.' + fmt.name:<9}", DIM), rounding.formula(decimal), (f"   ({kind})", DIM)),
+        line((f"{rounding.operation + '.' + fmt.name:<9}", DIM), rounding.formula(decimal), (f"   ({kind})", DIM)),
         line(("exact    ", DIM), ideal),
         line(("rounded  ", DIM), (stored, CHANGED), (f"  = {meaning}", DIM)),
         line(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusim.analysis.recording import Event
+from gpusim.analysis.recording import RecordedStep
 from gpusim.analysis.timeline import Round
 from gpusim.diagnostics import numbered, plural
 from gpusim.machine.decode import Op
@@ -10,10 +10,12 @@ from gpusim.machine.instructions.matrix import atom_of
 from gpusim.machine.memory import Access
 from gpusim.machine.program import Routine
 from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Control, Operation, Wait
 from gpusim.views import accesses
 from gpusim.views.moment import Moment, round_values
 from gpusim.views.text import decimal
 
+_LEAVING = (Control.RETURN, Control.EXIT)
 _COMBINING = {
     "add": "adds it to",
     "mul": "multiplies it by",
@@ -49,16 +51,12 @@ def _sentence(moment: Moment) -> str:
     if event := moment.landmark("mma"):
         return _mma(moment, event)
     if event := moment.landmark("barrier"):
-        partners = "the other lanes of the mask" if "warp" in event.op.form else "the rest of the block"
-        verb = "signal" if "arrive" in event.op.form else "wait"
+        partners = "the other lanes of the mask" if event.op.effects.is_collective else "the rest of the block"
+        verb = "signal" if event.op.effects.waits_for is Wait.NOTHING else "wait"
         return f"{_verb(lanes(event.mask), verb)} at a barrier, for {partners}"
     if event := moment.landmark("breakpoint"):
         return f"{_verb(lanes(event.mask), 'stop')} at a breakpoint"
-    if (
-        moment.span.start == 0
-        and all(e.op.form.opcode in ("ld", "cvta", "mov") for e in moment.events)
-        and not moment.accesses
-    ):
+    if moment.span.start == 0 and all(_only_fetches(event.op) for event in moment.events):
         return f"the warp starts, and {_verb(lanes(moment.events[0].mask), 'pick')} up the kernel's arguments"
     memory = _memory(moment)
     return "; ".join(filter(None, (memory, _assignment(moment, briefly=len(memory) > 80)))) or _control(moment)
@@ -83,7 +81,7 @@ def _shuffle(moment: Moment, round: Round) -> str:
     return f"{text} and {combining} its own {own}, giving {moment.show(result[lane], type)}, which now covers {covered}"
 
 
-def _mma(moment: Moment, event: Event) -> str:
+def _mma(moment: Moment, event: RecordedStep) -> str:
     atom, timeline = atom_of(event.op.form), moment.timeline
     text = f"the warp multiplies A ({atom.m} x {atom.k}) by B ({atom.k} x {atom.n}) and adds C, in one instruction"
     if (used := timeline.recording.mma_used.get(event.time)) is None:
@@ -96,11 +94,11 @@ def _memory(moment: Moment) -> str:
         return ""
     timeline = moment.timeline
     first = moment.accesses[0][0]
-    if "wait" in first.op.instruction.spelling:
-        return f"the copies into `{moment.accesses[0][1].allocation.name}` land"
-    by_array: dict[tuple[str, str], list[tuple[Event, Access]]] = {}
+    if first.op.effects.waits_for is Wait.COPIES:
+        return f"the copies into `{moment.accesses[0][1].region.name}` land"
+    by_array: dict[tuple[str, str], list[tuple[RecordedStep, Access]]] = {}
     for event, access in moment.accesses:
-        by_array.setdefault((access.kind, access.allocation.name), []).append((event, access))
+        by_array.setdefault((access.kind, access.region.name), []).append((event, access))
     verbs = {"load": "read", "store": "write", "atomic": "atomically update"}
     mask, parts, last_kind = timeline.lanes(moment.accesses[0][1].mask), [], ""
     for (kind, _), group in by_array.items():
@@ -129,18 +127,18 @@ def _assignment(moment: Moment, briefly: bool) -> str:
 
 def _control(moment: Moment) -> str:
     lanes, events = moment.timeline.lanes, moment.events
-    leaving = next((e for e in events if e.op.form.opcode in ("ret", "exit") and not e.frame.caller), None)
+    leaving = next((e for e in events if e.op.effects.control in _LEAVING and not e.frame.caller), None)
     if leaving:
         staying = lanes(events[0].mask) & ~lanes(leaving.mask)
         exit = _verb(lanes(leaving.mask), "exit")
         return f"the warp diverges: {_verb(staying, 'continue')}, while {exit}" if staying.any() else exit
     branch = next((event for event in reversed(events) if event.taken is not None and event.op.guard is not None), None)
     if branch is None or branch.taken is None:
-        names = ", ".join(list(dict.fromkeys(event.op.form.opcode for event in events))[:4])
+        names = ", ".join(list(dict.fromkeys(event.op.instruction.opcode for event in events))[:4])
         return f"{_verb(lanes(events[-1].mask), 'prepare')} for what follows ({names}); no variable changes"
     taken, rest = lanes(branch.taken), lanes(branch.mask) & ~lanes(branch.taken)
     routine = branch.frame.routine
-    there, on = (_next_line(routine, index) for index in (routine.targets[branch.op.index][0], branch.op.index + 1))
+    there, on = (_next_line(routine, index) for index in (branch.op.branch_targets[0], branch.op.index + 1))
     if not (taken.any() and rest.any()):
         return f"the branch goes one way for {_who(taken | rest)}: to {there if taken.any() else on}"
     if there == on:
@@ -153,17 +151,24 @@ def _next_line(routine: Routine, index: int) -> str:
     first = routine.ops[index]
     for _ in routine.ops:
         op = routine.ops[index]
-        if op.form.opcode in ("ret", "exit") and op.guard is None:
+        if op.effects.control in _LEAVING and op.guard is None:
             return "the end"
-        if op.form.opcode == "bra" and op.guard is None:
-            index = routine.targets[index][0]
-        elif op.form.opcode == "cvta" or op.form.get("SPACE") == "param" or _is_unnamed_move(routine, op):
+        if op.effects.control is Control.BRANCH and op.guard is None:
+            index = op.branch_targets[0]
+        elif _only_fetches(op) and not _assigns_variable(routine, op):
             index += 1
         else:
             return f"line {op.instruction.place.line}"
     return f"line {first.instruction.place.line}"
 
 
-def _is_unnamed_move(routine: Routine, op: Op) -> bool:
-    target = getattr(op.instruction.operands[0], "name", "") if op.form.opcode == "mov" else None
-    return target is not None and target not in routine.function.source_names
+def _only_fetches(op: Op) -> bool:
+    """Whether it merely brings a value to where it is needed: a move, an address conversion, or a parameter."""
+    effects = op.effects
+    passes_parameter = effects.space == "param" and effects.control is Control.NEXT
+    return passes_parameter or effects.operation in (Operation.MOVE, Operation.CONVERT_ADDRESS)
+
+
+def _assigns_variable(routine: Routine, op: Op) -> bool:
+    written = op.effects.registers_written(op.instruction)
+    return op.effects.operation is Operation.MOVE and any(name in routine.function.source_names for name in written)

@@ -13,34 +13,29 @@ import cuda_backend
 import gpusim
 import kernels_py
 from cuda_backend import driver, twins
+from cuda_backend.buffers import allocations_of
 from cuda_backend.cases import cases
 from gpusim import cuda
-from gpusim.machine.grid import Run
 from gpusim.nvrtc import compiler
+from gpusim.runtime.execution import run_job
+from gpusim.runtime.launch import job_of
 from tests.gpu.record import recording_of
-from tests.helpers import PORTS, normal
+from tests.helpers import PORTS, normal, pointer_kernels
 from tests.kernels.test_ports import edited
 
 CASES = list(cases())
 X = normal(0, 64)
 
 
-@pytest.fixture
-def no_gpu(monkeypatch):
-    def device():
-        raise cuda_backend.NoGpu("no GPU here")
-
-    monkeypatch.setattr(driver, "device", device)
-
-
 def pretend(monkeypatch, capability=(9, 0), model="h100", tamper=lambda buffers: None):
     def run_buffers(launch):
         with gpusim.options(gpu=model):
-            buffers = [data.copy() for data in Run(launch._job).execute().buffers]
+            written = run_job(job := job_of(launch)).written
+        buffers = [written.get(allocation, allocation.data).copy() for allocation in allocations_of(job)]
         tamper(buffers)
         return buffers
 
-    monkeypatch.setattr(driver, "device", lambda: driver.Device("Stand-in", capability, "13.0"))
+    monkeypatch.setattr(driver, "device", lambda: driver.GpuInfo("Stand-in", capability, "13.0"))
     monkeypatch.setattr(driver, "run_buffers", run_buffers)
 
 
@@ -159,6 +154,54 @@ def test_a_recording_of_something_else_is_stale(recorded, change, what):
         cuda_backend.assert_matches_gpu(launch(**change), recording=recorded)
 
 
+def test_other_code_with_the_same_results_passes_and_says_so(recorded, capsys):
+    def scale(x, y, factor):
+        i = cuda.blockIdx.x * 32 + cuda.laneid
+        y[i] = factor * x[i]
+
+    report = cuda_backend.assert_matches_gpu(
+        cuda.jit(scale)[2, 32].bind(X, np.zeros(64, np.float32), 3.0), recording=recorded
+    )
+    assert (report.replayed, report.other_code) == (True, True)
+    assert "recorded from other code, with the same results" in capsys.readouterr().out
+
+
+def test_other_code_with_other_results_is_stale(recorded):
+    def scale(x, y, factor):
+        y[cuda.grid(1)] = x[cuda.grid(1)] + factor
+
+    with pytest.raises(cuda_backend.StaleRecording, match="other code, and its results differ"):
+        cuda_backend.assert_matches_gpu(
+            cuda.jit(scale)[2, 32].bind(X, np.zeros(64, np.float32), 3.0), recording=recorded
+        )
+
+
+def pointer_launches(folder):
+    """Their arrays are new each time, and so are the addresses in them."""
+    kernels, rows = pointer_kernels(folder), [cuda.to_device(np.full(4, n, np.int32)) for n in range(3)]
+    table = np.array([row.device_ctypes_pointer.value for row in rows], np.uint64)
+    kernels["keep"][1, 1](rows[1][1:])
+    yield kernels["fill_kept"][1, 3].bind(None)
+    yield kernels["fill_rows"][3, 4].bind(table)
+    yield kernels["fill_member"][1, 2].bind(np.array((7, table[2] + 8), "i8,u8")[()])
+    yield kernels["store_own_address"][1, 4].bind(cuda.to_device(np.zeros(6, np.uint64))[2:])
+
+
+def test_recordings_do_not_depend_on_where_arrays_lie(no_gpu, tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        pretend(patch)
+        for n, pointing in enumerate(pointer_launches(tmp_path)):
+            cuda_backend.assert_matches_gpu(pointing, recording=tmp_path / f"{n}.gpurec")
+    for n, pointing in enumerate(pointer_launches(tmp_path)):
+        assert cuda_backend.assert_matches_gpu(pointing, recording=tmp_path / f"{n}.gpurec").replayed
+
+
+def test_what_a_kernel_writes_through_a_pointer_is_compared_too(monkeypatch, tmp_path):
+    pretend(monkeypatch, tamper=lambda buffers: buffers[-1].fill(9))
+    with pytest.raises(cuda_backend.Mismatch, match="the allocation of p .*4 of 4 elements differ"):
+        cuda_backend.assert_matches_gpu(next(pointer_launches(tmp_path)))
+
+
 def test_with_neither_gpu_nor_recording_nothing_passes(no_gpu, tmp_path):
     with pytest.raises(cuda_backend.NoGpu, match="no recording"):
         cuda_backend.assert_matches_gpu(launch(), recording=tmp_path / "none.gpurec")
@@ -240,6 +283,8 @@ def test_the_pytest_plugin_skips_records_replays_and_notices_staleness(pytester,
     result = pytester.runpytest()
     result.assert_outcomes(passed=1, skipped=1)
     assert "1 checked against recordings of Stand-in" in result.stdout.str()
+    pytester.makepyfile(test_mine=USERS_TEST.replace("VALUE", "cuda.gridDim.x"))
+    assert "1 of those were recorded from other code" in pytester.runpytest().stdout.str()
     pytester.makepyfile(test_mine=USERS_TEST.replace("VALUE", "2 + 0"))
     pytester.runpytest().assert_outcomes(failed=1, skipped=1)
 
@@ -256,3 +301,8 @@ def test_the_commands_say_when_no_gpu_took_part(no_gpu, cli):
 def test_on_a_real_gpu():
     assert np.array_equal(cuda_backend.run(launch())["y"], X * np.float32(3))
     assert cuda_backend.assert_matches_gpu(launch()).gpu
+
+
+@pytest.mark.gpu
+def test_pointers_on_a_real_gpu(tmp_path):
+    assert all(cuda_backend.assert_matches_gpu(pointing).gpu for pointing in pointer_launches(tmp_path))

@@ -196,7 +196,7 @@ def test_one_unsupported_kernel_leaves_the_others(load, other):
 
 def test_hopper_only_code_is_compiled_for_hopper(load):
     kernel = load("__global__ void k(float2* x) { atomicAdd(x, make_float2(1, 2)); }")["k"]
-    assert ".target sm_90" in kernel._text
+    assert ".target sm_90" in kernel._ptx.text()
 
 
 def test_wmma(load):
@@ -265,3 +265,28 @@ def test_without_cute_the_message_gives_the_install_line(load, monkeypatch):
     monkeypatch.setattr(libraries, "installed", lambda name: None if name == "nvidia-cutlass" else installed(name))
     with pytest.raises(CompileError, match=r'pip install "gpusim\[cute\]"'):
         load(CUTE)
+
+
+FUNCTION_POINTERS = """
+typedef int (*Function)(int);
+__device__ Function chosen;
+namespace { __device__ int calls; __device__ int negate(int x) { ++calls; return -x; } }
+template <int N> __device__ int times(int x) { printf("times "); return N * x; }
+__global__ void choose_negate() { chosen = negate; }
+template <int N> __global__ void choose() { chosen = times<N>; }
+template <int N> __global__ void is_negate(int* out) { printf("asked "); *out = chosen == negate; }
+__global__ void apply(int* x) { *x = chosen(*x); }
+"""
+
+
+def test_a_files_kernels_agree_on_function_addresses_and_variables(load, capsys):
+    module, x, same = load(FUNCTION_POINTERS), np.array([7], np.int32), np.zeros(1, np.int32)
+    seen = []
+    for chooser in ("choose_negate", "choose<3>", "choose<5>", "choose_negate"):
+        module[chooser][1, 1]()
+        module["apply"][1, 1](x)
+        module["is_negate<1>"][1, 1](same)
+        seen.append((x[0], same[0]))
+    assert seen == [(-7, 1), (-21, 0), (-105, 0), (105, 1)]
+    assert module.variable("calls").tolist() == [2]
+    assert capsys.readouterr().out == "asked times asked times asked asked "

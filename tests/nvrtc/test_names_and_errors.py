@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gpusim.diagnostics import CompileError, KernelError
+from gpusim.machine.instruction_set import registers_written
 
 X = np.zeros(128, np.float32)
 
@@ -69,7 +70,7 @@ def named(load):
         source = f"{before}\n__global__ void k(float* x, half* h, int n) {{\n{body}\n}}"
         function, found = load(source)["k"]._program.entry.function, {}
         for instruction in function.body:
-            for register in set(instruction.writes) & set(function.source_names):
+            for register in set(registers_written(instruction)) & set(function.source_names):
                 known = function.source_names[register]
                 found.setdefault(f"{known.type} {known.name}", []).append(instruction.opcode)
         return found

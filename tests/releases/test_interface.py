@@ -15,7 +15,7 @@ def breaking_changes(pinned, current):
     changes = [
         f"{name} was `{fact}`, and is now `{current.get(name, 'gone')}`"
         for name, fact in pinned.items()
-        if current.get(name) != fact
+        if current.get(name) != fact and not (fact == interface.PRESENT and name in current)
     ]
     for name, fact in current.items():
         function = name.rpartition("(")[0]

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeAlias
 
 from gpusim.cuda.compiler.types import Problem, Type
 from gpusim.diagnostics import InputError, Place
-from gpusim.ptx.ir import Function, Instruction, Module, Operand, Register, SourceName, Subscript, Variable
+from gpusim.ptx.ir import Function, Instruction, Operand, PtxModule, Register, SourceName, Subscript, Variable
 
 MAX_INSTRUCTIONS = 100_000
 _ALIGNMENT_BYTES = 16
@@ -40,7 +40,7 @@ class IRBuilder:
     def __init__(self, name: str, place: Place, address_taken: frozenset[Hashable]) -> None:
         # The output.
         self.function = Function(identifier(name), True, place)
-        self.module = Module(functions={self.function.name: self.function})
+        self.module = PtxModule(functions={self.function.name: self.function})
         self.code: Code = []
         """The list that `emit` appends to."""
         self.prologue: Code = self.placeholder()

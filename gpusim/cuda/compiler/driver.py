@@ -19,7 +19,7 @@ from gpusim.cuda.compiler.source import FunctionSource, source_of
 from gpusim.cuda.compiler.types import Problem
 from gpusim.diagnostics import CompileError, Place
 from gpusim.machine.program import Program
-from gpusim.ptx.ir import Module
+from gpusim.ptx.ir import PtxModule
 
 
 @dataclass(eq=False)
@@ -70,7 +70,7 @@ def compile_kernel(function: FunctionType, arguments: dict[str, ArgumentType]) -
             ACTIVE.reset(token)
 
 
-def _lower_kernel(builder: IRBuilder, source: FunctionSource, arguments: dict[str, ArgumentType]) -> Module:
+def _lower_kernel(builder: IRBuilder, source: FunctionSource, arguments: dict[str, ArgumentType]) -> PtxModule:
     """One attempt: declare the parameters, lower the body to instructions, and optimize them."""
     compiler = FunctionCompiler(builder, source, caller=None)
     builder.call = compiler.call

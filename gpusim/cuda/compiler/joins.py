@@ -9,6 +9,7 @@ from gpusim.cuda.compiler.builder import Code, current_builder, flattened
 from gpusim.cuda.compiler.operators import select
 from gpusim.cuda.compiler.phi import RESULT, IncomingEdge, Variables, emit_phi_copies, make_phis, raise_if_conflict
 from gpusim.cuda.compiler.values import Value, is_number
+from gpusim.machine.instruction_set import registers_written
 from gpusim.ptx.ir import Instruction, Register, Symbol
 
 _SPECULATABLE = {
@@ -84,7 +85,9 @@ def _compile_aside(arm: Callable[[], Any]) -> tuple[Code, Any]:
 def _can_speculate(code: Code) -> bool:
     array_registers = current_builder().array_registers
     return all(
-        isinstance(item, Instruction) and item.opcode in _SPECULATABLE and array_registers.isdisjoint(item.writes)
+        isinstance(item, Instruction)
+        and item.opcode in _SPECULATABLE
+        and array_registers.isdisjoint(registers_written(item))
         for item in flattened(code)
     )
 

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from gpusim.machine.instruction_set import effects_of, registers_read, registers_written
 from gpusim.ptx.ir import Address, Function, Group, Instruction, Operand, Register, Subscript, Symbol
 
 CodeItem = Instruction | str
@@ -33,7 +34,9 @@ def optimize(function: Function, code: list[CodeItem]) -> None:
             function.labels[item] = len(function.body)
         else:
             function.body.append(item)
-    used = {name for instruction in function.body for name in instruction.reads + instruction.writes}
+    used = {
+        name for instruction in function.body for name in registers_read(instruction) + registers_written(instruction)
+    }
     function.registers = {name: type for name, type in function.registers.items() if name in used}
 
 
@@ -59,7 +62,7 @@ def _eliminate_dead_code(code: list[CodeItem], user_registers: set[str]) -> list
     worklist: list[Instruction] = []
     for item in code:
         if isinstance(item, Instruction):
-            writes = item.writes
+            writes = registers_written(item)
             for name in writes:
                 writers.setdefault(name, []).append(item)
             is_pure = item.opcode in _PURE or item.spelling.startswith("ld.param")
@@ -68,7 +71,7 @@ def _eliminate_dead_code(code: list[CodeItem], user_registers: set[str]) -> list
                 worklist.append(item)
     live = set(worklist)
     while worklist:
-        for name in worklist.pop().reads:
+        for name in registers_read(worklist.pop()):
             newly_live = [writer for writer in writers.pop(name, ()) if writer not in live]
             live.update(newly_live)
             worklist += newly_live
@@ -78,14 +81,18 @@ def _eliminate_dead_code(code: list[CodeItem], user_registers: set[str]) -> list
 def _coalesce_registers(code: list[CodeItem], user_registers: set[str]) -> list[CodeItem]:
     """`add t, a, b; mov x, t` becomes `add x, a, b`, if `t` is a temporary that appears nowhere else."""
     instructions = [item for item in code if isinstance(item, Instruction)]
-    mentions = Counter(name for instruction in instructions for name in instruction.reads + instruction.writes)
+    mentions = Counter(
+        name for instruction in instructions for name in registers_read(instruction) + registers_written(instruction)
+    )
     kept: list[CodeItem] = []
     for item in code:
         copy = _as_copy(item)
         previous = kept[-1] if kept else None
         if copy and isinstance(previous, Instruction):
             target, source = copy
-            computes_source = previous.has_result and previous.guard is None and previous.operands[0] == source
+            computes_source = (
+                effects_of(previous).has_result and previous.guard is None and previous.operands[0] == source
+            )
             if computes_source and mentions[source.name] == 2 and source.name not in user_registers:
                 kept[-1] = replace(previous, operands=(target, *previous.operands[1:]))
                 continue
@@ -103,9 +110,9 @@ def _propagate_copies(code: list[CodeItem], user_registers: set[str]) -> list[Co
             source_of.clear()  # other paths join here, and they may not have made the copies
             kept.append(item)
             continue
-        if any(name in source_of for name in item.reads):
+        if any(name in source_of for name in registers_read(item)):
             item = _rename_reads(item, source_of)
-        for name in item.writes:
+        for name in registers_written(item):
             for stale in (name, *copies_of.pop(name, ())):
                 source_of.pop(stale, None)
         if copy := _as_copy(item):
@@ -127,7 +134,7 @@ def _as_copy(item: CodeItem) -> tuple[Register, Register] | None:
 
 
 def _rename_reads(instruction: Instruction, new_names: dict[str, str]) -> Instruction:
-    first_read = 1 if instruction.has_result else 0
+    first_read = 1 if effects_of(instruction).has_result else 0
     results, sources = instruction.operands[:first_read], instruction.operands[first_read:]
     return replace(
         instruction,

@@ -5,7 +5,7 @@ The simulator runs the kernel as it was compiled. Only the text of `launch.ptx` 
 
 from dataclasses import replace
 
-from gpusim.ptx.ir import Function, Immediate, Instruction, Module, Register
+from gpusim.ptx.ir import Function, Immediate, Instruction, PtxModule, Register
 from gpusim.ptx.printer import format_module
 
 _BF16_ONE, _BF16_MINUS_ONE, _BF16_MINUS_ZERO = 0x3F80, 0xBF80, 0x8000
@@ -14,7 +14,7 @@ _Constants = dict[tuple[str, int], Register]
 """The register that holds a constant, by its type (`bf16` or `bf16x2`) and its bits."""
 
 
-def portable_ptx(module: Module, kernel: Function) -> str:
+def portable_ptx(module: PtxModule, kernel: Function) -> str:
     """The text of `module`, with `kernel` rewritten."""
     kernel = _legalized(kernel)
     has_bf16_atomics = any(each.opcode in ("atom", "red") and "bf16" in each.spelling for each in kernel.body)

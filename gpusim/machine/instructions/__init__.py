@@ -11,10 +11,9 @@ from gpusim.machine.instructions import (
     integer,
     matrix,
     movement,
+    synchronisation,
     warp,
 )
-from gpusim.machine.instructions.control import read_clock
-from gpusim.machine.instructions.system_calls import SYSTEM_CALLS
 
 NOT_MODELLED = {
     "tex.": "textures are not modelled; read the array with ordinary loads",
@@ -30,7 +29,6 @@ NOT_MODELLED = {
 
 __all__ = [
     "NOT_MODELLED",
-    "SYSTEM_CALLS",
     "async_copy",
     "atomic",
     "bitwise",
@@ -41,6 +39,6 @@ __all__ = [
     "integer",
     "matrix",
     "movement",
-    "read_clock",
+    "synchronisation",
     "warp",
 ]

@@ -9,22 +9,28 @@ from gpusim.machine.instructions.movement import PREFETCH_SIZES
 from gpusim.machine.lanes import split
 from gpusim.machine.memory import Access
 from gpusim.machine.observer import Step
-from gpusim.machine.syntax import Location, effect
+from gpusim.machine.syntax import Location, instruction
 from gpusim.numerics.formats import UNSIGNED, Array
+from gpusim.ptx.effects import Effects, ExecutionUnit, Wait
 
 _COPY = "cp.async.CACHE.SPACE.global{.PREFETCH} [a], [b], size:u32"
 _CHOICES = {"CACHE": "ca cg", "SPACE": "shared shared::cta", "PREFETCH": PREFETCH_SIZES}
+_COPIES = Effects(ExecutionUnit.LOAD_STORE, loads_from="b", stores_to="a", space="shared")
+_COMMITS = Effects(ExecutionUnit.LOAD_STORE, uses_hidden_state=True)
+_WAITS = Effects(ExecutionUnit.LOAD_STORE, waits_for=Wait.COPIES)
 
 
 @dataclass(frozen=True)
 class PendingCopy:
+    """A copy that was issued, and has not been waited for."""
+
     store: Access
     data: Array
     group: Array
     """For each lane, how many groups it had committed before this copy."""
 
 
-@effect(f"{_COPY}, source_size?:u32", **_CHOICES)
+@instruction(f"{_COPY}, source_size?:u32", _COPIES, **_CHOICES)
 def cp_async(step: Step, a: Location, b: Location, size: Array, source_size: Array | None = None) -> None:
     """Of `size` bytes, the first `source_size` are read and the rest are zero. A true predicate there means none."""
     nbytes = size.item(0)
@@ -32,7 +38,7 @@ def cp_async(step: Step, a: Location, b: Location, size: Array, source_size: Arr
         raise faults.fault(step, "misaligned", step.mask, f"copies {nbytes} bytes", "`cp.async` copies 4, 8 or 16")
     if source_size is not None and source_size.dtype == bool:
         source_size = np.where(source_size, 0, size)
-    stores = addressing.locate(step, "store", "shared", a, nbytes, step.mask)
+    stores = addressing.locate(step, "store", a, nbytes)
     data = _read(step, b, nbytes, size if source_size is None else source_size)
     loads = list(step.accesses)
     for store in stores:
@@ -45,22 +51,23 @@ def _read(step: Step, at: Location, nbytes: int, wanted: Array) -> Array:
     whole, short = split(step.mask, wanted >= nbytes)
     data = np.zeros((1, 1, nbytes), np.uint8)
     if whole is not None:
-        loaded = addressing.load(step, "global", at, nbytes, UNSIGNED[4], whole).view(np.uint8)
+        loaded = addressing.load(step, at, nbytes, UNSIGNED[4], mask=whole, space="global").view(np.uint8)
         data = loaded if short is None else np.where(whole[..., None], loaded, data)
     for byte in range(nbytes):  # The end of an array is read a byte at a time, so as not to step past it.
         if short is None or (short := split(short, wanted > byte)[0]) is None:
             break
-        loaded = addressing.load(step, "global", Location(at.base, at.displacement + byte), 1, data.dtype, short, byte)
+        this_byte = Location(at.base, at.displacement + byte)
+        loaded = addressing.load(step, this_byte, 1, data.dtype, mask=short, position=byte, space="global")
         data = np.where(short[..., None] & (np.arange(nbytes) == byte), loaded, data)
     return data.view(np.uint32)
 
 
-@effect("cp.async.commit_group")
+@instruction("cp.async.commit_group", _COMMITS)
 def commit_group(step: Step) -> None:
     step.batch.committed_groups = step.batch.committed_groups + step.mask
 
 
-@effect("cp.async.wait_group n:u32")
+@instruction("cp.async.wait_group n:u32", _WAITS)
 def wait_group(step: Step, n: Array) -> None:
     """Land all but the newest `n` committed groups. Copies that were not committed belong to no group."""
     batch, pending = step.batch, []
@@ -73,7 +80,7 @@ def wait_group(step: Step, n: Array) -> None:
     batch.copies = pending
 
 
-@effect("cp.async.wait_all")
+@instruction("cp.async.wait_all", _WAITS)
 def wait_all(step: Step) -> None:
     commit_group(step)
     wait_group(step, np.zeros((1, 1), np.uint32))

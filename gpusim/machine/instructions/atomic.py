@@ -1,20 +1,21 @@
 """Atomics. Lanes that name the same address take turns, in rising (block, thread) order."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from gpusim.machine import addressing, faults
-from gpusim.machine.addressing import space_of
 from gpusim.machine.instructions.bitwise import LOGIC
-from gpusim.machine.instructions.movement import SCOPES
+from gpusim.machine.instructions.declarations import SCOPES, memory_access, on_type
 from gpusim.machine.lanes import pack
 from gpusim.machine.memory import Access
 from gpusim.machine.observer import Step
-from gpusim.machine.syntax import Form, Location, effect
+from gpusim.machine.syntax import Form, Location, instruction
 from gpusim.numerics import arithmetic
 from gpusim.numerics.formats import FORMATS, UNSIGNED, Array, bits, flush, is_nan
+from gpusim.ptx.effects import Effects, ExecutionUnit, MemoryOrder, Operation
 
 _PREFIX = "{.SEM}{.SCOPE}{.SPACE}.OP{.noftz}.T"
 _CHOICES = {"SEM": "relaxed acquire release acq_rel", "SCOPE": SCOPES, "SPACE": "global shared shared::cta"}
@@ -48,32 +49,38 @@ def combine(form: Form, space: str, old: Array, b: Array, c: Array | None = None
     return b if operation == "exch" else np.asarray(_ASSOCIATIVE[operation](old, b))
 
 
+def _read_modify_write(form: Form) -> Effects:
+    atomic = Effects(ExecutionUnit.LOAD_STORE, loads_from="a", stores_to="a", order=MemoryOrder.RELAXED)
+    stored = "c" if form["OP"] == "cas" else "b"
+    return on_type(form, replace(memory_access(atomic)(form), operation=Operation(form["OP"]), stored=stored))
+
+
 def atom(step: Step, a: Location, *operands: Array) -> Array:
-    """Returns what each lane found there before its own turn."""
+    """Returns what each lane found there before its own turn. `red` is the same, with no result."""
     dtype = step.op.form.dtype
     addressing.check_axes(step, "atomic")
     result = np.zeros(step.batch.shape, dtype)
-    for access in addressing.locate(step, "atomic", space_of(step), a, dtype.itemsize, step.mask):
-        if access.allocation.space == "local":
-            raise faults.stray(step, "atomic", access.mask, "global", 0, access.allocation)
-        _take_turns(step, access, operands, result)
-        access.values = result[..., None]
-        step.accesses.append(access)
+    for update in addressing.locate(step, "atomic", a, dtype.itemsize):
+        if update.region.space == "local":
+            raise faults.stray(step, "atomic", update.mask, "global", 0, update.region)
+        _take_turns(step, update, operands, result)
+        update.values = result[..., None]
+        step.accesses.append(update)
     return result
 
 
 for _operations, _types in _TYPES.items():
-    effect(f"atom{_PREFIX} d, [a], b", OP=_operations, T=_types, **_CHOICES)(atom)
-    effect(f"red{_PREFIX} [a], b", OP=_operations, T=_types, **_CHOICES)(atom)
-effect(f"atom{_PREFIX} d, [a], b, c", OP="cas", T="b16 b32 b64", **_CHOICES)(atom)
+    instruction(f"atom{_PREFIX} d, [a], b", _read_modify_write, OP=_operations, T=_types, **_CHOICES)(atom)
+    instruction(f"red{_PREFIX} [a], b", _read_modify_write, OP=_operations, T=_types, **_CHOICES)(atom)
+instruction(f"atom{_PREFIX} d, [a], b, c", _read_modify_write, OP="cas", T="b16 b32 b64", **_CHOICES)(atom)
 
 
 def _take_turns(step: Step, access: Access, operands: tuple[Array, ...], result: Array) -> None:
-    allocation, form = access.allocation, step.op.form
-    allocation.own()
-    cells = allocation.cells(access.size, UNSIGNED[access.size])
+    region, form = access.region, step.op.form
+    region.before_store(access)
+    cells = region.cells(access.size, UNSIGNED[access.size])
     memory = cells.reshape(-1).view(form.dtype)
-    cell = access.cell if allocation.rows is None else access.cell + allocation.rows * cells.shape[1]
+    cell = access.cell if region.copy_of_lane is None else access.cell + region.copy_of_lane * cells.shape[1]
 
     # Sort the active lanes into one queue for each address.
     lanes = np.flatnonzero(np.broadcast_to(access.mask, result.shape))
@@ -84,7 +91,7 @@ def _take_turns(step: Step, access: Access, operands: tuple[Array, ...], result:
     starts = np.flatnonzero(np.diff(cell, prepend=-1))
     lengths = np.diff(starts, append=len(cell))
 
-    update = partial(combine, form, allocation.space)
+    update = partial(combine, form, region.space)
     current = memory[cell[starts]]
     found = np.empty(len(lanes), form.dtype)
     if lengths.max() <= len(starts):  # Many short queues: serve them all at once, a turn at a time.

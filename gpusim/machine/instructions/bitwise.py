@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from gpusim.machine.instructions.declarations import INTEGER, integer_operation
 from gpusim.machine.syntax import Form, instruction
 from gpusim.numerics.formats import SIGNED, Array, bits
+from gpusim.ptx.effects import Effects, ExecutionUnit, Operation
 
 BITS = "b16 b32 b64"
 LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
@@ -39,22 +41,22 @@ def _joined(low: Array, high: Array) -> Array:
     return low.astype(np.uint64) | high.astype(np.uint64) << 32
 
 
-@instruction("and/or/xor.T d, a, b", T=f"pred {BITS}")
+@instruction("and/or/xor.T d, a, b", integer_operation, T=f"pred {BITS}")
 def logic(form: Form, a: Array, b: Array) -> Array:
     return np.asarray(LOGIC[form.opcode](a, b))
 
 
-@instruction("not.T d, a", T=f"pred {BITS}")
+@instruction("not.T d, a", INTEGER, T=f"pred {BITS}")
 def not_(form: Form, a: Array) -> Array:
     return ~a
 
 
-@instruction("cnot.T d, a", T=BITS)
+@instruction("cnot.T d, a", INTEGER, T=BITS)
 def cnot(form: Form, a: Array) -> Array:
     return np.asarray(a == 0, a.dtype)
 
 
-@instruction("lop3.T d, a, b, c, table", T="b32")
+@instruction("lop3.T d, a, b, c, table", INTEGER, T="b32")
 def lop3(form: Form, a: Array, b: Array, c: Array, table: Array) -> Array:
     """Any function of three bits: bit 4a + 2b + c of `table` is its value."""
     result = np.zeros((1, 1), np.uint32)
@@ -64,41 +66,41 @@ def lop3(form: Form, a: Array, b: Array, c: Array, table: Array) -> Array:
     return result
 
 
-@instruction("shl.T d, a, b:u32", T=BITS)
+@instruction("shl.T d, a, b:u32", integer_operation, T=BITS)
 def shl(form: Form, a: Array, b: Array) -> Array:
     return a << _amount(b, a)
 
 
-@instruction("shr.T d, a, b:u32", T=f"{BITS} s16 s32 s64 u16 u32 u64")
+@instruction("shr.T d, a, b:u32", integer_operation, T=f"{BITS} s16 s32 s64 u16 u32 u64")
 def shr(form: Form, a: Array, b: Array) -> Array:
     return a >> _amount(b, a)
 
 
-@instruction("shf.SIDE.MODE.T d, a, b, c", SIDE="l r", MODE="wrap clamp", T="b32")
+@instruction("shf.SIDE.MODE.T d, a, b, c", INTEGER, SIDE="l r", MODE="wrap clamp", T="b32")
 def shf(form: Form, a: Array, b: Array, c: Array) -> Array:
     """Shift the 64 bits b:a, and keep the half that they moved toward."""
     count = c & 31 if form["MODE"] == "wrap" else np.minimum(c, 32)
     return (_joined(a, b) << count >> 32 if form["SIDE"] == "l" else _joined(a, b) >> count).astype(np.uint32)
 
 
-@instruction("popc.T d:u32, a", T="b32 b64")
+@instruction("popc.T d:u32, a", INTEGER, T="b32 b64")
 def popc(form: Form, a: Array) -> Array:
     return np.asarray(np.bitwise_count(a), np.uint32)
 
 
-@instruction("clz.T d:u32, a", T="b32 b64")
+@instruction("clz.T d:u32, a", INTEGER, T="b32 b64")
 def clz(form: Form, a: Array) -> Array:
     return 8 * a.itemsize - _length(a)
 
 
-@instruction("bfind{.shiftamt}.T d:u32, a", T="u32 u64 s32 s64")
+@instruction("bfind{.shiftamt}.T d:u32, a", INTEGER, T="u32 u64 s32 s64")
 def bfind(form: Form, a: Array) -> Array:
     """The highest bit that differs from the sign, or all ones if none does."""
     length = _length(bits(np.where(a < 0, ~a, a)))
     return np.where(length == 0, length - 1, 8 * a.itemsize - length) if "shiftamt" in form else length - 1
 
 
-@instruction("fns.T d, a, base:u32, offset:s32", T="b32")
+@instruction("fns.T d, a, base:u32, offset:s32", INTEGER, T="b32")
 def fns(form: Form, a: Array, base: Array, offset: Array) -> Array:
     """The position of the |offset|-th set bit, going up or down from `base`; all ones if there is none."""
     found, wanted = np.full((1, 1), -1), np.maximum(np.abs(offset), 1)
@@ -110,7 +112,7 @@ def fns(form: Form, a: Array, base: Array, offset: Array) -> Array:
     return np.where(offset == -(2**31), 0, found).astype(np.uint32)  # that offset has no opposite
 
 
-@instruction("brev.T d, a", T="b32 b64")
+@instruction("brev.T d, a", INTEGER, T="b32 b64")
 def brev(form: Form, a: Array) -> Array:
     return _REVERSED_BYTES.take(a[..., None].view(np.uint8)[..., ::-1]).view(a.dtype)[..., 0]
 
@@ -120,7 +122,7 @@ def _field(form: Form, number: Array) -> Array:
     return number & 0xFF if form.dtype.itemsize == 4 else np.minimum(number, 0xFF)
 
 
-@instruction("bfe.T d, a, position:u32, length:u32", T="u32 u64 s32 s64")
+@instruction("bfe.T d, a, position:u32, length:u32", INTEGER, T="u32 u64 s32 s64")
 def bfe(form: Form, a: Array, position: Array, length: Array) -> Array:
     """Extract a field; a signed one is extended by its own top bit."""
     length = _field(form, length)
@@ -131,7 +133,7 @@ def bfe(form: Form, a: Array, position: Array, length: Array) -> Array:
     return np.where(negative, field | ~ones, field & ones)
 
 
-@instruction("bfi.T d, a, b, position:u32, length:u32", T="b32 b64")
+@instruction("bfi.T d, a, b, position:u32, length:u32", INTEGER, T="b32 b64")
 def bfi(form: Form, a: Array, b: Array, position: Array, length: Array) -> Array:
     """Insert a's low bits into b."""
     shift = _amount(_field(form, position), a)
@@ -139,20 +141,25 @@ def bfi(form: Form, a: Array, b: Array, position: Array, length: Array) -> Array
     return b & ~field | (a << shift) & field
 
 
-@instruction("bmsk.MODE.T d, position, length", MODE="wrap clamp", T="b32")
+@instruction("bmsk.MODE.T d, position, length", INTEGER, MODE="wrap clamp", T="b32")
 def bmsk(form: Form, position: Array, length: Array) -> Array:
     if form["MODE"] == "wrap":
         position, length = position & 31, length & 31
     return _low_ones(length, length) << _amount(position, position)
 
 
-@instruction("szext.MODE.T d, a, length:u32", MODE="wrap clamp", T="u32 s32")
+@instruction("szext.MODE.T d, a, length:u32", INTEGER, MODE="wrap clamp", T="u32 s32")
 def szext(form: Form, a: Array, length: Array) -> Array:
     length = length & 31 if form["MODE"] == "wrap" else np.minimum(length, 32)
     return bfe(form, a, np.zeros_like(length), length)
 
 
-@instruction("prmt.T{.MODE} d, a, b, c", T="b32", MODE=" ".join(_PERMUTE_MODES))
+def _permutation(form: Form) -> Effects:
+    """With a mode, `c` is not the selector itself."""
+    return Effects(ExecutionUnit.INTEGER, Operation.OTHER if "MODE" in form else Operation.PERMUTE)
+
+
+@instruction("prmt.T{.MODE} d, a, b, c", _permutation, T="b32", MODE=" ".join(_PERMUTE_MODES))
 def prmt(form: Form, a: Array, b: Array, c: Array) -> Array:
     """Each hex digit of `c` picks one of the 8 bytes b:a. Its top bit asks for that byte's sign instead."""
     if "MODE" in form:

@@ -3,11 +3,13 @@
 import numpy as np
 
 from gpusim.machine.instructions.bitwise import BITS, LOGIC
+from gpusim.machine.instructions.declarations import INTEGER
 from gpusim.machine.instructions.floating import FLOATS
 from gpusim.machine.instructions.integer import INTEGERS
 from gpusim.machine.lanes import pack, unpack
 from gpusim.machine.syntax import Form, instruction
 from gpusim.numerics.formats import FORMAT_OF, FORMATS, UNSIGNED, Array, flush, is_nan
+from gpusim.ptx.effects import Effects, ExecutionUnit, Operation
 
 _ORDERED = {
     "eq": np.equal,
@@ -20,6 +22,11 @@ _ORDERED = {
 _UNSIGNED_NAMES = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
 _COMPARISONS = " ".join([*_ORDERED, *_UNSIGNED_NAMES, *(f"{name}u" for name in _ORDERED), "num", "nan"])
 _TYPES = f"{BITS} {INTEGERS} {FLOATS}"
+
+
+def _comparison(form: Form) -> Effects:
+    unit = ExecutionUnit.DOUBLE if form["T"] == "f64" else ExecutionUnit.INTEGER
+    return Effects(unit, packed=form["T"].endswith("x2"))
 
 
 def _compare(form: Form, a: Array, b: Array) -> Array:
@@ -39,7 +46,9 @@ def _compare(form: Form, a: Array, b: Array) -> Array:
     return np.where(unordered, name != "ne", _ORDERED[name[:2]](a, b))
 
 
-@instruction("setp.CMP{.BOOL}{.ftz}.T d|p:pred, a, b, c?:pred", CMP=_COMPARISONS, BOOL="and or xor", T=_TYPES)
+@instruction(
+    "setp.CMP{.BOOL}{.ftz}.T d|p:pred, a, b, c?:pred", _comparison, CMP=_COMPARISONS, BOOL="and or xor", T=_TYPES
+)
 def setp(form: Form, a: Array, b: Array, c: Array | None = None) -> list[Array]:
     """The second result is the opposite comparison; for a packed pair, it is that of the upper halves."""
     holds = _compare(form, a, b)
@@ -49,6 +58,7 @@ def setp(form: Form, a: Array, b: Array, c: Array | None = None) -> list[Array]:
 
 @instruction(
     "set.CMP{.BOOL}{.ftz}.D.T d:D, a, b, c?:pred",
+    _comparison,
     CMP=_COMPARISONS,
     BOOL="and or xor",
     D="u16 s16 u32 s32 f16 f16x2 bf16 bf16x2 f32",
@@ -64,11 +74,11 @@ def set_(form: Form, a: Array, b: Array, c: Array | None = None) -> Array:
     return items.view(UNSIGNED[items.itemsize * items.shape[-1]])[..., 0]
 
 
-@instruction("selp.T d, a, b, c:pred", T=f"{BITS} {INTEGERS} f32 f64")
+@instruction("selp.T d, a, b, c:pred", Effects(ExecutionUnit.INTEGER, Operation.SELECT), T=f"{BITS} {INTEGERS} f32 f64")
 def selp(form: Form, a: Array, b: Array, c: Array) -> Array:
     return np.where(c, a, b)
 
 
-@instruction("slct{.ftz}.T.C d, a, b, c:C", T=f"{BITS} {INTEGERS} f32 f64", C="s32 f32")
+@instruction("slct{.ftz}.T.C d, a, b, c:C", INTEGER, T=f"{BITS} {INTEGERS} f32 f64", C="s32 f32")
 def slct(form: Form, a: Array, b: Array, c: Array) -> Array:
     return np.where((flush(c) if "ftz" in form and form["C"] == "f32" else c) >= 0, a, b)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpusim.machine.instructions.declarations import on_type
 from gpusim.machine.instructions.floating import ROUNDINGS, clamp
 from gpusim.machine.lanes import pack, unpack
 from gpusim.machine.syntax import Form, instruction
@@ -22,10 +23,21 @@ from gpusim.numerics.formats import (
     settle_nans,
 )
 from gpusim.numerics.rounding import integer_to_float, round_to
+from gpusim.ptx.effects import Effects, ExecutionUnit, Operation
 
 INTEGERS = "s8 s16 s32 s64 u8 u16 u32 u64"
 FLOATS = "f16 bf16 f32 f64"
 _TO_WHOLE = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
+_CONVERSION = Effects(ExecutionUnit.SPECIAL, Operation.CVT)
+
+
+def _resizing(form: Form) -> Effects:
+    return Effects(ExecutionUnit.INTEGER, Operation.CVT if "sat" in form else Operation.RESIZE)
+
+
+def _rounding(form: Form) -> Effects:
+    """Only a conversion with a rounding suffix can be inexact. One from a packed pair is not followed by halves."""
+    return on_type(form, _CONVERSION) if "RND" in form and not form["A"].endswith("x2") else _CONVERSION
 
 
 def _flushed(form: Form, x: Array) -> Array:
@@ -33,7 +45,7 @@ def _flushed(form: Form, x: Array) -> Array:
     return flush(x) if "ftz" in form and x.dtype == F32.dtype else x
 
 
-@instruction("cvt{.sat}.T.A d, a:A", T=INTEGERS, A=INTEGERS)
+@instruction("cvt{.sat}.T.A d, a:A", _resizing, T=INTEGERS, A=INTEGERS)
 def between_integers(form: Form, a: Array) -> Array:
     if "sat" in form:
         source, target = np.iinfo(a.dtype), np.iinfo(form.dtype)
@@ -41,12 +53,12 @@ def between_integers(form: Form, a: Array) -> Array:
     return a.astype(form.dtype)
 
 
-@instruction("cvt.RND{.ftz}{.sat}.T.A d, a:A", RND=ROUNDINGS, T=FLOATS, A=INTEGERS)
+@instruction("cvt.RND{.ftz}{.sat}.T.A d, a:A", _rounding, RND=ROUNDINGS, T=FLOATS, A=INTEGERS)
 def integer_to_floating(form: Form, a: Array) -> Array:
     return clamp(form, integer_to_float(FORMAT_OF[form.dtype], a, form.rounding))
 
 
-@instruction("cvt.WHOLE{.ftz}{.sat}.T.A d, a:A", WHOLE=" ".join(_TO_WHOLE), T=INTEGERS, A=FLOATS)
+@instruction("cvt.WHOLE{.ftz}{.sat}.T.A d, a:A", _CONVERSION, WHOLE=" ".join(_TO_WHOLE), T=INTEGERS, A=FLOATS)
 def floating_to_integer(form: Form, a: Array) -> Array:
     """Always saturates. NaN gives 0, or just the top bit where either type has 64 bits."""
     whole, limits = _TO_WHOLE[form["WHOLE"]](_flushed(form, a).astype(np.float64)), np.iinfo(form.dtype)
@@ -57,7 +69,7 @@ def floating_to_integer(form: Form, a: Array) -> Array:
     return np.where(np.isnan(whole), top_bit, bits(result)).view(form.dtype)
 
 
-@instruction("cvt.WHOLE{.ftz}{.sat}.T.A d, a:A", WHOLE=" ".join(_TO_WHOLE), T=FLOATS, A=FLOATS)
+@instruction("cvt.WHOLE{.ftz}{.sat}.T.A d, a:A", _CONVERSION, WHOLE=" ".join(_TO_WHOLE), T=FLOATS, A=FLOATS)
 def to_whole_number(form: Form, a: Array) -> Array:
     whole = _TO_WHOLE[form["WHOLE"]](_flushed(form, a).astype(np.float64))
     return clamp(form, settle_nans(whole.astype(form.dtype), _widen(a)))
@@ -81,7 +93,7 @@ def _narrow(form: Form, fmt: Format, a: Array) -> Array:
     return round_to(fmt, a.astype(np.float64), form.rounding)
 
 
-@instruction("cvt{.RND}{.ftz}{.sat}{.relu}{.satfinite}.T.A d, a:A", RND=ROUNDINGS, T=FLOATS, A=FLOATS)
+@instruction("cvt{.RND}{.ftz}{.sat}{.relu}{.satfinite}.T.A d, a:A", _rounding, RND=ROUNDINGS, T=FLOATS, A=FLOATS)
 def between_floats(form: Form, a: Array) -> Array:
     """NaNs keep what fits of their payload to and from f64, and from bf16 to f32, which is only a shift."""
     source, target, a = FORMAT_OF[a.dtype], FORMAT_OF[form.dtype], a if form["T"] == "f16" else _flushed(form, a)
@@ -99,21 +111,21 @@ def between_floats(form: Form, a: Array) -> Array:
     return clamp(form, _flushed(form, result))
 
 
-@instruction("cvt.RND{.relu}{.satfinite}.T.A d, a:A, b:A", RND="rn rz", T="f16x2 bf16x2", A="f32")
+@instruction("cvt.RND{.relu}{.satfinite}.T.A d, a:A, b:A", _rounding, RND="rn rz", T="f16x2 bf16x2", A="f32")
 def to_half_pair(form: Form, a: Array, b: Array) -> Array:
     """`a` goes to the upper half."""
     halves = [clamp(form, settle_nans(_narrow(form, FORMATS[form["T"][:-2]], x))) for x in (b, a)]
     return pack(halves, form.dtype)[..., 0]
 
 
-@instruction("cvt.RND.T.A d, a:A", RND="rna", T="tf32", A="f32")
+@instruction("cvt.RND.T.A d, a:A", _rounding, RND="rna", T="tf32", A="f32")
 def to_tf32(form: Form, a: Array) -> Array:
     """To nearest, ties away from zero. A NaN merely loses its low bits."""
     return np.where(is_nan(a), bits(a) & 0xFFFFE000, bits(round_to(TF32, a.astype(np.float64), "rna")))
 
 
-@instruction("cvt.RND.satfinite{.relu}.T.A d, a:A, b:A", RND="rn", T="e4m3x2 e5m2x2", A="f32")
-@instruction("cvt.RND.satfinite{.relu}.T.A d, a:A", RND="rn", T="e4m3x2 e5m2x2", A="f16x2")
+@instruction("cvt.RND.satfinite{.relu}.T.A d, a:A, b:A", _rounding, RND="rn", T="e4m3x2 e5m2x2", A="f32")
+@instruction("cvt.RND.satfinite{.relu}.T.A d, a:A", _rounding, RND="rn", T="e4m3x2 e5m2x2", A="f16x2")
 def to_fp8_pair(form: Form, a: Array, b: Array | None = None) -> Array:
     fmt = FORMATS[form["T"][:-2]]
     sources = unpack(pack([a], F16.dtype)) if b is None else [b, a]
@@ -121,7 +133,7 @@ def to_fp8_pair(form: Form, a: Array, b: Array | None = None) -> Array:
     return pack(items, form.dtype)[..., 0]
 
 
-@instruction("cvt.RND{.relu}.T.A d, a:A", RND="rn", T="f16x2", A="e4m3x2 e5m2x2")
+@instruction("cvt.RND{.relu}.T.A d, a:A", _rounding, RND="rn", T="f16x2", A="e4m3x2 e5m2x2")
 def from_fp8_pair(form: Form, a: Array) -> Array:
     halves = pack([a], FORMATS[form["A"][:-2]].dtype).astype(np.float16)
     return clamp(form, settle_nans(halves)).view(np.uint32)[..., 0]

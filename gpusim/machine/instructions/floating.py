@@ -5,14 +5,31 @@ from functools import wraps
 
 import numpy as np
 
+from gpusim.machine.instructions.declarations import float_unit, on_type, operation_named
 from gpusim.machine.lanes import pack
 from gpusim.machine.syntax import Form, instruction
 from gpusim.numerics import arithmetic, sfu
 from gpusim.numerics.formats import FORMAT_OF, FORMATS, Array, bits, flush, is_nan, magnitude_bits, settle_nans
+from gpusim.ptx.effects import Effects, ExecutionUnit, Operation
 
 ROUNDINGS = "rn rz rm rp"
 HALVES = "f16 f16x2 bf16 bf16x2"
 FLOATS = f"{HALVES} f32 f64"
+
+
+def _arithmetic(form: Form) -> Effects:
+    """For floats, `mad` is an older name of `fma`."""
+    operation = Operation.FMA if form.opcode == "mad" else Operation(form.opcode)
+    return on_type(form, Effects(float_unit(form), operation))
+
+
+def _exact(form: Form) -> Effects:
+    """For instructions that never round."""
+    return Effects(float_unit(form), operation_named(form.opcode), packed=form["T"].endswith("x2"))
+
+
+def _approximation(form: Form) -> Effects:
+    return on_type(form, Effects(ExecutionUnit.SPECIAL, Operation(form.opcode), approximate=True))
 
 
 def clamp(form: Form, x: Array) -> Array:
@@ -46,51 +63,51 @@ def with_modifiers(operation: Callable[..., Array]) -> Callable[..., Array]:
     return run
 
 
-@instruction("add{.RND}{.ftz}{.sat}.T d, a, b", RND=ROUNDINGS, T=FLOATS)
+@instruction("add{.RND}{.ftz}{.sat}.T d, a, b", _arithmetic, RND=ROUNDINGS, T=FLOATS)
 @with_modifiers
 def add(form: Form, a: Array, b: Array) -> Array:
     return arithmetic.add(a, b, form.rounding)
 
 
-@instruction("sub{.RND}{.ftz}{.sat}.T d, a, b", RND=ROUNDINGS, T=FLOATS)
+@instruction("sub{.RND}{.ftz}{.sat}.T d, a, b", _arithmetic, RND=ROUNDINGS, T=FLOATS)
 @with_modifiers
 def sub(form: Form, a: Array, b: Array) -> Array:
     return arithmetic.subtract(a, b, form.rounding)
 
 
-@instruction("mul{.RND}{.ftz}{.sat}.T d, a, b", RND=ROUNDINGS, T=FLOATS)
+@instruction("mul{.RND}{.ftz}{.sat}.T d, a, b", _arithmetic, RND=ROUNDINGS, T=FLOATS)
 @with_modifiers
 def mul(form: Form, a: Array, b: Array) -> Array:
     return arithmetic.multiply(a, b, form.rounding)
 
 
-@instruction("fma/mad.RND{.ftz}{.sat}.T d, a, b, c", RND=ROUNDINGS, T="f32 f64")
-@instruction("fma.RND{.ftz}{.sat}{.relu}.T d, a, b, c", RND="rn", T=HALVES)
+@instruction("fma/mad.RND{.ftz}{.sat}.T d, a, b, c", _arithmetic, RND=ROUNDINGS, T="f32 f64")
+@instruction("fma.RND{.ftz}{.sat}{.relu}.T d, a, b, c", _arithmetic, RND="rn", T=HALVES)
 @with_modifiers
 def fma(form: Form, a: Array, b: Array, c: Array) -> Array:
     """a * b + c, rounded once."""
     return arithmetic.fma(a, b, c, form.rounding)
 
 
-@instruction("div.RND{.ftz}.T d, a, b", RND=ROUNDINGS, T="f32 f64")
+@instruction("div.RND{.ftz}.T d, a, b", _arithmetic, RND=ROUNDINGS, T="f32 f64")
 @with_modifiers
 def div(form: Form, a: Array, b: Array) -> Array:
     return arithmetic.divide(a, b, form.rounding)
 
 
-@instruction("rcp.RND{.ftz}.T d, a", RND=ROUNDINGS, T="f32 f64")
+@instruction("rcp.RND{.ftz}.T d, a", _arithmetic, RND=ROUNDINGS, T="f32 f64")
 @with_modifiers
 def rcp(form: Form, a: Array) -> Array:
     return arithmetic.divide(np.ones((1, 1), a.dtype), a, form.rounding)
 
 
-@instruction("sqrt.RND{.ftz}.T d, a", RND=ROUNDINGS, T="f32 f64")
+@instruction("sqrt.RND{.ftz}.T d, a", _arithmetic, RND=ROUNDINGS, T="f32 f64")
 @with_modifiers
 def sqrt(form: Form, a: Array) -> Array:
     return arithmetic.square_root(a, form.rounding)
 
 
-@instruction("neg/abs{.ftz}.T d, a", T=FLOATS)
+@instruction("neg/abs{.ftz}.T d, a", _exact, T=FLOATS)
 @with_modifiers
 def change_sign(form: Form, a: Array) -> Array:
     """These count as arithmetic: a NaN comes out as it would from an `add`."""
@@ -98,13 +115,13 @@ def change_sign(form: Form, a: Array) -> Array:
     return settle_nans(result.view(a.dtype), a)
 
 
-@instruction("copysign.T d, a, b", T="f32 f64")
+@instruction("copysign.T d, a, b", _exact, T="f32 f64")
 def copysign(form: Form, a: Array, b: Array) -> Array:
     """b's magnitude with a's sign: the opposite of C's order."""
     return np.asarray((magnitude_bits(b) | bits(a) & FORMAT_OF[a.dtype].sign_bit).view(a.dtype))
 
 
-@instruction("min/max{.ftz}{.NaN}.T d, a, b", T=FLOATS)
+@instruction("min/max{.ftz}{.NaN}.T d, a, b", _exact, T=FLOATS)
 @with_modifiers
 def extreme(form: Form, a: Array, b: Array) -> Array:
     """-0 is below +0. A NaN loses to a number, unless `.NaN` is given."""
@@ -115,7 +132,7 @@ def extreme(form: Form, a: Array, b: Array) -> Array:
     return settle_nans(np.where(is_nan(a), b, np.where(is_nan(b), a, result)), b, a)
 
 
-@instruction("testp.TEST.T d:pred, a", TEST="finite infinite number notanumber normal subnormal", T="f32 f64")
+@instruction("testp.TEST.T d:pred, a", _exact, TEST="finite infinite number notanumber normal subnormal", T="f32 f64")
 def testp(form: Form, a: Array) -> Array:
     subnormal = (a != 0) & (flush(a) == 0)
     tests: dict[str, Array] = {
@@ -129,28 +146,28 @@ def testp(form: Form, a: Array) -> Array:
     return tests[form["TEST"]]
 
 
-@instruction("ex2/lg2/rcp/rsqrt/sqrt/sin/cos/tanh.approx{.ftz}.T d, a", T="f32")
+@instruction("ex2/lg2/rcp/rsqrt/sqrt/sin/cos/tanh.approx{.ftz}.T d, a", _approximation, T="f32")
 def approximate(form: Form, a: Array) -> Array:
     return sfu.FUNCTIONS[form.opcode](a, "ftz" in form)
 
 
-@instruction("ex2/tanh.approx{.ftz}.T d, a", T=HALVES)
+@instruction("ex2/tanh.approx{.ftz}.T d, a", _approximation, T=HALVES)
 @with_modifiers
 def approximate_half(form: Form, a: Array) -> Array:
     return sfu.half_precision(form.opcode, a)
 
 
-@instruction("rcp/rsqrt.approx.ftz.T d, a", T="f64")
+@instruction("rcp/rsqrt.approx.ftz.T d, a", _approximation, T="f64")
 def approximate_double(form: Form, a: Array) -> Array:
     return sfu.double_precision(form.opcode, a)
 
 
-@instruction("rsqrt.approx.T d, a", T="f64")
+@instruction("rsqrt.approx.T d, a", _approximation, T="f64")
 def refined_rsqrt(form: Form, a: Array) -> Array:
     return sfu.refined_rsqrt(a)
 
 
-@instruction("div.approx{.ftz}.T d, a, b", T="f32")
-@instruction("div.full{.ftz}.T d, a, b", T="f32")
+@instruction("div.approx{.ftz}.T d, a, b", _approximation, T="f32")
+@instruction("div.full{.ftz}.T d, a, b", _approximation, T="f32")
 def approximate_div(form: Form, a: Array, b: Array) -> Array:
     return sfu.divide(a, b, "ftz" in form, "full" in form)

@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from gpusim.machine.instructions.declarations import INTEGER, integer_operation
 from gpusim.machine.lanes import pack
 from gpusim.machine.observer import Step
-from gpusim.machine.syntax import Form, effect, instruction
+from gpusim.machine.syntax import Form, instruction
 from gpusim.numerics.formats import Array, bits
+from gpusim.ptx.effects import Effects, ExecutionUnit
 
 INTEGERS = "s16 s32 s64 u16 u32 u64"
 WORDS = "s32 s64 u32 u64"
+_WITH_CARRY = Effects(ExecutionUnit.INTEGER, uses_hidden_state=True)
 
 
 def _widened(a: Array) -> Array:
@@ -33,80 +36,80 @@ def _product(form: Form, a: Array, b: Array) -> Array:
     return a * b if form["HALF"] == "lo" else _high_half(a, b)
 
 
-@instruction("add.T d, a, b", T=INTEGERS)
+@instruction("add.T d, a, b", integer_operation, T=INTEGERS)
 def add(form: Form, a: Array, b: Array) -> Array:
     return a + b
 
 
-@instruction("sub.T d, a, b", T=INTEGERS)
+@instruction("sub.T d, a, b", integer_operation, T=INTEGERS)
 def sub(form: Form, a: Array, b: Array) -> Array:
     return a - b
 
 
-@instruction("add/sub.sat.T d, a, b", T="s32")
+@instruction("add/sub.sat.T d, a, b", integer_operation, T="s32")
 def saturating(form: Form, a: Array, b: Array) -> Array:
     return _saturated(_widened(a) + b if form.opcode == "add" else _widened(a) - b)
 
 
-@instruction("mul.HALF.T d, a, b", HALF="lo hi", T=INTEGERS)
+@instruction("mul.HALF.T d, a, b", integer_operation, HALF="lo hi", T=INTEGERS)
 def mul(form: Form, a: Array, b: Array) -> Array:
     return _product(form, a, b)
 
 
-@instruction("mad.HALF.T d, a, b, c", HALF="lo hi", T=INTEGERS)
+@instruction("mad.HALF.T d, a, b, c", INTEGER, HALF="lo hi", T=INTEGERS)
 def mad(form: Form, a: Array, b: Array, c: Array) -> Array:
     return _product(form, a, b) + c
 
 
-@instruction("mul.wide.T d:wide, a, b", T="s16 s32 u16 u32")
+@instruction("mul.wide.T d:wide, a, b", integer_operation, T="s16 s32 u16 u32")
 def mul_wide(form: Form, a: Array, b: Array) -> Array:
     return _widened(a) * _widened(b)
 
 
-@instruction("mad.wide.T d:wide, a, b, c:wide", T="s16 s32 u16 u32")
+@instruction("mad.wide.T d:wide, a, b, c:wide", INTEGER, T="s16 s32 u16 u32")
 def mad_wide(form: Form, a: Array, b: Array, c: Array) -> Array:
     return np.asarray(_widened(a) * _widened(b) + c)
 
 
-@instruction("mul24.HALF.T d, a, b", HALF="lo hi", T="s32 u32")
-@instruction("mad24.HALF.T d, a, b, c", HALF="lo hi", T="s32 u32")
+@instruction("mul24.HALF.T d, a, b", INTEGER, HALF="lo hi", T="s32 u32")
+@instruction("mad24.HALF.T d, a, b, c", INTEGER, HALF="lo hi", T="s32 u32")
 def mad24(form: Form, a: Array, b: Array, c: Array | int = 0) -> Array:
     """The low or the high 32 bits of a 48-bit product."""
     product = _widened(a << 8 >> 8) * _widened(b << 8 >> 8)
     return np.asarray((product if form["HALF"] == "lo" else product >> 16).astype(a.dtype) + c)
 
 
-@instruction("div.T d, a, b", T=INTEGERS)
+@instruction("div.T d, a, b", integer_operation, T=INTEGERS)
 def div(form: Form, a: Array, b: Array) -> Array:
     """Rounds toward zero. PTX leaves division by zero open; an H100 gives all ones."""
     quotient = (a - np.fmod(a, b)) // b if a.dtype.kind == "i" and a.min() | b.min() < 0 else a // b
     return quotient if b.all() else np.where(b == 0, ~b, quotient)
 
 
-@instruction("rem.T d, a, b", T=INTEGERS)
+@instruction("rem.T d, a, b", integer_operation, T=INTEGERS)
 def rem(form: Form, a: Array, b: Array) -> Array:
     """Has the sign of `a`."""
     return np.where(b == 0, ~b, a - div(form, a, b) * b)
 
 
-@instruction("abs/neg.T d, a", T="s16 s32 s64")
+@instruction("abs/neg.T d, a", integer_operation, T="s16 s32 s64")
 def change_sign(form: Form, a: Array) -> Array:
     return np.abs(a) if form.opcode == "abs" else -a
 
 
-@instruction("min/max{.relu}.T d, a, b", T=INTEGERS)
+@instruction("min/max{.relu}.T d, a, b", integer_operation, T=INTEGERS)
 def extreme(form: Form, a: Array, b: Array) -> Array:
     result = np.minimum(a, b) if form.opcode == "min" else np.maximum(a, b)
     return np.maximum(result, 0) if "relu" in form else result
 
 
-@instruction("sad.T d, a, b, c", T=INTEGERS)
+@instruction("sad.T d, a, b, c", INTEGER, T=INTEGERS)
 def sad(form: Form, a: Array, b: Array, c: Array) -> Array:
     return np.where(a < b, b - a, a - b) + c
 
 
-@instruction("dp4a.A.B d:u32, a:A, b:B, c:u32", A="u32 s32", B="u32 s32")
-@instruction("dp2a.HALF.A.B d:u32, a:A, b:B, c:u32", HALF="lo hi", A="u32 s32", B="u32 s32")
+@instruction("dp4a.A.B d:u32, a:A, b:B, c:u32", INTEGER, A="u32 s32", B="u32 s32")
+@instruction("dp2a.HALF.A.B d:u32, a:A, b:B, c:u32", INTEGER, HALF="lo hi", A="u32 s32", B="u32 s32")
 def dot_product(form: Form, a: Array, b: Array, c: Array) -> Array:
     """Four bytes times four bytes, or two halves times two of b's bytes."""
     left = pack([a], np.dtype(f"{a.dtype.kind}{2 if 'HALF' in form else 1}"))
@@ -127,13 +130,13 @@ def _with_carry(step: Step, a: Array, b: Array, subtract: bool) -> Array:
     return np.asarray(total)
 
 
-@effect("add/sub.cc.T d, a, b", T=WORDS)
-@effect("addc/subc{.cc}.T d, a, b", T=WORDS)
+@instruction("add/sub.cc.T d, a, b", _WITH_CARRY, T=WORDS)
+@instruction("addc/subc{.cc}.T d, a, b", _WITH_CARRY, T=WORDS)
 def add_with_carry(step: Step, a: Array, b: Array) -> Array:
     return _with_carry(step, a, b, step.op.form.opcode.startswith("sub"))
 
 
-@effect("mad.HALF.cc.T d, a, b, c", HALF="lo hi", T=WORDS)
-@effect("madc.HALF{.cc}.T d, a, b, c", HALF="lo hi", T=WORDS)
+@instruction("mad.HALF.cc.T d, a, b, c", _WITH_CARRY, HALF="lo hi", T=WORDS)
+@instruction("madc.HALF{.cc}.T d, a, b, c", _WITH_CARRY, HALF="lo hi", T=WORDS)
 def mad_with_carry(step: Step, a: Array, b: Array, c: Array) -> Array:
     return _with_carry(step, _product(step.op.form, a, b), c, subtract=False)

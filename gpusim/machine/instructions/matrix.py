@@ -1,5 +1,6 @@
 """Tensor-core instructions. A warp holds each matrix jointly, a few elements in each lane: a *fragment*."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from gpusim.gpus import WARP_SIZE
 from gpusim.layout.fragments import MmaAtom, mma_atom, wmma_atom
 from gpusim.machine import addressing, faults
-from gpusim.machine.addressing import space_of
+from gpusim.machine.instructions.declarations import memory_access
 from gpusim.machine.lanes import Geometry, both, pack, unpack
 from gpusim.machine.observer import Step
-from gpusim.machine.syntax import Form, Location, collective
+from gpusim.machine.syntax import Form, Location, instruction
 from gpusim.numerics import tensor_core
 from gpusim.numerics.formats import FORMATS, UNSIGNED, Array, DType
+from gpusim.ptx.effects import Effects, ExecutionUnit, Operation, Wait
 from gpusim.ptx.types import DTYPES, size_of
 
 _WORD = UNSIGNED[4]
@@ -20,6 +22,12 @@ _INPUTS = "f16 bf16 tf32 s8 u8"
 _SUMS = "f16 f32 s32"
 _WMMA_SHAPES = "m16n16k16 m32n8k16 m8n32k16 m16n16k8"
 _LANES = np.arange(WARP_SIZE)[:, None]
+_WARP_ACCESS = Effects(ExecutionUnit.LOAD_STORE, waits_for=Wait.WHOLE_WARP, orders_warp=True)
+"""A warp loads or stores a matrix as one, so that orders its lanes."""
+
+
+def _mma(form: Form) -> Effects:
+    return Effects(ExecutionUnit.TENSOR, Operation.MMA, rounds_to=FORMATS.get(form["D"]), waits_for=Wait.WHOLE_WARP)
 
 
 def element_type(form: Form, matrix: str) -> str:
@@ -63,8 +71,9 @@ def element_dtype(form: Form, matrix: str) -> DType:
     return FORMATS["tf32"].dtype if (type := element_type(form, matrix)) == "tf32" else DTYPES[type]
 
 
-@collective(
+@instruction(
     "mma.sync.aligned.SHAPE.row.col{.satfinite}.D.A.B.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
+    _mma,
     _mma_lengths,
     SHAPE="m16n8k4 m16n8k8 m16n8k16 m16n8k32 m8n8k16",
     D=_SUMS,
@@ -72,8 +81,9 @@ def element_dtype(form: Form, matrix: str) -> DType:
     B=_INPUTS,
     C=_SUMS,
 )
-@collective(
+@instruction(
     "wmma.mma.sync.aligned.ALAYOUT.BLAYOUT.SHAPE{.satfinite}.D.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
+    _mma,
     _mma_lengths,
     ALAYOUT="row col",
     BLAYOUT="row col",
@@ -81,8 +91,9 @@ def element_dtype(form: Form, matrix: str) -> DType:
     D=_SUMS,
     C=_SUMS,
 )
-@collective(
+@instruction(
     "wmma.mma.sync.aligned.ALAYOUT.BLAYOUT.SHAPE{.satfinite}.D.A.B.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
+    _mma,
     _mma_lengths,
     ALAYOUT="row col",
     BLAYOUT="row col",
@@ -112,15 +123,16 @@ def mma(step: Step, *fragments: list[Array]) -> list[Array]:
     return unpack(to_fragments(atom, "c", d.reshape(d.shape[:2] + tiles)).view(_WORD))
 
 
-def deal(geometry: Geometry, items: Array, table: Array) -> Array:
-    """Hand out a warp's items afresh. `table` is (32, n): which of them each lane gets."""
+def permute_in_warp(geometry: Geometry, items: Array, table: Array) -> Array:
+    """Move items between a warp's lanes. `table` is (32, n): which of the whole warp's items each lane gets."""
     by_warp = geometry.by_warp(items).reshape(len(items), geometry.warps, -1)
     return by_warp.take(table, axis=2).reshape(len(items), geometry.width, -1)
 
 
-def _deal_loaded(step: Step, loaded: Array, table: Array) -> list[Array]:
-    step.dealt = (table[..., None] * loaded.itemsize + np.arange(loaded.itemsize)).reshape(WARP_SIZE, -1)
-    return unpack(deal(step.batch.geometry, loaded, table).view(_WORD))
+def _distribute(step: Step, loaded: Array, table: Array) -> list[Array]:
+    """Give each lane its share of what the warp loaded, and tell observers where each byte went."""
+    step.byte_permutation = (table[..., None] * loaded.itemsize + np.arange(loaded.itemsize)).reshape(WARP_SIZE, -1)
+    return unpack(permute_in_warp(step.batch.geometry, loaded, table).view(_WORD))
 
 
 @cache
@@ -133,14 +145,15 @@ def _ldmatrix_table(count: int, transposed: bool) -> Array:
 
 def _reject_local(step: Step) -> None:
     for access in step.accesses:
-        if access.allocation.space == "local":
-            message = f"gives `{step.op.form.opcode}` a pointer to `{access.allocation.name}`, in its own local memory"
+        if access.region.space == "local":
+            message = f"gives `{step.op.form.opcode}` a pointer to `{access.region.name}`, in its own local memory"
             help = "the whole warp works on one matrix: stage the tile in shared or global memory"
             raise faults.fault(step, "out-of-bounds", access.mask, message, help)
 
 
-@collective(
+@instruction(
     "ldmatrix.sync.aligned.m8n8.COUNT{.trans}{.SPACE}.b16 d[]:b32, [a]",
+    memory_access(replace(_WARP_ACCESS, operation=Operation.LOAD_MATRIX, loads_from="a")),
     lambda form: {"d": int(form["COUNT"][1])},
     COUNT="x1 x2 x4",
     SPACE="shared shared::cta",
@@ -149,11 +162,11 @@ def ldmatrix(step: Step, a: Location) -> list[Array]:
     """Load 8 x 8 matrices of halves. Lanes 8i to 8i + 7 give the addresses of the rows of matrix i."""
     count = len(step.op.targets)
     giving = both(step.mask, step.batch.geometry.lane_ids < 8 * count) if count < 4 else step.mask
-    rows = addressing.load(step, space_of(step), a, 16, UNSIGNED[2], giving)
+    rows = addressing.load(step, a, 16, UNSIGNED[2], mask=giving)
     for access in step.accesses:
-        if access.allocation.space != "shared":
-            raise faults.stray(step, "load", access.mask, "shared", 0, access.allocation)
-    return _deal_loaded(step, rows, _ldmatrix_table(count, "trans" in step.op.form))
+        if access.region.space != "shared":
+            raise faults.stray(step, "load", access.mask, "shared", 0, access.region)
+    return _distribute(step, rows, _ldmatrix_table(count, "trans" in step.op.form))
 
 
 def _wmma_lengths(form: Form) -> dict[str, int]:
@@ -190,8 +203,9 @@ def _wmma_pieces(step: Step, at: Location, stride: Array | None) -> tuple[list[L
 _WMMA_ACCESS = {"LAYOUT": "row col", "SHAPE": _WMMA_SHAPES, "SPACE": "global shared shared::cta"}
 
 
-@collective(
+@instruction(
     "wmma.load.MATRIX.sync.aligned.LAYOUT.SHAPE{.SPACE}.T d[]:b32, [a], stride?:u32",
+    memory_access(replace(_WARP_ACCESS, loads_from="a")),
     _wmma_lengths,
     MATRIX="a b c",
     T=f"{_INPUTS} {_SUMS}",
@@ -200,14 +214,15 @@ _WMMA_ACCESS = {"LAYOUT": "row col", "SHAPE": _WMMA_SHAPES, "SPACE": "global sha
 def wmma_load(step: Step, a: Location, stride: Array | None = None) -> list[Array]:
     pieces, size, values = _wmma_pieces(step, a, stride)
     item = UNSIGNED[step.op.form.dtype.itemsize]
-    loaded = [addressing.load(step, space_of(step), at, size, item, step.mask, n * size) for n, at in enumerate(pieces)]
+    loaded = [addressing.load(step, at, size, item, position=n * size) for n, at in enumerate(pieces)]
     _reject_local(step)
     joined = np.concatenate(np.broadcast_arrays(*loaded), axis=-1)
-    return _deal_loaded(step, joined, _LANES * joined.shape[-1] + values)
+    return _distribute(step, joined, _LANES * joined.shape[-1] + values)
 
 
-@collective(
+@instruction(
     "wmma.store.MATRIX.sync.aligned.LAYOUT.SHAPE{.SPACE}.T [a], b[]:b32, stride?:u32",
+    memory_access(replace(_WARP_ACCESS, stores_to="a", stored="b")),
     _wmma_lengths,
     MATRIX="d",
     T=_SUMS,
@@ -217,5 +232,5 @@ def wmma_store(step: Step, a: Location, b: list[Array], stride: Array | None = N
     pieces, size, _ = _wmma_pieces(step, a, stride)
     values = pack(b, UNSIGNED[size])
     for n, at in enumerate(pieces):
-        addressing.store(step, space_of(step), at, values[..., n : n + 1], step.mask, n * size)
+        addressing.store(step, at, values[..., n : n + 1], position=n * size)
     _reject_local(step)

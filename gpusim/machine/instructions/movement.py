@@ -3,15 +3,16 @@
 import numpy as np
 
 from gpusim.machine import addressing
-from gpusim.machine.addressing import SPACES, space_of
+from gpusim.machine.address_map import WINDOW, without_window
+from gpusim.machine.instructions.declarations import INTEGER, SCOPES, memory_access, space_named
 from gpusim.machine.lanes import pack, unpack
-from gpusim.machine.memory import NEAR_LIMIT, WINDOW
 from gpusim.machine.observer import Step
-from gpusim.machine.syntax import Form, Location, effect, instruction
+from gpusim.machine.syntax import Form, Location, instruction
 from gpusim.numerics.formats import UNSIGNED, Array
+from gpusim.ptx.effects import Effects, ExecutionUnit, Operation
 
 TYPES = "b8 b16 b32 b64 s8 s16 s32 s64 u8 u16 u32 u64 f32 f64"
-SCOPES = "cta gpu sys"
+SPACES = "global shared shared::cta local const param param::entry param::func"
 PREFETCH_SIZES = "L2::64B L2::128B L2::256B"
 _EVICTIONS = "L2::evict_last L2::evict_normal L2::evict_first L2::evict_unchanged"
 _ACCESS = {
@@ -26,43 +27,56 @@ _ACCESS = {
     "T": TYPES,
 }
 _HINTS = "{.SEM}{.SCOPE}{.SPACE}{.CACHE}{.EVICT}{.L2::cache_hint}"
+_MOVE = Effects(ExecutionUnit.INTEGER, Operation.MOVE)
+_LOAD = memory_access(Effects(ExecutionUnit.LOAD_STORE, loads_from="a"))
+_STORE = memory_access(Effects(ExecutionUnit.LOAD_STORE, stores_to="a", stored="b"))
 
 
 def _vector_length(form: Form) -> dict[str, int]:
     return dict.fromkeys("db", int(form.get("VEC", "v1")[1]))
 
 
-@instruction("mov.T d, a", T=f"pred {TYPES}")
+@instruction("mov.T d, a", _MOVE, T=f"pred {TYPES}")
 def mov(form: Form, a: Array) -> Array:
     return a
 
 
-@instruction("mov.pack.T d, a[]", T="b16 b32 b64")
+@instruction("mov.pack.T d, a[]", _MOVE, T="b16 b32 b64")
 def mov_pack(form: Form, a: list[Array]) -> Array:
-    """mov d, {a, b}: the first part goes to the lowest bits. The decoder tells the three kinds of `mov` apart."""
+    """mov d, {a, b}: the first part goes to the lowest bits."""
     return pack(a, form.dtype)[..., 0]
 
 
-@instruction("mov.unpack.PARTS.T d[], a", PARTS="2 4", T="b16 b32 b64")
+@instruction("mov.unpack.PARTS.T d[], a", _MOVE, PARTS="2 4", T="b16 b32 b64")
 def mov_unpack(form: Form, a: Array) -> list[Array]:
     """mov {d, e}, a"""
     return unpack(pack([a], UNSIGNED[a.itemsize // int(form["PARTS"])]))
 
 
-@effect(f"ld/ldu{_HINTS}{{.nc}}{{.PREFETCH}}{{.VEC}}.T d[], [a], policy?:b64", _vector_length, **_ACCESS)
+@instruction(
+    f"ld/ldu{_HINTS}{{.nc}}{{.PREFETCH}}{{.VEC}}.T d[], [a], policy?:b64",
+    _LOAD,
+    _vector_length,
+    **_ACCESS,
+)
 def ld(step: Step, a: Location, policy: Array | None = None) -> list[Array]:
     dtype = step.op.form.dtype
     addressing.check_axes(step, "load")
-    return unpack(addressing.load(step, space_of(step), a, dtype.itemsize * len(step.op.targets), dtype, step.mask))
+    return unpack(addressing.load(step, a, dtype.itemsize * len(step.op.targets), dtype))
 
 
-@effect(f"st{_HINTS}{{.VEC}}.T [a], b[], policy?:b64", _vector_length, **_ACCESS)
+@instruction(
+    f"st{_HINTS}{{.VEC}}.T [a], b[], policy?:b64",
+    _STORE,
+    _vector_length,
+    **_ACCESS,
+)
 def st(step: Step, a: Location, b: list[Array], policy: Array | None = None) -> None:
     addressing.check_axes(step, "store")
-    addressing.store(step, space_of(step), a, pack(b, step.op.form.dtype), step.mask)
+    addressing.store(step, a, pack(b, step.op.form.dtype))
 
 
-@instruction("cvta{.to}.SPACE.T d, a", SPACE=SPACES, T="u64")
+@instruction("cvta{.to}.SPACE.T d, a", Effects(ExecutionUnit.INTEGER, Operation.CONVERT_ADDRESS), SPACE=SPACES, T="u64")
 def cvta(form: Form, a: Array) -> Array:
     """Shared and local memory show through a window in the generic space; other addresses are generic already."""
     if not form["SPACE"].startswith(("shared", "local")):
@@ -70,22 +84,36 @@ def cvta(form: Form, a: Array) -> Array:
     return a - WINDOW if "to" in form else a + WINDOW
 
 
-@effect("isspacep.SPACE d:pred, a:s64", SPACE="global shared shared::cta local const")
+@instruction(
+    "isspacep.SPACE d:pred, a:s64",
+    Effects(ExecutionUnit.INTEGER, uses_hidden_state=True),
+    SPACE="global shared shared::cta local const",
+)
 def isspacep(step: Step, a: Array) -> Array:
-    def in_space(address: int) -> bool:
-        found = step.batch.allocation_near(address - WINDOW if 0 <= address - WINDOW < NEAR_LIMIT else address)
-        return (found.space if found else "global") == space_of(step)
+    """Whether a generic address lies in a state space."""
 
-    pages, page_of_lane = np.unique(a >> 16 << 16, return_inverse=True)
+    def in_space(address: int) -> bool:
+        region = step.batch.region_near(without_window(address))
+        return (region.space if region else "global") == space_named(step.op.form)
+
+    # Regions lie further apart than this, so one address answers for its whole page.
+    pages, page_of_lane = np.unique(a >> 12 << 12, return_inverse=True)
     return np.array([in_space(page) for page in pages.tolist()])[page_of_lane].reshape(a.shape)
 
 
-@instruction("prefetch/prefetchu{.SPACE}.LEVEL [a]", SPACE=SPACES, LEVEL="L1 L2 L2::evict_last L2::evict_normal")
+@instruction(
+    "prefetch/prefetchu{.SPACE}.LEVEL [a]",
+    Effects(ExecutionUnit.LOAD_STORE),
+    SPACE=SPACES,
+    LEVEL="L1 L2 L2::evict_last L2::evict_normal",
+)
 def prefetch(form: Form, a: Location) -> None:
     """Only a hint."""
 
 
-@instruction("createpolicy.fractional.POLICY{.OTHER}.T d, fraction?:f32", POLICY=_EVICTIONS, OTHER=_EVICTIONS, T="b64")
+@instruction(
+    "createpolicy.fractional.POLICY{.OTHER}.T d, fraction?:f32", INTEGER, POLICY=_EVICTIONS, OTHER=_EVICTIONS, T="b64"
+)
 def createpolicy(form: Form, fraction: Array | None = None) -> Array:
     """A handle for a cache hint, which changes no result."""
     return np.zeros((1, 1), np.uint64)

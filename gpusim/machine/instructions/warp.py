@@ -8,8 +8,12 @@ from gpusim.gpus import WARP_SIZE
 from gpusim.machine.instructions.bitwise import LOGIC
 from gpusim.machine.lanes import ALL, FULL_MASK, Geometry, both
 from gpusim.machine.observer import Step
-from gpusim.machine.syntax import collective, effect
+from gpusim.machine.syntax import instruction
 from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Effects, ExecutionUnit, Operation, Wait
+
+_SHUFFLE = Effects(ExecutionUnit.LOAD_STORE, Operation.SHUFFLE, waits_for=Wait.NAMED_LANES)
+_WARP_WIDE = Effects(ExecutionUnit.INTEGER, waits_for=Wait.NAMED_LANES)
 
 
 def from_threads(values: Array, threads: Array) -> Array:
@@ -42,7 +46,7 @@ def _sources(geometry: Geometry, mode: str, b: Array | int, c: Array | int) -> t
 _usual_sources = lru_cache(maxsize=256)(_sources)
 
 
-@collective("shfl.sync.MODE.T d|p, a, b:s32, c:s32, membermask", MODE="up down bfly idx", T="b32")
+@instruction("shfl.sync.MODE.T d|p, a, b:s32, c:s32, membermask", _SHUFFLE, MODE="up down bfly idx", T="b32")
 def shfl(step: Step, a: Array, b: Array, c: Array, membermask: Array) -> tuple[Array, Array]:
     """Read `a` from another lane; past the edge of the segment, keep your own.
 
@@ -62,25 +66,27 @@ def shfl(step: Step, a: Array, b: Array, c: Array, membermask: Array) -> tuple[A
     return result, in_range
 
 
-@collective("vote.sync.MODE.T d, a:pred, membermask:b32", MODE="ballot", T="b32")
-@collective("vote.sync.MODE.T d, a:pred, membermask:b32", MODE="all any uni", T="pred")
+@instruction("vote.sync.MODE.T d, a:pred, membermask:b32", _WARP_WIDE, MODE="ballot", T="b32")
+@instruction("vote.sync.MODE.T d, a:pred, membermask:b32", _WARP_WIDE, MODE="all any uni", T="pred")
 def vote(step: Step, a: Array, membermask: Array) -> Array:
+    """Which lanes hold `a`; or whether all do, any does, or they all agree."""
     ballot = step.batch.geometry.ballot
     voters, ayes = ballot(step.mask) & membermask, ballot(both(step.mask, a)) & membermask
     results: dict[str, Array] = {"ballot": ayes, "all": ayes == voters, "any": ayes != 0}
     return results.get(step.op.form["MODE"], results["all"] | ~results["any"])
 
 
-@collective("match.MODE.sync.T d|p:b32, a, membermask:b32", MODE="any all", T="b32 b64")
+@instruction("match.MODE.sync.T d|p:b32, a, membermask:b32", _WARP_WIDE, MODE="any all", T="b32 b64")
 def match(step: Step, a: Array, membermask: Array) -> tuple[Array, Array]:
+    """The lanes that hold the same value as this one. In mode `all`, none unless every lane does."""
     geometry = step.batch.geometry
     members = geometry.ballot(step.mask) & membermask
     equal = geometry.equal_lanes(a) & members
     return (equal if step.op.form["MODE"] == "any" else np.where(equal == members, members, 0)), equal == members
 
 
-@collective("redux.sync.OP.T d, a, membermask:b32", OP="add min max", T="u32 s32")
-@collective("redux.sync.OP.T d, a, membermask:b32", OP="and or xor", T="b32")
+@instruction("redux.sync.OP.T d, a, membermask:b32", _WARP_WIDE, OP="add min max", T="u32 s32")
+@instruction("redux.sync.OP.T d, a, membermask:b32", _WARP_WIDE, OP="and or xor", T="b32")
 def redux(step: Step, a: Array, membermask: Array) -> Array:
     geometry = step.batch.geometry
     combine = {"add": np.add, "min": np.minimum, "max": np.maximum, **LOGIC}[step.op.form["OP"]]
@@ -91,12 +97,7 @@ def redux(step: Step, a: Array, membermask: Array) -> Array:
     return result
 
 
-@collective("bar.warp.sync membermask:b32")
-def syncwarp(step: Step, membermask: Array) -> None:
-    """The waiting is all there is to it."""
-
-
-@effect("activemask.T d", T="b32")
+@instruction("activemask.T d", Effects(ExecutionUnit.INTEGER, uses_hidden_state=True), T="b32")
 def activemask(step: Step) -> Array:
-    """The lanes that happen to be here together. It gathers nobody."""
+    """The lanes that happen to execute it together. Unlike a vote, it waits for nobody."""
     return step.batch.geometry.ballot(step.mask)

@@ -25,14 +25,14 @@ class _Thread:
 
     def memory_from(self, address: int, at_least: int = 1) -> Array:
         batch = self.step.batch
-        allocation, origin = addressing.find(self.step, "generic", address)
-        if allocation is None or not 0 <= address - origin <= allocation.nbytes - at_least:
+        region, origin = addressing.find(self.step, "generic", address)
+        if region is None or not 0 <= address - origin <= region.nbytes - at_least:
             me = (batch.rows == self.row) & (batch.geometry.thread_ids == self.thread)
             raise faults.fault(
                 self.step, "out-of-bounds", me, "prints from outside memory", "match the arguments to the format"
             )
-        copy = 0 if allocation.rows is None else int(lane_of(allocation.rows, self.row, self.thread))
-        return allocation.data[copy, address - origin : allocation.nbytes]
+        copy = 0 if region.copy_of_lane is None else int(lane_of(region.copy_of_lane, self.row, self.thread))
+        return region.data[copy, address - origin : region.nbytes]
 
     def string(self, address: int) -> str:
         if not address:
@@ -71,7 +71,7 @@ class _Thread:
 
 def _argument(step: Step, index: int, size: int) -> Array:
     slot = Location(step.inputs[step.op.sources_of("argument")[index]])
-    return addressing.load(step, "param", slot, size, SIGNED[size], step.mask)[..., 0]
+    return addressing.load(step, slot, size, SIGNED[size])[..., 0]
 
 
 def vprintf(step: Step) -> None:
@@ -85,7 +85,7 @@ def vprintf(step: Step) -> None:
         me = _Thread(step, row, thread)
         printed.append(me.format(me.string(int(lane_of(templates, row, thread))), int(lane_of(arguments, row, thread))))
     for index in step.op.sources_of("result"):
-        addressing.store(step, "param", Location(step.inputs[index]), np.zeros((1, 1, 1), np.int32), step.mask)
+        addressing.store(step, Location(step.inputs[index]), np.zeros((1, 1, 1), np.int32))
 
 
 def assertfail(step: Step) -> None:

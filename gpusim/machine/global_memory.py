@@ -1,0 +1,56 @@
+"""The memory that all the blocks of a run share: the device's allocations, and the kernel's parameters."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpusim.machine.address_map import PARAMETER_SPACING, PARAMETERS
+from gpusim.machine.allocations import AddressTable, Allocation, ArrayView
+from gpusim.machine.job import Job
+from gpusim.machine.memory import Region
+from gpusim.numerics.formats import Array
+
+
+class GlobalMemory:
+    """An allocation gets a region only when the kernel first reaches it, so a launch costs what it touches."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._table: AddressTable[Region] = AddressTable()
+        self._regions: dict[Allocation, Region] = {}
+        for allocation in job.argument_allocations:
+            self._open(allocation, tuple(array.view for array in job.arrays if array.allocation is allocation))
+
+        self.parameter_addresses: dict[str, int] = {}
+        for number, (param, value) in enumerate(zip(job.program.entry.function.params, job.parameters)):
+            address = self.parameter_addresses[param.name] = PARAMETERS + number * PARAMETER_SPACING
+            data, view = np.frombuffer(value, np.uint8), job.program.view_of(param, len(value))
+            self._table.add(Region("param", address, len(data), data[None], (view,), writable=False))
+
+    def _open(self, allocation: Allocation, views: tuple[ArrayView, ...]) -> None:
+        """A freed allocation has no bytes, so every access to it faults."""
+        data = allocation.data
+        region = Region(allocation.space, allocation.address, len(data), data[None], views, None, allocation.writable)
+        region.allocation, region.in_place = allocation, self._job.in_place
+        self._regions[allocation] = region
+        self._table.add(region)
+
+    def region_near(self, address: int) -> Region | None:
+        if region := self._table.holding(address):
+            return region
+        allocation = self._job.memory.nearest(address)
+        if allocation is None:
+            return self._table.nearest(address)
+        if allocation not in self._regions:
+            self._open(allocation, (allocation.view,))
+        return self._regions[allocation]
+
+    @property
+    def written(self) -> dict[Allocation, Array]:
+        """The bytes of each allocation that was stored to."""
+        return {allocation: region.data[0] for allocation, region in self._regions.items() if region.written}
+
+    def undo(self) -> None:
+        for region in self._regions.values():
+            if region.undo:
+                region.undo.restore()

@@ -1,0 +1,60 @@
+"""`gpusim.check`, and the collecting of findings over many launches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gpusim.diagnostics import Finding, Place
+from gpusim.machine.job import Job
+from gpusim.runtime import context
+from gpusim.runtime.execution import Outcome, run_job
+from gpusim.runtime.launch import Launch, job_of
+
+
+def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
+    """Every hazard of a launch, and last its fault if it has one. Nothing is raised or warned.
+
+    With `hints`, those come first: things that are legal or harmless here, but often a mistake.
+    """
+    outcome = run_job(job_of(launch), context.current().observers, check=True)
+    return [*outcome.hints, *outcome.findings] if hints else outcome.findings
+
+
+@dataclass
+class Collector:
+    """The findings of all that some host code does. One that recurs in later launches is kept once."""
+
+    on_new: Callable[[Finding], None] = lambda _: None
+    kernel: str | None = None
+    """If given, other kernels' launches are left out, unless they fault."""
+    launches: list[str] = field(default_factory=list)
+    """The name of each launch's kernel."""
+    partly_checked: set[str] = field(default_factory=set)
+    launch_numbers: dict[Finding, int] = field(default_factory=dict)
+    """Each finding, with how many launches there had been when it was first seen."""
+    _seen: set[tuple[str, tuple[Place, ...]]] = field(default_factory=set)
+
+    def add_launch(self, job: Job, outcome: Outcome) -> None:
+        if self.kernel in (None, job.name):
+            self.launches.append(job.name)
+            self.partly_checked |= outcome.partly_checked
+            for finding in (*outcome.hazards, *outcome.hints):
+                self.add(finding)
+        if outcome.fault:
+            self.add(outcome.fault)
+
+    def add(self, finding: Finding) -> None:
+        if (key := (finding.kind, finding.places)) not in self._seen:
+            self._seen.add(key)
+            self.launch_numbers[finding] = len(self.launches)
+            self.on_new(finding)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The faults and hazards."""
+        return [finding for finding in self.launch_numbers if not finding.is_hint]
+
+    @property
+    def hints(self) -> list[Finding]:
+        return [finding for finding in self.launch_numbers if finding.is_hint]

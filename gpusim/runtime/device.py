@@ -1,0 +1,120 @@
+"""The simulated GPU, as the host sees it. Every front end launches through a `Device`."""
+
+from __future__ import annotations
+
+import pkgutil
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gpusim.analysis.pointers import pointer_flow
+from gpusim.machine.address_map import function_address
+from gpusim.machine.allocations import Allocation, MemoryKind
+from gpusim.machine.job import Job, PtxText, check_limits
+from gpusim.machine.lanes import Geometry
+from gpusim.machine.program import Program, variable_view
+from gpusim.numerics.formats import Array
+from gpusim.ptx import ir
+from gpusim.ptx.initialisers import initial_bytes
+from gpusim.runtime import context
+from gpusim.runtime.arrays import Named
+from gpusim.runtime.execution import Outcome, run_as_launch
+from gpusim.runtime.heap import Heap
+from gpusim.runtime.launch import Launch
+from gpusim.runtime.streams import Stream, Streams
+
+
+@dataclass(frozen=True)
+class LoadedKernel:
+    """A kernel that is ready to launch."""
+
+    name: str
+    program: Program
+    ptx: PtxText
+
+
+class Device:
+    """Owns allocations, the variables of loaded modules, and streams.
+
+    It does one thing at a time: whoever launches, or touches its memory, holds `lock`.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.heap = Heap()
+        self.streams = Streams()
+        self._modules: WeakKeyDictionary[ir.PtxModule, dict[str, tuple[Allocation, Array]]] = WeakKeyDictionary()
+        """Each variable's allocation, and the array that keeps it alive for as long as its module is."""
+
+    def variable(self, module: ir.PtxModule, name: str) -> Allocation:
+        """A module's global or constant variable. It is allocated at its first use: libraries declare thousands."""
+        with self.lock:
+            variables = self._modules.setdefault(module, {})
+            if name not in variables:
+                declared = module.variables[name]
+                data = np.zeros(declared.nbytes, np.uint8)
+                allocation = self.heap.adopt(data, MemoryKind.VARIABLE)
+                allocation.view = variable_view(declared, module.source_names.get(name), declared.nbytes)
+                allocation.space, allocation.writable = declared.space, declared.space == "global"
+                allocation.exposed, allocation.made_at = True, None
+                variables[name] = allocation, data  # before the initialiser, which may hold this very address
+                try:
+                    data[:] = initial_bytes(declared, lambda symbol: self._address_of(module, symbol))
+                except BaseException:
+                    del variables[name]
+                    raise
+            return variables[name][0]
+
+    def variable_bytes(self, module: ir.PtxModule, name: str) -> Array:
+        """The same variable, for the host to read and write."""
+        self.variable(module, name)
+        return self._modules[module][name][1]
+
+    def _address_of(self, module: ir.PtxModule, name: str) -> int:
+        """Raises KeyError for a name that the module does not have."""
+        return function_address(name) if name in module.functions else self.variable(module, name).address
+
+    def job(
+        self, function: LoadedKernel, geometry: Geometry, shared_bytes: int, arguments: Sequence[bytes | Named]
+    ) -> Job:
+        """A launch on this device's own memory. Each argument is a parameter's bytes, or an array to point to."""
+        program = function.program
+        given = {index: argument for index, argument in enumerate(arguments) if isinstance(argument, Named)}
+        origins, params = pointer_flow(program).escaping, program.entry.function.params
+        with self.lock:
+            arrays = self.heap.place_arguments(given, {index for index in given if params[index].name in origins})
+            variables = {name: self.variable(program.module, name) for name in program.variables}
+        pointers = {a.parameter: (a.allocation.address + a.view.offset).to_bytes(8, "little") for a in arrays}
+        job = Job(
+            name=function.name,
+            program=program,
+            ptx=function.ptx,
+            geometry=geometry,
+            shared_bytes=shared_bytes,
+            gpu=context.current_gpu(),
+            parameters=tuple(value if isinstance(value, bytes) else pointers[n] for n, value in enumerate(arguments)),
+            arrays=arrays,
+            variables=variables,
+            memory=self.heap.addresses.table,
+            in_place=True,
+        )
+        check_limits(job)
+        return job
+
+    def launch(self, job: Job, stream: Stream) -> Outcome:
+        """Run a job now. Raises KernelError if it faults, and then memory is as it was."""
+        settings = context.current()
+        with self.lock:
+            for listener in settings.listeners:
+                listener(job)
+            if job.program.has_breakpoint and settings.debugger:
+                pkgutil.resolve_name(settings.debugger)(Launch(job))
+            self.streams.issue(stream)
+            return run_as_launch(job)
+
+
+DEVICE = Device()
+"""The one that Python code uses."""

@@ -1,0 +1,102 @@
+"""The one function that runs a job, and what a user's launch adds to it."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gpusim.analysis.barriers import BarrierUse
+from gpusim.analysis.races import Races
+from gpusim.analysis.undefined import UndefinedValues
+from gpusim.diagnostics import Finding, KernelError, KernelWarning
+from gpusim.machine.allocations import Allocation
+from gpusim.machine.grid import Run
+from gpusim.machine.job import Job
+from gpusim.machine.observer import Observer, StopRun
+from gpusim.numerics.formats import Array
+from gpusim.runtime import context
+from gpusim.runtime.callers import user_stack_level
+
+
+@dataclass
+class Outcome:
+    """What came of running a job."""
+
+    written: dict[Allocation, Array] = field(default_factory=dict)
+    """The bytes of each allocation that was stored to. None was, if there is a fault."""
+    fault: Finding | None = None
+    hazards: list[Finding] = field(default_factory=list)
+    hints: list[Finding] = field(default_factory=list)
+    partly_checked: set[str] = field(default_factory=set)
+    """The arrays in which a race could have been missed."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The hazards, and then the fault."""
+        return [*self.hazards, self.fault] if self.fault else self.hazards
+
+    def finished(self) -> Outcome:
+        """Itself, unless there was a fault: that is raised."""
+        if self.fault:
+            raise KernelError(self.fault)
+        return self
+
+
+def run_job(
+    job: Job,
+    observers: Sequence[Observer] = (),
+    *,
+    check: bool = False,
+    blocks: range | None = None,
+    output: Callable[[str], object] | None = None,
+) -> Outcome:
+    """Every result, finding, counter and picture comes from a call of this.
+
+    `check` adds the observers that look for hazards. `blocks` runs only part of the grid. `output` is given what the
+    kernel prints. A run that does not finish, for whatever reason, leaves memory as it was.
+    """
+    races = Races(job) if check else None
+    checks = (BarrierUse(), races, UndefinedValues()) if races else ()
+    run, outcome = Run(job, [*checks, *observers]), Outcome()
+    try:
+        run.execute(blocks)
+        outcome.written = run.memory.written
+    except BaseException as error:
+        run.memory.undo()
+        if isinstance(error, KernelError):
+            outcome.fault = error.finding
+        elif not isinstance(error, StopRun):
+            raise
+    finally:
+        if output and run.printed:
+            output("".join(run.printed))
+    for finding in (finding for observer in checks for finding in observer.findings):
+        (outcome.hints if finding.is_hint else outcome.hazards).append(finding)
+    outcome.partly_checked = races.partly_checked if races else set()
+    return outcome
+
+
+def run_as_launch(job: Job) -> Outcome:
+    """Run a job under the current settings: it prints, its hazards are warnings, and its fault is raised."""
+    settings = context.current()
+    outcome = run_job(job, settings.observers, check=settings.check, output=settings.output or sys.stdout.write)
+    if settings.collector:
+        settings.collector.add_launch(job, outcome)
+    for finding in outcome.finished().hazards:
+        _warn(finding)
+    return outcome
+
+
+def report(finding: Finding) -> None:
+    """Make known a hazard or a hint that was found on the host's side."""
+    if collector := context.current().collector:
+        collector.add(finding)
+    if not finding.is_hint:
+        _warn(finding)
+
+
+def _warn(finding: Finding) -> None:
+    if context.current().warn:
+        warnings.warn(KernelWarning(finding), stacklevel=user_stack_level())

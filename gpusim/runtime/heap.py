@@ -1,0 +1,141 @@
+"""The device's allocations, and the NumPy arrays that hold their bytes.
+
+An allocation is some bytes of an array, and lives until that array is garbage or the program frees it. Any view of
+the array leads back to it, so a slice of a device array is simply a pointer into the allocation.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from dataclasses import dataclass, field
+from functools import partial
+
+from gpusim.diagnostics import Place
+from gpusim.machine.address_map import LOAN_SPACING, LOANS
+from gpusim.machine.allocations import Allocation, MemoryKind
+from gpusim.machine.job import PlacedArray
+from gpusim.numerics.formats import Array
+from gpusim.runtime import arrays
+from gpusim.runtime.address_space import AddressSpace
+from gpusim.runtime.arrays import Named
+from gpusim.runtime.callers import user_place
+
+UNNAMED = "array"
+
+
+@dataclass
+class _Owner:
+    """A NumPy array that holds allocations, and the host addresses of each."""
+
+    reference: weakref.ref[Array]
+    spans: dict[Allocation, range] = field(default_factory=dict)
+
+    def bytes_at(self, span: range) -> Array | None:
+        array = self.reference()
+        return None if array is None else arrays.bytes_at(span, array)
+
+
+class Heap:
+    """Use it only while holding the device's lock."""
+
+    def __init__(self) -> None:
+        self.addresses = AddressSpace()
+        self._owners: dict[int, _Owner] = {}
+        """By the `id` of the array."""
+        self._dead: deque[tuple[int, Place]] = deque()
+        """Owners that have died, and where. That can happen in any thread at any moment, so it is only noted then."""
+
+    def adopt(self, array: Array, kind: MemoryKind, name: str = UNNAMED) -> Allocation:
+        """The allocation that an array lies in. If there is none, the array's own bytes become one."""
+        span = arrays.span_of(array)
+        found = self._find(span, [array]) or self._make_lasting(span, array, kind, name)
+        return found[0]
+
+    def address_of(self, array: Array) -> int:
+        """The device address of an array's first element. From now on a pointer to it could be anywhere."""
+        allocation = self.adopt(array, MemoryKind.BORROWED)
+        allocation.exposed = True
+        span = self._owners[id(arrays.owner_of(array))].spans[allocation]
+        return allocation.address + arrays.view_within(span, "", array).offset
+
+    def free(self, allocation: Allocation, place: Place | None) -> None:
+        allocation.contents, allocation.freed_at = lambda: None, place
+        self.addresses.retire(allocation)
+
+    def place_arguments(self, given: dict[int, Named], escaping: set[int]) -> tuple[PlacedArray, ...]:
+        """Find or make an allocation for each array argument. They go by the index of their parameter.
+
+        A plain NumPy array is lent to the device for this launch only. If the kernel may store its address, and so
+        its parameter is among the `escaping`, the loan lasts as long as the array does.
+        """
+        self.collect()
+        parameters, placed = list(given), []
+        groups = arrays.overlapping_groups([named.array for named in given.values()])
+        for number, (span, indices) in enumerate(groups):
+            members = {parameters[index]: given[parameters[index]] for index in indices}
+            group = [named.array for named in members.values()]
+            found = self._find(span, group) if span else None
+            if found is None:
+                span = arrays.aligned_for(span, group)
+                lasts = bool(span) and not escaping.isdisjoint(members) and _one_owner(group)
+                found = self._make_lasting(span, group[0], MemoryKind.BORROWED) if lasts else _loan(number, span, group)
+            allocation, span = found
+            views = {index: arrays.view_within(span, *named) for index, named in members.items()}
+            placed += [PlacedArray(index, view, allocation) for index, view in views.items()]
+            allocation.exposed |= not escaping.isdisjoint(members)
+            if allocation.kind is MemoryKind.BORROWED:
+                allocation.writable = any(array.flags.writeable for array in group)
+            if allocation.kind is not MemoryKind.VARIABLE:  # A later kernel may know it only by a pointer.
+                allocation.view = views[min(views)]
+        return tuple(sorted(placed, key=lambda array: array.parameter))
+
+    def _find(self, span: range, group: list[Array]) -> tuple[Allocation, range] | None:
+        self.collect()
+        for array in group:
+            if owner := self._owners.get(id(arrays.owner_of(array))):
+                for allocation, whole in owner.spans.items():
+                    if allocation.space == "global" and (arrays.covers(whole, span) or not span):
+                        return allocation, whole
+        return None
+
+    def _make_lasting(
+        self, span: range, array: Array, kind: MemoryKind, name: str = UNNAMED
+    ) -> tuple[Allocation, range]:
+        whole = arrays.owner_of(array)
+        if (owner := self._owners.get(key := id(whole))) is None:
+            dead = self._dead
+            owner = self._owners[key] = _Owner(weakref.ref(whole, lambda _: dead.append((key, user_place()))))
+        address, view = self.addresses.find_room(len(span)), arrays.view_within(span, name, array)
+        allocation = Allocation(address, len(span), kind, view, partial(owner.bytes_at, span), made_at=user_place())
+        allocation.surroundings = _surroundings(span, array)
+        owner.spans[allocation] = span
+        self.addresses.add(allocation)
+        return allocation, span
+
+    def collect(self) -> None:
+        """Free the allocations whose arrays have died."""
+        while self._dead:
+            key, place = self._dead.popleft()
+            for allocation in self._owners.pop(key).spans:
+                if allocation in self.addresses.live:
+                    self.free(allocation, place)
+
+
+def _loan(number: int, span: range, group: list[Array]) -> tuple[Allocation, range]:
+    """It is in no table, since nothing can hold its address after the launch."""
+    data, view = arrays.bytes_at(span, group), arrays.view_within(span, UNNAMED, group[0])
+    allocation = Allocation(LOANS + number * LOAN_SPACING, len(span), MemoryKind.BORROWED, view, lambda: data)
+    allocation.surroundings = _surroundings(span, group[0])
+    return allocation, span
+
+
+def _one_owner(group: list[Array]) -> bool:
+    return len({id(arrays.owner_of(array)) for array in group}) == 1
+
+
+def _surroundings(span: range, array: Array) -> range:
+    if array.base is None or not span:
+        return range(0)
+    whole = arrays.span_of(arrays.owner_of(array))
+    return range(whole.start - span.start, whole.stop - span.start)

@@ -1,0 +1,99 @@
+"""Streams and events.
+
+Work runs at the moment when it is issued, so these change no result. They decide only what counts as ordered:
+which earlier work a GPU would be sure to have finished first. That is a vector clock, with an entry for each stream.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+Clock = dict["Stream", int]
+"""For each stream, how many pieces of its work come before."""
+
+
+@dataclass(eq=False)
+class Stream:
+    """A queue of work that runs in order."""
+
+    blocking: bool = True
+    """Whether its work and the default stream's wait for each other."""
+    issued: int = 0
+    finished: int = 0
+    """How many pieces of its work the host has waited for."""
+    clock: Clock = field(default_factory=dict)
+    is_default: ClassVar[bool] = False
+    """True for an object that merely stands for the default stream."""
+
+
+@dataclass(eq=False)
+class Event:
+    """A point in a stream, which the host or another stream can wait for."""
+
+    clock: Clock = field(default_factory=dict)
+
+
+class Work(NamedTuple):
+    """One launch or copy, as a place in the order."""
+
+    stream: Stream
+    number: int
+    clock: Clock
+
+    @property
+    def is_finished(self) -> bool:
+        """As far as the host can know."""
+        return self.number <= self.stream.finished
+
+    def comes_before(self, later: Work) -> bool:
+        return self.is_finished or self.number <= later.clock.get(self.stream, 0)
+
+
+class Streams:
+    """A device's streams, and what the host knows of them."""
+
+    def __init__(self) -> None:
+        self.default = Stream()
+        self._busy: dict[Stream, None] = {}
+        """The streams that have work which the host has not waited for."""
+
+    def named(self, given: object) -> Stream:
+        """Python code names the default stream by 0, by None, or by an object that stands for it."""
+        return given if isinstance(given, Stream) and not given.is_default else self.default
+
+    def issue(self, stream: Stream) -> Work:
+        if stream is self.default:
+            for other in self._busy:
+                if other.blocking:
+                    _join(stream, other.clock)
+        elif stream.blocking:
+            _join(stream, self.default.clock)
+        stream.issued += 1
+        _join(stream, {stream: stream.issued})
+        self._busy[stream] = None
+        return Work(stream, stream.issued, stream.clock)
+
+    def record(self, event: Event, stream: Stream) -> None:
+        event.clock = self.issue(stream).clock
+
+    def stream_waits(self, stream: Stream, event: Event) -> None:
+        _join(stream, event.clock)
+
+    def host_waits(self, point: Stream | Event) -> None:
+        clock = self.issue(point).clock if isinstance(point, Stream) else point.clock
+        for stream, count in clock.items():
+            stream.finished = max(stream.finished, count)
+            if stream.finished == stream.issued:
+                self._busy.pop(stream, None)
+
+    def host_waits_for_all(self) -> None:
+        for stream in self._busy:
+            stream.finished = stream.issued
+        self._busy.clear()
+
+
+def _join(stream: Stream, clock: Clock) -> None:
+    """A clock is replaced and never changed, since earlier work holds it. Finished work needs no entry."""
+    merged = {other: max(stream.clock.get(other, 0), clock.get(other, 0)) for other in (*stream.clock, *clock)}
+    stream.clock = {other: count for other, count in merged.items() if count > other.finished}

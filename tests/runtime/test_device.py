@@ -1,0 +1,224 @@
+"""Allocations keep their addresses, so pointers work wherever they are kept."""
+
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import gpusim
+from gpusim import cuda
+from gpusim.machine import undo
+from gpusim.machine.address_map import LASTING
+from gpusim.machine.allocations import Allocation, ArrayView, MemoryKind
+from gpusim.runtime import address_space
+from tests.helpers import kinds, pointer_kernels, ptx_kernel, same_bits
+
+
+@pytest.fixture
+def kernels(tmp_path):
+    return pointer_kernels(tmp_path)
+
+
+def address(array):
+    return array.device_ctypes_pointer.value
+
+
+def zeros(count):
+    return np.zeros(count, np.int32)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: cuda.to_device(zeros(n)),
+        lambda n: cuda.managed_array(n, np.int32),
+        lambda n: cuda.as_cuda_array(zeros(n)),
+        zeros,
+    ],
+)
+def test_a_pointer_kept_by_one_launch_means_the_same_array_in_the_next(kernels, make):
+    a, b = make(2), make(2)
+    kernels["keep"][1, 1](a)
+    kernels["fill_kept"][1, 2](b)
+    assert (list(a), list(b)) == ([1, 2], [0, 0])
+
+
+def test_a_pointer_to_a_freed_array_faults_and_says_where_it_was_made_and_freed(kernels):
+    a = cuda.to_device(zeros(2))
+    kernels["keep"][1, 1](a)
+    del a
+    others = [cuda.to_device(zeros(2)) for _ in range(20)]
+    with pytest.raises(gpusim.KernelError) as caught:
+        kernels["fill_kept"][1, 2](others[0])
+    finding = caught.value.finding
+    assert (finding.kind, finding.message) == (
+        "use-after-free",
+        "thread 0 of block 0 writes `p[0]`, but `p` has been freed",
+    )
+    made, freed = (int(note.rpartition(":")[2]) for note in finding.notes[:2])
+    assert (freed - made, "test_device.py" in finding.notes[0]) == (2, True)
+    assert not np.any(others)
+
+
+def test_pointers_in_a_table_and_in_a_struct(kernels):
+    rows = [cuda.to_device(zeros(4)) for _ in range(3)]
+    kernels["fill_rows"][3, 4](np.array([address(row) for row in rows], np.uint64))
+    assert np.array(rows).tolist() == [[1, 2, 3, 4]] * 3
+    kernels["fill_member"][1, 2](np.array((7, address(rows[1][2:])), "i8,u8")[()])
+    assert list(rows[1]) == [1, 2, 1, 2]
+
+
+def test_the_race_check_follows_kept_pointers_tables_and_structs(kernels):
+    a = cuda.to_device(zeros(4))
+    kernels["keep"][1, 1](a)
+    table, struct = np.array([address(a)] * 2, np.uint64), np.array((0, address(a)), "i8,u8")[()]
+    for name, argument in (("shift_kept", None), ("shift_rows", table), ("shift_member", struct)):
+        assert kinds(kernels[name][1, 2].bind(argument)) == ["race"], name
+        assert kinds(kernels[name][1, 1].bind(argument)) == [], name
+        with pytest.warns(gpusim.KernelWarning, match="race"):
+            kernels[name][1, 2](argument)
+
+
+def test_a_store_through_a_pointer_in_disguise_is_still_checked(tmp_path):
+    a = cuda.to_device(zeros(1))
+    kernel = ptx_kernel(tmp_path, "not.b64 %rd1, %out; st.global.u32 [%rd1], %t;")
+    with pytest.warns(gpusim.KernelWarning, match="race"):
+        kernel[1, 2](~np.uint64(address(a)))
+
+
+def test_a_bound_launch_has_its_own_copy_of_what_its_pointers_reach(kernels):
+    inner, out = cuda.to_device(np.arange(4, dtype=np.int32)), zeros(4)
+    table = cuda.to_device(np.array([address(inner)], np.uint64))
+    kernels["keep"][1, 1](table)
+    launch = kernels["read_through_kept_table"][1, 4].bind(out)
+    inner[:] = 9
+    del inner, table
+    assert [launch.run()["p"].tolist() for _ in range(2)] == [[0, 1, 2, 3]] * 2
+
+
+def test_running_a_bound_launch_leaves_the_device_alone(kernels):
+    a = cuda.to_device(zeros(2))
+    kernels["keep"][1, 1](a)
+    kernels["fill_kept"][1, 2].bind(None).run()
+    assert list(a) == [0, 0]
+
+
+LEFT_NEIGHBOUR = "ld.global.u32 %r1, [%at+-4]; bar.sync 0; st.global.u32 [%at], %r1;"
+
+
+def test_a_slice_of_a_device_array_is_a_pointer_into_it(tmp_path):
+    padded, kernel = cuda.to_device(np.arange(5, dtype=np.int32)), ptx_kernel(tmp_path, LEFT_NEIGHBOUR)
+    assert kernel[1, 4].bind(padded[1:]).run()["out"].tolist() == [0, 1, 2, 3]
+    kernel[1, 4](padded[1:])
+    assert list(padded) == [0, 0, 1, 2, 3]
+    with pytest.raises(gpusim.KernelError, match=r"reads `out\[-1\]`"):
+        kernel[1, 4](padded)
+
+
+def test_a_view_of_a_numpy_array_ends_where_the_view_does(tmp_path):
+    with pytest.raises(gpusim.KernelError, match=r"(?s)reads `out\[-1\]`.*pass the whole array"):
+        ptx_kernel(tmp_path, LEFT_NEIGHBOUR)[1, 4](zeros(5)[1:])
+
+
+def test_a_slice_keeps_the_alignment_that_it_has_on_a_gpu(tmp_path):
+    kernel, whole = ptx_kernel(tmp_path, "ld.global.v2.u32 {%r1, %r2}, [%out];"), cuda.to_device(zeros(8))
+    assert [kinds(kernel[1, 1].bind(whole[start:])) for start in (1, 2)] == [["misaligned"], []]
+
+
+def test_a_numpy_array_is_not_held_after_its_launch(tmp_path):
+    x = zeros(4)
+    ptx_kernel(tmp_path, "st.global.u32 [%at], 1;")[1, 4](x)
+    x.resize(8)  # NumPy refuses this while anything refers to the array
+    assert x.tolist() == [1] * 4 + [0] * 4
+
+
+@cuda.jit
+def add_to_row(x, row):
+    for _ in range(5):
+        x[row, cuda.grid(1)] += 1
+
+
+@pytest.mark.parametrize("make", [cuda.to_device, np.array])
+def test_launches_from_several_threads_lose_nothing(make):
+    x = make(np.zeros((4, 32)))
+
+    def work(row):
+        for _ in range(20):
+            add_to_row[1, 32, cuda.stream()](x, row)
+            add_to_row[1, 32](x, 0)
+
+    threads = [threading.Thread(target=work, args=(row,)) for row in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert np.array(x)[:, 0].tolist() == [500, 100, 100, 100]
+
+
+def test_a_small_store_into_a_large_array_takes_little_memory():
+    x = cuda.device_array((2**20, 32), np.float32)
+    add_to_row[1, 32](x, 0)
+    tracemalloc.start()
+    add_to_row[1, 32](x, 2**19)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (peak < x.nbytes // 500, x[2**19, 5]) == (True, 5)
+
+
+def test_a_race_in_a_large_array_names_its_element():
+    @cuda.jit
+    def kernel(x):
+        x[100_000 * (cuda.threadIdx.x // 2) + 3] = cuda.threadIdx.x
+
+    [finding] = gpusim.check(kernel[1, 4].bind(zeros(2**20)[7:]))
+    assert (finding.message.split()[0], finding.notes[-1]) == ("`x[3]`", "1 more element seen to race here")
+
+
+@cuda.jit
+def scatter_then_fail(x, where):
+    for row in range(len(where)):
+        x[where[row, cuda.grid(1)]] = -1
+        cuda.atomic.add(x, where[row, cuda.grid(1)] // 2, 1)
+    assert cuda.grid(1) < 0
+
+
+@pytest.mark.parametrize("size", [100, 2**15 + 3, 2**21 + 5])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fault_undoes_every_store(size, seed):
+    random = np.random.RandomState(seed)
+    before = random.randint(100, size=size).astype(np.int32)
+    dense = (random.randint(size) + np.arange(64)) % size
+    where = np.array([random.randint(size, size=64), dense, dense, np.full(64, size - 1)])
+    for x in (before.copy(), cuda.to_device(before)):
+        with pytest.raises(gpusim.KernelError, match="assertion"), gpusim.options(check=False):
+            scatter_then_fail[1, 64](x, where)
+        assert same_bits(np.array(x), before)
+
+
+def test_a_fault_undoes_stores_to_variables_and_through_pointers(kernels):
+    a, b = cuda.to_device(zeros(2)), cuda.to_device(zeros(2))
+    kernels["keep"][1, 1](a)
+    with pytest.raises(gpusim.KernelError):
+        kernels["fill_keep_and_trap"][1, 2](b)
+    assert (list(a), kernels.variable("saved").tolist()) == ([0, 0], [address(a)])
+
+
+def test_the_undo_log_saves_little_more_than_is_written():
+    log = undo.UndoLog(np.zeros(2**26, np.uint8))
+    log.save(np.arange(32)[None] * 2**21, np.ones((1, 1), bool), 4)
+    assert sum(len(page) for _, page in log._saved) <= 32 * 4096
+
+
+def test_addresses_never_overlap_however_many_come_and_go():
+    space, live, random = address_space.AddressSpace(), [], np.random.RandomState(0)
+    for _ in range(6000):
+        nbytes = int(random.choice([0, 4, 2**20, 2**33], p=[0.1, 0.7, 0.19, 0.01]))
+        view = ArrayView("a", np.dtype("u1"), (nbytes,))
+        live.append(Allocation(space.find_room(nbytes), nbytes, MemoryKind.DEVICE, view, lambda: None))
+        space.add(live[-1])
+        if random.random_sample() < (0.9 if len(live) < 200 else 0.8):
+            space.retire(live.pop(random.randint(len(live))))
+    ordered = sorted(live, key=lambda allocation: allocation.address)
+    assert all(a.address + a.nbytes + 2**20 <= b.address for a, b in zip(ordered, ordered[1:]))  # noqa: RUF007
+    assert all(a.address in LASTING and a.address % 256 == 0 and space.table.nearest(a.address - 8) is a for a in live)
