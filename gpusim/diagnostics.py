@@ -6,11 +6,16 @@ import difflib
 import linecache
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-_HAZARDS = ("race", "undefined-value", "divergent-barrier", "stale-global")
+_HAZARDS = (
+    *("race", "undefined-value", "divergent-barrier", "stale-global"),
+    # These are mistakes of a program's host code.
+    *("failed-call", "failed-launch", "copy-overrun", "copy-direction", "count-for-bytes", "bad-free", "double-free"),
+    *("copy-after-free", "stream-race", "missing-sync", "lost-output"),
+)
 _HEADINGS = {"fault": "error", "hazard": "warning", "hint": "hint"}
 _WIDEST_EXCERPT = 160
 
@@ -80,6 +85,8 @@ class Finding:
     thread: int | None = None
     """With `block`, the thread of the main label. Both are linear indices, x fastest."""
     is_hint: bool = False
+    address: int | None = field(default=None, compare=False)
+    """For an access that is out of bounds, where it went."""
 
     @property
     def places(self) -> tuple[Place, ...]:

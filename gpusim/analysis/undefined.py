@@ -1,6 +1,7 @@
 """Undefined values: unwritten memory, a pending `cp.async`, a shuffle from an absent lane, an unassigned variable.
 
-Garbage may be loaded and computed with. It is reported only when it reaches a global store, an address or a branch.
+Garbage may be loaded and computed with. It is reported only when it reaches a global store, an address, a branch or
+a print. Unwritten global memory may even be stored again, as long as it is only copied: then the copy is unwritten too.
 Until then each tainted register has a shadow, (blocks, threads, bytes), that holds the origin of each bad byte or 0.
 """
 
@@ -15,7 +16,7 @@ import numpy as np
 from gpusim.analysis.dataflow import routes
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.gpus import WARP_SIZE
-from gpusim.machine.allocations import ArrayView
+from gpusim.machine.allocations import Allocation, ArrayView, flag_words
 from gpusim.machine.batch import Batch
 from gpusim.machine.frames import Frame
 from gpusim.machine.instructions import matrix
@@ -26,16 +27,23 @@ from gpusim.machine.observer import Observer, Step
 from gpusim.numerics.formats import UNSIGNED, Array
 from gpusim.ptx.effects import Control, Operation
 
-_DETAIL_BITS, _MAX_CAUSES = 19, 4095
+_DETAIL_BITS, _MAX_CAUSES = 40, 2**20 - 1
 """An origin is a cause's number, and a detail: a byte offset, or the two lanes of a shuffle."""
+_HARMFUL = 1 << 62
+"""Set in every origin but that of a mere copy of unwritten global memory."""
+_COPYING = {Operation[name] for name in ("MOVE", "RESIZE", "SELECT", "PERMUTE")}
 _DEFINED, _UNWRITTEN, _PENDING = 0, 1, 2
-_CLEAN = np.zeros((1, 1, 1), np.int32)
+_CLEAN = np.zeros((1, 1, 1), np.int64)
 
 # For each reason: what happened, and the remedy.
 _REASONS = {
     "unwritten": (
         "`{what}` is read before anything is written to it",
         "{space} memory starts with leftovers, not zeros: write every element first, those of idle threads too",
+    ),
+    "unwritten global": (
+        "`{what}` is read before anything is written to it",
+        "new device memory holds leftovers, not zeros: copy into it, set it, or let a kernel write it first",
     ),
     "pending": (
         "`{what}` is read while the `cp.async` that fills it is still in flight",
@@ -61,6 +69,7 @@ class _Cause(NamedTuple):
     place: Place
     what: ArrayView | str = ""
     space: str = ""
+    notes: tuple[str, ...] = ()
 
 
 class _ShadowMemory:
@@ -93,7 +102,7 @@ class _ShadowMemory:
         filled = np.full((1, 1, access.size), state, np.uint8).view(words.dtype)
         (replace(access, mask=ALL) if alike else access).scatter(words, filled)
         if origins is not None and self.origins is None:
-            self.origins = np.zeros((copies, self.state.shape[1]), np.int32)
+            self.origins = np.zeros((copies, self.state.shape[1]), np.int64)
         if self.origins is not None:
             access.scatter(self.origins.reshape(copies, -1, access.size), _CLEAN if origins is None else origins)
         self._clean = None
@@ -115,6 +124,15 @@ def _any(shadow: Array) -> Array:
     return np.asarray(shadow.max(axis=2, keepdims=True))
 
 
+def _harmful(shadow: Array) -> Array:
+    return np.where(shadow, shadow | _HARMFUL, 0)
+
+
+def _may_hold_garbage(access: Access) -> bool:
+    allocation = access.region.allocation
+    return access.region.is_scratch if allocation is None else allocation.defined is not None
+
+
 def _joined(shadows: list[Array | None], size: int) -> Array:
     return np.concatenate(np.broadcast_arrays(*(_sized(shadow, size) for shadow in shadows)), axis=2)
 
@@ -128,6 +146,7 @@ class UndefinedValues(Observer):
         self._registers: dict[Batch, dict[tuple[Frame, int], Array]] = defaultdict(dict)
         self._memories: dict[Batch, dict[Region, _ShadowMemory]] = defaultdict(dict)
         self._entered: dict[Batch, set[Frame]] = defaultdict(set)
+        self._defined_in_snapshot: dict[Allocation, Array] = {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -144,8 +163,8 @@ class UndefinedValues(Observer):
             self._entered[step.batch].add(step.frame)
             for slot, (name, place) in step.frame.routine.unset.items():
                 shadows[step.frame, slot] = _CLEAN + self._origin(_Cause("unassigned", place, name))
-        scratch = step.accesses and any(access.region.is_scratch for access in step.accesses)
-        if not (shadows or scratch or step.absent is not None or op.instruction.undefined):
+        may_hold_garbage = step.accesses and any(map(_may_hold_garbage, step.accesses))
+        if not (shadows or may_hold_garbage or step.absent is not None or op.instruction.undefined):
             return
         inputs = [shadows.get((step.frame, source.slot)) for source in op.sources]
         if op.guard is not None and (guard := shadows.get((step.frame, op.guard))) is not None:
@@ -170,9 +189,11 @@ class UndefinedValues(Observer):
             return [_CLEAN + self._origin(_Cause("unassigned", op.instruction.place, op.instruction.undefined))]
         if step.source_threads is not None:
             return [self._through_shuffle(step, step.source_threads, inputs)]
-        tainted = [_any(shadow) for shadow in inputs if shadow is not None]
-        if not tainted:
+        if all(shadow is None for shadow in inputs):
             return []
+        if op.effects.operation not in _COPYING:
+            inputs = [None if shadow is None else _harmful(shadow) for shadow in inputs]
+        tainted = [_any(shadow) for shadow in inputs if shadow is not None]
         if op.effects.operation is Operation.MMA:
             return _through_mma(step, inputs)
         if op.effects.is_pure:
@@ -184,7 +205,8 @@ class UndefinedValues(Observer):
         return [to_lanes(step.batch.geometry.by_warp(worst).max(axis=2))] * len(op.targets)
 
     def _origin(self, cause: _Cause) -> int:
-        return self._causes.setdefault(cause, min(len(self._causes) + 1, _MAX_CAUSES)) << _DETAIL_BITS
+        origin = self._causes.setdefault(cause, min(len(self._causes) + 1, _MAX_CAUSES)) << _DETAIL_BITS
+        return origin if cause.reason == "unwritten global" else origin | _HARMFUL
 
     def _through_shuffle(self, step: Step, threads: Array, inputs: list[Array | None]) -> Array | None:
         geometry, shadow = step.batch.geometry, None if inputs[0] is None else from_threads(inputs[0], threads)
@@ -196,7 +218,7 @@ class UndefinedValues(Observer):
         )
         named = step.inputs[-1] >> threads % WARP_SIZE & 1
         origin = np.where(threads >= geometry.threads, unlaunched, np.where(named, exited, unnamed))
-        origin = (origin + geometry.thread_ids * WARP_SIZE + threads % WARP_SIZE).astype(np.int32)
+        origin = (origin + geometry.thread_ids * WARP_SIZE + threads % WARP_SIZE).astype(np.int64)
         return np.where(step.absent[..., None], origin[..., None], _CLEAN if shadow is None else shadow)
 
     def _through_memory(self, step: Step, inputs: list[Array | None]) -> list[Array | None]:
@@ -210,24 +232,62 @@ class UndefinedValues(Observer):
         for access in step.accesses:
             region = access.region
             part = None if stored is None else stored[..., access.position : access.position + access.size]
-            if not region.is_scratch:
-                if access.kind != "load":
-                    self._report(step, part, "is stored to", access)
-                continue
-            memory = memories.get(region) or memories.setdefault(region, _ShadowMemory(region))
-            if (
-                access.kind != "store"
-                and not memory.clean
-                and (origins := self._load(step, access, memory)) is not None
-            ):
+            if region.is_scratch:
+                memory = memories.get(region) or memories.setdefault(region, _ShadowMemory(region))
+                origins = self._through_scratch(step, access, memory, part)
+            else:
+                origins = self._through_global(step, access, part)
+            if origins is not None:
                 loaded.append((access, origins))
-                part = origins if part is None else np.maximum(part, origins)
-            if access.kind != "load":
-                part = None if op.effects.operation is Operation.EXCH and stored is None else part
-                memory.store(
-                    access, _PENDING if access.values is None else _DEFINED, part, access.mask is step.batch.live
-                )
+        if op.effects.control is Control.CALL:  # Only a system call, such as printf, touches memory itself.
+            for _, origins in loaded:
+                self._report(step, origins, "is printed")
         return _in_registers(step, loaded) if loaded and op.targets else []
+
+    def _through_scratch(self, step: Step, access: Access, memory: _ShadowMemory, stored: Array | None) -> Array | None:
+        """`stored` is the shadow of what the access stores. Returns the shadow of what it loads."""
+        loaded = None if access.kind == "store" or memory.clean else self._load(step, access, memory)
+        if access.kind != "load":
+            if loaded is not None and step.op.effects.operation is not Operation.EXCH:  # An atomic keeps the garbage.
+                stored = _harmful(loaded if stored is None else np.maximum(stored, loaded))
+            state = _PENDING if access.values is None else _DEFINED
+            memory.store(access, state, stored, access.mask is step.batch.live)
+        return loaded
+
+    def _through_global(self, step: Step, access: Access, stored: Array | None) -> Array | None:
+        """Likewise for global memory, which keeps only a flag for each byte."""
+        region, loaded = access.region, None
+        defined = self._defined_flags(step, access)
+        if defined is not None and access.kind != "store":
+            is_unwritten = ~access.gather(flag_words(defined, access.size)).view(bool) & access.mask[..., None]
+            if is_unwritten.any() and region.allocation:
+                view, notes = region.view_at(int(access.offset.max())), tuple(region.allocation.origin)
+                origin = self._origin(_Cause("unwritten global", step.op.instruction.place, view, notes=notes))
+                loaded = np.where(is_unwritten, origin + access.offset[..., None] + np.arange(access.size), 0)
+        if access.kind == "load":
+            return loaded
+        if access.kind == "atomic" and step.op.effects.operation not in (Operation.EXCH, Operation.CAS):
+            self._report(step, loaded, "is the start of an atomic update of", access)
+            stored = None if stored is None else _harmful(stored)
+        now_defined = np.ones((1, 1, access.size), bool)
+        if stored is not None:
+            self._report(step, np.where(stored & _HARMFUL, stored, 0), "is stored to", access)
+            now_defined = np.ascontiguousarray((stored == 0) | (stored & _HARMFUL != 0))  # What is reported is done.
+        if defined is not None:
+            words = flag_words(defined, access.size)
+            access.scatter(words, now_defined.view(words.dtype))
+        return loaded
+
+    def _defined_flags(self, step: Step, access: Access) -> Array | None:
+        """A run on a snapshot must leave it as it is, so it works on a copy."""
+        allocation = access.region.allocation
+        if allocation is None or allocation.defined is None:
+            return None
+        if step.batch.run.job.in_place:
+            return allocation.defined
+        if allocation not in self._defined_in_snapshot:
+            self._defined_in_snapshot[allocation] = allocation.defined.copy()
+        return self._defined_in_snapshot[allocation]
 
     def _load(self, step: Step, access: Access, memory: _ShadowMemory) -> Array | None:
         state = access.gather(_words(memory.state, access.size))
@@ -244,7 +304,7 @@ class UndefinedValues(Observer):
             origin = (
                 np.array([0, *map(self._origin, causes)])[state] + access.offset[..., None] + np.arange(access.size)
             )
-            origins = np.where(state, origin.astype(np.int32), _CLEAN if origins is None else origins)
+            origins = np.where(state, origin.astype(np.int64), _CLEAN if origins is None else origins)
         return None if origins is None else np.where(access.mask[..., None], origins, 0)
 
     def _report(self, step: Step, shadow: Array | None, harm: str, access: Access | None = None) -> None:
@@ -252,7 +312,7 @@ class UndefinedValues(Observer):
             return
         row, thread = first_lane(lanes)
         origins = lane_of(shadow, row, thread)
-        number, detail = divmod(int(origins[origins != 0][0]), 1 << _DETAIL_BITS)
+        number, detail = divmod(int(origins[origins != 0][0]) & ~_HARMFUL, 1 << _DETAIL_BITS)
         cause = list(self._causes)[number - 1]
         if (key := (cause.reason, cause.place.whole_line)) in self._found:
             return
@@ -269,7 +329,7 @@ class UndefinedValues(Observer):
             Label(cause.place, "the value is undefined here"),
             Label(step.op.instruction.place, f"and in {geometry.thread_name(thread)} it {harm}"),
         )
-        notes = [f"first seen in {geometry.block_name(block)}"]
+        notes = [f"first seen in {geometry.block_name(block)}", *cause.notes]
         if cause.reason == "pending":
             notes.append(_copy_queue(step.batch, row, thread))
         self._found[key] = Finding("undefined-value", message, labels, tuple(notes), help, block, thread)
@@ -285,7 +345,7 @@ def _copy_queue(batch: Batch, row: int, thread: int) -> str:
 def _in_registers(step: Step, loaded: list[tuple[Access, Array]]) -> list[Array | None]:
     """The loaded bytes' shadows, in the registers where the load puts those bytes."""
     total = max(access.position + access.size for access in step.accesses)
-    joined = np.zeros((max(len(origins) for _, origins in loaded), step.batch.shape[1], total), np.int32)
+    joined = np.zeros((max(len(origins) for _, origins in loaded), step.batch.shape[1], total), np.int64)
     for access, origins in loaded:
         part = joined[..., access.position : access.position + access.size]
         np.maximum(part, origins, out=part)
@@ -306,7 +366,7 @@ def _through_arithmetic(step: Step, inputs: list[Array | None]) -> list[Array | 
             if route.when is not ALL:
                 origin = np.where(route.when[..., None], origin, 0)
             if route.output_bytes != slice(None):
-                reached = np.zeros(step.outputs[route.output].itemsize, np.int32)
+                reached = np.zeros(step.outputs[route.output].itemsize, np.int64)
                 reached[route.output_bytes] = 1
                 origin = origin * reached
             before = outputs[route.output]

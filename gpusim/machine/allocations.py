@@ -12,7 +12,9 @@ import numpy as np
 
 from gpusim.diagnostics import Place
 from gpusim.machine.address_map import REACH
-from gpusim.numerics.formats import Array, DType
+from gpusim.numerics.formats import UNSIGNED, Array, DType
+
+WIDEST_ACCESS = 32
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,16 @@ class ArrayView:
         return all(0 <= at < extent for at, extent in zip(self.index(offset), self.shape))
 
 
+def byte_flags(nbytes: int) -> Array:
+    """A flag for each byte, all false, padded to a whole number of the widest access."""
+    return np.zeros(-(-nbytes // WIDEST_ACCESS) * WIDEST_ACCESS, bool)
+
+
+def flag_words(flags: Array, size: int) -> Array:
+    """Such flags as (1, pieces of `size` bytes, words), which an access can gather from or scatter to."""
+    return flags.view(UNSIGNED[min(size, 8)]).reshape(1, -1, max(size // 8, 1))
+
+
 class MemoryKind(Enum):
     DEVICE = "device memory"
     MANAGED = "managed memory"
@@ -77,6 +89,10 @@ class Allocation:
     writable: bool = True
     exposed: bool = False
     """Whether its address may be held in memory: the host has asked for it, or a kernel may have stored it."""
+    defined: Array | None = None
+    """A flag for each byte that something has written. None if all have been, or if that cannot be known."""
+    host_name: str = ""
+    """What a C++ program calls it where it allocates it."""
     made_at: Place | None = None
     freed_at: Place | None = None
     surroundings: range = range(0)
@@ -92,7 +108,14 @@ class Allocation:
         """One at the same address, with bytes of its own."""
         data = self.contents()
         frozen = None if data is None else data.copy()
-        return replace(self, contents=lambda: frozen)
+        return replace(self, contents=lambda: frozen, defined=None if self.defined is None else self.defined.copy())
+
+    @property
+    def origin(self) -> list[str]:
+        """Notes for a finding: where it was made, and where it was freed."""
+        name = f"`{self.host_name}`" if self.host_name else "it"
+        events = (("allocated", self.made_at), ("freed", self.freed_at))
+        return [f"{name} was {verb} at {place}" for verb, place in events if place]
 
 
 class _Addressed(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,11 +62,11 @@ def outside(step: Step, kind: str, lanes: Array, region: Region, offset: int, si
     notes = [
         f"this {size}-byte access starts at byte {offset:,} (element {index:,}), "
         f"and the {whole} has {plural(region.nbytes, 'byte')}",
-        *_made_at(allocation),
+        *(allocation.origin if allocation else ()),
     ]
     help = "guard the access, and check the sizes, strides and leading dimensions that the kernel was given"
     if region.space == "shared" and not region.nbytes:
-        help = "give the size of dynamic shared memory at launch: kernel[grid, block, 0, shared_bytes], or --shared"
+        help = "give the size of dynamic shared memory at launch: <<<grid, block, bytes>>>, [grid, block, 0, bytes] or --shared"
     elif allocation and offset in allocation.surroundings:
         help = (
             f"`{view.name}` is a view of a larger NumPy array, and only the view goes to the GPU; if the kernel is "
@@ -75,18 +76,17 @@ def outside(step: Step, kind: str, lanes: Array, region: Region, offset: int, si
         help += f"; after a cast to a wider type, one step of the index is {size // view.dtype.itemsize} elements"
     element = region.element(max(offset, region.nbytes) if offset >= 0 else offset)
     message = f"{VERBS[kind]} `{element}`, but {_extent(view.name, view.shape)}"
-    return fault(step, "out-of-bounds", lanes, message, help, *notes)
-
-
-def _made_at(allocation: Allocation | None) -> list[str]:
-    return [f"it was allocated at {allocation.made_at}"] if allocation and allocation.made_at else []
+    finding = fault(step, "out-of-bounds", lanes, message, help, *notes).finding
+    return KernelError(replace(finding, address=region.address + offset))
 
 
 def _use_after_free(step: Step, kind: str, lanes: Array, allocation: Allocation, offset: int) -> KernelError:
     message = f"{VERBS[kind]} `{allocation.view.element(offset)}`, but `{allocation.view.name}` has been freed"
-    notes = _made_at(allocation) + ([f"it was freed at {allocation.freed_at}"] if allocation.freed_at else [])
-    help = "a pointer does not keep its array alive: keep the array for as long as any kernel uses the pointer"
-    return fault(step, "use-after-free", lanes, message, help, *notes)
+    if allocation.host_name:
+        help = "free it only after the last launch that uses it"
+    else:
+        help = "a pointer does not keep its array alive: keep the array for as long as any kernel uses the pointer"
+    return fault(step, "use-after-free", lanes, message, help, *allocation.origin)
 
 
 def misaligned(step: Step, kind: str, lanes: Array, region: Region, offset: int, size: int) -> KernelError:
@@ -116,7 +116,7 @@ def stray(step: Step, kind: str, lanes: Array, space: str, address: int, owner: 
     else:
         message = f"{verb} {space} address {address % 2**64:#x}, which is far from every array"
         help = "check the index arithmetic for overflow, and that the pointer was set"
-    return fault(step, "out-of-bounds", lanes, message, help)
+    return KernelError(replace(fault(step, "out-of-bounds", lanes, message, help).finding, address=address))
 
 
 def read_only(step: Step, lanes: Array, region: Region, offset: int) -> KernelError:

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpusim.machine.allocations import Allocation, ArrayView
+from gpusim.machine.allocations import WIDEST_ACCESS, Allocation, ArrayView
 from gpusim.machine.lanes import ALL
 from gpusim.machine.undo import UndoLog
 from gpusim.numerics.formats import UNSIGNED, Array, DType
 
 RESERVED_SHARED = "%reserved_smem_offset_"
-_WIDEST_ACCESS = 32
 
 
 @dataclass(eq=False)
@@ -40,7 +39,7 @@ class Region:
     @classmethod
     def scratch(cls, space: str, address: int, nbytes: int, view: ArrayView, copy_of_lane: Array) -> Region:
         """A shared or local array."""
-        padded = -(-max(nbytes, 1) // _WIDEST_ACCESS) * _WIDEST_ACCESS
+        padded = -(-max(nbytes, 1) // WIDEST_ACCESS) * WIDEST_ACCESS
         return cls(space, address, nbytes, np.zeros((copy_of_lane.size, padded), np.uint8), (view,), copy_of_lane)
 
     @property

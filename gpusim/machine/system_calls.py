@@ -1,6 +1,7 @@
 """`printf` and `assert`, which PTX calls as functions that the driver supplies."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -22,6 +23,8 @@ class _Thread:
 
     def __init__(self, step: Step, row: int, thread: int) -> None:
         self.step, self.row, self.thread = step, row, thread
+        self.arguments_read: list[tuple[int, int]] = []
+        """The address and size of each value that the format asked for."""
 
     def memory_from(self, address: int, at_least: int = 1) -> Array:
         batch = self.step.batch
@@ -44,6 +47,7 @@ class _Thread:
             nonlocal cursor
             size = np.dtype(code).itemsize
             cursor += -cursor % size + size
+            self.arguments_read.append((cursor - size, size))
             value: int | float = self.memory_from(cursor - size, size)[:size].view(code).item()
             return value
 
@@ -78,12 +82,17 @@ def vprintf(step: Step) -> None:
     """vprintf(format, packed arguments), for each lane in rising order."""
     templates, arguments, printed = _argument(step, 0, 8), _argument(step, 1, 8), step.batch.run.printed
     rows, threads = np.nonzero(np.broadcast_to(step.mask, step.batch.shape))
+    readers: dict[tuple[int, int], Array] = defaultdict(lambda: np.zeros(step.batch.shape, bool))
     for row, thread in zip(rows.tolist(), threads.tolist()):
         if len(printed) >= MAX_PRINTS:
             printed[MAX_PRINTS:] = [f"[output stops here, after {MAX_PRINTS:,} calls of printf]\n"]
             break
         me = _Thread(step, row, thread)
         printed.append(me.format(me.string(int(lane_of(templates, row, thread))), int(lane_of(arguments, row, thread))))
+        for argument in me.arguments_read:
+            readers[argument][row, thread] = True
+    for (address, size), lanes in readers.items():  # These loads let observers see which values were printed.
+        addressing.load(step, Location(np.full((1, 1), address)), size, SIGNED[size], mask=lanes, space="generic")
     for index in step.op.sources_of("result"):
         addressing.store(step, Location(step.inputs[index]), np.zeros((1, 1, 1), np.int32))
 

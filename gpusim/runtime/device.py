@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -49,13 +49,16 @@ class Device:
         self._modules: WeakKeyDictionary[ir.PtxModule, dict[str, tuple[Allocation, Array]]] = WeakKeyDictionary()
         """Each variable's allocation, and the array that keeps it alive for as long as its module is."""
 
-    def variable(self, module: ir.PtxModule, name: str) -> Allocation:
-        """A module's global or constant variable. It is allocated at its first use: libraries declare thousands."""
+    def variable(self, module: ir.PtxModule, name: str, storage: Array | None = None) -> Allocation:
+        """A module's global or constant variable. It is allocated at its first use: libraries declare thousands.
+
+        That first use may give the `storage` for it.
+        """
         with self.lock:
             variables = self._modules.setdefault(module, {})
             if name not in variables:
                 declared = module.variables[name]
-                data = np.zeros(declared.nbytes, np.uint8)
+                data = np.zeros(declared.nbytes, np.uint8) if storage is None else storage
                 allocation = self.heap.adopt(data, MemoryKind.VARIABLE)
                 allocation.view = variable_view(declared, module.source_names.get(name), declared.nbytes)
                 allocation.space, allocation.writable = declared.space, declared.space == "global"
@@ -104,7 +107,7 @@ class Device:
         check_limits(job)
         return job
 
-    def launch(self, job: Job, stream: Stream) -> Outcome:
+    def launch(self, job: Job, stream: Stream, review: Callable[[Outcome], None] | None = None) -> Outcome:
         """Run a job now. Raises KernelError if it faults, and then memory is as it was."""
         settings = context.current()
         with self.lock:
@@ -113,7 +116,12 @@ class Device:
             if job.program.has_breakpoint and settings.debugger:
                 pkgutil.resolve_name(settings.debugger)(Launch(job))
             self.streams.issue(stream)
-            return run_as_launch(job)
+            outcome = run_as_launch(job, review)
+            for allocation in outcome.written:
+                # Only the checks keep track of bytes. Without them, assume that the kernel wrote everything.
+                if allocation.defined is not None and (not settings.check or allocation.defined[: allocation.nbytes].all()):
+                    allocation.defined = None
+            return outcome
 
 
 DEVICE = Device()

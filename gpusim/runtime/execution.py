@@ -78,10 +78,15 @@ def run_job(
     return outcome
 
 
-def run_as_launch(job: Job) -> Outcome:
-    """Run a job under the current settings: it prints, its hazards are warnings, and its fault is raised."""
+def run_as_launch(job: Job, review: Callable[[Outcome], None] | None = None) -> Outcome:
+    """Run a job under the current settings: it prints, its hazards are warnings, and its fault is raised.
+
+    `review` may first add to the findings what only the front end knows.
+    """
     settings = context.current()
     outcome = run_job(job, settings.observers, check=settings.check, output=settings.output or sys.stdout.write)
+    if review:
+        review(outcome)
     if settings.collector:
         settings.collector.add_launch(job, outcome)
     for finding in outcome.finished().hazards:

@@ -60,7 +60,7 @@ class Heap:
         return allocation.address + arrays.view_within(span, "", array).offset
 
     def free(self, allocation: Allocation, place: Place | None) -> None:
-        allocation.contents, allocation.freed_at = lambda: None, place
+        allocation.contents, allocation.defined, allocation.freed_at = lambda: None, None, place
         self.addresses.retire(allocation)
 
     def place_arguments(self, given: dict[int, Named], escaping: set[int]) -> tuple[PlacedArray, ...]:
@@ -86,7 +86,7 @@ class Heap:
             allocation.exposed |= not escaping.isdisjoint(members)
             if allocation.kind is MemoryKind.BORROWED:
                 allocation.writable = any(array.flags.writeable for array in group)
-            if allocation.kind is not MemoryKind.VARIABLE:  # A later kernel may know it only by a pointer.
+            if allocation.kind is not MemoryKind.VARIABLE and not allocation.host_name:  # A later kernel may know it only by a pointer.
                 allocation.view = views[min(views)]
         return tuple(sorted(placed, key=lambda array: array.parameter))
 

@@ -26,6 +26,10 @@ class Stream:
     is_default: ClassVar[bool] = False
     """True for an object that merely stands for the default stream."""
 
+    @property
+    def latest(self) -> Work:
+        return Work(self, self.issued, self.clock)
+
 
 @dataclass(eq=False)
 class Event:
@@ -72,7 +76,7 @@ class Streams:
         stream.issued += 1
         _join(stream, {stream: stream.issued})
         self._busy[stream] = None
-        return Work(stream, stream.issued, stream.clock)
+        return stream.latest
 
     def record(self, event: Event, stream: Stream) -> None:
         event.clock = self.issue(stream).clock

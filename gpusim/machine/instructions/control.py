@@ -71,6 +71,11 @@ def brkpt(step: Step) -> None:
     """Does nothing; whoever launches a kernel that holds one can watch for it."""
 
 
+@instruction("griddepcontrol.ACTION", Effects(_UNIT), ACTION="launch_dependents wait")
+def griddepcontrol(form: Form) -> None:
+    """It lets a launch overlap with the one before. Here that one has always finished."""
+
+
 @instruction("nanosleep.T t", Effects(_UNIT), T="u32")
 def nanosleep(form: Form, t: Array) -> None:
     """Time is not modelled."""

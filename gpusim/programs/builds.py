@@ -1,0 +1,78 @@
+"""The executables that `gpusim run` builds, kept in the cache until a source or a header changes."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gpusim.diagnostics import Finding
+from gpusim.gpus import Gpu
+from gpusim.nvrtc import cache
+from gpusim.nvrtc.files import read_source
+from gpusim.programs import build_errors, compiler, nvcc_command
+
+_MAIN = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\b(main)\s*\([^;{}]*\)[^;{}]*\{', re.DOTALL)
+_PERMISSIVE = ["--extended-lambda", "--expt-relaxed-constexpr"]
+"""Flags that only let more programs compile, so that nobody has to ask for them."""
+
+
+def defines_main(file: Path) -> bool:
+    return any(found[1] for found in _MAIN.finditer(read_source(file)))
+
+
+@dataclass(frozen=True)
+class Executable:
+    path: str
+    digests: dict[str, str]
+    """Of each of the user's files that went into it."""
+    warnings: str
+
+    @property
+    def hints(self) -> list[Finding]:
+        return list(build_errors.removed_names(list(self.digests)))
+
+    @property
+    def is_current(self) -> bool:
+        return Path(self.path).is_file() and all(_digest(file) == digest for file, digest in self.digests.items())
+
+
+def _digest(file: str) -> str:
+    try:
+        return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+    except OSError:
+        return ""
+
+
+def build(
+    sources: list[str], options: list[str], gpu: Gpu, while_building: Callable[[], AbstractContextManager[object]] = nullcontext
+) -> Executable:
+    """`options` are nvcc's. Raises CompileError."""
+    key = ["program", str(Path.cwd()), sources, options, gpu.name, compiler.own_version()]
+    cached = Executable(**entry) if (entry := cache.read(key)) else None
+    if cached and cached.is_current:
+        return cached
+
+    openmp = ["-Xcompiler", "-fopenmp"] if compiler.uses_openmp(sources) else []
+    command, started = nvcc_command.parse([*options, *_PERMISSIVE, *openmp]), time.time()
+    command.inputs = sources
+    with while_building(), compiler.scratch_folder() as scratch:
+        tools = compiler.ProgramCompiler(command, gpu, scratch)
+        tools.link(scratch / "program")
+        # A file that was edited during the build gets no digest, so that the next run builds again.
+        digests = {file: _digest(file) if _was_settled(file, started) else "edited" for file in tools.user_files}
+        path = compiler.cache_folder() / hashlib.sha256(repr([key, digests]).encode()).hexdigest()[:32]
+        (scratch / "program").replace(path)
+    if cached and cached.path != str(path):
+        Path(cached.path).unlink(missing_ok=True)
+    executable = Executable(str(path), digests, tools.log)
+    cache.write(key, asdict(executable))
+    return executable
+
+
+def _was_settled(file: str, since: float) -> bool:
+    return Path(file).exists() and not since <= Path(file).stat().st_mtime <= time.time()

@@ -1,0 +1,167 @@
+"""Where in the user's source a call was made, and what is written there."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import struct
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpusim.diagnostics import Label, Place, remember_source, source_lines
+from gpusim.programs.names import program_source
+
+_LOCATION = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
+_NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_MOST_LINES_OF_A_CALL = 8
+_STATEMENT_START = r"(?:[;{}]|\belse|\bdo|\b(?:if|for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|^\s*#.*)\s*"
+
+
+class Symboliser:
+    """Asks `addr2line`, which comes with the C++ compiler, about addresses in one executable."""
+
+    def __init__(self, executable: str) -> None:
+        self._executable = executable
+        self._process: subprocess.Popen[str] | None = None
+        self._known: dict[int, list[tuple[str, Place]]] = {}
+
+    def user_lines(self, offset: int) -> list[tuple[str, Place]]:
+        """The (function, place) of an address, then those that it is inlined into; only in the user's own files."""
+        if offset not in self._known:
+            self._known[offset] = [(name, place) for name, at in self._ask(offset) if (place := _user_place(at))]
+        return self._known[offset]
+
+    def _ask(self, offset: int) -> list[tuple[str, str]]:
+        if self._process is None:
+            if (tool := shutil.which("addr2line")) is None:
+                return []
+            self._process = subprocess.Popen(
+                [tool, "--addresses", "--functions", "--inlines", "--exe", self._executable],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                errors="replace",
+                process_group=0,  # It must outlive Ctrl-C, whose report needs it. It ends when its input does.
+            )
+        assert self._process.stdin and self._process.stdout
+        try:
+            self._process.stdin.write(f"{offset:#x}\n0\n")  # An answer has any length, so a second one marks its end.
+            self._process.stdin.flush()
+        except OSError:
+            return []
+        read = self._process.stdout.readline
+        lines = [read()]
+        while lines[-1] and (len(lines) == 1 or not lines[-1].startswith("0x")):
+            lines.append(read())
+        read(), read()
+        answer = [line.rstrip("\n") for line in lines[1:-1]]
+        return list(zip(answer[::2], answer[1::2]))
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+
+
+def _user_place(location: str) -> Place | None:
+    found = _LOCATION.fullmatch(location)
+    if not found or found[2] == "0" or (text := program_source(found[1])) is None:
+        return None
+    remember_source(found[1], text)
+    return Place(found[1], int(found[2]))
+
+
+@dataclass
+class CallSite:
+    """One call that a program makes. Its line is looked up only if something needs it."""
+
+    name: str
+    frames: bytes
+    symboliser: Symboliser
+    kernel: str = ""
+    """For a launch, the kernel's symbol. Its host-side stub has that name too, and is not where the launch is."""
+
+    @cached_property
+    def place(self) -> Place | None:
+        """The innermost of the user's lines, with the lines that led to it as its callers."""
+        offsets = [offset for offset in struct.unpack(f"<{len(self.frames) // 8}Q", self.frames) if 0 < offset < 2**32]
+        lines = [line for offset in offsets for line in self.symboliser.user_lines(offset)]
+        if self.kernel and len(lines) > 1 and self._is_stub(*lines[0]):
+            lines = lines[1:]
+        caller = None
+        for _, place in reversed(lines):
+            caller = Place(place.file, place.line, caller=caller)
+        return caller
+
+    def _is_stub(self, function: str, place: Place) -> bool:
+        """A static kernel's stub has its plain name, which its symbol holds after the name's length."""
+        return function == self.kernel or f"{len(function)}{function}" in self.kernel or "__global__" in place.text
+
+    def labels(self, text: str = "") -> tuple[Label, ...]:
+        return (Label(self.place, text),) if self.place else ()
+
+    @cached_property
+    def code(self) -> str:
+        """The whole file, with its comments and strings blanked out."""
+        text = "\n".join(source_lines(self.place.file)) if self.place else ""
+        return _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+
+    @cached_property
+    def _written(self) -> re.Match[str] | None:
+        """The call's name and its opening bracket. A call of several lines may be known by any of them."""
+        if self.place is None:
+            return None
+        lines = self.code.split("\n")
+        start, end = (len("\n".join(lines[: max(n, 0)])) for n in (self.place.line - _MOST_LINES_OF_A_CALL, self.place.line))
+        this_line = end - len(lines[self.place.line - 1]) if self.place.line <= len(lines) else end
+        calls = list(re.compile(rf"\b{self.name}\s*(?:<[^;()]*>\s*)?\(").finditer(self.code, start, end))
+        on_this_line = [found for found in calls if found.start() >= this_line]
+        if on_this_line:
+            return on_this_line[0] if len(on_this_line) == 1 else None
+        return calls[-1] if calls and ";" not in self.code[calls[-1].end() : this_line] else None
+
+    @cached_property
+    def arguments(self) -> list[str]:
+        """As they are written; none if the call is not written out there, as in a macro or a library."""
+        if self._written is None:
+            return []
+        arguments, depth = [""], 0
+        for character in self.code[self._written.end() :]:
+            depth += (character in "([{") - (character in ")]}")
+            if depth < 0:
+                break
+            if character == "," and depth == 0:
+                arguments.append("")
+            else:
+                arguments[-1] += character
+        return [" ".join(argument.split()) for argument in arguments]
+
+    def argument(self, index: int, otherwise: str = "") -> str:
+        """One argument, without its casts."""
+        if index >= len(self.arguments):
+            return otherwise
+        text = re.sub(r"^(\([\w\s:<>]+\*+\s*\)\s*|\w+_cast<[^()]*>\s*)+", "", self.arguments[index])
+        return _without_brackets(text) or otherwise
+
+    @property
+    def pointer_name(self) -> str:
+        """For `cudaMalloc((void**)&d_a, ...)`, "d_a"."""
+        return _without_brackets(self.argument(0).removeprefix("&").strip())
+
+    @property
+    def ignores_result(self) -> bool:
+        """Whether the call is a statement of its own, or only sets a variable that nothing reads."""
+        if self._written is None:
+            return bool(self.place and "<<<" in self.place.text) or self.name.startswith("__")
+        before = self.code[max(self._written.start() - 400, 0) : self._written.start()]
+        if re.search(rf"{_STATEMENT_START}(\(void\)\s*)?\Z", before, re.MULTILINE):
+            return True
+        if assigned := re.search(r"[;{}]\s*(?:\w+\s+)*(\w+)\s*=\s*\Z", before):
+            return not re.search(rf"\b{assigned[1]}\b(?!\s*=[^=])(?<!_t {assigned[1]})", self.code)
+        return False
+
+
+def _without_brackets(text: str) -> str:
+    is_one_group = re.fullmatch(r"\(([^()]|\([^()]*\))*\)", text)
+    return text[1:-1].strip() if is_one_group else text

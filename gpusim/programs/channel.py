@@ -1,0 +1,79 @@
+"""The conversation with a program's shim. `shim/runtime.cpp` is the other side.
+
+The shim sends a request for each call. The simulator answers with any number of commands, each of which gets a reply,
+and then with RETURN. Data does not go through the socket: it goes through a file in memory that both have open.
+"""
+
+from __future__ import annotations
+
+import socket
+import struct
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+_REQUEST = struct.Struct("<64s2Q192s256s")
+_COMMAND = struct.Struct("<5Q")
+
+
+class ShimOperation(IntEnum):
+    RETURN = 0  # (result)
+    READ = 1  # (host address, file offset, size): gives the bytes copied into the file
+    WRITE = 2  # likewise, out of the file
+    MAP = 3  # (address, file offset, size): gives whether it worked
+    UNMAP = 4  # (address, size)
+    PROTECT = 5  # (address, size, protection)
+    PRINT = 6  # (1 for standard output or 2 for standard error, file offset, size)
+    CALL = 7  # (function, three arguments)
+    ALLOCATE = 8  # (size): gives the address of a new block on the program's heap
+    BLOCK_SIZE = 9  # (address): gives the size of the heap block that starts there, or 0
+
+
+class CallRequest(NamedTuple):
+    name: str
+    thread: int
+    per_thread_default_stream: bool
+    frames: bytes
+    """The call stack, innermost first, as 64-bit offsets into the executable."""
+    arguments: bytes
+
+
+class ProgramEnded(BaseException):
+    """The program's process has gone. It is no Exception, so that nothing on the way takes it for an error."""
+
+
+class Channel:
+    def __init__(self, connection: socket.socket, answer: Callable[[CallRequest], int]) -> None:
+        self._connection, self._answer = connection, answer
+
+    def serve(self) -> None:
+        """Answer requests until the program ends, which raises ProgramEnded."""
+        while True:
+            self._wait_for_reply()
+
+    def command(self, operation: ShimOperation, *operands: int) -> int:
+        self._send(operation, *operands)
+        return self._wait_for_reply()
+
+    def _wait_for_reply(self) -> int:
+        """A request can come first, if a host function that the shim was told to call makes one."""
+        while (request := self._receive()).name:
+            self._send(ShimOperation.RETURN, self._answer(request))
+        return int.from_bytes(request.arguments[:8], "little")
+
+    def _send(self, operation: ShimOperation, *operands: int) -> None:
+        words = [operand % 2**64 for operand in (*operands, 0, 0, 0, 0)[:4]]
+        try:
+            self._connection.send(_COMMAND.pack(operation, *words))
+        except ConnectionError:
+            raise ProgramEnded from None
+
+    def _receive(self) -> CallRequest:
+        try:
+            message = self._connection.recv(_REQUEST.size)
+        except ConnectionError:
+            raise ProgramEnded from None
+        if len(message) != _REQUEST.size:
+            raise ProgramEnded
+        name, thread, per_thread, frames, arguments = _REQUEST.unpack(message)
+        return CallRequest(name.rstrip(b"\0").decode(errors="replace"), thread, bool(per_thread), frames, arguments)

@@ -1,0 +1,159 @@
+"""Compiling and linking with the real nvcc, against the shim in place of NVIDIA's runtime."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from gpusim.diagnostics import CompileError, InputError
+from gpusim.gpus import Gpu
+from gpusim.nvrtc import cache as ptx_cache
+from gpusim.nvrtc.files import user_source
+from gpusim.programs import build_errors, fatbin, names, toolchain
+from gpusim.programs.nvcc_command import NvccCommand
+
+_HERE = Path(__file__).parent
+_HOST_FLAGS = "-g1,-fno-optimize-sibling-calls"
+"""With these, a call stack tells the user's line."""
+
+
+class BuildFailed(CompileError):
+    def __init__(self, log: str) -> None:
+        super().__init__(build_errors.failure(log))
+        self.log = log
+
+
+def cache_folder() -> Path:
+    folder = ptx_cache.folder() / "programs"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}; name another folder in GPUSIM_CACHE_DIR") from None
+    return folder
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """It is in the cache, so that a finished file can be renamed into place."""
+    with tempfile.TemporaryDirectory(".tmp", dir=cache_folder()) as folder:
+        yield Path(folder)
+
+
+@cache
+def own_version() -> str:
+    """Changes whenever something of gpusim's or NVIDIA's does that goes into an executable."""
+    ours = sorted(file for pattern in ("shim/*", "include/**/*.*", "api/*.py", "*.py") for file in _HERE.glob(pattern))
+    files = (*ours, Path(toolchain.tool("nvcc")), Path(toolchain.host_compiler()))
+    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr([stamps, sys.executable]).encode()).hexdigest()
+
+
+@dataclass
+class ProgramCompiler:
+    """Carries out one nvcc command, a file at a time."""
+
+    command: NvccCommand
+    gpu: Gpu
+    scratch: Path
+    log: str = ""
+    """What the tools have printed, which is their warnings."""
+    user_files: list[str] = field(default_factory=list)
+    """The sources so far, and the headers that they include, less the system's and NVIDIA's."""
+
+    def nvcc(self, *words: str) -> list[str]:
+        architecture = f"-arch=compute_{self.command.architecture(self.gpu)}"
+        ours = [architecture, f"-I{toolchain.OUR_HEADERS}", "-Xcompiler", _HOST_FLAGS]
+        if "-ccbin" not in self.command.options:
+            ours += ["-ccbin", toolchain.host_compiler()]
+        return [toolchain.tool("nvcc"), *ours, *words, *self.command.options, *_cute_headers()]
+
+    def run(self, command: list[str]) -> None:
+        succeeded, log = toolchain.run(command, self.scratch)
+        self.log += log
+        if not succeeded:
+            raise BuildFailed(self.log)
+
+    def compile(self, source: str, target: Path) -> None:
+        """A second, debug build runs beside the real one. Only its debug information is kept, for the user's names."""
+        command, is_cuda = self.command, self.command.is_cuda(source)
+        is_debug = "-G" in command.options or "--device-debug" in command.options
+        language = ["-x", "cu"] if is_cuda else []
+        listing, debug_ptx = self.scratch / "dependencies.d", self.scratch / "debug.ptx"
+        dependencies = command.dependency_options or ["-MMD", "-MF", str(listing)]
+        flags = [*language, "-no-compress", *([] if is_debug else ["-lineinfo"]), *dependencies]
+        with ExitStack() as stack:
+            if is_cuda:
+                words = [*language, "-ptx", source, "-o", str(debug_ptx), *([] if is_debug else ["-G"])]
+                debug_build = stack.enter_context(toolchain.started(self.nvcc(*words), self.scratch))
+            self.run(self.nvcc(*flags, "-c", source, "-o", str(target)))
+            self.user_files += _user_files(source, listing)
+            for ptx in fatbin.all_ptx_in(target.read_bytes()) if is_cuda else ():
+                if names.are_wanted_for(ptx) and toolchain.finish(debug_build)[0]:
+                    names.store(ptx, debug_ptx.read_text(encoding="utf-8", errors="replace"))
+
+    def objects(self) -> list[str]:
+        """Compile the inputs that are sources. The others stay as they are."""
+        objects = []
+        for number, file in enumerate(self.command.inputs):
+            if self.command.is_source(file):
+                self.compile(file, target := self.scratch / f"{number}-{Path(file).stem}.o")
+                file = str(target)
+            objects.append(file)
+        return objects
+
+    def link(self, target: Path) -> None:
+        # A sanitizer brings its own `malloc`, and a static or shared object cannot replace it.
+        own_malloc = not re.search("-fsanitize|-static|-shared", " ".join(self.command.options))
+        shim = [self._shim_object("runtime"), *([self._shim_object("heap_blocks")] if own_malloc else [])]
+        no_runtime = ["-cudart", "none", "-cudadevrt", "none"]
+        self.run(self.nvcc(*no_runtime, *self.objects(), *shim, "-lpthread", "-ldl", "-o", str(target)))
+
+    def _shim_object(self, name: str) -> str:
+        """Compiled once, into the cache. It is linked in whole, so an executable does not depend on the cache."""
+        target = cache_folder() / f"{name}-{self.gpu.name}-{own_version()[:24]}.o"
+        if not target.exists():
+            source, draft = self.scratch / f"gpusim_{name}.cpp", self.scratch / f"gpusim_{name}.o"
+            source.write_text(self._shim_source(name), encoding="utf-8")
+            self.run([toolchain.host_compiler(), "-std=c++17", "-fPIC", "-w", "-c", str(source), "-o", str(draft)])
+            draft.replace(target)
+        return str(target)
+
+    def _shim_source(self, name: str) -> str:
+        text = (_HERE / "shim" / f"{name}.cpp").read_text(encoding="utf-8")
+        if name != "runtime":
+            return text
+        from gpusim.programs.api import CALLS
+
+        settings = {"GPUSIM_PYTHON": sys.executable, "GPUSIM_GPU": self.gpu.name}
+        defines = "".join(f"#define {key} {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
+        return defines + text + "".join(call.entry_points() for call in CALLS.values())
+
+
+def _cute_headers() -> list[str]:
+    spec = find_spec("cutlass_library")
+    return ["-isystem", str(Path(spec.origin).parent / "source" / "include")] if spec and spec.origin else []
+
+
+def _user_files(source: str, listing: Path) -> list[str]:
+    """`listing` is a rule for make, in which a space within a name has a backslash before it."""
+    files = [source]
+    with suppress(OSError):
+        rule = listing.read_text(encoding="utf-8", errors="surrogateescape").partition(" : ")[2].replace("\\\n", " ")
+        files += [word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", rule)]
+        listing.unlink()
+    paths = dict.fromkeys(Path(file).resolve() for file in files)
+    not_ours = (toolchain.toolkit().resolve(), toolchain.OUR_HEADERS.resolve())
+    return [str(path) for path in paths if not any(map(path.is_relative_to, not_ours))]
+
+
+def uses_openmp(sources: list[str]) -> bool:
+    return any(re.search(r"#\s*(include\s*<omp\.h>|pragma\s+omp\b)", user_source(file) or "") for file in sources)

@@ -1,0 +1,150 @@
+"""nvcc's command line, sorted into what gpusim must change and what it passes on."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpusim.diagnostics import Finding, InputError
+from gpusim.gpus import Gpu
+
+SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+_OLDEST_ARCHITECTURE = 75
+_MAX_OPTION_FILES = 100
+
+
+def _names(text: str) -> dict[str, str]:
+    """From "-o/--output-file ..." to a table that gives the short name for either."""
+    return {name: pair.split("/")[0] for pair in text.split() for name in pair.split("/")}
+
+
+_WITH_VALUE = _names("""
+    -o/--output-file -include/--pre-include -l/--library -D/--define-macro -U/--undefine-macro -I/--include-path
+    -isystem/--system-include -L/--library-path -odir/--output-directory -ccbin/--compiler-bindir -x/--x -std/--std
+    -O/--optimize -m/--machine -Xcompiler/--compiler-options -Xlinker/--linker-options -Xptxas/--ptxas-options
+    -Xarchive/--archive-options -Xnvlink/--nvlink-options -Xfatbin -Xcudafe -t/--threads -keep-dir/--keep-dir
+    -MF/--dependency-output -MT/--dependency-target-name -arch/--gpu-architecture -code/--gpu-code
+    -gencode/--generate-code -maxrregcount/--maxrregcount -diag-error/--diag-error -diag-suppress/--diag-suppress
+    -diag-warn/--diag-warn -optf/--options-file -rdc/--relocatable-device-code -cudart/--cudart -cudadevrt/--cudadevrt
+    -default-stream/--default-stream -ftz/--ftz -fmad/--fmad -prec-div/--prec-div -prec-sqrt/--prec-sqrt -dopt/--dopt
+    -Werror/--Werror -run-args/--run-args -compress-mode/--compress-mode -ftemplate-depth/--ftemplate-depth
+    -arbin/--archiver-binary -ldir/--libdevice-directory -target-dir/--target-directory -e/--entries -time/--time
+""")
+_STICKY = "lDUILOmt"
+"""Options whose value may follow with no space, as in -lcublas."""
+_PHASES = {"compile": "-c --compile -dc --device-c -dw --device-w", "device link": "-dlink --device-link"} | {
+    "other": "-ptx --ptx -cubin --cubin -fatbin --fatbin -cuda --cuda -E --preprocess -M --generate-dependencies -MM "
+    "--generate-nonsystem-dependencies -V --version -h --help -arch-ls --list-gpu-arch -code-ls --list-gpu-code",
+    "archive": "-lib --lib",
+    "run": "-run --run",
+}
+_PHASE_OF = {flag: phase for phase, flags in _PHASES.items() for flag in flags.split()}
+_WITHOUT_VALUE = ("-lineinfo", "-link", "-ltoir", "-lto", "-dlto", "-time", "-malign-double")
+"""These only look like an option with a value stuck to it."""
+_DROPPED = ("-rdc", "-cudart", "-cudadevrt", "-code", "-compress-mode", "-Xfatbin", "-dlto", "-lto", "-lineinfo")
+_STOOD_IN_FOR = re.compile(r"(cudart|cudadevrt|cuda|cublas|cublasLt|curand|culibos|nvToolsExt)(_static)?")
+
+
+@dataclass
+class NvccCommand:
+    phase: str = "link"
+    """link, compile, archive, run, device link; or other, which needs nothing of gpusim's but the architecture."""
+    inputs: list[str] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)
+    """For the real nvcc."""
+    output: str | None = None
+    output_folder: str = "."
+    all_inputs_are_cuda: bool = False
+    architectures: list[int] = field(default_factory=list)
+    run_arguments: list[str] = field(default_factory=list)
+    dependency_options: list[str] = field(default_factory=list)
+
+    def is_source(self, file: str) -> bool:
+        return Path(file).suffix.lower() in SOURCE_SUFFIXES
+
+    def is_cuda(self, file: str) -> bool:
+        return Path(file).suffix.lower() == ".cu" or (self.all_inputs_are_cuda and self.is_source(file))
+
+    def architecture(self, gpu: Gpu) -> int:
+        """The newest that is asked for and that the GPU could run, as a driver would choose; or else the GPU's own."""
+        own = 10 * gpu.capability[0] + gpu.capability[1]
+        return max((number for number in self.architectures if _OLDEST_ARCHITECTURE <= number <= own), default=own)
+
+    def architecture_hints(self, gpu: Gpu) -> list[Finding]:
+        chosen = self.architecture(gpu)
+        old = [number for number in self.architectures if number < _OLDEST_ARCHITECTURE]
+        if not old and (chosen in self.architectures or not self.architectures):
+            return []
+        if old:
+            message = f"CUDA 13 no longer compiles for sm_{old[0]}, so this was built for sm_{chosen}"
+        else:
+            message = f"the {gpu.title} cannot run code for sm_{self.architectures[0]}, so this was built for sm_{chosen}"
+        return [Finding("architecture", message, help=f"say -arch=sm_{chosen}, or -arch=native", is_hint=True)]
+
+
+def parse(words: list[str]) -> NvccCommand:
+    command, left, option_files = NvccCommand(), list(words), 0
+    while left:
+        word = left.pop(0)
+        if not word.startswith("-"):
+            command.inputs.append(word)
+            continue
+        name, value = _option(word, left)
+        if name == "-optf":
+            if (option_files := option_files + 1) > _MAX_OPTION_FILES:
+                raise InputError(f"over {_MAX_OPTION_FILES} files of options name each other; break the cycle")
+            left[:0] = _read_options(value or "")
+        else:
+            _take(command, name, value)
+    return command
+
+
+def _option(word: str, left: list[str]) -> tuple[str, str | None]:
+    """An option's short name and its value, which may be the next word."""
+    name, equals, value = word.partition("=")
+    if name in _WITH_VALUE and (equals or word not in _WITHOUT_VALUE):
+        if not equals and not left:
+            raise InputError(f"{word} needs a value; see `gpusim nvcc --help`")
+        return _WITH_VALUE[name], value if equals else left.pop(0)
+    is_long_name = word in _PHASE_OF or word in _WITHOUT_VALUE
+    if len(word) > 2 and word[1] in _STICKY and not is_long_name:
+        return word[:2], word[2:]
+    return word, None
+
+
+def _read_options(files: str) -> list[str]:
+    try:
+        return [word for file in files.split(",") for word in shlex.split(Path(file).read_text(encoding="utf-8"))]
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the options in {files} ({error}); check the path") from None
+
+
+def _take(command: NvccCommand, name: str, value: str | None) -> None:
+    if name in _DROPPED or name == "--generate-line-info":
+        return
+    if value is None:
+        if name in ("-MD", "-MMD", "-MP"):
+            command.dependency_options.append(name)
+        elif name not in _PHASE_OF or _PHASE_OF[name] == "other":
+            command.options.append(name)
+        command.phase = _PHASE_OF.get(name, command.phase)
+    elif name == "-o":
+        command.output = value
+    elif name == "-odir":
+        command.output_folder = value
+    elif name == "-run-args":
+        command.run_arguments += value.split(",")
+    elif name in ("-MF", "-MT"):
+        command.dependency_options += [name, value]
+    elif name in ("-arch", "-gencode"):
+        command.architectures += map(int, re.findall(r"(?:sm|compute)_(\d{2,3})", value)[:1])
+    elif name == "-x" and value == "cu":
+        command.all_inputs_are_cuda = True
+    elif name == "-l":
+        command.options += [f"-l{library}" for library in value.split(",") if not _STOOD_IN_FOR.fullmatch(library)]
+    elif name in ("-I", "-isystem") and Path(value, "cuda_runtime_api.h").is_file():
+        return  # A system's toolkit may be another version than the one that builds this.
+    else:
+        command.options += [name, value]
