@@ -19,11 +19,11 @@ from gpusim.nvrtc.builds import AMPERE, Build, BuildError, FileCompiler
 from gpusim.nvrtc.compiler import Options
 from gpusim.nvrtc.files import read_source
 from gpusim.nvrtc.outline import KernelSource
-from gpusim.nvrtc.source_names import without_unit_name
 from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
 from gpusim.nvrtc.unit import KernelRequest
 from gpusim.ptx import ir
 from gpusim.ptx.linker import link
+from gpusim.ptx.mangling import without_unit_name
 from gpusim.runtime.kernel import Kernel, Prepared
 from gpusim.runtime.module import Module, PtxKernel, UnknownName, unknown_name
 

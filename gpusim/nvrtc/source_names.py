@@ -15,7 +15,6 @@ Variables = dict[Declaration, dict[str, set[CType]]]
 # A mangled name spells each part as its length and then its letters: `tile` in `sum()` is `_ZZ3sumvE4tile`.
 # A suffix such as `_0` tells apart the variables of one name in one function.
 _PART = re.compile(r"(?=([1-9]\d{0,2})([^\W\d]\w*)$)")
-_INTERNAL = re.compile(r"([1-9]\d*)(?=_INTERNAL_|_GLOBAL__N_)")
 _ENDING = re.compile(r"E?(_\d|__\d+_)?")
 
 
@@ -32,13 +31,6 @@ def name_module(
                 function.source_names[variable.name] = known
         for param, parameter in zip(function.params, parameters.get(function.name, ())):
             function.source_names[param.name] = parameter.type.named(parameter.name)
-
-
-def without_unit_name(mangled: str) -> str:
-    """A mangled name, less the parts that make what is internal unique to one compilation."""
-    while found := _INTERNAL.search(mangled):
-        mangled = f"{mangled[: found.start()]}::{mangled[found.end() + int(found[1]) :]}"
-    return mangled
 
 
 def _source_name(variable: Variable, variables: Variables, names: set[str]) -> SourceName | None:

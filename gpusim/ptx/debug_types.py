@@ -1,0 +1,185 @@
+"""From a DWARF type to what gpusim shows of it: its C++ spelling, and its layout as an array of PTX scalars."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from gpusim.ptx.dwarf import attribute, children, member_offset, type_entry
+from gpusim.ptx.mangling import name_parts
+from gpusim.ptx.types import DTYPES, size_of
+
+if TYPE_CHECKING:
+    from elftools.dwarf.die import DIE
+
+POINTER_BYTES = 8
+MAX_PARAMETER_BYTES = 32764
+
+_POINTERS = {"DW_TAG_pointer_type": "*", "DW_TAG_reference_type": "&", "DW_TAG_rvalue_reference_type": "&&"}
+_QUALIFIERS = {"DW_TAG_const_type": "const", "DW_TAG_volatile_type": "volatile", "DW_TAG_restrict_type": "__restrict__"}
+_STRUCTS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
+# The first letter of the PTX type for each DWARF encoding: boolean, float, signed, signed char, unsigned,
+# unsigned char and Unicode character.
+_ENCODINGS = {2: "u", 4: "f", 5: "s", 6: "s", 7: "u", 8: "u", 16: "u"}
+# CUDA's headers define these as structs around an `unsigned short`.
+_FLOAT_STRUCTS = {"__half": "f16", "__nv_bfloat16": "bf16"}
+# nvcc describes a base class as a member with such a name: `__b_4Base`, or `__v_4Base` if it is virtual.
+_BASE_CLASS = re.compile(r"__[bv]_")
+_LAMBDA = re.compile(r"(?:struct |class )?lambda \[.*? at line \d+, col\. \d+|^_Z\w*Ul\w*E\d*_$")
+
+
+@dataclass(frozen=True)
+class DeclaredType:
+    spelling: str
+    """As C++ writes it: `const float*`, `float[16][17]`, `Matrix`. A typedef keeps its own name."""
+    nbytes: int
+    """Of the whole thing: 8 for a pointer, and 0 for `extern __shared__ float s[]`."""
+    is_pointer: bool
+    """A reference counts as a pointer."""
+    element: str
+    """The PTX type of its scalars, or for a pointer of those it points to. `b8` for void and for a mixed struct."""
+    shape: tuple[int, ...]
+    """Of one object (for a pointer, one pointee) in `element`s: `()` for float, `(4,)` for float4.
+
+    An unknown length is 0. That includes a struct that device code only points to, which nvcc does not describe.
+    """
+    pointer_members: tuple[tuple[int, DeclaredName], ...] = ()
+    """For a struct by value, the byte offset of each pointer in it, under a name such as `in.rows[1]`."""
+
+
+@dataclass(frozen=True)
+class DeclaredName:
+    name: str
+    type: DeclaredType
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> DeclaredName:
+        """The inverse of `dataclasses.asdict`, after JSON has turned the tuples into lists."""
+        fields = data["type"]
+        members = tuple((offset, DeclaredName.from_json(member)) for offset, member in fields["pointer_members"])
+        tuples = {"shape": tuple(fields["shape"]), "pointer_members": members}
+        return DeclaredName(data["name"], DeclaredType(**(fields | tuples)))
+
+
+def declared_type(type: DIE) -> DeclaredType:
+    bare = _bare(type)
+    is_pointer = bare.tag in _POINTERS
+    element, shape = _layout(type_entry(bare) if is_pointer else bare)
+    members = tuple(_pointers_in(bare, "", 0)) if bare.tag in _STRUCTS else ()
+    return DeclaredType(_spelling(type), _nbytes(bare), is_pointer, element, shape, members)
+
+
+def readable_name(name: str) -> str:
+    """The name of a type, function or variable as the user would write it, from the one in its DWARF entry."""
+    name = _LAMBDA.sub("lambda", name)
+    name = "::".join(name_parts(name)) or name  # nvcc leaves some names in namespaces mangled.
+    return re.sub(r" +(?=[*&>,])", "", re.sub(r", *", ", ", name))
+
+
+def _bare(type: DIE) -> DIE:
+    """The type under any typedefs and qualifiers."""
+    return _bare(type_entry(type)) if type.tag == "DW_TAG_typedef" or type.tag in _QUALIFIERS else type
+
+
+def _lengths(array: DIE) -> tuple[int, ...]:
+    return tuple(attribute(axis, "count", 0) for axis in children(array, "DW_TAG_subrange_type"))
+
+
+def _members(struct: DIE) -> list[DIE]:
+    """The members that take room in each object, which a static member does not."""
+    return [member for member in children(struct, "DW_TAG_member") if not attribute(member, "declaration")]
+
+
+def _nbytes(type: DIE) -> int:
+    type = _bare(type)
+    if type.tag in _POINTERS:
+        return POINTER_BYTES
+    if type.tag == "DW_TAG_array_type":
+        return math.prod(_lengths(type)) * _nbytes(type_entry(type))
+    return int(attribute(type, "byte_size", 0))
+
+
+def _layout(type: DIE) -> tuple[str, tuple[int, ...]]:
+    """One object of the type as an array: the PTX type of its elements, and its shape."""
+    type = _bare(type)
+    if type.tag in _POINTERS:
+        return "u64", ()
+    if type.tag == "DW_TAG_array_type":
+        element, shape = _layout(type_entry(type))
+        return element, (*_lengths(type), *shape)
+    if type.tag in _STRUCTS:
+        return _struct_layout(type)
+    if type.tag == "DW_TAG_base_type":
+        kind = _ENCODINGS.get(attribute(type, "encoding"), "b")
+    elif type.tag == "DW_TAG_enumeration_type":
+        # nvcc records an enum's size but not its sign, which matters only if a value is negative.
+        values = [attribute(value, "const_value", 0) for value in children(type, "DW_TAG_enumerator")]
+        kind = "s" if any(value < 0 for value in values) else "u"
+    else:
+        return "b8", ()  # Void, or a function.
+    element = f"{kind}{8 * _nbytes(type)}"
+    return (element, ()) if element in DTYPES else ("b8", (_nbytes(type),))
+
+
+def _struct_layout(struct: DIE) -> tuple[str, tuple[int, ...]]:
+    if element := _FLOAT_STRUCTS.get(attribute(struct, "name")):
+        return element, ()
+    elements = {_layout(type_entry(member))[0] for member in _members(struct)}
+    element = elements.pop() if len(elements) == 1 else "b8"
+    return element, (_nbytes(struct) // size_of(element),)
+
+
+def _pointers_in(type: DIE, path: str, offset: int) -> Iterator[tuple[int, DeclaredName]]:
+    """The pointers in an object that is named `path` and lies `offset` bytes into the outermost struct."""
+    bare = _bare(type)
+    if bare.tag in _POINTERS:
+        yield offset, DeclaredName(path, declared_type(type))
+    elif bare.tag in _STRUCTS:
+        for member in _members(bare):
+            name = attribute(member, "name", "")
+            if name == "__vptr":
+                continue  # The compiler's own pointer, to the table of virtual functions.
+            # C++ names the members of a base class or an anonymous union as the struct's own.
+            member_path = path if not name or _BASE_CLASS.match(name) else f"{path}.{name}".removeprefix(".")
+            yield from _pointers_in(type_entry(member), member_path, offset + member_offset(member))
+    # An array too large to be passed to a kernel is a data structure, perhaps of millions of pointers.
+    elif bare.tag == "DW_TAG_array_type" and 0 < _nbytes(bare) <= MAX_PARAMETER_BYTES:
+        item = type_entry(bare)
+        if any(_pointers_in(item, path, offset)):
+            for number, index in enumerate(product(*map(range, _lengths(bare)))):
+                yield from _pointers_in(item, path + _subscripts(index), offset + number * _nbytes(item))
+
+
+def _subscripts(numbers: tuple[int | str, ...]) -> str:
+    return "".join(f"[{number}]" for number in numbers)
+
+
+def _spelling(type: DIE, declarator: str = "") -> str:
+    """C++ writes a type inside out, so `declarator` collects what follows the base type: `(*)[17]`."""
+    if type.tag in _POINTERS:
+        return _spelling(type_entry(type), _POINTERS[type.tag] + declarator)
+    if type.tag in _QUALIFIERS:
+        if _is_written_as_pointer(type):
+            return _spelling(type_entry(type), f" {_QUALIFIERS[type.tag]}{declarator}")
+        return f"{_QUALIFIERS[type.tag]} {_spelling(type_entry(type), declarator)}"
+    # Subscripts and parameter lists bind more tightly than `*`.
+    grouped = f" ({declarator})" if declarator.startswith(("*", "&")) else declarator
+    if type.tag == "DW_TAG_array_type":
+        return _spelling(type_entry(type), grouped + _subscripts(tuple(length or "" for length in _lengths(type))))
+    if type.tag == "DW_TAG_subroutine_type":
+        parameters = ", ".join(_spelling(type_entry(each)) for each in children(type, "DW_TAG_formal_parameter"))
+        if attribute(type, "type") is None:
+            return f"void{grouped}({parameters})"
+        return _spelling(type_entry(type), f"{grouped}({parameters})")
+    name = attribute(type, "name", "")
+    is_unnamed = not name or re.fullmatch(r"__[CE]\d+", name)  # nvcc numbers the types that have no name.
+    return ("(unnamed)" if is_unnamed else readable_name(name)) + declarator
+
+
+def _is_written_as_pointer(type: DIE) -> bool:
+    """A qualifier follows a `*`, as in `float* const`, but comes before any other type."""
+    return _is_written_as_pointer(type_entry(type)) if type.tag in _QUALIFIERS else type.tag in _POINTERS
