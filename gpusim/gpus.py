@@ -49,6 +49,8 @@ class Gpu:
     f32_flops: float
     tensor_flops: float
     """Dense f16 with f32 accumulation."""
+    memory_bytes: int
+    memory_bus_bits: int
 
     @property
     def shared_bytes_per_block(self) -> int:
@@ -61,10 +63,10 @@ _HOPPER = TensorCore(fraction_bits=25, block=16, floor_f32=-133, floor_f16=-21)
 GPUS = {
     gpu.name: gpu
     for gpu in (
-        Gpu("h100", "H100 SXM5", (9, 0), _HOPPER, 132, 64, 32, 228 * KIB, 50 * KIB**2, 3350e9, 66.9e12, 989e12),
-        Gpu("a100", "A100 SXM 40 GB", (8, 0), _AMPERE, 108, 64, 32, 164 * KIB, 40 * KIB**2, 1555e9, 19.5e12, 312e12),
-        Gpu("rtx4090", "RTX 4090", (8, 9), _AMPERE, 128, 48, 24, 100 * KIB, 72 * KIB**2, 1008e9, 82.6e12, 165e12),
-        Gpu("rtx5080", "RTX 5080", (12, 0), _HOPPER, 84, 48, 24, 100 * KIB, 64 * KIB**2, 960e9, 56.3e12, 113e12),
+        Gpu("h100", "H100 SXM5", (9, 0), _HOPPER, 132, 64, 32, 228 * KIB, 50 * KIB**2, 3350e9, 66.9e12, 989e12, 85_017_493_504, 5120),
+        Gpu("a100", "A100 SXM 40 GB", (8, 0), _AMPERE, 108, 64, 32, 164 * KIB, 40 * KIB**2, 1555e9, 19.5e12, 312e12, 40 * KIB**3, 5120),
+        Gpu("rtx4090", "RTX 4090", (8, 9), _AMPERE, 128, 48, 24, 100 * KIB, 72 * KIB**2, 1008e9, 82.6e12, 165e12, 24 * KIB**3, 384),
+        Gpu("rtx5080", "RTX 5080", (12, 0), _HOPPER, 84, 48, 24, 100 * KIB, 64 * KIB**2, 960e9, 56.3e12, 113e12, 16 * KIB**3, 256),
     )
 }
 

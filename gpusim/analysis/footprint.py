@@ -22,11 +22,6 @@ class ByteSet:
     members: Array | None = None
     """A flag for each byte of that range; None if it has them all."""
 
-    @classmethod
-    def of_rows(cls, start: int, width: int, pitch: int, rows: int) -> ByteSet:
-        stop = start + (rows - 1) * pitch + width
-        return cls(start, stop, None if rows == 1 or width == pitch else np.resize(np.arange(pitch) < width, stop - start))
-
     def first_in_common(self, other: ByteSet) -> int | None:
         start, stop = max(self.start, other.start), min(self.stop, other.stop)
         if start >= stop:

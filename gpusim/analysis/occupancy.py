@@ -13,14 +13,18 @@ def _round_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
 
 
-def block_limits(gpu: Gpu, warps: int, registers: int, shared_bytes: int) -> dict[str, int]:
-    """The resident blocks that each resource allows, as in CUDA's occupancy calculator."""
+def block_limits(gpu: Gpu, warps: int, registers: int, shared_bytes: int, carved_out: int | None = None) -> dict[str, int]:
+    """The resident blocks that each resource allows, as in CUDA's occupancy calculator.
+
+    `carved_out` is how much shared memory an SM has, if it is not the most that it can have.
+    """
+    shared_per_sm = gpu.shared_bytes_per_sm if carved_out is None else carved_out
     warp_registers = _round_up(WARP_SIZE * registers, _REGISTER_UNIT)
     return {
         "warp slots": gpu.warps_per_sm // warps,
         "block slots": gpu.blocks_per_sm,
         "registers": SCHEDULERS_PER_SM * (REGISTERS_PER_SM // SCHEDULERS_PER_SM // warp_registers) // warps,
-        "shared memory": gpu.shared_bytes_per_sm // _round_up(shared_bytes + RESERVED_SHARED_BYTES, _SHARED_UNIT),
+        "shared memory": shared_per_sm // _round_up(shared_bytes + RESERVED_SHARED_BYTES, _SHARED_UNIT),
     }
 
 

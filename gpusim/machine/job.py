@@ -58,9 +58,7 @@ class Job:
         return list(dict.fromkeys(array.allocation for array in self.arrays))
 
 
-def check_limits(job: Job) -> None:
-    """Refuse what the GPU would refuse."""
-    program, geometry, gpu = job.program, job.geometry, job.gpu
+def check_shape(program: Program, geometry: Geometry) -> None:
     for what, shape, limits in (("grid", geometry.grid, gpus.MAX_GRID), ("block", geometry.block, gpus.MAX_BLOCK)):
         for axis, extent, limit in zip("xyz", shape, limits):
             if not 1 <= extent <= limit:
@@ -78,6 +76,11 @@ def check_limits(job: Job) -> None:
     if (required := directives.get("reqntid")) and (*required, 1, 1)[:3] != geometry.block:
         raise InputError(f"this kernel was compiled for block {required} (.reqntid); launch it with that")
 
+
+def check_limits(job: Job) -> None:
+    """Refuse what the GPU would refuse."""
+    program, gpu = job.program, job.gpu
+    check_shape(program, job.geometry)
     static, dynamic = program.static_shared_bytes, job.shared_bytes
     for what, used, limit, remedy in (
         ("static shared", static, gpus.MAX_STATIC_SHARED_BYTES, "use smaller tiles, or dynamic shared memory"),

@@ -34,6 +34,11 @@ class LibraryError(Exception):
         self.name, self.code, self.cause, self.help, self.notes, self.kind = name, code, cause, help, notes, kind
 
 
+def check_flags(flags: int, allowed: int) -> None:
+    if flags & ~allowed:
+        raise CudaError("InvalidValue", f"this call has no flag {flags & ~allowed:#x}", "see its flags in NVIDIA's manual")
+
+
 class Failures:
     """A failure that the program asks about is only explained, as a hint. One that it never asks about is a hazard."""
 
@@ -66,8 +71,7 @@ class Failures:
     def ask(self, thread: int, clear: bool) -> int:
         for finding in self._not_asked.pop(thread, {}).values():
             report(replace(finding, is_hint=True))
-        last = self._last.pop(thread, SUCCESS) if clear else self._last.get(thread, SUCCESS)
-        return last or self.sticky
+        return self._last.pop(thread, SUCCESS) if clear else self._last.get(thread, SUCCESS)
 
     def finish(self) -> None:
         while self._not_asked:

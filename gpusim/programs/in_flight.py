@@ -18,6 +18,7 @@ from gpusim.machine.allocations import Allocation
 from gpusim.programs.call_sites import CallSite
 from gpusim.programs.channel import ShimOperation
 from gpusim.programs.program_memory import PAGE, ProgramMemory, whole_pages
+from gpusim.runtime import context
 from gpusim.runtime.execution import report
 from gpusim.runtime.streams import Work
 
@@ -48,6 +49,8 @@ class InFlight:
 
     def add(self, work: Work, what: str, site: CallSite, touches: list[Touch]) -> None:
         """`what` names the work, as in "the copy"."""
+        if not context.current().check:
+            return
         for touch in touches:
             new, earlier = _Pending(work, what, site, touch), self._pending[touch.allocation]
             for old in earlier:
@@ -93,6 +96,9 @@ class InFlight:
 
     def _set_access(self, address: int, size: int, access: int) -> None:
         self._memory.channel.command(ShimOperation.PROTECT, address, size, access)
+
+    def is_protecting(self, allocation: Allocation, offset: int) -> bool:
+        return allocation in self._pending and 0 <= offset < whole_pages(allocation.nbytes)
 
     def host_touches(self, allocation: Allocation, offset: int, site: CallSite) -> None:
         """The host has faulted on a protected page. Judge that access, and let it go ahead.

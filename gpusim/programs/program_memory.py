@@ -9,14 +9,15 @@ from __future__ import annotations
 import mmap
 import os
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpusim.diagnostics import InputError, Place
+from gpusim.diagnostics import Place
 from gpusim.machine.allocations import Allocation, MemoryKind, byte_flags
 from gpusim.numerics.formats import Array
+from gpusim.programs.call_sites import CallSite
 from gpusim.programs.channel import Channel, ShimOperation
 from gpusim.programs.failures import CudaError
 from gpusim.runtime.device import Device
@@ -46,8 +47,8 @@ class Backing:
     is_mapped: bool = False
     flags: int = 0
     """As given to `cudaHostAlloc`."""
-    is_symbol: bool = False
-    notes: list[str] = field(default_factory=list)
+    site: CallSite | None = None
+    """The call that allocated it, if it is for the program to free."""
 
 
 class ProgramMemory:
@@ -58,7 +59,8 @@ class ProgramMemory:
         """Of the allocations that live."""
         self.registered: dict[range, Allocation] = {}
         """Host memory that `cudaHostRegister` has pinned, and the copy of it that kernels work on."""
-        self._file_bytes = 0
+        self._mapped = self._file_bytes = 0
+        self._strings: dict[bytes, int] = {}
         self._staging = self._new_arena(_STAGING_BYTES)
         self._arena, self._arena_start, self._arena_used = self._staging, 0, _STAGING_BYTES
 
@@ -105,11 +107,13 @@ class ProgramMemory:
             self.free(allocation, None)
             cause = "the system gives the program no more mappings, and each managed or pinned allocation needs one"
             raise CudaError("MemoryAllocation", cause, "allocate fewer, larger arrays")
+        self._mapped += mapped
 
     def free(self, allocation: Allocation, place: Place | None) -> None:
         backing, size = self.backings.pop(allocation), whole_pages(max(allocation.nbytes, 1))
         if backing.is_mapped:
             self.channel.command(ShimOperation.UNMAP, allocation.address, size)
+            self._mapped -= 1
         backing.arena.madvise(mmap.MADV_REMOVE, backing.arena_offset, size)
         self.used -= allocation.nbytes
         self.device.heap.free(allocation, place)
@@ -123,6 +127,10 @@ class ProgramMemory:
 
     def is_host_visible(self, allocation: Allocation) -> bool:
         return allocation in self.backings and self.backings[allocation].is_mapped
+
+    @property
+    def has_host_visible(self) -> bool:
+        return self._mapped > 0
 
     def registration_at(self, address: int) -> tuple[range, Allocation] | None:
         return next(((span, copy) for span, copy in self.registered.items() if address in span), None)
@@ -187,12 +195,12 @@ class ProgramMemory:
             text += self.read(address + len(text), PAGE - (address + len(text)) % PAGE)
         return text.partition(b"\0")[0].decode(errors="replace")
 
-    def new_string(self, text: bytes) -> int:
-        """A string on the program's heap, which is never freed."""
-        if not (address := self.channel.command(ShimOperation.ALLOCATE, len(text) + 1)):
-            raise InputError("the program has run out of memory; use smaller arrays")
-        self.write(address, text + b"\0")
-        return address
+    def constant_string(self, text: bytes) -> int:
+        """The address of a string on the program's heap, which is never freed."""
+        if text not in self._strings:
+            self._strings[text] = self.channel.command(ShimOperation.ALLOCATE, len(text) + 1)
+            self.write(self._strings[text], text + b"\0")
+        return self._strings[text]
 
     def heap_block_size(self, address: int) -> int:
         """If the host's `malloc` or `new` gave this very address, how many bytes were asked for; otherwise 0."""

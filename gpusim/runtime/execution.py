@@ -95,10 +95,10 @@ def run_as_launch(job: Job, review: Callable[[Outcome], None] | None = None) -> 
 
 
 def report(finding: Finding) -> None:
-    """Make known a hazard or a hint that was found on the host's side."""
+    """Make known a finding that was made on the host's side."""
     if collector := context.current().collector:
         collector.add(finding)
-    if not finding.is_hint:
+    if finding.level == "hazard":
         _warn(finding)
 
 

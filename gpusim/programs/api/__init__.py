@@ -1,0 +1,19 @@
+"""The calls that a program can make: a file for each family, and a function for each call. See `calls.py`."""
+
+from gpusim.programs.api import (  # noqa: F401 (importing them fills the table)
+    allocation,
+    copies,
+    device,
+    errors,
+    events,
+    functions,
+    graphs,
+    launches,
+    pointers,
+    process,
+    streams,
+    symbols,
+)
+from gpusim.programs.calls import CALLS
+
+__all__ = ["CALLS"]

@@ -1,0 +1,91 @@
+"""Launching a kernel."""
+
+from __future__ import annotations
+
+from gpusim.diagnostics import InputError
+from gpusim.machine.job import check_shape
+from gpusim.machine.lanes import Geometry
+from gpusim.programs.api.symbols import place_variables
+from gpusim.programs.calls import Dim3, Pointer, Size, also_named, call
+from gpusim.programs.failures import CudaError
+from gpusim.programs.host_program import HostProgram
+from gpusim.programs.kernel_launch import KernelLaunch
+from gpusim.programs.modules import ProgramKernel
+from gpusim.programs.queues import Action, NodeType
+
+_LAUNCH_CONFIG = "3I3IQQQI"
+"""The grid, the block, the shared bytes, the stream, the attributes and how many those are."""
+_ATTRIBUTE_BYTES = 72
+_REFUSED_ATTRIBUTES = {2: "cooperative launches", 4: "thread-block clusters"}
+_ALWAYS_ENOUGH_REGISTERS = 256
+"""A block of this many threads fits whatever the kernel, so only a larger one needs the assembler's count."""
+_FEW_LIVE_REGISTERS = 24
+
+
+def kernel_at(program: HostProgram, stub: Pointer) -> ProgramKernel:
+    if (kernel := program.kernels.get(stub)) is None:
+        error = "InvalidResourceHandle" if stub else "InvalidDeviceFunction"
+        raise CudaError(error, "this is not a kernel", "give a `__global__` function")
+    return kernel
+
+
+def _refusal(cause: str, help: str, error: str = "InvalidValue") -> CudaError:
+    return CudaError(error, cause, help, kind="failed-launch")
+
+
+def _check_limits(program: HostProgram, kernel: ProgramKernel, geometry: Geometry, shared_bytes: int) -> None:
+    code = kernel.loaded.program
+    try:
+        check_shape(code, geometry)
+    except InputError as error:
+        cause, _, help = str(error).partition("; ")
+        raise _refusal(f"`{kernel.name}` cannot be launched: {cause}", help) from None
+    if shared_bytes > (limit := kernel.dynamic_shared_limit(code.static_shared_bytes)):
+        cause = f"`{kernel.name}` is given {shared_bytes:,} bytes of dynamic shared memory, but may have {limit:,}"
+        if shared_bytes + code.static_shared_bytes > program.gpu.shared_bytes_per_block:
+            raise _refusal(cause, f"the {program.gpu.title} has {program.gpu.shared_bytes_per_block:,} for a block")
+        raise _refusal(cause, "opt in first, with `cudaFuncSetAttribute` and `cudaFuncAttributeMaxDynamicSharedMemorySize`")
+    might_not_fit = geometry.threads > _ALWAYS_ENOUGH_REGISTERS and code.entry.peak_registers > _FEW_LIVE_REGISTERS
+    if might_not_fit and geometry.threads > (most := kernel.max_threads(program.gpu)):
+        registers = kernel.resources(program.gpu).registers
+        cause = f"`{kernel.name}` needs {registers} registers a thread, so a block may have {most} threads, not {geometry.threads}"
+        raise _refusal(cause, "use smaller blocks, or `__launch_bounds__`", "LaunchOutOfResources")
+
+
+def launch_action(
+    program: HostProgram, stub: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared_bytes: int
+) -> Action:
+    """`arguments` is an array of pointers to the arguments. Their values are taken now."""
+    kernel, geometry, memory = kernel_at(program, stub), Geometry(grid, block), program.memory
+    program.site.kernel = kernel.symbol
+    _check_limits(program, kernel, geometry, shared_bytes)
+    place_variables(program, kernel.module)
+    sizes = [param.nbytes for param in kernel.function.params]
+    addresses = memory.get(arguments, f"{len(sizes)}Q") if sizes else ()
+    values = [memory.read(address, size) for address, size in zip(addresses, sizes)]
+    return KernelLaunch(program, program.site, kernel, geometry, shared_bytes, values).run
+
+
+@also_named("__cudaLaunchKernel")
+@call
+def cudaLaunchKernel(
+    program: HostProgram, kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared: Size, stream: Pointer
+) -> None:
+    queue = program.stream(stream)
+    capture = program.capture_of(queue)
+    try:
+        action = launch_action(program, kernel, grid, block, arguments, shared)
+    except CudaError as error:
+        raise (capture.spoil(error) if capture else error) from None
+    program.submit(queue, NodeType.KERNEL, action)
+
+
+@call
+def cudaLaunchKernelExC(program: HostProgram, configuration: Pointer, kernel: Pointer, arguments: Pointer) -> None:
+    gx, gy, gz, bx, by, bz, shared, stream, attributes, count = program.memory.get(configuration, _LAUNCH_CONFIG)
+    for number in range(count):
+        attribute, _, *value = program.memory.get(attributes + number * _ATTRIBUTE_BYTES, "ii3I")
+        is_used = value[0] != 0 if attribute == 2 else value != [1, 1, 1]
+        if attribute in _REFUSED_ATTRIBUTES and is_used:
+            raise InputError(f"{_REFUSED_ATTRIBUTES[attribute]} are not modelled, and {program.site.place} asks for one")
+    cudaLaunchKernel(program, kernel, (gx, gy, gz), (bx, by, bz), arguments, shared, stream)

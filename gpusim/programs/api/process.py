@@ -1,0 +1,100 @@
+"""The life of the process: registering its device code as it starts, its faults, and its exit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from enum import IntEnum
+
+from gpusim.diagnostics import Finding, KernelError, Label, Place, plural
+from gpusim.machine.allocations import Allocation, MemoryKind
+from gpusim.programs import fatbin
+from gpusim.programs.calls import Long, Pointer, call_without_context
+from gpusim.programs.host_program import HostProgram
+from gpusim.programs.modules import ProgramKernel, ProgramModule
+from gpusim.runtime import context
+from gpusim.runtime.execution import report
+
+_MOST_LEAKS_SHOWN = 4
+_NULL_PAGE = 1 << 16
+
+
+class AfterFault(IntEnum):
+    CRASH, RETRY, STOP = range(3)
+
+
+@call_without_context
+def __cudaRegisterFatBinary(program: HostProgram, wrapper: Pointer) -> int:
+    _, address = program.memory.get(wrapper, "QQ")
+    size = fatbin.size_of(program.memory.read(address, fatbin.HEADER.size))
+    return program.new_handle(ProgramModule(fatbin.ptx_in(program.memory.read(address, size))))
+
+
+@call_without_context
+def __cudaRegisterFunction(program: HostProgram, module: Pointer, stub: Pointer, _: Pointer, symbol: Pointer) -> None:
+    """It has more parameters, which nothing uses."""
+    owner = program.named_by(module, ProgramModule, "module")
+    program.kernels[stub] = ProgramKernel(owner, program.memory.string(symbol))
+
+
+@call_without_context
+def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
+    """The host has touched memory that it may not."""
+    memory, site = program.memory, program.site
+    allocation = memory.allocation_at(address)
+    if allocation is None:
+        pointer = "a null pointer" if address < _NULL_PAGE else f"address {address:#x}"
+        help = "this is a mistake in the host code; check its pointers and the sizes of its arrays, large local ones too"
+        _fail(Finding("crash", f"the program crashes with a segmentation fault, at {pointer}", site.labels(), help=help))
+        return AfterFault.CRASH
+    offset = address - allocation.address
+    if memory.is_host_visible(allocation) and program.in_flight.is_protecting(allocation, offset):
+        program.in_flight.host_touches(allocation, offset, site)
+        return AfterFault.RETRY
+    kind, problem, help = _host_mistake(program, allocation)
+    message = f"the host uses `{allocation.view.element(offset)}`, but `{allocation.view.name}` {problem}"
+    _fail(Finding(kind, message, site.labels(), tuple(allocation.origin), help))
+    program.failures.finish()
+    return AfterFault.STOP
+
+
+def _host_mistake(program: HostProgram, allocation: Allocation) -> tuple[str, str, str]:
+    if not program.memory.is_live(allocation) and allocation.kind is not MemoryKind.VARIABLE:
+        return "use-after-free", "has been freed", "free it only after its last use"
+    if program.memory.is_host_visible(allocation):
+        return "out-of-bounds", f"has only {plural(allocation.nbytes, 'byte')}", "check the index, and the size"
+    help = "copy it to the host with `cudaMemcpy` first, or allocate it with `cudaMallocManaged`"
+    return "device-pointer", "is in device memory, which only kernels can use", help
+
+
+def _fail(fault: Finding) -> None:
+    """With nobody collecting findings, as under `gpusim profile`, it ends the command."""
+    if context.current().collector is None:
+        raise KernelError(fault)
+    report(fault)
+
+
+@call_without_context
+def gpusimExit(program: HostProgram, status: Long) -> int:
+    """The very last thing that the program does, after its own destructors."""
+    program.failures.finish()
+    for _, site, text in program.unprinted[:1]:
+        message = "the program ends before this kernel has, so what it prints is lost"
+        note = f"it would have printed: {text.partition(chr(10))[0][:80]}"
+        report(Finding("lost-output", message, site.labels(), (note,), "call `cudaDeviceSynchronize()` before the end"))
+    if status == 0 and not program.failures.fault_in_flight and program.checks:
+        _report_leaks(program)
+    return program.exit_status(status)
+
+
+def _report_leaks(program: HostProgram) -> None:
+    by_place: dict[Place | None, list[Allocation]] = defaultdict(list)
+    for allocation, backing in program.memory.backings.items():
+        if backing.site:
+            by_place[allocation.made_at and allocation.made_at.whole_line].append(allocation)
+    if not (leaked := [allocation for allocations in by_place.values() for allocation in allocations]):
+        return
+    places = [(place, allocations) for place, allocations in by_place.items() if place][:_MOST_LEAKS_SHOWN]
+    labels = tuple(Label(place, f"`{allocations[0].host_name}` is never freed") for place, allocations in places)
+    total = plural(sum(allocation.nbytes for allocation in leaked), "byte")
+    message = f"the program ends with {plural(len(leaked), 'allocation')} not freed, of {total} in all"
+    report(Finding("leak", message, labels, help="call `cudaFree`, or `cudaFreeHost` for pinned memory", is_hint=True))

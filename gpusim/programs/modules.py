@@ -1,0 +1,133 @@
+"""A program's device code: a module for each source file, with the kernels and variables that it registers."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from gpusim.diagnostics import InputError
+from gpusim.gpus import MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK, REGISTERS_PER_SM, WARP_SIZE, Gpu
+from gpusim.machine.job import PtxText
+from gpusim.machine.program import Program
+from gpusim.nvrtc import cache
+from gpusim.programs import names, toolchain
+from gpusim.programs.compiler import scratch_folder
+from gpusim.ptx import ir
+from gpusim.ptx.debug_info import DebugNames, DeclaredName
+from gpusim.ptx.mangling import name_parts
+from gpusim.ptx.parser import parse
+from gpusim.runtime.device import LoadedKernel
+
+_REGISTER_UNIT, _WARP_UNIT = 8, 4
+
+
+class ProgramModule:
+    """It is parsed only when something in it is used."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def names(self) -> DebugNames:
+        return names.load(self.text)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
+
+    @cached_property
+    def parsed(self) -> ir.PtxModule:
+        module = parse(self.text, f"program-{self.digest[:8]}.ptx", names.program_source)
+        names.apply(self.names, module)
+        return module
+
+    @cached_property
+    def architecture(self) -> int:
+        found = re.search(r"\.target\s+sm_(\d+)", self.text)
+        return int(found[1]) if found else 0
+
+
+class Resources(NamedTuple):
+    """What NVIDIA's assembler gives a kernel."""
+
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    constant_bytes: int
+
+
+@dataclass(eq=False)
+class ProgramKernel:
+    module: ProgramModule
+    symbol: str
+    max_dynamic_shared_bytes: int | None = None
+    """As set by `cudaFuncSetAttribute`."""
+    shared_carveout: int = -1
+
+    @property
+    def function(self) -> ir.Function:
+        if self.symbol not in self.module.parsed.functions:
+            raise InputError(f"the program has no device code for `{self.symbol}`; build it again")
+        return self.module.parsed.functions[self.symbol]
+
+    @cached_property
+    def name(self) -> str:
+        if known := self.module.names.kernel(self.symbol):
+            return known.name
+        parts = name_parts(self.symbol) or [self.symbol]
+        return f"{parts[0]}::{parts[-1]}" if self.is_librarys else "::".join(parts)
+
+    @cached_property
+    def is_librarys(self) -> bool:
+        return names.is_librarys(self.symbol)
+
+    @cached_property
+    def parameters(self) -> list[DeclaredName | None]:
+        known, count = self.module.names.kernel(self.symbol), len(self.function.params)
+        return list(known.parameters) if known and len(known.parameters) == count else [None] * count
+
+    @cached_property
+    def loaded(self) -> LoadedKernel:
+        """Raises CompileError for anything in it that is not modelled."""
+        return LoadedKernel(self.name, Program(self.module.parsed, self.function.name), PtxText(lambda: self.module.text))
+
+    def dynamic_shared_limit(self, static_bytes: int) -> int:
+        """Over 48 KiB in all, a kernel has to opt in."""
+        chosen = self.max_dynamic_shared_bytes
+        return MAX_STATIC_SHARED_BYTES - static_bytes if chosen is None else chosen
+
+    def resources(self, gpu: Gpu) -> Resources:
+        major, minor = gpu.capability
+        key = ["resources", self.module.digest, self.symbol, gpu.capability]
+        if (known := cache.read(key)) is None:
+            known = self._assemble(f"sm_{major}{minor}")
+            cache.write(key, known)
+        return Resources(*known)
+
+    def _assemble(self, architecture: str) -> list[int]:
+        with scratch_folder() as scratch:
+            (scratch / "module.ptx").write_text(self.module.text, encoding="utf-8")
+            command = [toolchain.tool("ptxas"), "-v", f"-arch={architecture}", "-e", self.symbol]
+            succeeded, log = toolchain.run([*command, str(scratch / "module.ptx"), "-o", str(scratch / "out")], scratch)
+        if not succeeded:
+            raise InputError(f"NVIDIA's assembler refuses `{self.name}`: {log.strip()}")
+        patterns = (r"Used (\d+) registers", r"(\d+) bytes smem", r"(\d+) bytes stack frame", r"(\d+) bytes cmem\[3\]")
+        return [int(found[1]) if (found := re.search(pattern, log)) else 0 for pattern in patterns]
+
+    def max_threads(self, gpu: Gpu) -> int:
+        """Its launch bounds, or else as many as the registers allow. Those are given out to four warps at a time."""
+        registers = -(-max(self.resources(gpu).registers, 1) // _REGISTER_UNIT) * _REGISTER_UNIT
+        warps = REGISTERS_PER_SM // (registers * WARP_SIZE) // _WARP_UNIT * _WARP_UNIT
+        x, y, z = (*self.function.directives.get("maxntid", (MAX_THREADS_PER_BLOCK,)), 1, 1)[:3]
+        return min(x * y * z, warps * WARP_SIZE, MAX_THREADS_PER_BLOCK)
+
+
+class ProgramSymbol(NamedTuple):
+    """A `__device__`, `__constant__` or `__managed__` variable."""
+
+    module: ProgramModule
+    symbol: str
+    nbytes: int

@@ -1,0 +1,76 @@
+"""What a program is told about its GPU.
+
+`h100.json` has what an H100 answers. For another GPU, the figures that `gpus.py` models replace the H100's.
+"""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gpusim.gpus import WARP_SIZE, Gpu
+from gpusim.programs import nvidia_headers
+
+# The fields of cudaDeviceProp that are set from an attribute: those that depend on the GPU, and those that CUDA 13 removed.
+_ATTRIBUTE_OF = {
+    "major": "ComputeCapabilityMajor",
+    "minor": "ComputeCapabilityMinor",
+    "multiProcessorCount": "MultiProcessorCount",
+    "maxThreadsPerMultiProcessor": "MaxThreadsPerMultiProcessor",
+    "maxBlocksPerMultiProcessor": "MaxBlocksPerMultiprocessor",
+    "sharedMemPerMultiprocessor": "MaxSharedMemoryPerMultiprocessor",
+    "sharedMemPerBlockOptin": "MaxSharedMemoryPerBlockOptin",
+    "l2CacheSize": "L2CacheSize",
+    "memoryBusWidth": "GlobalMemoryBusWidth",
+    "clusterLaunch": "ClusterLaunch",
+    "clockRate": "ClockRate",
+    "memoryClockRate": "MemoryClockRate",
+    "computeMode": "ComputeMode",
+    "deviceOverlap": "GpuOverlap",
+    "kernelExecTimeoutEnabled": "KernelExecTimeout",
+    "maxTexture1DLinear": "MaxTexture1DLinearWidth",
+    "singleToDoublePrecisionPerfRatio": "SingleToDoublePrecisionPerfRatio",
+    "cooperativeMultiDeviceLaunch": "CooperativeLaunch",
+}
+
+
+@cache
+def _h100() -> dict[str, Any]:
+    recorded: dict[str, Any] = json.loads(Path(__file__).with_name("h100.json").read_text(encoding="utf-8"))
+    return recorded
+
+
+def _number(attribute: str) -> int:
+    return nvidia_headers.enum("cudaDeviceAttr")[f"cudaDevAttr{attribute}"]
+
+
+@cache
+def attributes(gpu: Gpu) -> dict[int, int]:
+    """By `cudaDeviceAttr`."""
+    recorded = {int(number): value for number, value in _h100()["attributes"].items()}
+    if gpu.name == "h100":
+        return recorded
+    f32_lanes = 64 if gpu.capability == (8, 0) else 128
+    modelled = {
+        "ComputeCapabilityMajor": gpu.capability[0],
+        "ComputeCapabilityMinor": gpu.capability[1],
+        "MultiProcessorCount": gpu.sms,
+        "MaxThreadsPerMultiProcessor": gpu.warps_per_sm * WARP_SIZE,
+        "MaxBlocksPerMultiprocessor": gpu.blocks_per_sm,
+        "MaxSharedMemoryPerMultiprocessor": gpu.shared_bytes_per_sm,
+        "MaxSharedMemoryPerBlockOptin": gpu.shared_bytes_per_block,
+        "L2CacheSize": gpu.l2_bytes,
+        "ClusterLaunch": int(gpu.capability >= (9, 0)),
+        "GlobalMemoryBusWidth": gpu.memory_bus_bits,
+        # Both clocks are in kHz, and follow from the peak rates. A multiply-add is two operations; DDR moves twice a tick.
+        "ClockRate": round(gpu.f32_flops / (2 * f32_lanes * gpu.sms) / 1000),
+        "MemoryClockRate": round(gpu.dram_bytes_per_second * 8 / (2 * gpu.memory_bus_bits) / 1000),
+    }
+    return recorded | {_number(name): value for name, value in modelled.items()}
+
+
+def fields(gpu: Gpu) -> dict[str, Any]:
+    """Those of cudaDeviceProp."""
+    from_attributes = {field: attributes(gpu)[_number(attribute)] for field, attribute in _ATTRIBUTE_OF.items()}
+    name = _h100()["name"] if gpu.name == "h100" else f"NVIDIA {gpu.title}"
+    return {**_h100()["fields"], **from_attributes, "name": name.encode(), "totalGlobalMem": gpu.memory_bytes}
