@@ -13,7 +13,9 @@ def _round_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
 
 
-def block_limits(gpu: Gpu, warps: int, registers: int, shared_bytes: int, carved_out: int | None = None) -> dict[str, int]:
+def block_limits(
+    gpu: Gpu, warps: int, registers: int, shared_bytes: int, carved_out: int | None = None
+) -> dict[str, int]:
     """The resident blocks that each resource allows, as in CUDA's occupancy calculator.
 
     `carved_out` is how much shared memory an SM has, if it is not the most that it can have.

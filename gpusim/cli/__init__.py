@@ -15,7 +15,21 @@ import typer
 import gpusim
 from gpusim.cli import output
 
-_COMMANDS = ("list", "run", "step", "check", "profile", "why", "ptx", "tiles", "mma", "layout", "ascend", "learn")
+_COMMANDS = (
+    "list",
+    "run",
+    "step",
+    "check",
+    "profile",
+    "why",
+    "ptx",
+    "tiles",
+    "nvcc",
+    "mma",
+    "layout",
+    "ascend",
+    "learn",
+)
 _OPEN_ENDED = {"allow_extra_args": True, "ignore_unknown_options": True}
 """A target brings options of its own, such as --m, which Typer cannot know."""
 _PIPE_CLOSED = 141
@@ -52,7 +66,9 @@ def _app(first_word: str) -> typer.Typer:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` may be the command's module.
-    if "--" in words:  # Click would drop it, and what follows belongs to a script.
+    if words[:1] == ["nvcc"] and words[1:] not in (["-h"], ["--help"]):  # Click would split -Xcompiler into letters.
+        words.insert(1, "--")
+    elif "--" in words:  # Click would drop it, and what follows belongs to a script or a program.
         words.insert(words.index("--"), "--")
     for stream in (sys.stdout, sys.stderr):
         output.make_safe(stream)

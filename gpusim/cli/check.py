@@ -1,5 +1,6 @@
 import sys
 from contextlib import suppress
+from typing import TextIO
 
 import gpusim
 from gpusim.cli import output
@@ -19,8 +20,8 @@ def command(words: Words, gpu: Gpu = "h100", as_json: Json = False, strict: Stri
     if as_json:
         _show_json(found)
     else:
-        _show(found, targets[0].is_script)
-    return output.exit_status(found, strict)
+        _show(found, targets[0].is_script, sys.stderr if targets[0].program else sys.stdout)
+    return max(target.status for target in targets) or output.exit_status(found, strict)
 
 
 def _check(target: Target, found: Collector) -> None:
@@ -29,7 +30,8 @@ def _check(target: Target, found: Collector) -> None:
     # A fault ends a script, and the collector has it already.
     with suppress(gpusim.KernelError), context.changed(collector=found, check=True, warn=False, debugger=None):
         target.host()
-    if (len(found.launches), len(found.findings)) == before:
+    host_code_was_checked = target.program and not target.kernel
+    if (len(found.launches), len(found.findings)) == before and not host_code_was_checked:
         raise target.no_launch()
 
 
@@ -47,18 +49,16 @@ def _show_json(found: Collector) -> None:
     )
 
 
-def _show(found: Collector, is_script: bool) -> None:
+def _show(found: Collector, is_script: bool, file: TextIO) -> None:
     for finding in (*found.findings, *found.hints):
-        output.show_finding(finding, sys.stdout)
-    for name in sorted(found.partly_checked):
-        print(f"Not all accesses to `{name}` could be judged at once, so a race could be missed; try a smaller size.")
-    count = len(found.launches)
-    launches = f"{count:,} {'launch' if count == 1 else 'launches'} of {', '.join(dict.fromkeys(found.launches))}"
+        output.show_finding(finding, file)
+    output.show_partly_checked(found, file)
+    count, kernels = len(found.launches), ", ".join(dict.fromkeys(found.launches))
+    where = f"{count:,} {'launch' if count == 1 else 'launches'} of {kernels}"
     hints = f"; {plural(len(found.hints), 'hint')}" if found.hints else ""
-    if not found.findings:
-        print(f"No findings in {launches}{hints}.")
-        return
-    number = found.launch_numbers[found.findings[0]]
-    which = f" --launch {number}" if is_script and number > 1 else ""
-    print(f"{plural(len(found.findings), 'finding')} in {launches}{hints}.")
-    print(f"To watch it happen, use `gpusim step{which}` on the same target.")
+    amount = plural(len(found.findings), "finding") if found.findings else "No findings"
+    print(f"{amount} in {where if count else 'the host code; no kernel ran'}{hints}.", file=file)
+    if first := next((finding for finding in found.findings if finding.block is not None), None):
+        number = found.launch_numbers[first]
+        which = f" --launch {number}" if is_script and number > 1 else ""
+        print(f"To watch it happen, use `gpusim step{which}` on the same target.", file=file)

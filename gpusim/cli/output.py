@@ -33,9 +33,10 @@ Words = Annotated[
     list[str],
     typer.Argument(
         metavar="TARGET [ITS OPTIONS]",
-        help="A kernel from `gpusim list`, with sizes (--m 8 --k 64), --seed, or arrays (a=a.npy); a Python script; or "
-        "a .cu or .ptx file with --kernel, --grid, --block, --shared, -D, -I, --fast-math, --fmad=false and its "
-        "arguments (x=randn:32 out=zeros:1 n=32).",
+        help="A kernel from `gpusim list`, with sizes (--m 8 --k 64), --seed, or arrays (a=a.npy); a Python script; "
+        "a CUDA program's source files, with its arguments after --; or one kernel of a .cu or .ptx file, with "
+        "--kernel, --grid, --block, --shared and its arguments (x=randn:32 out=zeros:1 n=32). "
+        "CUDA C++ takes -D, -I, --fast-math and --fmad=false.",
     ),
 ]
 Gpu = Annotated[str, typer.Option(help="h100, a100, rtx4090 or rtx5080.")]
@@ -43,7 +44,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Let hints fail too, as a grader would want.")]
 Svg = Annotated[Path | None, typer.Option(help="Save the picture to this file.")]
 WhichLaunch = Annotated[
-    int, typer.Option("--launch", min=1, help="Which of a script's launches; --kernel NAME narrows them.")
+    int, typer.Option("--launch", min=1, help="Which launch of a script or a program; --kernel NAME narrows them.")
 ]
 
 
@@ -84,6 +85,12 @@ def show_finding(finding: Finding, file: TextIO | None = None) -> None:
     else:
         print(finding, file=file)
     print(file=file)
+
+
+def show_partly_checked(found: Collector, file: TextIO) -> None:
+    for name in sorted(found.partly_checked):
+        limit = f"Not all accesses to `{name}` could be judged at once, so a race could be missed; try a smaller size."
+        print(limit, file=file)
 
 
 def show_json(data: Any) -> None:
@@ -157,16 +164,21 @@ def guarded(command: Callable[..., int | None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**options: Any) -> None:
-        status, problem = _attempt(lambda: command(**options))
-        if options.get("as_json") and problem:
-            show_json({"findings": [problem.as_dict()]} if isinstance(problem, Finding) else {"error": problem})
-        elif isinstance(problem, Finding):
-            show_finding(problem)
-        elif problem:
-            print(problem, file=sys.stderr)
-        raise typer.Exit(status)
+        raise typer.Exit(run_guarded(lambda: command(**options), bool(options.get("as_json"))))
 
     return run
+
+
+def run_guarded(action: Callable[[], int | None], as_json: bool = False) -> int:
+    """Returns the exit status."""
+    status, problem = _attempt(action)
+    if as_json and problem:
+        show_json({"findings": [problem.as_dict()]} if isinstance(problem, Finding) else {"error": problem})
+    elif isinstance(problem, Finding):
+        show_finding(problem)
+    elif problem:
+        print(problem, file=sys.stderr)
+    return status
 
 
 def _attempt(action: Callable[[], int | None]) -> tuple[int, Finding | str | None]:

@@ -1,3 +1,4 @@
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,7 +39,7 @@ class _Launches(gpusim.Observer):
             geometry, shared = job.geometry, job.shared_bytes + job.program.static_shared_bytes
             self.seen.append(
                 {
-                    "kernel": job.program.entry.function.name,
+                    "kernel": job.name,
                     "grid": geometry.grid,
                     "block": geometry.block,
                     "shared_bytes": shared,
@@ -59,14 +60,16 @@ def command(
     as_json: Json = False,
     strict: Strict = False,
 ) -> int:
-    """Run a kernel, and show its launch, its result and the error against float64."""
+    """Run a kernel, a script or a CUDA program, and show its launches and results."""
     target, launches = resolve_one(words), _Launches()
     if save and (target.is_script or save.suffix not in (".npy", ".npz")):
-        raise InputError("--save takes a .npy or .npz file, and is not for scripts, which save their own arrays")
+        raise InputError(
+            "--save takes a .npy or .npz file, and is not for scripts or programs: they save their own arrays"
+        )
 
     def show(finding: Finding) -> None:
-        """A fault is shown later, when it has ended the run."""
-        if finding.is_warning and not as_json:
+        """A fault is shown later, when it has ended the run. A program goes on after one, as it does on a GPU."""
+        if (finding.is_warning or target.program) and not as_json:
             output.show_finding(finding)
 
     found = Collector(show)
@@ -98,14 +101,17 @@ def command(
                 "error": error,
                 "findings": [finding.as_dict() for finding in found.findings],
                 "hints": [finding.as_dict() for finding in found.hints],
+                "partly_checked": sorted(found.partly_checked),
                 "caveats": list(launches.caveats),
             }
         )
     else:
+        file = sys.stderr if target.program else sys.stdout
         saved = _field("saved", str(save)) if save else []
         verdict = _field("checks", _verdict(found) if check else "off")
-        output.show([*_summary(target, gpu, launches, outputs, error), *verdict, *saved])
-    return output.exit_status(found, strict)
+        output.show([*_summary(target, gpu, launches, outputs, error), *verdict, *saved], file=file)
+        output.show_partly_checked(found, file)
+    return target.status or output.exit_status(found, strict)
 
 
 @contextmanager

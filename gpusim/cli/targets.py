@@ -1,4 +1,7 @@
-"""The three kinds of target: a kernel of a pack, a Python script, and a .cu or .ptx file. Each is host code to run."""
+"""The kinds of target: a kernel of a pack, a Python script, a CUDA program, and one kernel of a .cu or .ptx file.
+
+Each is host code to run.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,6 +31,12 @@ from gpusim.runtime.example import Example
 from gpusim.runtime.launch import Launch, first_launch, job_of
 from gpusim.runtime.module import PtxKernel
 
+if TYPE_CHECKING:
+    from gpusim.cli.programs import ProgramRun
+
+_COMPILER_OPTIONS = {"kernel", "fast_math", "use_fast_math", "fmad"}
+_PROGRAM_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+
 
 @dataclass
 class Target:
@@ -37,11 +46,18 @@ class Target:
     host: Callable[[], Any]
     """Makes the launches."""
     is_script: bool = False
+    """Whether it makes its own arrays and launches, as a Python script or a CUDA program does."""
     example: Example | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
     kernel: str | None = None
     """For a script, the kernel whose launches are wanted."""
     file_kernel: gpusim.Kernel | None = None
+    program: ProgramRun | None = None
+
+    @property
+    def status(self) -> int:
+        """A program's own exit status, once it has run."""
+        return self.program.status if self.program else 0
 
     def wants(self, job: Job) -> bool:
         return self.kernel in (None, job.name)
@@ -75,7 +91,10 @@ class Target:
 
     def no_launch(self) -> InputError:
         which = f"kernel `{self.kernel}`" if self.kernel else "kernel"
-        return InputError(f"{self.label} launched no {which}; it must call kernel[grid, block](...)")
+        if self.status:
+            return InputError(f"{self.label} exited with {self.status} and launched no {which}; see `gpusim run`")
+        launch = "kernel<<<grid, block>>>(...)" if self.program else "kernel[grid, block](...)"
+        return InputError(f"{self.label} launched no {which}; it must call {launch}")
 
 
 @cache
@@ -90,24 +109,30 @@ def find_example(name: str) -> Example:
     return examples()[name]
 
 
-def resolve(words: list[str], small: bool = False) -> list[Target]:
-    """`small` chooses the default sizes that suit stepping."""
+def resolve(words: list[str], small: bool = False, whole_programs: bool = True) -> list[Target]:
+    """`small` chooses the default sizes that suit stepping. Without `whole_programs`, any `main` is ignored."""
     request, targets = sort_words(words), []
+    mains, shared_sources = _programs_among(request) if whole_programs else ([], [])
     known: set[str] = set()
     for name in request.targets:
         suffix = Path(name).suffix.lower()
-        if suffix == ".py":
+        if name in mains:
+            targets.append(_program([name, *shared_sources], request))
+            known |= _COMPILER_OPTIONS
+        elif name in shared_sources:
+            continue
+        elif suffix == ".py":
             targets.append(_script(Path(name), request))
             known |= {"kernel"}
         elif suffix in (".ptx", *CUDA_SUFFIXES):
             targets.append(_file(Path(name), request))
-            known |= {"kernel", "grid", "block", "shared", "seed", "fast_math", "use_fast_math", "fmad"}
+            known |= {"grid", "block", "shared", "seed", *_COMPILER_OPTIONS}
         else:
             targets += _pack_targets(find_example(name), request, small)
             known |= {"seed", *defaults(find_example(name))}
     if unknown := [name for name in request.options if name not in known]:
         choices = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(known))
-        remedy = "put a script's own arguments after --" if targets[0].is_script else "see also --help"
+        remedy = "put its own arguments after --" if targets[0].is_script else "see also --help"
         raise InputError(
             f"there is no option --{unknown[0].replace('_', '-')} here; the target takes {choices}; {remedy}"
         )
@@ -116,8 +141,8 @@ def resolve(words: list[str], small: bool = False) -> list[Target]:
     return targets
 
 
-def resolve_one(words: list[str], small: bool = False) -> Target:
-    first, *others = resolve(words, small)
+def resolve_one(words: list[str], small: bool = False, whole_programs: bool = True) -> Target:
+    first, *others = resolve(words, small, whole_programs)
     if others:
         raise InputError(
             f"this command takes one target, but got {first.label} and {others[0].label}; "
@@ -235,6 +260,30 @@ def _own_traceback(error: Exception) -> str:
     return "".join([*traceback.format_list(frames[-20:]), *last]).rstrip()
 
 
+# Programs
+
+
+def _programs_among(request: Request) -> tuple[list[str], list[str]]:
+    """The files that are programs, and the source files that each of those is linked with."""
+    if not any(Path(name).suffix.lower() in _PROGRAM_SUFFIXES for name in request.targets):
+        return [], []
+    from gpusim.cli import programs
+
+    mains, others = programs.split_sources(request.targets)
+    if "grid" not in request.options:
+        return mains, others if mains else []
+    for name in mains:
+        programs.say(f"`main` in {name} is not run, and its host code is not checked; leave out --grid to run it")
+    return [], []
+
+
+def _program(sources: list[str], request: Request) -> Target:
+    from gpusim.cli.programs import ProgramRun
+
+    program = ProgramRun(sources, request)
+    return Target(Path(sources[0]).name, program, True, kernel=request.options.get("kernel"), program=program)
+
+
 # Files
 
 
@@ -244,7 +293,7 @@ def _file(path: Path, request: Request) -> Target:
         path,
         defines=request.defines,
         include_dirs=request.include_dirs,
-        fast_math=truth("--fast-math", options.get("fast_math", options.get("use_fast_math", "false"))),
+        fast_math=request.fast_math,
         fmad=truth("--fmad", options.get("fmad", "true")),
     )
     if "kernel" not in options and len(names := list(module)) != 1:
@@ -289,10 +338,12 @@ def _file_arguments(kernel: gpusim.Kernel, request: Request) -> dict[str, Any]:
 
 
 def take_block_choice(words: list[str], chosen: int | None) -> tuple[list[str], int | None]:
-    """`--block 7` names a block to look at, unless the target is a file, for which it is the launch's shape."""
+    """`--block 7` names a block to look at, unless the target is a file's kernel: then it is the launch's shape."""
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--block=") else [word])]
     is_file = any(Path(word).suffix.lower() in (".ptx", *CUDA_SUFFIXES) for word in words)
-    at = words.index("--block") if "--block" in words[:-1] and not is_file else None
+    is_shape = is_file and any(word.partition("=")[0] == "--grid" for word in words)
+    ours = words[: words.index("--")] if "--" in words else words
+    at = ours.index("--block") if "--block" in ours[:-1] and not is_shape else None
     if at is None or not words[at + 1].isdecimal():
         return words, chosen
     return words[:at] + words[at + 2 :], values.whole_numbers("--block", words[at + 1])[0]

@@ -20,6 +20,11 @@ class Request:
     defines: dict[str, str | None] = field(default_factory=dict)
     include_dirs: list[str] = field(default_factory=list)
     script_arguments: list[str] = field(default_factory=list)
+    """What follows --, for a script or a program."""
+
+    @property
+    def fast_math(self) -> bool:
+        return truth("--fast-math", self.options.get("fast_math", self.options.get("use_fast_math", "false")))
 
 
 def sort_words(words: list[str]) -> Request:
@@ -46,7 +51,10 @@ def sort_words(words: list[str]) -> Request:
         elif _VALUE.match(word) and request.targets:
             request.arguments.append(("", word))
         elif word.startswith("-"):
-            raise InputError(f"there is no option {word}; see --help, and put a script's own arguments after --")
+            raise InputError(
+                f"there is no option {word}; see --help. Put a script's own arguments after --, "
+                "and give nvcc's options to `gpusim nvcc`"
+            )
         else:
             request.targets.append(word)
     if not request.targets:

@@ -12,7 +12,9 @@ _COMPILER_ERROR = re.compile(
     r"^(?P<file>[^\n]+?)(?:\((?P<edg_line>\d+)\)|:(?P<line>\d+):\d+): (?:fatal |catastrophic )?error(?: #[\w-]+)?: (?P<text>.*)",
     re.MULTILINE,
 )
-_UNDEFINED = re.compile(r"^(?:\S*ld: )?(?:(?P<file>[^\n]+?):(?P<line>\d+):)?.*?undefined reference to `(?P<name>.*?)'", re.MULTILINE)
+_UNDEFINED = re.compile(
+    r"^(?:\S*ld: )?(?:(?P<file>[^\n]+?):(?P<line>\d+):)?.*?undefined reference to `(?P<name>.*?)'", re.MULTILINE
+)
 _MISSING_HEADER = re.compile(r"(\S+): No such file")
 _MOST_NOTES = 5
 
@@ -110,7 +112,9 @@ def _linker_failure(missing: list[re.Match[str]]) -> Finding:
 
 def _not_modelled(names: list[str], place: Place | None) -> Finding:
     first, *others = dict.fromkeys(names)
-    notes = (f"nor {'is' if len(others) == 1 else 'are'} {', '.join(f'`{name}`' for name in others)}",) if others else ()
+    notes = (
+        (f"nor {'is' if len(others) == 1 else 'are'} {', '.join(f'`{name}`' for name in others)}",) if others else ()
+    )
     return Finding("unsupported", f"`{first}` is not modelled", (Label(place),) if place else (), notes, _remedy(first))
 
 

@@ -49,7 +49,10 @@ def _digest(file: str) -> str:
 
 
 def build(
-    sources: list[str], options: list[str], gpu: Gpu, while_building: Callable[[], AbstractContextManager[object]] = nullcontext
+    sources: list[str],
+    options: list[str],
+    gpu: Gpu,
+    while_building: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Executable:
     """`options` are nvcc's. Raises CompileError."""
     key = ["program", str(Path.cwd()), sources, options, gpu.name, compiler.own_version()]

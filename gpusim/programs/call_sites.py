@@ -113,7 +113,9 @@ class CallSite:
         if self.place is None:
             return None
         lines = self.code.split("\n")
-        start, end = (len("\n".join(lines[: max(n, 0)])) for n in (self.place.line - _MOST_LINES_OF_A_CALL, self.place.line))
+        start, end = (
+            len("\n".join(lines[: max(n, 0)])) for n in (self.place.line - _MOST_LINES_OF_A_CALL, self.place.line)
+        )
         this_line = end - len(lines[self.place.line - 1]) if self.place.line <= len(lines) else end
         calls = list(re.compile(rf"\b{self.name}\s*(?:<[^;()]*>\s*)?\(").finditer(self.code, start, end))
         on_this_line = [found for found in calls if found.start() >= this_line]

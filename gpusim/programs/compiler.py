@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 import sys
 import tempfile
@@ -37,7 +38,9 @@ def cache_folder() -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}; name another folder in GPUSIM_CACHE_DIR") from None
+        raise InputError(
+            f"cannot write to {folder}: {error.strerror}; name another folder in GPUSIM_CACHE_DIR"
+        ) from None
     return folder
 
 
@@ -81,6 +84,24 @@ class ProgramCompiler:
         self.log += log
         if not succeeded:
             raise BuildFailed(self.log)
+
+    def carry_out(self) -> Path:
+        """Go as far as the command's phase. Returns the last file that was made."""
+        command, folder = self.command, Path(self.command.output_folder)
+        if command.phase == "compile":
+            if command.output and len(command.inputs) > 1:
+                raise InputError("-c with -o takes one source file; compile each by itself, or leave out -o")
+            for source in command.inputs:
+                self.compile(source, target := folder / (command.output or f"{Path(source).stem}.o"))
+        elif command.phase == "archive":
+            target = folder / (command.output or "a.a")
+            self.run(self.nvcc("-lib", *self.objects(), "-o", str(target)))
+        elif command.phase == "device link":  # Each file keeps its own device code, so there is nothing to link.
+            target = folder / (command.output or "a_dlink.o")
+            self.run([toolchain.host_compiler(), "-x", "c++", "-fPIC", "-c", os.devnull, "-o", str(target)])
+        else:
+            self.link(target := folder / (command.output or "a.out"))
+        return target
 
     def compile(self, source: str, target: Path) -> None:
         """A second, debug build runs beside the real one. Only its debug information is kept, for the user's names."""

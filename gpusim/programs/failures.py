@@ -29,14 +29,18 @@ class CudaError(Exception):
 class LibraryError(Exception):
     """A call of cuBLAS or cuRAND fails. These give a status of their own, and leave the runtime's last error alone."""
 
-    def __init__(self, name: str, code: int, cause: str, help: str = "", *notes: str, kind: str = "failed-call") -> None:
+    def __init__(
+        self, name: str, code: int, cause: str, help: str = "", *notes: str, kind: str = "failed-call"
+    ) -> None:
         super().__init__(cause)
         self.name, self.code, self.cause, self.help, self.notes, self.kind = name, code, cause, help, notes, kind
 
 
 def check_flags(flags: int, allowed: int) -> None:
     if flags & ~allowed:
-        raise CudaError("InvalidValue", f"this call has no flag {flags & ~allowed:#x}", "see its flags in NVIDIA's manual")
+        raise CudaError(
+            "InvalidValue", f"this call has no flag {flags & ~allowed:#x}", "see its flags in NVIDIA's manual"
+        )
 
 
 class Failures:
@@ -80,5 +84,7 @@ class Failures:
 
 
 def _report_unasked(finding: Finding) -> None:
-    how = "call `cudaGetLastError()` after each launch" if finding.kind == "failed-launch" else "check each call's result"
+    how = (
+        "call `cudaGetLastError()` after each launch" if finding.kind == "failed-launch" else "check each call's result"
+    )
     report(replace(finding, notes=(*finding.notes, f"the program never asks about that error; {how}")))

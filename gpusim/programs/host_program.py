@@ -82,7 +82,9 @@ class HostProgram:
         failures = self.failures
         try:
             was_healthy = not failures.sticky
-            result = call.function(self, *call.arguments(request.arguments)) if was_healthy or not call.needs_context else 0
+            result = (
+                call.function(self, *call.arguments(request.arguments)) if was_healthy or not call.needs_context else 0
+            )
             if failures.sticky and call.needs_context:
                 failures.set_last(request.thread, failures.sticky)
                 return failures.sticky

@@ -134,7 +134,9 @@ class KernelLaunch:
         if self.kernel.is_librarys and all(label.place.file.endswith(".ptx") for label in finding.labels):
             return replace(finding, labels=(Label(place, f"in `{self.kernel.name}`, which this launches"),))
         grid, block = (_dim3(shape) for shape in (self.geometry.grid, self.geometry.block))
-        return replace(finding, notes=(*finding.notes, f"launched at {place}, as {self.kernel.name}<<<{grid}, {block}>>>"))
+        return replace(
+            finding, notes=(*finding.notes, f"launched at {place}, as {self.kernel.name}<<<{grid}, {block}>>>")
+        )
 
     def _explained(self, fault: Finding) -> Finding:
         """The machine knows only that an address is bad. The host's side often shows why."""
@@ -147,7 +149,9 @@ class KernelLaunch:
         size = made.argument(1, "sizeof") if made else "sizeof"
         is_a_count = any(len(value) in (4, 8) and _word(value) == allocation.nbytes for value in self.values)
         if "sizeof" not in size and is_a_count and allocation.view.dtype.itemsize > 1:
-            return replace(fault, help=f"the allocation's size is in bytes, but `{size}` looks like a count: add a `sizeof`")
+            return replace(
+                fault, help=f"the allocation's size is in bytes, but `{size}` looks like a count: add a `sizeof`"
+            )
         return fault
 
     def _as_host_pointer(self, fault: Finding, address: int) -> Finding:

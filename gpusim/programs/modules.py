@@ -92,7 +92,9 @@ class ProgramKernel:
     @cached_property
     def loaded(self) -> LoadedKernel:
         """Raises CompileError for anything in it that is not modelled."""
-        return LoadedKernel(self.name, Program(self.module.parsed, self.function.name), PtxText(lambda: self.module.text))
+        return LoadedKernel(
+            self.name, Program(self.module.parsed, self.function.name), PtxText(lambda: self.module.text)
+        )
 
     def dynamic_shared_limit(self, static_bytes: int) -> int:
         """Over 48 KiB in all, a kernel has to opt in."""

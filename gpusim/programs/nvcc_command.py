@@ -80,7 +80,9 @@ class NvccCommand:
         if old:
             message = f"CUDA 13 no longer compiles for sm_{old[0]}, so this was built for sm_{chosen}"
         else:
-            message = f"the {gpu.title} cannot run code for sm_{self.architectures[0]}, so this was built for sm_{chosen}"
+            message = (
+                f"the {gpu.title} cannot run code for sm_{self.architectures[0]}, so this was built for sm_{chosen}"
+            )
         return [Finding("architecture", message, help=f"say -arch=sm_{chosen}, or -arch=native", is_hint=True)]
 
 

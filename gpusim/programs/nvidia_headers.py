@@ -24,7 +24,9 @@ def _driver_types() -> str:
 
 
 def _body(keyword: str, name: str) -> str:
-    found = re.search(rf"^{keyword} __device_builtin__ {name}\s*\{{(.*?)^\}}", _driver_types(), re.MULTILINE | re.DOTALL)
+    found = re.search(
+        rf"^{keyword} __device_builtin__ {name}\s*\{{(.*?)^\}}", _driver_types(), re.MULTILINE | re.DOTALL
+    )
     assert found, name
     return re.sub(r"/\*.*?\*/|//[^\n]*", "", found[1], flags=re.DOTALL)
 

@@ -80,10 +80,14 @@ class ProgramMemory:
             try:
                 self._arena = self._new_arena(max(padded, _ARENA_BYTES))
             except OSError as error:
-                raise CudaError("MemoryAllocation", f"this computer cannot map {nbytes:,} bytes ({error.strerror})") from None
+                raise CudaError(
+                    "MemoryAllocation", f"this computer cannot map {nbytes:,} bytes ({error.strerror})"
+                ) from None
             self._arena_start, self._arena_used = start, 0
         within, self._arena_used = self._arena_used, self._arena_used + padded
-        return Backing(np.frombuffer(self._arena, np.uint8, nbytes, within), self._arena_start + within, self._arena, within)
+        return Backing(
+            np.frombuffer(self._arena, np.uint8, nbytes, within), self._arena_start + within, self._arena, within
+        )
 
     def allocate(self, nbytes: int, kind: MemoryKind, name: str, place: Place | None) -> Allocation:
         if nbytes > self.capacity - self.used:
@@ -158,7 +162,11 @@ class ProgramMemory:
     def _visible_bytes(self, address: int, nbytes: int) -> Array | None:
         """Managed and pinned memory is used directly, since the program's own mapping of it may be protected."""
         allocation = self.allocation_at(address)
-        if allocation and self.is_host_visible(allocation) and 0 <= address - allocation.address <= allocation.nbytes - nbytes:
+        if (
+            allocation
+            and self.is_host_visible(allocation)
+            and 0 <= address - allocation.address <= allocation.nbytes - nbytes
+        ):
             return self.backings[allocation].data[address - allocation.address :][:nbytes]
         return None
 

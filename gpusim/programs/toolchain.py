@@ -92,7 +92,9 @@ def finish(process: subprocess.Popen[str]) -> tuple[bool, str]:
     try:
         log, _ = process.communicate(timeout=MAX_SECONDS)
     except subprocess.TimeoutExpired:
-        raise InputError(f"the compiler has not finished in {MAX_SECONDS // 60} minutes; simplify the program") from None
+        raise InputError(
+            f"the compiler has not finished in {MAX_SECONDS // 60} minutes; simplify the program"
+        ) from None
     return process.returncode == 0, log
 
 

@@ -93,11 +93,15 @@ class End:
         return [Touch(self.allocation, ByteSet(self.offset, self.offset + self.extent, members), writes)]
 
 
-def end_at(program: HostProgram, argument: int | None, address: int, box: Box, pitch: int = 0, slice_rows: int = 0) -> End:
+def end_at(
+    program: HostProgram, argument: int | None, address: int, box: Box, pitch: int = 0, slice_rows: int = 0
+) -> End:
     pitch, allocation = pitch or box.width, program.memory.allocation_at(address)
     end = End(program.site, argument, address, box, pitch, pitch * (slice_rows or box.height), allocation)
     if not address:
-        raise CudaError("InvalidValue", f"`{end.name}` is a null pointer", "allocate it first, and check that this worked")
+        raise CudaError(
+            "InvalidValue", f"`{end.name}` is a null pointer", "allocate it first, and check that this worked"
+        )
     return end
 
 
@@ -169,21 +173,35 @@ def check_count(program: HostProgram, end: End, size_argument: int) -> None:
     allocation, site, nbytes = end.allocation, program.site, end.extent
     if not program.checks or allocation is None or end.offset or allocation.nbytes % nbytes:
         return
-    if allocation.nbytes // nbytes not in _ELEMENT_SIZES or "sizeof" in (size := site.argument(size_argument, "sizeof")):
+    if allocation.nbytes // nbytes not in _ELEMENT_SIZES or "sizeof" in (
+        size := site.argument(size_argument, "sizeof")
+    ):
         return
     count = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", size)))
-    whole_operand = rf"[=,(]\s*(?:\(size_t\)\s*)?\(?{count}\)?\s*\*\s*sizeof|sizeof\s*\([^()]*\)\s*\*\s*\(?{count}\)?\s*[;,)]"
+    whole_operand = (
+        rf"[=,(]\s*(?:\(size_t\)\s*)?\(?{count}\)?\s*\*\s*sizeof|sizeof\s*\([^()]*\)\s*\*\s*\(?{count}\)?\s*[;,)]"
+    )
     if re.search(whole_operand, site.code):
         message = f"`{size}` is a count of elements, so this covers only {nbytes:,} of the {allocation.nbytes:,} bytes"
         help = f"sizes are in bytes: write `{size} * sizeof(...)`"
-        report(Finding("count-for-bytes", f"{message} of `{allocation.view.name}`", site.labels(), tuple(allocation.origin), help))
+        report(
+            Finding(
+                "count-for-bytes",
+                f"{message} of `{allocation.view.name}`",
+                site.labels(),
+                tuple(allocation.origin),
+                help,
+            )
+        )
 
 
 def copy(program: HostProgram, target: End, source: End, kind: int, stream: Stream, is_async: bool) -> None:
     action = copy_action(program, target, source, kind)
     program.submit(stream, NodeType.MEMCPY, action)
     # NVIDIA's rules: only a copy within the device never blocks the host, and one into pageable memory always does.
-    within_device = all(end.allocation and not program.memory.is_host_visible(end.allocation) for end in (target, source))
+    within_device = all(
+        end.allocation and not program.memory.is_host_visible(end.allocation) for end in (target, source)
+    )
     into_pageable = target.allocation is None and not program.memory.registration_at(target.address)
     if (into_pageable if is_async else not within_device) and not program.capture_of(stream):
         program.wait_for(stream)

@@ -119,7 +119,9 @@ class Device:
             outcome = run_as_launch(job, review)
             for allocation in outcome.written:
                 # Only the checks keep track of bytes. Without them, assume that the kernel wrote everything.
-                if allocation.defined is not None and (not settings.check or allocation.defined[: allocation.nbytes].all()):
+                if allocation.defined is not None and (
+                    not settings.check or allocation.defined[: allocation.nbytes].all()
+                ):
                     allocation.defined = None
             return outcome
 

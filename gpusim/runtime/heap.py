@@ -86,7 +86,9 @@ class Heap:
             allocation.exposed |= not escaping.isdisjoint(members)
             if allocation.kind is MemoryKind.BORROWED:
                 allocation.writable = any(array.flags.writeable for array in group)
-            if allocation.kind is not MemoryKind.VARIABLE and not allocation.host_name:  # A later kernel may know it only by a pointer.
+            if (
+                allocation.kind is not MemoryKind.VARIABLE and not allocation.host_name
+            ):  # A later kernel may know it only by a pointer.
                 allocation.view = views[min(views)]
         return tuple(sorted(placed, key=lambda array: array.parameter))
 

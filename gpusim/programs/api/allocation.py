@@ -41,13 +41,19 @@ def _to_free(program: HostProgram, pointer: Pointer, freed_by: str) -> Allocatio
     allocation = memory.allocation_at(pointer)
     if allocation is None or (memory.is_live(allocation) and allocation.kind not in _MADE_BY):
         cause = f"`{name}` was not allocated by CUDA, so `{program.site.name}` cannot free it"
-        raise CudaError("InvalidValue", cause, "what `malloc` or `new` gave goes to `free` or `delete`", kind="bad-free")
+        raise CudaError(
+            "InvalidValue", cause, "what `malloc` or `new` gave goes to `free` or `delete`", kind="bad-free"
+        )
     if not memory.is_live(allocation):
         cause = f"`{allocation.view.name}` is freed twice"
         raise CudaError("InvalidValue", cause, "free each allocation once", *allocation.origin, kind="double-free")
     if pointer != allocation.address:
-        cause = f"`{name}` points {pointer - allocation.address:,} bytes into `{allocation.view.name}`, not to its start"
-        raise CudaError("InvalidValue", cause, "free the pointer that was allocated", *allocation.origin, kind="bad-free")
+        cause = (
+            f"`{name}` points {pointer - allocation.address:,} bytes into `{allocation.view.name}`, not to its start"
+        )
+        raise CudaError(
+            "InvalidValue", cause, "free the pointer that was allocated", *allocation.origin, kind="bad-free"
+        )
     if (right_call := _MADE_BY[allocation.kind][1]) != freed_by:
         cause = f"`{allocation.view.name}` is {allocation.kind.value}, which `{program.site.name}` cannot free"
         raise CudaError("InvalidValue", cause, f"call `{right_call}`", *allocation.origin, kind="bad-free")
@@ -140,7 +146,9 @@ def cudaMallocAsync(program: HostProgram, result: Pointer, nbytes: Size, stream:
 
 
 @call
-def cudaMallocFromPoolAsync(program: HostProgram, result: Pointer, nbytes: Size, pool: Pointer, stream: Pointer) -> None:
+def cudaMallocFromPoolAsync(
+    program: HostProgram, result: Pointer, nbytes: Size, pool: Pointer, stream: Pointer
+) -> None:
     _check_pool(pool)
     cudaMallocAsync(program, result, nbytes, stream)
 

@@ -19,7 +19,9 @@ def _copy(program: HostProgram, target: End, source: End, kind: int, stream: Poi
 
 
 @call
-def cudaMemcpyAsync(program: HostProgram, to: Pointer, source: Pointer, nbytes: Size, kind: Int, stream: Pointer) -> None:
+def cudaMemcpyAsync(
+    program: HostProgram, to: Pointer, source: Pointer, nbytes: Size, kind: Int, stream: Pointer
+) -> None:
     if nbytes:
         target, origin = end_at(program, 0, to, Box(nbytes)), end_at(program, 1, source, Box(nbytes))
         _copy(program, target, origin, kind, stream)
@@ -41,7 +43,9 @@ def cudaMemcpyPeerAsync(
 
 
 @call
-def cudaMemcpyPeer(program: HostProgram, to: Pointer, to_device: Int, source: Pointer, device: Int, nbytes: Size) -> None:
+def cudaMemcpyPeer(
+    program: HostProgram, to: Pointer, to_device: Int, source: Pointer, device: Int, nbytes: Size
+) -> None:
     cudaMemcpyPeerAsync(program, to, to_device, source, device, nbytes, 0)
 
 
@@ -70,7 +74,14 @@ def cudaMemcpy2DAsync(
 
 @call
 def cudaMemcpy2D(
-    program: HostProgram, to: Pointer, to_pitch: Size, source: Pointer, pitch: Size, width: Size, height: Size, kind: Int
+    program: HostProgram,
+    to: Pointer,
+    to_pitch: Size,
+    source: Pointer,
+    pitch: Size,
+    width: Size,
+    height: Size,
+    kind: Int,
 ) -> None:
     cudaMemcpy2DAsync(program, to, to_pitch, source, pitch, width, height, kind, 0)
 

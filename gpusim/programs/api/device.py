@@ -73,7 +73,9 @@ def cudaDeviceCanAccessPeer(program: HostProgram, result: Pointer, number: Int, 
 @call
 def cudaDeviceEnablePeerAccess(program: HostProgram, peer: Int) -> None:
     check_device(peer)
-    raise CudaError("PeerAccessUnsupported", "a device is not its own peer", "one GPU is simulated, so there is no peer")
+    raise CudaError(
+        "PeerAccessUnsupported", "a device is not its own peer", "one GPU is simulated, so there is no peer"
+    )
 
 
 @call

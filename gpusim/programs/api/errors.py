@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from gpusim.programs import nvidia_headers
 from gpusim.programs.calls import Int, call_without_context
 from gpusim.programs.host_program import HostProgram

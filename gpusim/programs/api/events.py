@@ -80,6 +80,8 @@ def cudaEventElapsedTime(program: HostProgram, result: Pointer, start: Pointer, 
     if not (first.is_timed and last.is_timed):
         raise CudaError("InvalidResourceHandle", "one of the events has timing disabled", "use `cudaEventCreate`")
     if first.seconds is None or last.seconds is None:
-        raise CudaError("InvalidResourceHandle", "one of the events was never recorded", "call `cudaEventRecord` on both")
+        raise CudaError(
+            "InvalidResourceHandle", "one of the events was never recorded", "call `cudaEventRecord` on both"
+        )
     program.memory.put(result, "f", 1000 * (last.seconds - first.seconds))
     program.say_once("the times that this program measures are the simulator's, and say nothing about a GPU")

@@ -63,7 +63,9 @@ def _resident_blocks(program: HostProgram, kernel: ProgramKernel, threads: int, 
     shared_bytes, carved_out = resources.shared_bytes + dynamic_bytes, None
     if kernel.shared_carveout >= 0:  # The driver takes the next size up, and always leaves room for one block.
         wanted = max(gpu.shared_bytes_per_sm * kernel.shared_carveout // 100, shared_bytes + RESERVED_SHARED_BYTES)
-        carved_out = min(next((size * KIB for size in _CARVEOUTS_KIB if size * KIB >= wanted), wanted), gpu.shared_bytes_per_sm)
+        carved_out = min(
+            next((size * KIB for size in _CARVEOUTS_KIB if size * KIB >= wanted), wanted), gpu.shared_bytes_per_sm
+        )
     warps = -(-threads // WARP_SIZE)
     return min(block_limits(gpu, warps, max(resources.registers, 1), shared_bytes, carved_out).values())
 

@@ -100,7 +100,9 @@ def cudaStreamBeginCapture(program: HostProgram, stream: Pointer, mode: Int) -> 
 @call
 def cudaStreamIsCapturing(program: HostProgram, stream: Pointer, result: Pointer) -> None:
     capture = _capture_with(program, program.stream(stream))
-    program.memory.put(result, "i", _NOT_CAPTURING if capture is None else _ACTIVE if capture.is_valid else _INVALIDATED)
+    program.memory.put(
+        result, "i", _NOT_CAPTURING if capture is None else _ACTIVE if capture.is_valid else _INVALIDATED
+    )
 
 
 @call
@@ -188,7 +190,12 @@ def cudaGraphAddMemsetNode(
 def cudaGraphAddHostNode(
     program: HostProgram, result: Pointer, graph: Pointer, after: Pointer, count: Size, parameters: Pointer
 ) -> None:
-    _add(program, (result, graph, after, count), NodeType.HOST, host_action(program, *program.memory.get(parameters, "QQ")))
+    _add(
+        program,
+        (result, graph, after, count),
+        NodeType.HOST,
+        host_action(program, *program.memory.get(parameters, "QQ")),
+    )
 
 
 @call
@@ -243,10 +250,14 @@ def cudaGraphUpload(program: HostProgram, instance: Pointer, stream: Pointer) ->
 
 
 @call
-def cudaGraphExecKernelNodeSetParams(program: HostProgram, instance: Pointer, node: Pointer, parameters: Pointer) -> None:
+def cudaGraphExecKernelNodeSetParams(
+    program: HostProgram, instance: Pointer, node: Pointer, parameters: Pointer
+) -> None:
     graph, kernel_node = _instance(program, instance), _node(program, node)
     if kernel_node not in graph.actions:
-        raise CudaError("InvalidValue", "this node is not in that graph", "give a node of the graph that was instantiated")
+        raise CudaError(
+            "InvalidValue", "this node is not in that graph", "give a node of the graph that was instantiated"
+        )
     graph.actions[kernel_node] = _kernel_action(program, parameters)
 
 

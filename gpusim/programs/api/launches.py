@@ -44,7 +44,9 @@ def _check_limits(program: HostProgram, kernel: ProgramKernel, geometry: Geometr
         cause = f"`{kernel.name}` is given {shared_bytes:,} bytes of dynamic shared memory, but may have {limit:,}"
         if shared_bytes + code.static_shared_bytes > program.gpu.shared_bytes_per_block:
             raise _refusal(cause, f"the {program.gpu.title} has {program.gpu.shared_bytes_per_block:,} for a block")
-        raise _refusal(cause, "opt in first, with `cudaFuncSetAttribute` and `cudaFuncAttributeMaxDynamicSharedMemorySize`")
+        raise _refusal(
+            cause, "opt in first, with `cudaFuncSetAttribute` and `cudaFuncAttributeMaxDynamicSharedMemorySize`"
+        )
     might_not_fit = geometry.threads > _ALWAYS_ENOUGH_REGISTERS and code.entry.peak_registers > _FEW_LIVE_REGISTERS
     if might_not_fit and geometry.threads > (most := kernel.max_threads(program.gpu)):
         registers = kernel.resources(program.gpu).registers
@@ -87,5 +89,7 @@ def cudaLaunchKernelExC(program: HostProgram, configuration: Pointer, kernel: Po
         attribute, _, *value = program.memory.get(attributes + number * _ATTRIBUTE_BYTES, "ii3I")
         is_used = value[0] != 0 if attribute == 2 else value != [1, 1, 1]
         if attribute in _REFUSED_ATTRIBUTES and is_used:
-            raise InputError(f"{_REFUSED_ATTRIBUTES[attribute]} are not modelled, and {program.site.place} asks for one")
+            raise InputError(
+                f"{_REFUSED_ATTRIBUTES[attribute]} are not modelled, and {program.site.place} asks for one"
+            )
     cudaLaunchKernel(program, kernel, (gx, gy, gz), (bx, by, bz), arguments, shared, stream)

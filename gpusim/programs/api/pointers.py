@@ -22,7 +22,9 @@ _ADVICE_WITHOUT_PLACE = (1, 2, 4)
 def _holder(program: HostProgram, pointer: Pointer) -> Allocation | None:
     """The live allocation that has this very byte."""
     allocation = program.memory.allocation_at(pointer)
-    is_inside = allocation and program.memory.is_live(allocation) and 0 <= pointer - allocation.address < allocation.nbytes
+    is_inside = (
+        allocation and program.memory.is_live(allocation) and 0 <= pointer - allocation.address < allocation.nbytes
+    )
     return allocation if is_inside else None
 
 
@@ -131,7 +133,9 @@ def _old_location(program: HostProgram, name: str, device: int) -> TwoInts:
 
 
 @call
-def gpusimMemPrefetchToDevice(program: HostProgram, pointer: Pointer, nbytes: Size, device: Int, stream: Pointer) -> None:
+def gpusimMemPrefetchToDevice(
+    program: HostProgram, pointer: Pointer, nbytes: Size, device: Int, stream: Pointer
+) -> None:
     cudaMemPrefetchAsync(program, pointer, nbytes, _old_location(program, "cudaMemPrefetchAsync", device), 0, stream)
 
 
@@ -141,7 +145,9 @@ def gpusimMemAdviseForDevice(program: HostProgram, pointer: Pointer, nbytes: Siz
 
 
 @call
-def cudaStreamAttachMemAsync(program: HostProgram, stream: Pointer, pointer: Pointer, nbytes: Size, flags: Unsigned) -> None:
+def cudaStreamAttachMemAsync(
+    program: HostProgram, stream: Pointer, pointer: Pointer, nbytes: Size, flags: Unsigned
+) -> None:
     allocation = _managed(program, pointer, nbytes or 1)
     if nbytes not in (0, allocation.nbytes):
         raise CudaError("InvalidValue", "only a whole allocation can be attached", "give its size, or 0")

@@ -43,8 +43,12 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
     allocation = memory.allocation_at(address)
     if allocation is None:
         pointer = "a null pointer" if address < _NULL_PAGE else f"address {address:#x}"
-        help = "this is a mistake in the host code; check its pointers and the sizes of its arrays, large local ones too"
-        _fail(Finding("crash", f"the program crashes with a segmentation fault, at {pointer}", site.labels(), help=help))
+        help = (
+            "this is a mistake in the host code; check its pointers and the sizes of its arrays, large local ones too"
+        )
+        _fail(
+            Finding("crash", f"the program crashes with a segmentation fault, at {pointer}", site.labels(), help=help)
+        )
         return AfterFault.CRASH
     offset = address - allocation.address
     if memory.is_host_visible(allocation) and program.in_flight.is_protecting(allocation, offset):

@@ -89,7 +89,9 @@ def cudaLaunchHostFunc(program: HostProgram, stream: Pointer, function: Pointer,
 
 
 @call
-def cudaStreamAddCallback(program: HostProgram, stream: Pointer, function: Pointer, data: Pointer, flags: Unsigned) -> None:
+def cudaStreamAddCallback(
+    program: HostProgram, stream: Pointer, function: Pointer, data: Pointer, flags: Unsigned
+) -> None:
     check_flags(flags, 0)
     status = program.failures.fault_in_flight
     program.submit(program.stream(stream), NodeType.HOST, host_action(program, function, stream, status, data))

@@ -76,7 +76,9 @@ def cudaMemcpyToSymbolAsync(
 
 
 @call
-def cudaMemcpyToSymbol(program: HostProgram, symbol: Pointer, source: Pointer, nbytes: Size, offset: Size, kind: Int) -> None:
+def cudaMemcpyToSymbol(
+    program: HostProgram, symbol: Pointer, source: Pointer, nbytes: Size, offset: Size, kind: Int
+) -> None:
     cudaMemcpyToSymbolAsync(program, symbol, source, nbytes, offset, kind, 0)
 
 
@@ -91,7 +93,9 @@ def cudaMemcpyFromSymbolAsync(
 
 
 @call
-def cudaMemcpyFromSymbol(program: HostProgram, to: Pointer, symbol: Pointer, nbytes: Size, offset: Size, kind: Int) -> None:
+def cudaMemcpyFromSymbol(
+    program: HostProgram, to: Pointer, symbol: Pointer, nbytes: Size, offset: Size, kind: Int
+) -> None:
     cudaMemcpyFromSymbolAsync(program, to, symbol, nbytes, offset, kind, 0)
 
 

@@ -1,0 +1,33 @@
+"""The simulator of an executable that `gpusim nvcc` made. The executable starts it; it is no command of the user's."""
+
+import socket
+import sys
+
+from gpusim.cli import output
+from gpusim.cli.programs import say
+from gpusim.gpus import find_gpu
+from gpusim.programs.host_program import HostProgram
+from gpusim.programs.serving import serve
+from gpusim.runtime import context
+from gpusim.runtime.checking import Collector
+
+
+def main(gpu: str, connection: socket.socket, memory_file: int, pid: int) -> None:
+    found = Collector(output.show_finding)
+    program = HostProgram(connection, memory_file, pid, find_gpu(gpu), say)
+
+    def exit_status(status: int) -> int:
+        output.show_partly_checked(found, sys.stderr)
+        return status or output.exit_status(found, strict=False)
+
+    program.exit_status = exit_status
+    with output.working(), context.changed(collector=found):
+        serve(program, connection)
+
+
+if __name__ == "__main__":
+    gpu, *numbers = sys.argv[1:]
+    descriptor, memory_file, pid = map(int, numbers)
+    with socket.socket(fileno=descriptor) as connection:
+        # The connection stays open until an error has been shown, since the program ends as soon as it closes.
+        sys.exit(output.run_guarded(lambda: main(gpu, connection, memory_file, pid)))
