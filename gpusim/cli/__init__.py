@@ -4,6 +4,7 @@ Exit status: 0 fine, 1 a finding or a mismatch, 2 bad usage or input.
 """
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -64,12 +65,17 @@ def _app(first_word: str) -> typer.Typer:
     return app
 
 
+def _kept_from_click(words: Sequence[str]) -> Sequence[str]:
+    """Click drops a "--", and reads -Ipath as the options -I, -p, -a, -t and -h."""
+    if words and words[0] == "nvcc" and words[-1] not in ("-h", "--help"):
+        return ["nvcc", "--", *words[1:]]
+    end = words.index("--") if "--" in words else len(words)
+    ours = [part for word in words[:end] for part in ((word[:2], word[2:]) if re.match("-[DI].", word) else (word,))]
+    return [*ours, *words[end : end + 1], *words[end:]]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` may be the command's module.
-    if words[:1] == ["nvcc"] and words[1:] not in (["-h"], ["--help"]):  # Click would split -Xcompiler into letters.
-        words.insert(1, "--")
-    elif "--" in words:  # Click would drop it, and what follows belongs to a script or a program.
-        words.insert(words.index("--"), "--")
+    words = _kept_from_click(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         output.make_safe(stream)
     try:

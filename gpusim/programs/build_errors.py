@@ -9,7 +9,8 @@ from gpusim.nvrtc.files import user_source
 from gpusim.programs.toolchain import INSTALL
 
 _COMPILER_ERROR = re.compile(
-    r"^(?P<file>[^\n]+?)(?:\((?P<edg_line>\d+)\)|:(?P<line>\d+):\d+): (?:fatal |catastrophic )?error(?: #[\w-]+)?: (?P<text>.*)",
+    r"^(?P<file>[^\n]+?)(?:\((?P<edg_line>\d+)\)|:(?P<line>\d+):\d+): "
+    r"(?:fatal |catastrophic )?error(?: #[\w-]+)?: (?P<text>.*)",
     re.MULTILINE,
 )
 _UNDEFINED = re.compile(

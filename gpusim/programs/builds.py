@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from gpusim.diagnostics import Finding
@@ -65,7 +65,11 @@ def build(
     command.inputs = sources
     with while_building(), compiler.scratch_folder() as scratch:
         tools = compiler.ProgramCompiler(command, gpu, scratch)
-        tools.link(scratch / "program")
+        objects = tools.objects()
+        if tools.has_unresolved_names and sum(map(command.is_cuda, sources)) > 1:
+            tools = compiler.ProgramCompiler(replace(command, is_relocatable=True), gpu, scratch)
+            objects = tools.objects()
+        tools.link(objects, scratch / "program")
         # A file that was edited during the build gets no digest, so that the next run builds again.
         digests = {file: _digest(file) if _was_settled(file, started) else "edited" for file in tools.user_files}
         path = compiler.cache_folder() / hashlib.sha256(repr([key, digests]).encode()).hexdigest()[:32]

@@ -8,14 +8,23 @@ import struct
 import subprocess
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
 
 from gpusim.diagnostics import Label, Place, remember_source, source_lines
 from gpusim.programs.names import program_source
+from gpusim.ptx.mangling import name_parts
 
 _LOCATION = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _MOST_LINES_OF_A_CALL = 8
 _STATEMENT_START = r"(?:[;{}]|\belse|\bdo|\b(?:if|for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|^\s*#.*)\s*"
+
+
+class Frame(NamedTuple):
+    function: str
+    place: Place | None
+    """None outside the user's own files."""
 
 
 class Symboliser:
@@ -24,12 +33,12 @@ class Symboliser:
     def __init__(self, executable: str) -> None:
         self._executable = executable
         self._process: subprocess.Popen[str] | None = None
-        self._known: dict[int, list[tuple[str, Place]]] = {}
+        self._known: dict[int, list[Frame]] = {}
 
-    def user_lines(self, offset: int) -> list[tuple[str, Place]]:
-        """The (function, place) of an address, then those that it is inlined into; only in the user's own files."""
+    def frames(self, offset: int) -> list[Frame]:
+        """That of an address, and then those that it is inlined into."""
         if offset not in self._known:
-            self._known[offset] = [(name, place) for name, at in self._ask(offset) if (place := _user_place(at))]
+            self._known[offset] = [Frame(name, _user_place(location)) for name, location in self._ask(offset)]
         return self._known[offset]
 
     def _ask(self, offset: int) -> list[tuple[str, str]]:
@@ -83,10 +92,22 @@ class CallSite:
     """For a launch, the kernel's symbol. Its host-side stub has that name too, and is not where the launch is."""
 
     @cached_property
+    def _stack(self) -> list[Frame]:
+        offsets = [offset for offset in struct.unpack(f"<{len(self.frames) // 8}Q", self.frames) if 0 < offset < 2**32]
+        return [frame for offset in offsets for frame in self.symboliser.frames(offset)]
+
+    @cached_property
+    def written_name(self) -> str:
+        """A header may turn one call into another, as `cudaMallocHost` into `cudaHostAlloc`. This is the user's."""
+        inner = [frame.function for frame in takewhile(lambda frame: frame.place is None, self._stack)]
+        outermost = (name_parts(inner[-1]) or inner[-1:])[-1].partition("<")[0] if inner else ""
+        is_wrapper = outermost.startswith("cuda") and not outermost.startswith(f"{self.name}_pt")
+        return outermost if is_wrapper else self.name
+
+    @cached_property
     def place(self) -> Place | None:
         """The innermost of the user's lines, with the lines that led to it as its callers."""
-        offsets = [offset for offset in struct.unpack(f"<{len(self.frames) // 8}Q", self.frames) if 0 < offset < 2**32]
-        lines = [line for offset in offsets for line in self.symboliser.user_lines(offset)]
+        lines = [(function, place) for function, place in self._stack if place]
         if self.kernel and len(lines) > 1 and self._is_stub(*lines[0]):
             lines = lines[1:]
         caller = None
@@ -117,7 +138,7 @@ class CallSite:
             len("\n".join(lines[: max(n, 0)])) for n in (self.place.line - _MOST_LINES_OF_A_CALL, self.place.line)
         )
         this_line = end - len(lines[self.place.line - 1]) if self.place.line <= len(lines) else end
-        calls = list(re.compile(rf"\b{self.name}\s*(?:<[^;()]*>\s*)?\(").finditer(self.code, start, end))
+        calls = list(re.compile(rf"\b{self.written_name.removesuffix('_v2')}\s*(?:<[^;()]*>\s*)?\(").finditer(self.code, start, end))
         on_this_line = [found for found in calls if found.start() >= this_line]
         if on_this_line:
             return on_this_line[0] if len(on_this_line) == 1 else None

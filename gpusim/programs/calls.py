@@ -76,8 +76,8 @@ class RuntimeCall:
         members = " ".join(f"alignas(8) {type} {name};" for (type, _), name in zip(self._types, names))
         suffixes = ("", *_PER_THREAD_SUFFIXES) if "cuda" in self.name else ("",)
         return "".join(
-            f'extern "C" long {self.name}{suffix}({parameters}) {{ struct {{ {members} }} all = {{{", ".join(names)}}}; '
-            f'return forward("{self.name}", {int(bool(suffix))}, &all, sizeof all); }}\n'
+            f'extern "C" long {self.name}{suffix}({parameters}) {{ struct {{ {members} }} all = '
+            f'{{{", ".join(names)}}}; return forward("{self.name}", {int(bool(suffix))}, &all, sizeof all); }}\n'
             for suffix in suffixes
         )
 

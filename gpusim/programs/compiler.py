@@ -25,6 +25,9 @@ from gpusim.programs.nvcc_command import NvccCommand
 _HERE = Path(__file__).parent
 _HOST_FLAGS = "-g1,-fno-optimize-sibling-calls"
 """With these, a call stack tells the user's line."""
+_UNRESOLVED = re.compile(r"\.extern \.func\s+(\([^()]*\)\s*)?(?!vprintf|__assertfail|malloc|free|__cuda|cuda)\w")
+_EXTERN_IGNORED = "#20044-D"
+"""nvcc's warning that it takes an `extern __device__` variable for a definition."""
 
 
 class BuildFailed(CompileError):
@@ -71,6 +74,8 @@ class ProgramCompiler:
     """What the tools have printed, which is their warnings."""
     user_files: list[str] = field(default_factory=list)
     """The sources so far, and the headers that they include, less the system's and NVIDIA's."""
+    has_unresolved_names: bool = False
+    """Whether device code has used a function or a variable that its own file does not define."""
 
     def nvcc(self, *words: str) -> list[str]:
         architecture = f"-arch=compute_{self.command.architecture(self.gpu)}"
@@ -96,18 +101,18 @@ class ProgramCompiler:
         elif command.phase == "archive":
             target = folder / (command.output or "a.a")
             self.run(self.nvcc("-lib", *self.objects(), "-o", str(target)))
-        elif command.phase == "device link":  # Each file keeps its own device code, so there is nothing to link.
+        elif command.phase == "device link":  # Device code is linked when the program runs.
             target = folder / (command.output or "a_dlink.o")
             self.run([toolchain.host_compiler(), "-x", "c++", "-fPIC", "-c", os.devnull, "-o", str(target)])
         else:
-            self.link(target := folder / (command.output or "a.out"))
+            self.link(self.objects(), target := folder / (command.output or "a.out"))
         return target
 
     def compile(self, source: str, target: Path) -> None:
         """A second, debug build runs beside the real one. Only its debug information is kept, for the user's names."""
         command, is_cuda = self.command, self.command.is_cuda(source)
         is_debug = "-G" in command.options or "--device-debug" in command.options
-        language = ["-x", "cu"] if is_cuda else []
+        language = ["-x", "cu", f"-rdc={str(command.is_relocatable).lower()}"] if is_cuda else []
         listing, debug_ptx = self.scratch / "dependencies.d", self.scratch / "debug.ptx"
         dependencies = command.dependency_options or ["-MMD", "-MF", str(listing)]
         flags = [*language, "-no-compress", *([] if is_debug else ["-lineinfo"]), *dependencies]
@@ -118,6 +123,7 @@ class ProgramCompiler:
             self.run(self.nvcc(*flags, "-c", source, "-o", str(target)))
             self.user_files += _user_files(source, listing)
             for ptx in fatbin.all_ptx_in(target.read_bytes()) if is_cuda else ():
+                self.has_unresolved_names |= bool(_UNRESOLVED.search(ptx) or _EXTERN_IGNORED in self.log)
                 if names.are_wanted_for(ptx) and toolchain.finish(debug_build)[0]:
                     names.store(ptx, debug_ptx.read_text(encoding="utf-8", errors="replace"))
 
@@ -131,12 +137,12 @@ class ProgramCompiler:
             objects.append(file)
         return objects
 
-    def link(self, target: Path) -> None:
+    def link(self, objects: list[str], target: Path) -> None:
         # A sanitizer brings its own `malloc`, and a static or shared object cannot replace it.
         own_malloc = not re.search("-fsanitize|-static|-shared", " ".join(self.command.options))
         shim = [self._shim_object("runtime"), *([self._shim_object("heap_blocks")] if own_malloc else [])]
-        no_runtime = ["-cudart", "none", "-cudadevrt", "none"]
-        self.run(self.nvcc(*no_runtime, *self.objects(), *shim, "-lpthread", "-ldl", "-o", str(target)))
+        no_runtime = ["-cudart", "none", "-cudadevrt", "none", "--no-device-link"]
+        self.run(self.nvcc(*no_runtime, *objects, *shim, "-lpthread", "-ldl", "-o", str(target)))
 
     def _shim_object(self, name: str) -> str:
         """Compiled once, into the cache. It is linked in whole, so an executable does not depend on the cache."""

@@ -56,7 +56,7 @@ class Failures:
         """For each host thread, by call stack."""
 
     def failed(self, thread: int, site: CallSite, error: CudaError | LibraryError) -> int:
-        what = "the launch" if error.kind == "failed-launch" else f"`{site.name}`"
+        what = "the launch" if error.kind == "failed-launch" else f"`{site.written_name}`"
         notes = (*error.notes, f"{what} does nothing, and fails with {error.name}")
         finding = Finding(error.kind, error.cause, site.labels(), notes, error.help)
         if isinstance(error, CudaError):

@@ -17,7 +17,7 @@ from gpusim.diagnostics import Finding
 from gpusim.machine.allocations import Allocation
 from gpusim.programs.call_sites import CallSite
 from gpusim.programs.channel import ShimOperation
-from gpusim.programs.program_memory import PAGE, ProgramMemory, whole_pages
+from gpusim.programs.program_memory import PAGE, ProgramMemory, element_at, whole_pages
 from gpusim.runtime import context
 from gpusim.runtime.execution import report
 from gpusim.runtime.streams import Work
@@ -134,7 +134,7 @@ def _check_streams(old: _Pending, new: _Pending) -> None:
     if (offset := old.touch.bytes.first_in_common(new.touch.bytes)) is None:
         return
     allocation = new.touch.allocation
-    message = f"`{allocation.view.element(offset)}` is used by two streams, with no order between them"
+    message = f"{element_at(allocation, offset)} is used by two streams, with no order between them"
     labels = (*old.site.labels(f"{old.what} {old.verb} it"), *new.site.labels(f"{new.what} {new.verb} it"))
     help = "put both in one stream, or record an event after the first and give it to `cudaStreamWaitEvent`"
     report(Finding("stream-race", message, labels, tuple(allocation.origin), help))
@@ -142,7 +142,7 @@ def _check_streams(old: _Pending, new: _Pending) -> None:
 
 def _missing_sync(old: _Pending, offset: int, site: CallSite, verb: str) -> Finding:
     allocation = old.touch.allocation
-    message = f"the host {verb} `{allocation.view.element(offset)}` without waiting for {old.what} that {old.verb} it"
+    message = f"the host {verb} {element_at(allocation, offset)} without waiting for {old.what}, which {old.verb} it"
     labels = (*old.site.labels("this returns at once, and may still be running"), *site.labels(f"the host {verb} it"))
     help = "call `cudaDeviceSynchronize()` first, or wait for the stream or for an event"
     return Finding("missing-sync", message, labels, tuple(allocation.origin), help)

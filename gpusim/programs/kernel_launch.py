@@ -78,7 +78,7 @@ class KernelLaunch:
         program.unprinted += [(stream.latest, self.site, text) for text in printed]
 
     def _could_overlap(self, stream: Stream) -> bool:
-        """Work in the default stream overlaps with nothing, unless there is an independent stream or the host looks on."""
+        """The default stream overlaps only with an independent stream, or with the host's use of managed memory."""
         program = self.program
         is_default = stream is program.device.streams.default
         return not is_default or program.has_independent_streams or program.memory.has_host_visible
@@ -109,7 +109,7 @@ class KernelLaunch:
                 allocation.view = _view(allocation.host_name, declared.type, allocation.nbytes)
 
     def _argument(self, index: int, value: bytes) -> bytes | Named:
-        """A pointer into an allocation becomes an array, from there to the allocation's end, under the parameter's name."""
+        """A pointer becomes an array with the parameter's name, which runs to the end of the allocation."""
         declared, memory = self.kernel.parameters[index], self.program.memory
         is_pointer = declared.type.is_pointer if declared else len(value) == _POINTER_BYTES
         allocation = memory.allocation_at(_word(value)) if is_pointer else None

@@ -17,6 +17,7 @@ from gpusim.programs import names, toolchain
 from gpusim.programs.compiler import scratch_folder
 from gpusim.ptx import ir
 from gpusim.ptx.debug_info import DebugNames, DeclaredName
+from gpusim.ptx.linker import link_relocatable
 from gpusim.ptx.mangling import name_parts
 from gpusim.ptx.parser import parse
 from gpusim.runtime.device import LoadedKernel
@@ -24,24 +25,46 @@ from gpusim.runtime.device import LoadedKernel
 _REGISTER_UNIT, _WARP_UNIT = 8, 4
 
 
-class ProgramModule:
-    """It is parsed only when something in it is used."""
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+
+def _parse(text: str) -> ir.PtxModule:
+    module = parse(text, f"program-{_digest(text)[:8]}.ptx", names.program_source)
+    names.apply(names.load([text]), module)
+    return module
+
+
+class ProgramModule:
+    """The PTX of one source file, or of all the relocatable ones. It is parsed only when something in it is used."""
+
+    def __init__(self, *files: str) -> None:
+        self.files = list(files)
+
+    def add(self, file: str) -> None:
+        """Each file is registered as the program starts. A managed variable in an earlier one has had it parsed."""
+        self.files.append(file)
+        vars(self).pop("names", None)
+        if "parsed" in vars(self):
+            link_relocatable(self.parsed, _parse(file))
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.files)
 
     @cached_property
     def names(self) -> DebugNames:
-        return names.load(self.text)
+        return names.load(self.files)
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
+        return _digest(self.text)
 
     @cached_property
     def parsed(self) -> ir.PtxModule:
-        module = parse(self.text, f"program-{self.digest[:8]}.ptx", names.program_source)
-        names.apply(self.names, module)
+        module = _parse(self.files[0])
+        for file in self.files[1:]:
+            link_relocatable(module, _parse(file))
         return module
 
     @cached_property
@@ -111,8 +134,10 @@ class ProgramKernel:
 
     def _assemble(self, architecture: str) -> list[int]:
         with scratch_folder() as scratch:
-            (scratch / "module.ptx").write_text(self.module.text, encoding="utf-8")
+            own_file = next(text for text in self.module.files if f".entry {self.symbol}(" in text)
+            (scratch / "module.ptx").write_text(own_file, encoding="utf-8")
             command = [toolchain.tool("ptxas"), "-v", f"-arch={architecture}", "-e", self.symbol]
+            command += ["--compile-only"] if len(self.module.files) > 1 else []
             succeeded, log = toolchain.run([*command, str(scratch / "module.ptx"), "-o", str(scratch / "out")], scratch)
         if not succeeded:
             raise InputError(f"NVIDIA's assembler refuses `{self.name}`: {log.strip()}")

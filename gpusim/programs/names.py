@@ -51,9 +51,13 @@ def store(ptx: str, debug_ptx: str) -> None:
         raise InputError(f"reading a program's names needs pyelftools; {INSTALL}") from None
 
 
-def load(ptx: str) -> DebugNames:
-    stored = disk.read(_key(ptx))
-    return DebugNames.from_json(stored) if stored else DebugNames({}, {})
+def load(files: list[str]) -> DebugNames:
+    """`files` has the PTX of each."""
+    known = DebugNames({}, {})
+    for stored in filter(None, (disk.read(_key(ptx)) for ptx in files)):
+        more = DebugNames.from_json(stored)
+        known = DebugNames(known.kernels | more.kernels, known.variables | more.variables)
+    return known
 
 
 def apply(known: DebugNames, module: PtxModule) -> None:

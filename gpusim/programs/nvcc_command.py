@@ -43,7 +43,7 @@ _PHASES = {"compile": "-c --compile -dc --device-c -dw --device-w", "device link
 _PHASE_OF = {flag: phase for phase, flags in _PHASES.items() for flag in flags.split()}
 _WITHOUT_VALUE = ("-lineinfo", "-link", "-ltoir", "-lto", "-dlto", "-time", "-malign-double")
 """These only look like an option with a value stuck to it."""
-_DROPPED = ("-rdc", "-cudart", "-cudadevrt", "-code", "-compress-mode", "-Xfatbin", "-dlto", "-lto", "-lineinfo")
+_DROPPED = ("-cudart", "-cudadevrt", "-code", "-compress-mode", "-Xfatbin", "-dlto", "-lto", "-lineinfo")
 _STOOD_IN_FOR = re.compile(r"(cudart|cudadevrt|cuda|cublas|cublasLt|curand|culibos|nvToolsExt)(_static)?")
 
 
@@ -57,6 +57,8 @@ class NvccCommand:
     output: str | None = None
     output_folder: str = "."
     all_inputs_are_cuda: bool = False
+    is_relocatable: bool = False
+    """Whether device code may use what another file defines."""
     architectures: list[int] = field(default_factory=list)
     run_arguments: list[str] = field(default_factory=list)
     dependency_options: list[str] = field(default_factory=list)
@@ -131,9 +133,12 @@ def _take(command: NvccCommand, name: str, value: str | None) -> None:
             command.dependency_options.append(name)
         elif name not in _PHASE_OF or _PHASE_OF[name] == "other":
             command.options.append(name)
+        command.is_relocatable |= name in ("-dc", "--device-c")
         command.phase = _PHASE_OF.get(name, command.phase)
     elif name == "-o":
         command.output = value
+    elif name == "-rdc":
+        command.is_relocatable = value == "true"
     elif name == "-odir":
         command.output_folder = value
     elif name == "-run-args":

@@ -36,13 +36,19 @@ def enum(name: str) -> dict[str, int]:
     return {member: int(value, 0) for member, value in re.findall(r"(\w+)\s*=\s*(0x\w+|\d+)", _body("enum", name))}
 
 
+def _restored_fields() -> list[str]:
+    """The last field of cudaDeviceProp, and then those that our header puts back after it."""
+    macro = (toolchain.OUR_HEADERS / "gpusim_old_properties.h").read_text(encoding="utf-8").partition("#define")[2]
+    return re.findall(r"\w+", macro)[1:]
+
+
 @cache
 def structure(name: str) -> type[ctypes.Structure]:
     body = _body("struct", name)
-    # Our own header of that name puts removed fields back, by a macro.
-    ours = (toolchain.OUR_HEADERS / "driver_types.h").read_text(encoding="utf-8").replace("\\\n", "")
-    last, *restored = re.findall(r"\w+", re.findall(r"#define \w+ +(\w+,.*)", ours)[0])
+    last, *restored = _restored_fields()
     body = body.replace(f"{last};", f"{last};" + "".join(f"int {field};" for field in restored))
+    # Code that was compiled with NVIDIA's own header has a shorter struct, so the unused end is never written.
+    body = re.sub(r"int\s+reserved\[\d+\];\s*\Z", "", body)
     fields = []
     for type, star, field, length in _FIELD.findall(body):
         scalar = ctypes.c_void_p if star else ctypes.c_int if "enum " in type else _SCALARS[type.strip()]

@@ -36,6 +36,12 @@ def whole_pages(nbytes: int) -> int:
     return -(-nbytes // PAGE) * PAGE
 
 
+def element_at(allocation: Allocation, offset: int) -> str:
+    """For a message. Until a kernel has been given the allocation, the type of its elements is not known."""
+    view = allocation.view
+    return f"byte {offset:,} of `{view.name}`" if view.dtype.itemsize == 1 else f"`{view.element(offset)}`"
+
+
 @dataclass
 class Backing:
     """Where an allocation's bytes are in the file."""

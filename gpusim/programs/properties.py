@@ -11,7 +11,7 @@ from typing import Any
 from gpusim.gpus import WARP_SIZE, Gpu
 from gpusim.programs import nvidia_headers
 
-# The fields of cudaDeviceProp that are set from an attribute: those that depend on the GPU, and those that CUDA 13 removed.
+# The fields of cudaDeviceProp that depend on the GPU, or that CUDA 13 removed, are set from an attribute.
 _ATTRIBUTE_OF = {
     "major": "ComputeCapabilityMajor",
     "minor": "ComputeCapabilityMinor",
@@ -62,7 +62,8 @@ def attributes(gpu: Gpu) -> dict[int, int]:
         "L2CacheSize": gpu.l2_bytes,
         "ClusterLaunch": int(gpu.capability >= (9, 0)),
         "GlobalMemoryBusWidth": gpu.memory_bus_bits,
-        # Both clocks are in kHz, and follow from the peak rates. A multiply-add is two operations; DDR moves twice a tick.
+        # Both clocks are in kHz, and follow from the peak rates.
+        # A multiply-add is two operations, and the memory moves data twice a tick.
         "ClockRate": round(gpu.f32_flops / (2 * f32_lanes * gpu.sms) / 1000),
         "MemoryClockRate": round(gpu.dram_bytes_per_second * 8 / (2 * gpu.memory_bus_bits) / 1000),
     }

@@ -15,6 +15,7 @@ from gpusim.numerics.formats import Array
 from gpusim.programs.call_sites import CallSite
 from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
+from gpusim.programs.program_memory import element_at
 from gpusim.programs.queues import Action, NodeType
 from gpusim.runtime.execution import report
 from gpusim.runtime.streams import Stream
@@ -123,8 +124,8 @@ def check_bounds(program: HostProgram, end: End, verb: str) -> None:
 def _overrun_help(wanted: int, available: int) -> str:
     if available and wanted % available == 0 and wanted // available in _ELEMENT_SIZES:
         return (
-            f"that is {wanted // available} times too few: check that the allocation's size is in bytes, "
-            "with a `sizeof`, and that both use the same type"
+            f"the array is 1/{wanted // available} of that: check that it was allocated in bytes, "
+            "with a `sizeof`, and for the same type"
         )
     return "sizes are in bytes; make them agree"
 
@@ -245,7 +246,7 @@ def _move(program: HostProgram, target: End, source: End) -> None:
 
 
 def _pass_on_defined(program: HostProgram, target: End, source: End, site: CallSite) -> None:
-    """Bytes that nothing wrote stay so when they are copied. On the host they cannot be followed, so that gets a hint."""
+    """Unwritten bytes stay so when they are copied. On the host they cannot be followed, so that gets a hint."""
     origin, destination = source.allocation, target.allocation
     defined = None if origin is None or origin.defined is None else source.within(origin.defined)
     if origin is None or defined is None or defined.all():
@@ -267,9 +268,9 @@ def _hint_at_unwritten(allocation: Allocation, source: End, defined: Array, site
     if not unwritten.any():
         return
     slice_number, row, byte = np.unravel_index(int(unwritten.argmax()) * element_bytes, defined.shape)
-    first = view.element(source.offset + int(slice_number * source.slice_pitch + row * source.pitch + byte))
+    first = element_at(allocation, source.offset + int(slice_number * source.slice_pitch + row * source.pitch + byte))
     noun = "byte" if element_bytes == 1 else "element"
-    message = f"this copies {plural(int(unwritten.sum()), noun)} of `{view.name}` that nothing wrote, from `{first}` on"
+    message = f"this copies {plural(int(unwritten.sum()), noun)} of `{view.name}` that nothing wrote, from {first} on"
     help = "if the host uses those, check that the grid covers the whole array, and that this is the right pointer"
     report(Finding("unwritten-copy", message, site.labels(), tuple(allocation.origin), help, is_hint=True))
 

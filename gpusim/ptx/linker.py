@@ -1,7 +1,7 @@
 """Linking: adding separately compiled code to a module, so that both use the same variables and function addresses."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gpusim.ptx.effects import Control, EffectsOf
@@ -20,6 +20,8 @@ def address_taken(module: PtxModule, effects_of: EffectsOf) -> list[str]:
                 operands = (leaf for operand in instruction.operands for leaf in leaves(operand))
                 mentioned.update(leaf.name for leaf in operands if isinstance(leaf, Symbol))
     return [name for name, function in module.functions.items() if name in mentioned and not function.is_entry]
+_COMPILERS_OWN = re.compile(r"\$|__unnamed_|__const_")
+"""Constants that nvcc numbers afresh in each file. It gives a user's `static` things names that are unique."""
 
 
 def link(
@@ -48,13 +50,30 @@ def link(
             names[name] = _unused(name, module)
 
     for name, variable in addition.variables.items():
-        initialiser = _NAME.sub(lambda word: names.get(word[0], word[0]), variable.initialiser)
-        module.variables.setdefault(names[name], replace(variable, name=names[name], initialiser=initialiser))
+        module.variables.setdefault(names[name], _renamed_variable(variable, names))
     for name, function in addition.functions.items():
         module.functions.setdefault(names[name], _renamed_function(function, names))
     for name, source_name in addition.source_names.items():
         module.source_names.setdefault(names[name], source_name)
     return names
+
+
+def link_relocatable(module: PtxModule, addition: PtxModule) -> None:
+    """Add a separately compiled file, in which a declaration stands for another file's definition of that name."""
+    names = {name: name for name in (*addition.variables, *addition.functions)}
+    names |= {name: _unused(name, module) for name in addition.variables if _COMPILERS_OWN.match(name)}
+    for name, variable in addition.variables.items():
+        if names[name] not in module.variables or module.variables[names[name]].extern:
+            module.variables[names[name]] = _renamed_variable(variable, names)
+    for name, function in addition.functions.items():
+        if name not in module.functions or not module.functions[name].body:
+            module.functions[name] = _renamed_function(function, names)
+    module.source_names |= addition.source_names
+
+
+def _renamed_variable(variable: Variable, names: dict[str, str]) -> Variable:
+    initialiser = _NAME.sub(lambda word: names.get(word[0], word[0]), variable.initialiser)
+    return replace(variable, name=names[variable.name], initialiser=initialiser)
 
 
 def _alike(one: Variable, other: Variable, is_users: bool) -> bool:

@@ -50,7 +50,7 @@ def _check_limits(program: HostProgram, kernel: ProgramKernel, geometry: Geometr
     might_not_fit = geometry.threads > _ALWAYS_ENOUGH_REGISTERS and code.entry.peak_registers > _FEW_LIVE_REGISTERS
     if might_not_fit and geometry.threads > (most := kernel.max_threads(program.gpu)):
         registers = kernel.resources(program.gpu).registers
-        cause = f"`{kernel.name}` needs {registers} registers a thread, so a block may have {most} threads, not {geometry.threads}"
+        cause = f"`{kernel.name}` needs {registers} registers a thread, so a block may have only {most} threads"
         raise _refusal(cause, "use smaller blocks, or `__launch_bounds__`", "LaunchOutOfResources")
 
 

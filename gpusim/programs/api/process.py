@@ -11,6 +11,7 @@ from gpusim.programs import fatbin
 from gpusim.programs.calls import Long, Pointer, call_without_context
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.modules import ProgramKernel, ProgramModule
+from gpusim.programs.program_memory import element_at
 from gpusim.runtime import context
 from gpusim.runtime.execution import report
 
@@ -22,11 +23,21 @@ class AfterFault(IntEnum):
     CRASH, RETRY, STOP = range(3)
 
 
-@call_without_context
-def __cudaRegisterFatBinary(program: HostProgram, wrapper: Pointer) -> int:
+def _embedded_ptx(program: HostProgram, wrapper: Pointer) -> str:
     _, address = program.memory.get(wrapper, "QQ")
     size = fatbin.size_of(program.memory.read(address, fatbin.HEADER.size))
-    return program.new_handle(ProgramModule(fatbin.ptx_in(program.memory.read(address, size))))
+    return fatbin.ptx_in(program.memory.read(address, size))
+
+
+@call_without_context
+def __cudaRegisterFatBinary(program: HostProgram, wrapper: Pointer) -> int:
+    return program.new_handle(ProgramModule(_embedded_ptx(program, wrapper)))
+
+
+@call_without_context
+def gpusimRegisterRelocatableBinary(program: HostProgram, wrapper: Pointer) -> int:
+    program.relocatable.add(_embedded_ptx(program, wrapper))
+    return program.handle_of(program.relocatable)
 
 
 @call_without_context
@@ -55,7 +66,7 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
         program.in_flight.host_touches(allocation, offset, site)
         return AfterFault.RETRY
     kind, problem, help = _host_mistake(program, allocation)
-    message = f"the host uses `{allocation.view.element(offset)}`, but `{allocation.view.name}` {problem}"
+    message = f"the host uses {element_at(allocation, offset)}, but `{allocation.view.name}` {problem}"
     _fail(Finding(kind, message, site.labels(), tuple(allocation.origin), help))
     program.failures.finish()
     return AfterFault.STOP

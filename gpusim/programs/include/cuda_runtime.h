@@ -16,8 +16,8 @@ GPUSIM_OLD_SHUFFLE(__shfl, int)
 GPUSIM_OLD_SHUFFLE(__shfl_up, unsigned)
 GPUSIM_OLD_SHUFFLE(__shfl_down, unsigned)
 GPUSIM_OLD_SHUFFLE(__shfl_xor, int)
-#define __any(predicate) __any_sync(__activemask(), predicate)
-#define __all(predicate) __all_sync(__activemask(), predicate)
-#define __ballot(predicate) __ballot_sync(__activemask(), predicate)
+__device__ inline int __any(int predicate) { return __any_sync(__activemask(), predicate); }
+__device__ inline int __all(int predicate) { return __all_sync(__activemask(), predicate); }
+__device__ inline unsigned __ballot(int predicate) { return __ballot_sync(__activemask(), predicate); }
 #endif
 #endif
