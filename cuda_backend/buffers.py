@@ -95,8 +95,10 @@ def _moved(data: Array, moves: list[tuple[int, int, int]]) -> Array:
         return data
     result = data.copy()
     before, after = (x[: len(x) // 8 * 8].view(np.int64) for x in (data, result))
-    # A GPU puts its allocations side by side, so a pointer that is really inside one must win over a near miss.
-    for below, beyond in ((_SLACK, _SLACK), (0, 1), (0, 0)):
+    # A GPU puts its allocations side by side, so one address can be inside one and close to another. Each pass
+    # overwrites the one before, so they go from the weakest claim on an address to the strongest.
+    nearby, up_to_one_past_the_end, inside = (_SLACK, _SLACK), (0, 1), (0, 0)
+    for below, beyond in (nearby, up_to_one_past_the_end, inside):
         for old, new, nbytes in moves:
             pointers = (before >= old - below) & (before < old + nbytes + beyond)
             after[pointers] = before[pointers] + (new - old)

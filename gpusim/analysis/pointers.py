@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpusim.machine.address_map import LASTING, REACH
+from gpusim.machine.address_map import HEAP, REACH
 from gpusim.machine.allocations import AddressTable, Allocation
 from gpusim.machine.decode import Op
 from gpusim.machine.job import Job
@@ -92,7 +92,7 @@ def allocations_named_in(data: Array, table: AddressTable[Allocation], within: i
     words = data[: len(data) // 8 * 8].view(np.int64)
     for start in range(0, len(words), _WORDS_AT_ONCE):
         part = words[start : start + _WORDS_AT_ONCE]
-        addresses = np.unique(part[(part >= LASTING.start) & (part < LASTING.stop)])
+        addresses = np.unique(part[(part >= HEAP.start) & (part < HEAP.stop)])
         while len(addresses):
             allocation = table.nearest(int(addresses[0]), within)
             if allocation:

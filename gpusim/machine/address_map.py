@@ -9,7 +9,7 @@ SCRATCH_SHIFT = 20
 SCRATCH_END = 1 << 31
 """Shared or local array number n starts at n << SCRATCH_SHIFT. Such addresses fit 32 bits, as on a GPU."""
 
-LASTING = range(0x2000_0000_0000, 0x5000_0000_0000)
+HEAP = range(0x2000_0000_0000, 0x5000_0000_0000)
 """The device's own allocations. A process leaves this range unused, so these can be real addresses in a program."""
 
 LOANS, LOAN_SPACING = 1 << 47, 1 << 36

@@ -95,8 +95,8 @@ class Allocation:
     """What a C++ program calls it where it allocates it."""
     made_at: Place | None = None
     freed_at: Place | None = None
-    surroundings: range = range(0)
-    """For a view of a NumPy array, the offsets of the whole array's bytes."""
+    parent_offsets: range = range(0)
+    """If it is a view of a larger NumPy array, where that array's bytes lie, counted from this allocation's start."""
 
     @property
     def data(self) -> Array:

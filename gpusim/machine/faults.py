@@ -66,8 +66,11 @@ def outside(step: Step, kind: str, lanes: Array, region: Region, offset: int, si
     ]
     help = "guard the access, and check the sizes, strides and leading dimensions that the kernel was given"
     if region.space == "shared" and not region.nbytes:
-        help = "give dynamic shared memory a size: <<<grid, block, bytes>>>, [grid, block, 0, bytes] or --shared"
-    elif allocation and offset in allocation.surroundings:
+        help = (
+            "give the size of dynamic shared memory at launch: "
+            "<<<grid, block, bytes>>>, [grid, block, 0, bytes] or --shared"
+        )
+    elif allocation and offset in allocation.parent_offsets:
         help = (
             f"`{view.name}` is a view of a larger NumPy array, and only the view goes to the GPU; if the kernel is "
             "meant to reach the rest, pass the whole array, or slice it on the device: `cuda.to_device(whole)[1:]`"

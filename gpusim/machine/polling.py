@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 PATIENCE = 256
 """Trips after which a polling loop yields even though it seems to be getting somewhere."""
-_NEVER = -1
 
 
 def polling_loops(ops: list[Op], live: list[int], calls_poll: bool) -> dict[int, list[int]]:
@@ -71,9 +70,10 @@ class PollingLoops(WaitCondition):
         super().__init__(scheduler)
         self._groups = LaneGroups()
         self._last_trips: dict[Position, _Trip] = {}
-        self._stuck_since: dict[Position, int] = {}
-        """For each loop that yielded, the count of memory changes then; _NEVER if it only ran out of patience."""
+        self._stuck_since: dict[Position, int | None] = {}
+        """For each loop that yielded, the count of memory changes then; None if it only ran out of patience."""
         self._changes_at_last_turn = self.batch.run.memory_changes
+        self._has_skipped_turn = False
 
     def waiting(self) -> list[LaneGroup]:
         return list(self._groups.values())
@@ -91,18 +91,19 @@ class PollingLoops(WaitCondition):
         if not is_stuck and trip.number % PATIENCE:
             return False
         self._groups.add(LaneGroup(frame, head, lanes))
-        self._stuck_since[position] = changes if is_stuck else _NEVER
+        self._stuck_since[position] = changes if is_stuck else None
         return True
 
     def release(self) -> None:
-        """Give the loops another turn if memory has changed. If it has not, let other batches run first."""
+        """Give the loops another turn if memory has changed. If it has not, skip one, to let other batches run."""
         changes = self.batch.run.memory_changes
-        if changes == self._changes_at_last_turn:
-            self._changes_at_last_turn = _NEVER
+        if changes == self._changes_at_last_turn and not self._has_skipped_turn:
+            self._has_skipped_turn = True
             return
         for group in self._groups.values():
             self.scheduler.resume(group.frame, group.pc, group.mask)
-        self._groups, self._stuck_since, self._changes_at_last_turn = LaneGroups(), {}, changes
+        self._groups, self._stuck_since = LaneGroups(), {}
+        self._changes_at_last_turn, self._has_skipped_turn = changes, False
 
     @property
     def is_stuck(self) -> bool:

@@ -137,17 +137,20 @@ class Scheduler:
         true, false = split(group.mask, reinterpret(group.frame.registers[op.guard], ALL.dtype))
         return (false, true) if op.instruction.guard.negated else (true, false)
 
-    def _hand_over(self, frame: Frame, op: Op, arriving: Array, lanes: Array | None) -> None:
-        """Give lanes to an instruction that decides where they go next. Of those `arriving`, `lanes` pass its guard."""
+    def _hand_over(self, frame: Frame, op: Op, group_mask: Array, guard_passed: Array | None) -> None:
+        """Run an instruction that decides where its lanes go next.
+
+        `group_mask` has the lanes that reached it, and `guard_passed` those whose guard is true, or None if none is.
+        """
         batch = self.batch
         if op.effects.control is Control.BRANCH:  # Lanes that do not take a branch execute it all the same.
-            step = Step(batch, frame, op, arriving, [] if op.guard is None else [frame.registers[op.guard]])
-            step.taken = NONE if lanes is None else lanes
+            step = Step(batch, frame, op, group_mask, [] if op.guard is None else [frame.registers[op.guard]])
+            step.taken = NONE if guard_passed is None else guard_passed
             op.function(step)
-        elif lanes is None:
+        elif guard_passed is None:
             return
         elif op.effects.is_collective:
-            self.condition(Collectives).arrive(LaneGroup(frame, op.index, lanes))
+            self.condition(Collectives).arrive(LaneGroup(frame, op.index, guard_passed))
         else:
-            step = Step(batch, frame, op, lanes, batch.inputs(frame, op))
+            step = Step(batch, frame, op, guard_passed, batch.inputs(frame, op))
             op.function(step, *op.arguments(step.inputs))

@@ -3,7 +3,7 @@
 from collections import deque
 
 from gpusim.diagnostics import InputError
-from gpusim.machine.address_map import LASTING, REACH
+from gpusim.machine.address_map import HEAP, REACH
 from gpusim.machine.allocations import AddressTable, Allocation
 
 MAX_ALLOCATIONS = 1 << 22
@@ -24,7 +24,7 @@ class AddressSpace:
         self.table: AddressTable[Allocation] = AddressTable()
         self.live: set[Allocation] = set()
         self._freed: deque[Allocation] = deque()
-        self._next = LASTING.start
+        self._next = HEAP.start
 
     def find_room(self, nbytes: int) -> int:
         gap = next((gap for most, gap in _GAPS if len(self.live) < most), 0)
@@ -32,8 +32,8 @@ class AddressSpace:
         while gap and rounds < 2:
             address = -(-self._next // gap) * gap + gap + _LOW_BITS % gap
             in_the_way = self.table.overlapping(address - gap, address + nbytes + gap)
-            if address + nbytes + gap > LASTING.stop:
-                self._next, rounds = LASTING.start, rounds + 1
+            if address + nbytes + gap > HEAP.stop:
+                self._next, rounds = HEAP.start, rounds + 1
             elif living := [other for other in in_the_way if other in self.live]:
                 self._next = living[-1].address + living[-1].nbytes + 1
             else:

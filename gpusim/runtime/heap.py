@@ -49,7 +49,7 @@ class Heap:
     def adopt(self, array: Array, kind: MemoryKind, name: str = UNNAMED) -> Allocation:
         """The allocation that an array lies in. If there is none, the array's own bytes become one."""
         span = arrays.span_of(array)
-        found = self._find(span, [array]) or self._make_lasting(span, array, kind, name)
+        found = self._find(span, [array]) or self._allocate(span, array, kind, name)
         return found[0]
 
     def address_of(self, array: Array) -> int:
@@ -66,8 +66,8 @@ class Heap:
     def place_arguments(self, given: dict[int, Named], escaping: set[int]) -> tuple[PlacedArray, ...]:
         """Find or make an allocation for each array argument. They go by the index of their parameter.
 
-        A plain NumPy array is lent to the device for this launch only. If the kernel may store its address, and so
-        its parameter is among the `escaping`, the loan lasts as long as the array does.
+        A plain NumPy array is lent to the device for this launch only. `escaping` has the parameters whose pointers
+        the kernel may store. A later launch could use those, so their arrays stay on the heap while they live.
         """
         self.collect()
         parameters, placed = list(given), []
@@ -79,7 +79,7 @@ class Heap:
             if found is None:
                 span = arrays.aligned_for(span, group)
                 lasts = bool(span) and not escaping.isdisjoint(members) and _one_owner(group)
-                found = self._make_lasting(span, group[0], MemoryKind.BORROWED) if lasts else _loan(number, span, group)
+                found = self._allocate(span, group[0], MemoryKind.BORROWED) if lasts else _loan(number, span, group)
             allocation, span = found
             views = {index: arrays.view_within(span, *named) for index, named in members.items()}
             placed += [PlacedArray(index, view, allocation) for index, view in views.items()]
@@ -101,16 +101,14 @@ class Heap:
                         return allocation, whole
         return None
 
-    def _make_lasting(
-        self, span: range, array: Array, kind: MemoryKind, name: str = UNNAMED
-    ) -> tuple[Allocation, range]:
+    def _allocate(self, span: range, array: Array, kind: MemoryKind, name: str = UNNAMED) -> tuple[Allocation, range]:
         whole = arrays.owner_of(array)
         if (owner := self._owners.get(key := id(whole))) is None:
             dead = self._dead
             owner = self._owners[key] = _Owner(weakref.ref(whole, lambda _: dead.append((key, user_place()))))
         address, view = self.addresses.find_room(len(span)), arrays.view_within(span, name, array)
         allocation = Allocation(address, len(span), kind, view, partial(owner.bytes_at, span), made_at=user_place())
-        allocation.surroundings = _surroundings(span, array)
+        allocation.parent_offsets = _parent_offsets(span, array)
         owner.spans[allocation] = span
         self.addresses.add(allocation)
         return allocation, span
@@ -128,7 +126,7 @@ def _loan(number: int, span: range, group: list[Array]) -> tuple[Allocation, ran
     """It is in no table, since nothing can hold its address after the launch."""
     data, view = arrays.bytes_at(span, group), arrays.view_within(span, UNNAMED, group[0])
     allocation = Allocation(LOANS + number * LOAN_SPACING, len(span), MemoryKind.BORROWED, view, lambda: data)
-    allocation.surroundings = _surroundings(span, group[0])
+    allocation.parent_offsets = _parent_offsets(span, group[0])
     return allocation, span
 
 
@@ -136,7 +134,7 @@ def _one_owner(group: list[Array]) -> bool:
     return len({id(arrays.owner_of(array)) for array in group}) == 1
 
 
-def _surroundings(span: range, array: Array) -> range:
+def _parent_offsets(span: range, array: Array) -> range:
     if array.base is None or not span:
         return range(0)
     whole = arrays.span_of(arrays.owner_of(array))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpusim.analysis.pointers import LOADED, allocations_named_in, pointer_flow
-from gpusim.machine.address_map import LASTING
+from gpusim.machine.address_map import HEAP
 from gpusim.machine.allocations import AddressTable, Allocation
 from gpusim.machine.job import Job
 
@@ -36,7 +36,7 @@ def snapshot(job: Job) -> Job:
     copies = {allocation: allocation.copy() for allocation in reachable(job)}
     memory: AddressTable[Allocation] = AddressTable()
     for copy in copies.values():
-        if copy.address in LASTING:
+        if copy.address in HEAP:
             memory.add(copy)
     return replace(
         job,

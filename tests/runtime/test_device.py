@@ -9,7 +9,7 @@ import pytest
 import gpusim
 from gpusim import cuda
 from gpusim.machine import undo
-from gpusim.machine.address_map import LASTING
+from gpusim.machine.address_map import HEAP
 from gpusim.machine.allocations import Allocation, ArrayView, MemoryKind
 from gpusim.runtime import address_space
 from tests.helpers import kinds, pointer_kernels, ptx_kernel, same_bits
@@ -221,4 +221,4 @@ def test_addresses_never_overlap_however_many_come_and_go():
             space.retire(live.pop(random.randint(len(live))))
     ordered = sorted(live, key=lambda allocation: allocation.address)
     assert all(a.address + a.nbytes + 2**20 <= b.address for a, b in zip(ordered, ordered[1:]))  # noqa: RUF007
-    assert all(a.address in LASTING and a.address % 256 == 0 and space.table.nearest(a.address - 8) is a for a in live)
+    assert all(a.address in HEAP and a.address % 256 == 0 and space.table.nearest(a.address - 8) is a for a in live)
