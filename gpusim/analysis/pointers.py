@@ -127,7 +127,7 @@ class MaybeWritten:
 
     def __contains__(self, region: Region) -> bool:
         allocation = region.allocation
-        if allocation is None or not allocation.writable:
+        if allocation is None or not region.writable:
             return False
         return allocation in self._directly or (self._through_loaded_pointers and allocation.exposed)
 

@@ -28,6 +28,7 @@ class ArrayView:
     """In bytes; empty for row-major."""
     offset: int = 0
     """Of its first element, in bytes."""
+    writable: bool = True
 
     @property
     def rank(self) -> int:
@@ -87,6 +88,7 @@ class Allocation:
     """Gives its bytes, or None once it is freed. It is a function so that the table need not keep an array alive."""
     space: str = "global"
     writable: bool = True
+    """Whether a kernel may store to it through a pointer that it found. An array argument has its view's own flag."""
     exposed: bool = False
     """Whether its address may be held in memory: the host has asked for it, or a kernel may have stored it."""
     defined: Array | None = None

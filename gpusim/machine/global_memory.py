@@ -29,8 +29,8 @@ class GlobalMemory:
 
     def _open(self, allocation: Allocation, views: tuple[ArrayView, ...]) -> None:
         """A freed allocation has no bytes, so every access to it faults."""
-        data = allocation.data
-        region = Region(allocation.space, allocation.address, len(data), data[None], views, None, allocation.writable)
+        data, writable = allocation.data, self._job.may_store_to(allocation)
+        region = Region(allocation.space, allocation.address, len(data), data[None], views, None, writable)
         region.allocation, region.in_place = allocation, self._job.in_place
         self._regions[allocation] = region
         self._table.add(region)

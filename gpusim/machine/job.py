@@ -46,6 +46,8 @@ class Job:
     gpu: Gpu
     parameters: tuple[bytes, ...]
     arrays: tuple[PlacedArray, ...]
+    stored_through: frozenset[int]
+    """The array parameters that the code may store through, now or by keeping the pointer."""
     variables: Mapping[str, Allocation]
     """The module's variables that the program uses."""
     memory: AddressTable[Allocation]
@@ -56,6 +58,14 @@ class Job:
     @property
     def argument_allocations(self) -> list[Allocation]:
         return list(dict.fromkeys(array.allocation for array in self.arrays))
+
+    def may_store_to(self, allocation: Allocation) -> bool:
+        """A store does not say which pointer it came from, so one writable argument opens the whole allocation."""
+        arrays = [array for array in self.arrays if array.allocation is allocation]
+        if any(array.view.writable for array in arrays):
+            return True
+        # A read-only argument that is only read says nothing about the other pointers to the same memory.
+        return allocation.writable and not any(array.parameter in self.stored_through for array in arrays)
 
 
 def check_shape(program: Program, geometry: Geometry) -> None:

@@ -85,8 +85,9 @@ def bytes_at(span: range, owners: object) -> Array:
 def view_within(span: range, name: str, array: Array) -> ArrayView:
     """Describe an array by where it lies in a span of host memory."""
     if not array.size:
-        return ArrayView(name, array.dtype, array.shape)
-    return ArrayView(name, array.dtype, array.shape, array.strides, array.__array_interface__["data"][0] - span.start)
+        return ArrayView(name, array.dtype, array.shape, writable=array.flags.writeable)
+    offset = array.__array_interface__["data"][0] - span.start
+    return ArrayView(name, array.dtype, array.shape, array.strides, offset, array.flags.writeable)
 
 
 def overlapping_groups(arrays: list[Array]) -> list[tuple[range, list[int]]]:

@@ -86,9 +86,11 @@ class Device:
         """A launch on this device's own memory. Each argument is a parameter's bytes, or an array to point to."""
         program = function.program
         given = {index: argument for index, argument in enumerate(arguments) if isinstance(argument, Named)}
-        origins, params = pointer_flow(program).escaping, program.entry.function.params
+        flow, params = pointer_flow(program), program.entry.function.params
+        escaping = {index for index in given if params[index].name in flow.escaping}
+        written = {index for index in given if params[index].name in flow.written}
         with self.lock:
-            arrays = self.heap.place_arguments(given, {index for index in given if params[index].name in origins})
+            arrays = self.heap.place_arguments(given, escaping)
             variables = {name: self.variable(program.module, name) for name in program.variables}
         pointers = {a.parameter: (a.allocation.address + a.view.offset).to_bytes(8, "little") for a in arrays}
         job = Job(
@@ -100,6 +102,7 @@ class Device:
             gpu=context.current_gpu(),
             parameters=tuple(value if isinstance(value, bytes) else pointers[n] for n, value in enumerate(arguments)),
             arrays=arrays,
+            stored_through=frozenset(written | escaping),
             variables=variables,
             memory=self.heap.addresses.table,
             in_place=True,

@@ -55,7 +55,7 @@ class Heap:
     def address_of(self, array: Array) -> int:
         """The device address of an array's first element. From now on a pointer to it could be anywhere."""
         allocation = self.adopt(array, MemoryKind.BORROWED)
-        allocation.exposed = True
+        _expose(allocation, array)
         span = self._owners[id(arrays.owner_of(array))].spans[allocation]
         return allocation.address + arrays.view_within(span, "", array).offset
 
@@ -83,9 +83,8 @@ class Heap:
             allocation, span = found
             views = {index: arrays.view_within(span, *named) for index, named in members.items()}
             placed += [PlacedArray(index, view, allocation) for index, view in views.items()]
-            allocation.exposed |= not escaping.isdisjoint(members)
-            if allocation.kind is MemoryKind.BORROWED:
-                allocation.writable = any(array.flags.writeable for array in group)
+            for index in escaping.intersection(members):
+                _expose(allocation, members[index].array)
             if (
                 allocation.kind is not MemoryKind.VARIABLE and not allocation.host_name
             ):  # A later kernel may know it only by a pointer.
@@ -108,7 +107,7 @@ class Heap:
             owner = self._owners[key] = _Owner(weakref.ref(whole, lambda _: dead.append((key, user_place()))))
         address, view = self.addresses.find_room(len(span)), arrays.view_within(span, name, array)
         allocation = Allocation(address, len(span), kind, view, partial(owner.bytes_at, span), made_at=user_place())
-        allocation.parent_offsets = _parent_offsets(span, array)
+        allocation.writable, allocation.parent_offsets = view.writable, _parent_offsets(span, array)
         owner.spans[allocation] = span
         self.addresses.add(allocation)
         return allocation, span
@@ -126,8 +125,14 @@ def _loan(number: int, span: range, group: list[Array]) -> tuple[Allocation, ran
     """It is in no table, since nothing can hold its address after the launch."""
     data, view = arrays.bytes_at(span, group), arrays.view_within(span, UNNAMED, group[0])
     allocation = Allocation(LOANS + number * LOAN_SPACING, len(span), MemoryKind.BORROWED, view, lambda: data)
-    allocation.parent_offsets = _parent_offsets(span, group[0])
+    allocation.writable, allocation.parent_offsets = view.writable, _parent_offsets(span, group[0])
     return allocation, span
+
+
+def _expose(allocation: Allocation, array: Array) -> None:
+    """The array's address may be kept from now on. If the array is writable, so is what that pointer leads to."""
+    allocation.exposed = True
+    allocation.writable |= array.flags.writeable
 
 
 def _one_owner(group: list[Array]) -> bool:

@@ -222,3 +222,51 @@ def test_addresses_never_overlap_however_many_come_and_go():
     ordered = sorted(live, key=lambda allocation: allocation.address)
     assert all(a.address + a.nbytes + 2**20 <= b.address for a, b in zip(ordered, ordered[1:]))  # noqa: RUF007
     assert all(a.address in HEAP and a.address % 256 == 0 and space.table.nearest(a.address - 8) is a for a in live)
+
+
+@cuda.jit
+def copy(target, source):
+    target[cuda.grid(1)] = source[cuda.grid(1)]
+
+
+def read_only(array):
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def test_a_read_only_view_does_not_protect_the_rest_of_its_array():
+    for a in (np.arange(8), cuda.managed_array(8, np.int64)):
+        a[:] = range(8)
+        cuda.as_cuda_array(a)
+        copy[1, 4](a[:4], np.broadcast_to(a[7:], 4))
+        assert a.tolist() == [7, 7, 7, 7, 4, 5, 6, 7]
+
+
+def test_a_read_only_view_does_not_protect_its_array_from_a_kept_pointer(kernels):
+    a = zeros(4)
+    kernels["keep"][1, 1](read_only(a))
+    kernels["keep"][1, 1](a)
+    copy[1, 4](zeros(4), read_only(a))
+    kernels["fill_kept"][1, 2](None)
+    assert a.tolist() == [1, 2, 0, 0]
+    kernels["fill_kept"][1, 4](read_only(a))
+    assert a.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("make", [cuda.managed_array, cuda.pinned_array, np.zeros])
+@pytest.mark.parametrize("protect", [read_only, lambda a: np.broadcast_to(a[:1], 4)])
+def test_a_read_only_view_of_any_memory_is_not_written(make, protect):
+    a = make(4)
+    with pytest.raises(gpusim.KernelError, match="`target` is a read-only array"):
+        copy[1, 1](protect(a), np.ones(1))
+    assert kinds(copy[1, 1].bind(protect(a), np.ones(1))) == ["read-only"]
+    assert not a.any()
+
+
+def test_read_only_memory_is_not_written_through_a_pointer(kernels):
+    constant = bytes(bytearray(16))
+    array = cuda.as_cuda_array(np.frombuffer(constant, np.int32))
+    with pytest.raises(gpusim.KernelError, match="read-only"):
+        kernels["fill_rows"][1, 4](np.array([address(array)], np.uint64))
+    assert not any(constant)
