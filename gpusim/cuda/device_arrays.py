@@ -12,23 +12,29 @@ import numpy as np
 from gpusim.cuda.compiler.types import named_type
 from gpusim.cuda.compiler.values import describe
 from gpusim.diagnostics import ArgumentError
-from gpusim.machine.allocations import MemoryKind
+from gpusim.machine.allocations import Allocation, MemoryKind
 from gpusim.numerics.formats import Array, DType
-from gpusim.runtime.arrays import DeviceMemory, as_array
+from gpusim.runtime.arrays import DeviceMemory, allocation_behind, as_array
+from gpusim.runtime.callers import user_place
 from gpusim.runtime.device import DEVICE
 
 
 class DeviceArray(DeviceMemory):
     """Slices, reshapes and transposes share its memory. A `stream` changes nothing: every copy is done at once."""
 
-    def __init__(self, array: Array) -> None:
-        self._array = _on_device(array, MemoryKind.BORROWED)
+    def __init__(self, array: Array, _parent: Allocation | None = None) -> None:
+        self._array, self._allocation = array, _allocation_of(array, _parent)
+
+    def __reduce__(self) -> tuple[type[DeviceArray], tuple[Array]]:
+        """A copy, or an unpickled array, finds an allocation of its own."""
+        return type(self), (self._array,)
 
     @property
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
         """Its address on the simulated GPU, for a struct or a table of pointers. It holds while the array lives."""
         with DEVICE.lock:
-            return ctypes.c_void_p(DEVICE.heap.address_of(self._array))
+            self._allocation = _allocation_of(self._array, self._allocation)  # `mapped` may have ended the old one.
+            return ctypes.c_void_p(DEVICE.heap.address_of(self._array, self._allocation))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -75,22 +81,22 @@ class DeviceArray(DeviceMemory):
         return self._array.flags.f_contiguous
 
     def transpose(self, axes: Any = None) -> DeviceArray:
-        return DeviceArray(self._array.transpose(axes))
+        return DeviceArray(self._array.transpose(axes), self._allocation)
 
     def reshape(self, *shape: Any, order: Any = "C") -> DeviceArray:
         reshaped = self._array.reshape(*shape, order=order)
         if self.size and not np.may_share_memory(reshaped, self._array):
             raise ArgumentError("this device array cannot take that shape without a copy; use `cuda.to_device` on it")
-        return DeviceArray(reshaped)
+        return DeviceArray(reshaped, self._allocation)
 
     def ravel(self, order: str = "C", stream: Any = 0) -> DeviceArray:
         return self.reshape(-1, order=order)
 
     def squeeze(self, axis: Any = None, stream: Any = 0) -> DeviceArray:
-        return DeviceArray(self._array.squeeze(axis))
+        return DeviceArray(self._array.squeeze(axis), self._allocation)
 
     def view(self, dtype: Any) -> DeviceArray:
-        return DeviceArray(self._array.view(_dtype(dtype)))
+        return DeviceArray(self._array.view(_dtype(dtype)), self._allocation)
 
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """Into `ary`, or into a new NumPy array."""
@@ -109,7 +115,7 @@ class DeviceArray(DeviceMemory):
     def __getitem__(self, index: Any) -> Any:
         with DEVICE.lock:
             part = self._array[index]
-        return DeviceArray(part) if isinstance(part, np.ndarray) else part
+        return DeviceArray(part, self._allocation) if isinstance(part, np.ndarray) else part
 
     def __setitem__(self, index: Any, value: Any) -> None:
         with DEVICE.lock:
@@ -121,6 +127,11 @@ class DeviceArray(DeviceMemory):
 
     def __repr__(self) -> str:
         return f"<DeviceArray of {self.dtype}, shape {self.shape}>"
+
+
+def _allocation_of(array: Array, parent: Allocation | None) -> Allocation:
+    with DEVICE.lock:
+        return DEVICE.heap.find(array, parent) or DEVICE.heap.adopt(array, MemoryKind.BORROWED)
 
 
 def _on_device(array: Array, kind: MemoryKind) -> Array:
@@ -172,7 +183,7 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceArray | No
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceArray:
     """A device array that shares the memory of a NumPy array or a CPU tensor."""
-    return DeviceArray(_memory(obj))
+    return DeviceArray(_memory(obj), allocation_behind(obj))
 
 
 def is_cuda_array(obj: Any) -> bool:
@@ -210,8 +221,17 @@ def pinned(*arrays: Any) -> Iterator[None]:
 
 @contextmanager
 def mapped(*arrays: Any, stream: Any = 0) -> Iterator[Any]:
-    shared = [as_cuda_array(array) for array in arrays]
-    yield shared[0] if len(shared) == 1 else shared
+    """Device arrays over host arrays. The allocations that it makes for them end with the block."""
+    with DEVICE.lock:
+        existing = {DEVICE.heap.find(_memory(array), allocation_behind(array)) for array in arrays}
+        shared = [as_cuda_array(array) for array in arrays]
+    made = {array._allocation for array in shared} - existing
+    try:
+        yield shared[0] if len(shared) == 1 else shared
+    finally:
+        with DEVICE.lock:
+            for allocation in made:
+                DEVICE.heap.free(allocation, user_place())
 
 
 mapped_array = pinned_array

@@ -8,6 +8,7 @@ from gpusim.machine.address_map import PARAMETER_SPACING, PARAMETERS
 from gpusim.machine.allocations import AddressTable, Allocation, ArrayView
 from gpusim.machine.job import Job
 from gpusim.machine.memory import Region
+from gpusim.machine.undo import Journal, restore
 from gpusim.numerics.formats import Array
 
 
@@ -18,6 +19,7 @@ class GlobalMemory:
         self._job = job
         self._table: AddressTable[Region] = AddressTable()
         self._regions: dict[Allocation, Region] = {}
+        self._journal: Journal = []
         for allocation in job.argument_allocations:
             self._open(allocation, tuple(array.view for array in job.arrays if array.allocation is allocation))
 
@@ -31,7 +33,7 @@ class GlobalMemory:
         """A freed allocation has no bytes, so every access to it faults."""
         data, writable = allocation.data, self._job.may_store_to(allocation)
         region = Region(allocation.space, allocation.address, len(data), data[None], views, None, writable)
-        region.allocation, region.in_place = allocation, self._job.in_place
+        region.allocation, region.journal = allocation, self._journal if self._job.in_place else None
         self._regions[allocation] = region
         self._table.add(region)
 
@@ -51,6 +53,4 @@ class GlobalMemory:
         return {allocation: region.data[0] for allocation, region in self._regions.items() if region.written}
 
     def undo(self) -> None:
-        for region in self._regions.values():
-            if region.undo:
-                region.undo.restore()
+        restore(self._journal)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusim.machine.allocations import WIDEST_ACCESS, Allocation, ArrayView
 from gpusim.machine.lanes import ALL
-from gpusim.machine.undo import UndoLog
+from gpusim.machine.undo import Journal, UndoLog
 from gpusim.numerics.formats import UNSIGNED, Array, DType
 
 RESERVED_SHARED = "%reserved_smem_offset_"
@@ -30,8 +30,8 @@ class Region:
     """For shared and local memory, which copy each lane sees."""
     writable: bool = True
     allocation: Allocation | None = None
-    in_place: bool = True
-    """Whether stores go to the allocation itself. If not, the first one makes a copy, so that a launch can repeat."""
+    journal: Journal | None = None
+    """With one, stores go to the allocation itself. Without, the first one makes a copy, so a launch can repeat."""
     written: bool = False
     undo: UndoLog | None = None
     _cells: dict[tuple[int, DType], Array] = field(default_factory=dict)
@@ -77,8 +77,8 @@ class Region:
         """Keep what an allocation holds now, in the way that this run needs."""
         if self.allocation is None:
             return
-        if self.in_place:
-            self.undo = self.undo or UndoLog(self.data[0])
+        if self.journal is not None:
+            self.undo = self.undo or UndoLog(self.data[0], self.journal)
             self.undo.save(access.offset, access.mask, access.size)
         elif not self.written:
             self.data, self._cells = self.data.copy(), {}

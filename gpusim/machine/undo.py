@@ -9,16 +9,18 @@ _MOST_PAGES_SHIFT = 16
 _SAVED_WHOLE = 1 << 16
 """Up to this many bytes, copying the whole array is quicker than working out which pages a store touches."""
 
+Journal = list[tuple[Array, Array]]
+"""(some memory, what it held), oldest first. A run has only one, since two allocations can share host memory."""
+
 
 class UndoLog:
     """Saves each page of an array before the first store to it. Its cost follows what is written, not the size."""
 
-    def __init__(self, data: Array) -> None:
+    def __init__(self, data: Array, journal: Journal) -> None:
         self._data = data
         self._shift = max(_SMALLEST_PAGE_SHIFT, len(data).bit_length() - _MOST_PAGES_SHIFT)
         self._unsaved = np.ones((len(data) >> self._shift) + 1, bool)
-        self._saved: list[tuple[int, Array]] = []
-        """(offset, the bytes that were there)"""
+        self._journal = journal
         self._is_complete = False
 
     def save(self, offset: Array, mask: Array, size: int) -> None:
@@ -26,7 +28,7 @@ class UndoLog:
         if self._is_complete:
             return
         if len(self._data) <= max(_SAVED_WHOLE, 4 * offset.size * size):
-            self._saved.append((0, self._data.copy()))
+            self._journal.append((self._data, self._data.copy()))
             self._is_complete = True
             return
         first, last = int(offset.min()) >> self._shift, int(offset.max()) >> self._shift
@@ -43,9 +45,10 @@ class UndoLog:
         breaks = (np.flatnonzero(pages[1:] - pages[:-1] > 1) + 1).tolist()
         for first, stop in zip([0, *breaks], [*breaks, len(pages)]):
             start, end = int(pages[first]) << self._shift, int(pages[stop - 1]) + 1 << self._shift
-            self._saved.append((start, self._data[start:end].copy()))
+            self._journal.append((self._data[start:end], self._data[start:end].copy()))
         self._unsaved[pages] = False
 
-    def restore(self) -> None:
-        for start, before in reversed(self._saved):
-            self._data[start : start + len(before)] = before
+
+def restore(journal: Journal) -> None:
+    for target, before in reversed(journal):
+        target[:] = before

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gpusim.diagnostics import ArgumentError
-from gpusim.machine.allocations import ArrayView
+from gpusim.machine.allocations import Allocation, ArrayView
 from gpusim.numerics.formats import BF16, Array
 
 _WIDEST_ELEMENT = 8
@@ -20,6 +20,7 @@ class DeviceMemory:
     """An object that stands for an array on the GPU."""
 
     _array: Array
+    _allocation: Allocation
 
 
 class Named(NamedTuple):
@@ -27,6 +28,17 @@ class Named(NamedTuple):
 
     name: str
     array: Array
+    allocation: Allocation | None = None
+    """For a device array, the one that it points into."""
+
+
+def named(name: str, value: Any, array: Array) -> Named:
+    """`array` is the memory behind the argument `value`."""
+    return Named(name, array, allocation_behind(value))
+
+
+def allocation_behind(value: Any) -> Allocation | None:
+    return value._allocation if isinstance(value, DeviceMemory) else None
 
 
 def as_array(value: Any, name: str) -> Array | None:

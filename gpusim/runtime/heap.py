@@ -1,7 +1,7 @@
 """The device's allocations, and the NumPy arrays that hold their bytes.
 
-An allocation is some bytes of an array, and lives until that array is garbage or the program frees it. Any view of
-the array leads back to it, so a slice of a device array is simply a pointer into the allocation.
+An allocation is some bytes of an array, and lives until that array is garbage or the program frees it. A slice of
+a device array is simply a pointer into its allocation. A view of a plain NumPy array brings only its own bytes.
 """
 
 from __future__ import annotations
@@ -48,13 +48,15 @@ class Heap:
 
     def adopt(self, array: Array, kind: MemoryKind, name: str = UNNAMED) -> Allocation:
         """The allocation that an array lies in. If there is none, the array's own bytes become one."""
-        span = arrays.span_of(array)
-        found = self._find(span, [array]) or self._allocate(span, array, kind, name)
-        return found[0]
+        return self.find(array) or self._allocate(arrays.span_of(array), array, kind, name)[0]
 
-    def address_of(self, array: Array) -> int:
+    def find(self, array: Array, parent: Allocation | None = None) -> Allocation | None:
+        """The allocation that an array lies in. `parent` is that of the device array that it was sliced from."""
+        found = self._find(arrays.span_of(array), [Named(UNNAMED, array, parent)])
+        return found[0] if found else None
+
+    def address_of(self, array: Array, allocation: Allocation) -> int:
         """The device address of an array's first element. From now on a pointer to it could be anywhere."""
-        allocation = self.adopt(array, MemoryKind.BORROWED)
         _expose(allocation, array)
         span = self._owners[id(arrays.owner_of(array))].spans[allocation]
         return allocation.address + arrays.view_within(span, "", array).offset
@@ -75,13 +77,13 @@ class Heap:
         for number, (span, indices) in enumerate(groups):
             members = {parameters[index]: given[parameters[index]] for index in indices}
             group = [named.array for named in members.values()]
-            found = self._find(span, group) if span else None
+            found = self._find(span, list(members.values())) if span else None
             if found is None:
                 span = arrays.aligned_for(span, group)
                 lasts = bool(span) and not escaping.isdisjoint(members) and _one_owner(group)
                 found = self._allocate(span, group[0], MemoryKind.BORROWED) if lasts else _loan(number, span, group)
             allocation, span = found
-            views = {index: arrays.view_within(span, *named) for index, named in members.items()}
+            views = {index: arrays.view_within(span, named.name, named.array) for index, named in members.items()}
             placed += [PlacedArray(index, view, allocation) for index, view in views.items()]
             for index in escaping.intersection(members):
                 _expose(allocation, members[index].array)
@@ -91,13 +93,26 @@ class Heap:
                 allocation.view = views[min(views)]
         return tuple(sorted(placed, key=lambda array: array.parameter))
 
-    def _find(self, span: range, group: list[Array]) -> tuple[Allocation, range] | None:
+    def _find(self, span: range, group: list[Named]) -> tuple[Allocation, range] | None:
+        """The live allocation for some arrays that overlap, and its host addresses."""
         self.collect()
-        for array in group:
-            if owner := self._owners.get(id(arrays.owner_of(array))):
-                for allocation, whole in owner.spans.items():
-                    if allocation.space == "global" and (arrays.covers(whole, span) or not span):
-                        return allocation, whole
+        owners = [self._owners.get(id(arrays.owner_of(named.array))) for named in group]
+        covering = {
+            allocation: whole
+            for owner in filter(None, owners)
+            for allocation, whole in owner.spans.items()
+            if (arrays.covers(whole, span) or not span)
+            and allocation.space == "global"
+            and allocation in self.addresses.live
+        }
+        for named in group:
+            if named.allocation and named.allocation in covering:
+                return named.allocation, covering[named.allocation]
+        # Borrowed memory must fit exactly, or else a view's bounds and alignment would depend on earlier launches.
+        exact = arrays.aligned_for(span, [named.array for named in group])
+        for allocation, whole in covering.items():
+            if allocation.kind is not MemoryKind.BORROWED or whole == exact:
+                return allocation, whole
         return None
 
     def _allocate(self, span: range, array: Array, kind: MemoryKind, name: str = UNNAMED) -> tuple[Allocation, range]:
@@ -108,6 +123,7 @@ class Heap:
         address, view = self.addresses.find_room(len(span)), arrays.view_within(span, name, array)
         allocation = Allocation(address, len(span), kind, view, partial(owner.bytes_at, span), made_at=user_place())
         allocation.writable, allocation.parent_offsets = view.writable, _parent_offsets(span, array)
+        owner.spans = {other: where for other, where in owner.spans.items() if other in self.addresses.live}
         owner.spans[allocation] = span
         self.addresses.add(allocation)
         return allocation, span

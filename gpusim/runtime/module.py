@@ -14,7 +14,7 @@ from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array, DType
 from gpusim.ptx import ir
 from gpusim.ptx.types import DTYPES
-from gpusim.runtime.arrays import Named, as_array
+from gpusim.runtime.arrays import Named, as_array, named
 from gpusim.runtime.device import DEVICE
 from gpusim.runtime.kernel import Kernel, Prepared
 
@@ -109,19 +109,21 @@ class PtxKernel(Kernel):
                 f"`{self.name}` takes {plural(len(names), 'argument')} ({', '.join(names)}), but got {len(args)}"
             )
         prepared = Prepared(self._program, self._ptx, [])
-        for index, (name, param, value) in enumerate(zip(names, self._program.entry.function.params, args)):
-            array = as_array(value, name)
-            value = self._checked(index, value if array is None else array if array.ndim else array[()])
+        for index, (name, param, given) in enumerate(zip(names, self._program.entry.function.params, args)):
+            array = as_array(given, name)
+            value = self._checked(index, given if array is None else array if array.ndim else array[()])
             if not isinstance(value, np.ndarray):
                 prepared.arguments.append(_scalar_bytes(name, param, value))
                 continue
             if param.nbytes != 8 or param.type == "f64":
                 raise ArgumentError(f"`{name}` is a .{param.type} value, not a pointer; pass a number")
-            if not (value.flags.c_contiguous or value.flags.f_contiguous):  # A pointer knows no strides.
-                original, value = value, value.copy()
-                value.flags.writeable = original.flags.writeable
-                prepared.copies += [(original, value)] if original.flags.writeable else []
-            prepared.arguments.append(Named(name, value))
+            if value.flags.c_contiguous or value.flags.f_contiguous:
+                prepared.arguments.append(named(name, given, value))
+                continue
+            copy = value.copy()  # A pointer knows no strides.
+            copy.flags.writeable = value.flags.writeable
+            prepared.copies += [(value, copy)] if value.flags.writeable else []
+            prepared.arguments.append(Named(name, copy))
         return prepared
 
 

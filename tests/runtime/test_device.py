@@ -1,5 +1,6 @@
 """Allocations keep their addresses, so pointers work wherever they are kept."""
 
+import pickle
 import threading
 import tracemalloc
 
@@ -205,9 +206,10 @@ def test_a_fault_undoes_stores_to_variables_and_through_pointers(kernels):
 
 
 def test_the_undo_log_saves_little_more_than_is_written():
-    log = undo.UndoLog(np.zeros(2**26, np.uint8))
+    journal = []
+    log = undo.UndoLog(np.zeros(2**26, np.uint8), journal)
     log.save(np.arange(32)[None] * 2**21, np.ones((1, 1), bool), 4)
-    assert sum(len(page) for _, page in log._saved) <= 32 * 4096
+    assert sum(len(page) for _, page in journal) <= 32 * 4096
 
 
 def test_addresses_never_overlap_however_many_come_and_go():
@@ -270,3 +272,58 @@ def test_read_only_memory_is_not_written_through_a_pointer(kernels):
     with pytest.raises(gpusim.KernelError, match="read-only"):
         kernels["fill_rows"][1, 4](np.array([address(array)], np.uint64))
     assert not any(constant)
+
+
+def map_and_unmap(array, kernels):
+    with cuda.mapped(array):
+        pass
+
+
+@pytest.mark.parametrize(
+    "earlier", [map_and_unmap, lambda a, _: cuda.as_cuda_array(a), lambda a, kernels: kernels["keep"][1, 1](a)]
+)
+@pytest.mark.parametrize("wrap", [np.asarray, cuda.as_cuda_array])
+def test_a_numpy_view_brings_only_its_own_bytes_whatever_came_before(kernels, tmp_path, earlier, wrap):
+    a = zeros(8)
+    earlier(a, kernels)
+    with pytest.raises(gpusim.KernelError, match=r"writes `out\[4\]`, but `out` has 4 elements"):
+        ptx_kernel(tmp_path, "st.global.u32 [%at], 1;")[1, 8](wrap(a[:4]))
+    ptx_kernel(tmp_path, "st.global.v4.u32 [%out], {1, 2, 3, 4};")[1, 1](wrap(a[1:5]))
+    assert a.tolist() == [0, 1, 2, 3, 4, 0, 0, 0]
+
+
+def test_a_slice_of_a_device_array_over_numpy_memory_is_a_pointer_into_it(kernels, tmp_path):
+    a = np.arange(5, dtype=np.int32)
+    kernels["keep"][1, 1](a[1:])
+    whole = cuda.as_cuda_array(a)
+    assert address(whole[1:]) == address(cuda.as_cuda_array(whole[1:])) == address(whole) + 4
+    ptx_kernel(tmp_path, LEFT_NEIGHBOUR)[1, 4](whole[1:])
+    assert a.tolist() == [0, 0, 1, 2, 3]
+
+
+def test_a_fault_undoes_stores_to_one_array_through_two_allocations(tmp_path):
+    a = zeros(4)
+    whole = cuda.as_cuda_array(a)
+    store_to_whole = f"mov.u64 %rd1, {address(whole)}; st.global.u32 [%rd1+4], 2;"
+    for body in (f"st.global.u32 [%out], 1; {store_to_whole}", f"{store_to_whole} st.global.u32 [%out], 1;"):
+        with pytest.raises(gpusim.KernelError, match="trap"):
+            ptx_kernel(tmp_path, body + " trap;")[1, 1](a[:2])
+        assert not a.any()
+
+
+def test_a_mapping_ends_with_its_block(kernels):
+    a, pinned = zeros(2), cuda.pinned_array(2, np.int32)
+    with cuda.mapped(a, pinned) as (mapped, mapped_pinned):
+        kernels["keep"][1, 1](mapped)
+        table = np.array([address(mapped_pinned)], np.uint64)
+    assert kinds(kernels["fill_kept"][1, 2].bind(None)) == ["use-after-free"]
+    kernels["fill_rows"][1, 2](table)
+    copy[1, 2](mapped, pinned)  # The array object itself stays usable.
+    assert a.tolist() == [1, 2]
+
+
+def test_an_unpickled_device_array_has_memory_of_its_own():
+    a = cuda.to_device(zeros(2))
+    b = pickle.loads(pickle.dumps(a))
+    copy[1, 2](b, np.ones(2, np.int32))
+    assert (list(a), list(b), address(a) == address(b)) == ([0, 0], [1, 1], False)

@@ -19,7 +19,7 @@ from gpusim.cuda.compiler.types import BOOL, S32, S64, U32, U64, Problem, Type, 
 from gpusim.cuda.compiler.values import Value, compute, convert
 from gpusim.diagnostics import ArgumentError
 from gpusim.ptx.ir import Address, SourceName, Symbol, Variable
-from gpusim.runtime.arrays import DeviceMemory, Named, as_array
+from gpusim.runtime.arrays import DeviceMemory, Named, as_array, named
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def pack_argument(name: str, value: Any, out: list[bytes | Named]) -> ArgumentTy
         items = tuple(pack_argument(f"{name}[{index}]", item, out) for index, item in enumerate(value))
         return TupleArgument(items, value.__class__)
     if (array := as_array(value, name)) is not None:
-        return _pack_array(name, array, out)
+        return _pack_array(named(name, value, array), out)
     try:
         type = constant_type(value)
     except Problem as problem:
@@ -70,7 +70,8 @@ def pack_argument(name: str, value: Any, out: list[bytes | Named]) -> ArgumentTy
     raise ArgumentError(f"`{name}` is a {value.__class__.__name__}; kernels take arrays, numbers and tuples of those")
 
 
-def _pack_array(name: str, array: Any, out: list[bytes | Named]) -> ArrayArgument:
+def _pack_array(argument: Named, out: list[bytes | Named]) -> ArrayArgument:
+    name, array = argument.name, argument.array
     type = named_type(array.dtype)
     if type is None:
         raise ArgumentError(f"`{name}` has dtype {array.dtype}; kernels take bool, integers and real floats")
@@ -78,7 +79,7 @@ def _pack_array(name: str, array: Any, out: list[bytes | Named]) -> ArrayArgumen
         raise ArgumentError(f"`{name}` has an extent or a stride beyond int32; give it more axes, or split it")
     contiguous = array.flags.c_contiguous
     strides = array.strides[:-1] if contiguous else array.strides
-    out.append(Named(name, array))
+    out.append(argument)
     out.extend(number.to_bytes(4, "little", signed=True) for number in array.shape + strides)
     return ArrayArgument(type, array.ndim, contiguous)
 
