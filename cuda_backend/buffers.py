@@ -14,10 +14,7 @@ from gpusim.numerics.formats import Array
 from gpusim.ptx.initialisers import initial_bytes
 from gpusim.runtime.arrays import aligned_for, overlapping_groups, span_of
 from gpusim.runtime.launch import arrays_after
-from gpusim.runtime.snapshot import reachable
-
-_SLACK = 4096
-"""How far outside its allocation a stored pointer may point, and still be moved with it."""
+from gpusim.runtime.snapshot import POINTER_SLACK, reachable
 
 
 class Extent(NamedTuple):
@@ -34,7 +31,7 @@ class Extent(NamedTuple):
 def allocations_of(job: Job) -> list[Allocation]:
     """One for each buffer: the array arguments' in order, then those that pointers lead to. Variables go by name."""
     only_variables = set(job.variables.values()).difference(job.argument_allocations)
-    return [allocation for allocation in reachable(job) if allocation not in only_variables]
+    return [allocation for allocation in reachable(job, POINTER_SLACK) if allocation not in only_variables]
 
 
 def changed_variables(job: Job) -> dict[str, Allocation]:
@@ -97,7 +94,7 @@ def _moved(data: Array, moves: list[tuple[int, int, int]]) -> Array:
     before, after = (x[: len(x) // 8 * 8].view(np.int64) for x in (data, result))
     # A GPU puts its allocations side by side, so one address can be inside one and close to another. Each pass
     # overwrites the one before, so they go from the weakest claim on an address to the strongest.
-    nearby, up_to_one_past_the_end, inside = (_SLACK, _SLACK), (0, 1), (0, 0)
+    nearby, up_to_one_past_the_end, inside = (POINTER_SLACK, POINTER_SLACK), (0, 1), (0, 0)
     for below, beyond in (nearby, up_to_one_past_the_end, inside):
         for old, new, nbytes in moves:
             pointers = (before >= old - below) & (before < old + nbytes + beyond)

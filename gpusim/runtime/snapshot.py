@@ -4,36 +4,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpusim.analysis.pointers import LOADED, allocations_named_in, pointer_flow
-from gpusim.machine.address_map import HEAP
+from gpusim.analysis.pointers import LOADED, allocations_from, allocations_named_in, pointer_flow
+from gpusim.machine.address_map import HEAP, REACH
 from gpusim.machine.allocations import AddressTable, Allocation
 from gpusim.machine.job import Job
 
+POINTER_SLACK = 4096
+"""How far outside its allocation a stored pointer may point, and still be told from ordinary data."""
 
-def reachable(job: Job) -> list[Allocation]:
+
+def reachable(job: Job, within: int) -> list[Allocation]:
     """Its arguments' allocations in order, then its variables, then whatever pointers lead to.
 
-    Memory has no types, so pointers are found as a conservative garbage collector finds them: by their looks.
+    Memory has no types, so pointers are found as a conservative garbage collector finds them: by their looks. A word
+    counts if it is `within` so many bytes of an allocation.
     """
     found = dict.fromkeys([*job.argument_allocations, *job.variables.values()])
+    if not any(allocation.exposed and allocation not in found for allocation in job.memory):
+        return list(found)
     pointers = {array.parameter for array in job.arrays}
     others = (value for index, value in enumerate(job.parameters) if index not in pointers and len(value) >= 8)
-    unscanned = [np.frombuffer(value, np.uint8) for value in others]
-    follows_pointers = LOADED in pointer_flow(job.program).accessed
-    if follows_pointers and any(allocation.exposed and allocation not in found for allocation in job.memory):
-        unscanned += [allocation.data for allocation in found]
+    unscanned = [*(np.frombuffer(value, np.uint8) for value in others), *(allocation.data for allocation in found)]
     for data in unscanned:  # The list grows on the way.
-        for allocation in allocations_named_in(data, job.memory):
+        for allocation in allocations_named_in(data, job.memory, within):
             if allocation.exposed and allocation not in found:
                 found[allocation] = None
-                if follows_pointers:
-                    unscanned.append(allocation.data)
+                unscanned.append(allocation.data)
     return list(found)
 
 
 def snapshot(job: Job) -> Job:
     """The copies keep their addresses, so the pointers in them stay right."""
-    copies = {allocation: allocation.copy() for allocation in reachable(job)}
+    # A pointer that the kernel follows may be far astray. One that it only copies matters too, to a recording.
+    accessed = pointer_flow(job.program).accessed
+    needed = {*reachable(job, REACH if LOADED in accessed else POINTER_SLACK), *allocations_from(job, accessed)}
+    copies = {allocation: allocation.copy() for allocation in needed}
     memory: AddressTable[Allocation] = AddressTable()
     for copy in copies.values():
         if copy.address in HEAP:

@@ -176,6 +176,11 @@ def test_other_code_with_other_results_is_stale(recorded):
         )
 
 
+@cuda.jit
+def copy(target, source):
+    target[cuda.grid(1)] = source[cuda.grid(1)]
+
+
 def pointer_launches(folder):
     """Their arrays are new each time, and so are the addresses in them."""
     kernels, rows = pointer_kernels(folder), [cuda.to_device(np.full(4, n, np.int32)) for n in range(3)]
@@ -185,6 +190,10 @@ def pointer_launches(folder):
     yield kernels["fill_rows"][3, 4].bind(table)
     yield kernels["fill_member"][1, 2].bind(np.array((7, table[2] + 8), "i8,u8")[()])
     yield kernels["store_own_address"][1, 4].bind(cuda.to_device(np.zeros(6, np.uint64))[2:])
+    yield kernels["keep"][1, 1].bind(np.zeros(4, np.int32))  # These two never follow the pointers that they are given.
+    yield copy[1, 3].bind(np.zeros_like(table), table)
+    kernels["keep"][1, 1](whole := np.zeros(8, np.int32))
+    yield copy[1, 4].bind(whole[:4], np.ones(4, np.int32))
 
 
 def test_recordings_do_not_depend_on_where_arrays_lie(no_gpu, tmp_path):
@@ -194,6 +203,12 @@ def test_recordings_do_not_depend_on_where_arrays_lie(no_gpu, tmp_path):
             cuda_backend.assert_matches_gpu(pointing, recording=tmp_path / f"{n}.gpurec")
     for n, pointing in enumerate(pointer_launches(tmp_path)):
         assert cuda_backend.assert_matches_gpu(pointing, recording=tmp_path / f"{n}.gpurec").replayed
+
+
+def test_integers_that_resemble_pointers_bring_nothing_into_a_recording():
+    other = cuda.to_device(np.zeros(4, np.int32))
+    pair = np.array([1, other.device_ctypes_pointer.value >> 32], np.int32)
+    assert len(allocations_of(job_of(copy[1, 2].bind(np.zeros_like(pair), pair)))) == 2
 
 
 def test_what_a_kernel_writes_through_a_pointer_is_compared_too(monkeypatch, tmp_path):
