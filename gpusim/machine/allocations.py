@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import Generic, Protocol, TypeVar
 
@@ -105,12 +105,6 @@ class Allocation:
         """Its bytes; none if it is freed."""
         data = self.contents()
         return np.zeros(0, np.uint8) if data is None else data
-
-    def copy(self) -> Allocation:
-        """One at the same address, with bytes of its own."""
-        data = self.contents()
-        frozen = None if data is None else data.copy()
-        return replace(self, contents=lambda: frozen, defined=None if self.defined is None else self.defined.copy())
 
     @property
     def origin(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Copying the memory that a job can reach, so that it can be run again later, any number of times."""
 
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,12 @@ from gpusim.analysis.pointers import LOADED, allocations_from, allocations_named
 from gpusim.machine.address_map import HEAP, REACH
 from gpusim.machine.allocations import AddressTable, Allocation
 from gpusim.machine.job import Job
+from gpusim.runtime.frozen import FrozenBytes
 
 POINTER_SLACK = 4096
 """How far outside its allocation a stored pointer may point, and still be told from ordinary data."""
+
+_latest_copies: weakref.WeakKeyDictionary[Allocation, weakref.ref[FrozenBytes]] = weakref.WeakKeyDictionary()
 
 
 def reachable(job: Job, within: int) -> list[Allocation]:
@@ -38,7 +42,7 @@ def snapshot(job: Job) -> Job:
     # A pointer that the kernel follows may be far astray. One that it only copies matters too, to a recording.
     accessed = pointer_flow(job.program).accessed
     needed = {*reachable(job, REACH if LOADED in accessed else POINTER_SLACK), *allocations_from(job, accessed)}
-    copies = {allocation: allocation.copy() for allocation in needed}
+    copies = {allocation: _copy(allocation) for allocation in needed}
     memory: AddressTable[Allocation] = AddressTable()
     for copy in copies.values():
         if copy.address in HEAP:
@@ -50,3 +54,15 @@ def snapshot(job: Job) -> Job:
         memory=memory,
         in_place=False,
     )
+
+
+def _copy(allocation: Allocation) -> Allocation:
+    """One at the same address, whose bytes stay as they are now."""
+    data = allocation.contents()
+    if data is None:
+        return replace(allocation, contents=lambda: None)
+    latest = _latest_copies.get(allocation)
+    frozen = FrozenBytes(data, latest() if latest else None)
+    _latest_copies[allocation] = weakref.ref(frozen)
+    defined = None if allocation.defined is None else allocation.defined.copy()
+    return replace(allocation, contents=frozen.read, defined=defined)

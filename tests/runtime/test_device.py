@@ -327,3 +327,25 @@ def test_an_unpickled_device_array_has_memory_of_its_own():
     b = pickle.loads(pickle.dumps(a))
     copy[1, 2](b, np.ones(2, np.int32))
     assert (list(a), list(b), address(a) == address(b)) == ([0, 0], [1, 1], False)
+
+
+def test_captured_launches_share_the_memory_that_did_not_change_between_them():
+    x = cuda.device_array((1024, 1024), np.int32)
+    add_to_row[1, 32](x, 0)
+    tracemalloc.start()
+    with gpusim.capture() as launches:
+        for row in range(0, 1024, 128):
+            add_to_row[1, 32](x[row:], 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * x.nbytes
+    x[:] = 9
+    assert [(launch.inputs["x"].sum(), launch.run()["x"].sum()) for launch in launches[1:]] == [(0, 160)] * 7
+
+
+def test_each_captured_launch_sees_what_the_one_before_left():
+    x = cuda.device_array((1024, 32), np.int32)
+    with gpusim.capture() as launches:
+        for row in (0, 1023, 0):
+            add_to_row[1, 32](x, row)
+    assert [launch.inputs["x"][[0, -1], 0].tolist() for launch in launches] == [[0, 0], [5, 0], [5, 5]]
