@@ -13,6 +13,7 @@ from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array
 from gpusim.runtime.arrays import Named, copy_bits
 from gpusim.runtime.device import DEVICE, LoadedKernel
+from gpusim.runtime.execution import Outcome
 from gpusim.runtime.launch import Launch
 from gpusim.runtime.streams import Stream
 
@@ -27,6 +28,11 @@ class Prepared:
     """One for each PTX parameter."""
     copies: list[tuple[Array, Array]] = field(default_factory=list)
     """(caller's array, the contiguous copy that is passed in its place)"""
+
+    def copy_back(self, outcome: Outcome) -> None:
+        if not outcome.fault:
+            for original, copy in self.copies:
+                copy_bits(original, copy)
 
 
 class Kernel:
@@ -88,9 +94,8 @@ class Configured:
             raise ArgumentError(f"a kernel takes its arguments by position, not by name (`{next(iter(keywords))}=`)")
         with DEVICE.lock:
             prepared = self._kernel._prepare(args)
-            DEVICE.launch(self._job(prepared), self._stream)
-            for original, copy in prepared.copies:
-                copy_bits(original, copy)
+            # Copy back before the hazards are reported, since a warning can be raised as an error.
+            DEVICE.launch(self._job(prepared), self._stream, prepared.copy_back)
 
     def _job(self, prepared: Prepared) -> Job:
         kernel = LoadedKernel(self._kernel.name, prepared.program, prepared.ptx)

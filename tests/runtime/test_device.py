@@ -349,3 +349,11 @@ def test_each_captured_launch_sees_what_the_one_before_left():
         for row in (0, 1023, 0):
             add_to_row[1, 32](x, row)
     assert [launch.inputs["x"][[0, -1], 0].tolist() for launch in launches] == [[0, 0], [5, 0], [5, 5]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_hazard_raised_as_an_error_still_leaves_the_results_in_a_strided_array(tmp_path):
+    a = zeros(4)
+    with pytest.raises(gpusim.KernelWarning, match="race"):
+        ptx_kernel(tmp_path, "st.global.u32 [%out], %t;")[1, 4](a[::2])
+    assert a.tolist() == [3, 0, 0, 0]
