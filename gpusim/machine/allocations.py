@@ -95,6 +95,8 @@ class Allocation:
     """A flag for each byte that something has written. None if all have been, or if that cannot be known."""
     host_name: str = ""
     """What a C++ program calls it where it allocates it."""
+    temporary: str = ""
+    """If it stood in for an argument during one launch, what it was, such as "copy of a non-contiguous array"."""
     made_at: Place | None = None
     freed_at: Place | None = None
     parent_offsets: range = range(0)

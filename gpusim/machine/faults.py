@@ -84,11 +84,15 @@ def outside(step: Step, kind: str, lanes: Array, region: Region, offset: int, si
 
 
 def _use_after_free(step: Step, kind: str, lanes: Array, allocation: Allocation, offset: int) -> KernelError:
-    message = f"{VERBS[kind]} `{allocation.view.element(offset)}`, but `{allocation.view.name}` has been freed"
-    if allocation.host_name:
+    problem = "has been freed"
+    if allocation.temporary:
+        problem = f"was a temporary {allocation.temporary}, which ended with the launch that it was passed to"
+        help = "if a kernel keeps a pointer, pass it a contiguous NumPy or device array, and keep that array"
+    elif allocation.host_name:
         help = "free it only after the last launch that uses it"
     else:
         help = "a pointer does not keep its array alive: keep the array for as long as any kernel uses the pointer"
+    message = f"{VERBS[kind]} `{allocation.view.element(offset)}`, but `{allocation.view.name}` {problem}"
     return fault(step, "use-after-free", lanes, message, help, *allocation.origin)
 
 

@@ -30,11 +30,14 @@ class Named(NamedTuple):
     array: Array
     allocation: Allocation | None = None
     """For a device array, the one that it points into."""
+    temporary: str = ""
+    """If the array was made for this launch alone, what it is: see `Allocation.temporary`."""
 
 
 def named(name: str, value: Any, array: Array) -> Named:
     """`array` is the memory behind the argument `value`."""
-    return Named(name, array, allocation_behind(value))
+    is_tensor = not isinstance(value, np.ndarray | DeviceMemory)
+    return Named(name, array, allocation_behind(value), "NumPy view of a tensor" if is_tensor else "")
 
 
 def allocation_behind(value: Any) -> Allocation | None:

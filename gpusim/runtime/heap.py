@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gpusim.diagnostics import Place
@@ -76,22 +76,27 @@ class Heap:
         groups = arrays.overlapping_groups([named.array for named in given.values()])
         for number, (span, indices) in enumerate(groups):
             members = {parameters[index]: given[parameters[index]] for index in indices}
-            group = [named.array for named in members.values()]
-            found = self._find(span, list(members.values())) if span else None
-            if found is None:
-                span = arrays.aligned_for(span, group)
-                lasts = bool(span) and not escaping.isdisjoint(members) and _one_owner(group)
-                found = self._allocate(span, group[0], MemoryKind.BORROWED) if lasts else _loan(number, span, group)
-            allocation, span = found
-            views = {index: arrays.view_within(span, named.name, named.array) for index, named in members.items()}
-            placed += [PlacedArray(index, view, allocation) for index, view in views.items()]
-            for index in escaping.intersection(members):
+            group, escaped = list(members.values()), escaping.intersection(members)
+            found = self._find(span, group) if span else None
+            allocation, span = found or self._borrow(number, span, group, bool(escaped))
+            for index, named in members.items():
+                placed.append(PlacedArray(index, arrays.view_within(span, named.name, named.array), allocation))
+            for index in escaped:
                 _expose(allocation, members[index].array)
-            if (
-                allocation.kind is not MemoryKind.VARIABLE and not allocation.host_name
-            ):  # A later kernel may know it only by a pointer.
-                allocation.view = views[min(views)]
+            if allocation.kind is not MemoryKind.VARIABLE and not allocation.host_name:
+                # A later kernel may know it only by a pointer, so findings use the name that it last went by.
+                allocation.view = replace(allocation.view, name=group[0].name)
         return tuple(sorted(placed, key=lambda array: array.parameter))
+
+    def _borrow(self, number: int, span: range, group: list[Named], escapes: bool) -> tuple[Allocation, range]:
+        """A new allocation for a launch's group of plain arrays, and its host addresses."""
+        members = [named.array for named in group]
+        span = arrays.aligned_for(span, members)
+        if not (span and escapes and _one_owner(members)):
+            return _loan(number, span, members)
+        allocation, span = self._allocate(span, members[0], MemoryKind.BORROWED)
+        allocation.temporary = group[0].temporary
+        return allocation, span
 
     def _find(self, span: range, group: list[Named]) -> tuple[Allocation, range] | None:
         """The live allocation for some arrays that overlap, and its host addresses."""

@@ -123,7 +123,7 @@ class PtxKernel(Kernel):
             copy = value.copy()  # A pointer knows no strides.
             copy.flags.writeable = value.flags.writeable
             prepared.copies += [(value, copy)] if value.flags.writeable else []
-            prepared.arguments.append(Named(name, copy))
+            prepared.arguments.append(Named(name, copy, temporary="copy of a non-contiguous array"))
         return prepared
 
 

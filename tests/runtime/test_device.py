@@ -357,3 +357,18 @@ def test_a_hazard_raised_as_an_error_still_leaves_the_results_in_a_strided_array
     with pytest.raises(gpusim.KernelWarning, match="race"):
         ptx_kernel(tmp_path, "st.global.u32 [%out], %t;")[1, 4](a[::2])
     assert a.tolist() == [3, 0, 0, 0]
+
+
+def test_a_pointer_kept_to_a_strided_array_is_explained(kernels):
+    a = zeros(8)
+    kernels["keep"][1, 1](a[::2])
+    with pytest.raises(gpusim.KernelError, match=r"(?s)temporary copy of a non-contiguous array.*pass it a contiguous"):
+        kernels["fill_kept"][1, 4](None)
+
+
+def test_an_overrun_of_a_kept_pointer_is_told_against_the_whole_array(kernels):
+    a = cuda.to_device(zeros(8))
+    kernels["keep"][1, 1](a[6:])
+    copy[1, 2](zeros(2), a[2:4])
+    with pytest.raises(gpusim.KernelError, match=r"thread 2 .* writes `source\[8\]`, but `source` has 8 elements"):
+        kernels["fill_kept"][1, 4](None)
