@@ -160,6 +160,15 @@ def test_print(apply, capsys):
     ]
 
 
+def test_print_short_tuples(apply, capsys):
+    def function(n):
+        print((), (n,), ((), n))
+        return 0
+
+    apply(function, [3])
+    assert capsys.readouterr().out == "() (3,) ((), 3)\n"
+
+
 @pytest.mark.parametrize(("n", "words"), [(1, "n != 1: not one"), (2, "raise ValueError"), (3, "tuple's index")])
 def test_assertions(apply, n, words):
     def function(n):

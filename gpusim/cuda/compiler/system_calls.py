@@ -70,8 +70,9 @@ def _format_pieces(thing: Any, spec: str = "") -> Iterator[_FormatPiece]:
     elif isinstance(thing, Value) and thing.type.is_pair:
         yield from _format_pieces(halves(thing), spec)
     elif isinstance(thing, tuple):
+        yield "(", None
         for position, item in enumerate(thing):
-            yield (", " if position else "("), None
+            yield (", " if position else ""), None
             yield from _format_pieces(item, spec)
         yield (",)" if len(thing) == 1 else ")"), None
     elif isinstance(thing, Complex):
