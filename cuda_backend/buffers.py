@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusim.machine.address_map import function_address
 from gpusim.machine.allocations import Allocation
-from gpusim.machine.job import Job
+from gpusim.machine.job import Job, PlacedArray
 from gpusim.numerics.formats import Array
 from gpusim.ptx.initialisers import initial_bytes
 from gpusim.runtime.arrays import aligned_for, overlapping_groups, span_of
@@ -22,6 +22,8 @@ class Extent(NamedTuple):
 
     allocation: Allocation
     span: slice
+    arrays: Sequence[PlacedArray]
+    """The array arguments that point into it."""
 
     @property
     def data(self) -> Array:
@@ -48,7 +50,10 @@ def changed_variables(job: Job) -> dict[str, Allocation]:
 
 
 def whole_allocations(job: Job) -> list[Extent]:
-    return [Extent(allocation, slice(0, allocation.nbytes)) for allocation in allocations_of(job)]
+    return [
+        Extent(allocation, slice(0, allocation.nbytes), [a for a in job.arrays if a.allocation is allocation])
+        for allocation in allocations_of(job)
+    ]
 
 
 def argument_spans(job: Job) -> list[Extent]:
@@ -56,9 +61,10 @@ def argument_spans(job: Job) -> list[Extent]:
     arrays = [view.of(allocation.data) for _, view, allocation in job.arrays]
     extents = []
     for span, members in overlapping_groups(arrays):
-        allocation = job.arrays[members[0]].allocation
+        _, view, allocation = job.arrays[members[0]]
         span, base = aligned_for(span, [arrays[index] for index in members]), span_of(allocation.data).start
-        extents.append(Extent(allocation, slice(span.start - base, span.stop - base) if span else slice(0, 0)))
+        within = slice(span.start - base, span.stop - base) if span else slice(view.offset, view.offset)
+        extents.append(Extent(allocation, within, [job.arrays[index] for index in members]))
     return extents
 
 

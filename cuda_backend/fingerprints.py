@@ -68,10 +68,9 @@ def buffers_of_inputs(job: Job, digest: str) -> list[Extent] | None:
 def _input_digests(job: Job, extents: list[Extent], choices_of_variables: list[list[str]]) -> Iterator[str]:
     relocation = to_fixed_addresses(job)
     parameters: list[object] = [relocation.forwards(np.frombuffer(p, np.uint8)).tobytes().hex() for p in job.parameters]
-    for index, view, allocation in job.arrays:
-        holding = (n for n, (owner, span) in enumerate(extents) if owner is allocation and span.start <= view.offset)
-        number = max(holding, key=lambda n: extents[n].span.start)
-        parameters[index] = number, view.offset - extents[number].span.start
+    for number, extent in enumerate(extents):
+        for index, view, _ in extent.arrays:
+            parameters[index] = number, view.offset - extent.span.start
 
     def add(digest: "hashlib._Hash", data: Array) -> None:
         digest.update(len(data).to_bytes(8, "little"))

@@ -14,7 +14,7 @@ from gpusim.cuda.compiler.values import describe
 from gpusim.diagnostics import ArgumentError
 from gpusim.machine.allocations import Allocation, MemoryKind
 from gpusim.numerics.formats import Array, DType
-from gpusim.runtime.arrays import DeviceMemory, allocation_behind, as_array
+from gpusim.runtime.arrays import DeviceMemory, allocation_behind, as_array, part_of
 from gpusim.runtime.callers import user_place
 from gpusim.runtime.device import DEVICE
 
@@ -114,7 +114,7 @@ class DeviceArray(DeviceMemory):
 
     def __getitem__(self, index: Any) -> Any:
         with DEVICE.lock:
-            part = self._array[index]
+            part = part_of(self._array, index)
         return DeviceArray(part, self._allocation) if isinstance(part, np.ndarray) else part
 
     def __setitem__(self, index: Any, value: Any) -> None:

@@ -99,10 +99,27 @@ def bytes_at(span: range, owners: object) -> Array:
 
 def view_within(span: range, name: str, array: Array) -> ArrayView:
     """Describe an array by where it lies in a span of host memory."""
+    offset = _start_of(array) - span.start
     if not array.size:
-        return ArrayView(name, array.dtype, array.shape, writable=array.flags.writeable)
-    offset = array.__array_interface__["data"][0] - span.start
+        offset = offset if 0 <= offset <= len(span) else 0
+        return ArrayView(name, array.dtype, array.shape, (), offset, array.flags.writeable)
     return ArrayView(name, array.dtype, array.shape, array.strides, offset, array.flags.writeable)
+
+
+def _start_of(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def part_of(array: Array, index: Any) -> Any:
+    """`array[index]`, except that an empty slice such as `array[n:]` starts where it was cut. NumPy puts it at 0."""
+    part, owner = array[index], owner_of(array)
+    if not (
+        isinstance(index, slice) and array.size and not part.size and array.flags.c_contiguous and owner.flags.forc
+    ):
+        return part
+    row = max(index.indices(len(array))[0], 0)
+    offset = _start_of(array) - _start_of(owner) + row * (array.nbytes // len(array))
+    return np.ndarray(part.shape, part.dtype, owner, offset)
 
 
 def overlapping_groups(arrays: list[Array]) -> list[tuple[range, list[int]]]:

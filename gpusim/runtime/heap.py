@@ -77,7 +77,7 @@ class Heap:
         for number, (span, indices) in enumerate(groups):
             members = {parameters[index]: given[parameters[index]] for index in indices}
             group, escaped = list(members.values()), escaping.intersection(members)
-            found = self._find(span, group) if span else None
+            found = self._find(span, group) if span or group[0].allocation else None
             allocation, span = found or self._borrow(number, span, group, bool(escaped))
             for index, named in members.items():
                 placed.append(PlacedArray(index, arrays.view_within(span, named.name, named.array), allocation))

@@ -372,3 +372,11 @@ def test_an_overrun_of_a_kept_pointer_is_told_against_the_whole_array(kernels):
     copy[1, 2](zeros(2), a[2:4])
     with pytest.raises(gpusim.KernelError, match=r"thread 2 .* writes `source\[8\]`, but `source` has 8 elements"):
         kernels["fill_kept"][1, 4](None)
+
+
+@pytest.mark.parametrize(("index", "row"), [(slice(4, None), 4), (slice(2, 2), 2), (slice(9, None), 4), (slice(0), 0)])
+def test_an_empty_slice_points_to_where_it_was_cut(kernels, index, row):
+    a = cuda.device_array((5, 3), np.int32)[1:]
+    assert kernels["keep"][1, 1].bind(a[index]).run()["p"].shape == (0, 3)
+    kernels["keep"][1, 1](a[index])
+    assert kernels.variable("saved")[0] == address(a[index]) == address(a) + 12 * row
