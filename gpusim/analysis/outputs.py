@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +24,18 @@ from gpusim.ptx.effects import Operation
 
 MAX_TRACED_BLOCKS = 16
 """Of the blocks whose atomics make one output."""
-_ELEMENT = re.compile(r"\s*(\w+)\s*((?:\[\s*-?\d{1,18}(?:\s*,\s*-?\d{1,18})*\s*\]\s*)*)")
+_ELEMENT = re.compile(r"\s*(\w+(?:(?:\.|->)\w+)*)\s*((?:\[\s*-?\d{1,18}(?:\s*,\s*-?\d{1,18})*\s*\]\s*)*)")
+
+
+def named_arrays(job: Job) -> list[PlacedArray]:
+    """A program's allocations, under the host's names, and then the array arguments, under the parameters'."""
+    allocations = [allocation for allocation in job.memory if allocation.host_name]
+    on_host = [PlacedArray(-1, replace(each.view, name=each.host_name), each) for each in allocations]
+    return [*on_host, *job.arrays]
 
 
 def find_array(job: Job, name: str) -> PlacedArray:
-    arrays = {array.view.name: array for array in job.arrays}
+    arrays = {array.view.name: array for array in named_arrays(job)}
     if name not in arrays:
         message = f"the kernel has no array `{name}`; its arrays are {', '.join(arrays)}. {did_you_mean(name, arrays)}"
         raise InputError(message.strip())
@@ -154,7 +162,7 @@ class Owners(Observer):
     """For each element of each array argument, the thread of the grid that stored it last, or -1."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._arguments = job, set(job.argument_allocations)
+        self._job, self._arguments = job, {array.allocation for array in named_arrays(job)}
         self._owners: dict[Allocation, Array] = {}
 
     def on_effect(self, step: Step) -> None:
@@ -174,7 +182,7 @@ class Owners(Observer):
     def last_written(self) -> str:
         if not self._owners:
             raise InputError("the kernel writes no array, so there is nothing to draw")
-        return [array.view.name for array in self._job.arrays if array.allocation in self._owners][-1]
+        return [array.view.name for array in named_arrays(self._job) if array.allocation in self._owners][-1]
 
     def of(self, name: str) -> Array:
         """In the shape of that array."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpusim.cli.words import Request, truth
 from gpusim.diagnostics import InputError
@@ -15,6 +16,9 @@ from gpusim.programs import builds
 from gpusim.programs.nvcc_command import SOURCE_SUFFIXES
 from gpusim.runtime import context
 from gpusim.runtime.execution import report
+
+if TYPE_CHECKING:
+    from gpusim.programs.modules import ProgramKernel
 
 _KILLED = 128
 """A shell adds this to the number of the signal that ended a process."""
@@ -28,7 +32,7 @@ def say(remark: str) -> None:
 def split_sources(names: list[str]) -> tuple[list[str], list[str]]:
     """The source files that define `main`, and the other source files."""
     sources = [name for name in names if Path(name).suffix.lower() in SOURCE_SUFFIXES]
-    mains = [name for name in sources if builds.defines_main(Path(name))]
+    mains = [name for name in sources if Path(name).is_file() and builds.defines_main(Path(name))]
     return mains, [name for name in sources if name not in mains]
 
 
@@ -37,6 +41,7 @@ class ProgramRun:
     sources: list[str]
     """The one with `main` comes first."""
     request: Request
+    names_locals: bool = False
     status: int = 0
     """Once it has ended, its exit status as a shell would give it."""
 
@@ -55,18 +60,29 @@ class ProgramRun:
             for hint in executable.hints:
                 report(hint)
             name = f"./{Path(self.sources[0]).stem}"
-            status = serving.run(serving.Invocation(executable.path, name, self.request.script_arguments), gpu, say)
+            invocation = serving.Invocation(executable.path, name, self.request.script_arguments)
+            status = serving.run(invocation, gpu, say, self._name_locals)
         if status == -signal.SIGINT:
             raise KeyboardInterrupt
         if status < 0 and status != -signal.SIGPIPE:
             say(f"the program was ended by a signal: {signal.strsignal(-status)}")
         self.status = status if status >= 0 else _KILLED - status
 
+    def _name_locals(self, kernel: ProgramKernel) -> None:
+        if self.names_locals:
+            from gpusim.nvrtc.compiler import Options
+            from gpusim.programs.local_names import name_locals
+
+            folders = tuple(str(Path(folder).resolve()) for folder in self.request.include_dirs)
+            name_locals(kernel, self.sources, Options(tuple(self._macros), folders))
+
+    @property
+    def _macros(self) -> list[str]:
+        return [name if value is None else f"{name}={value}" for name, value in self.request.defines.items()]
+
     def _nvcc_options(self) -> list[str]:
         request = self.request
-        options = [f"-D{name}" if value is None else f"-D{name}={value}" for name, value in request.defines.items()]
-        # nvcc would split a definition at its commas.
-        options = [option.replace(",", "\\,") for option in options]
+        options = ["-D" + macro.replace(",", "\\,") for macro in self._macros]  # nvcc would split one at a comma.
         options += [f"-I{folder}" for folder in request.include_dirs]
         options += ["--use_fast_math"] if request.fast_math else []
         return options if truth("--fmad", request.options.get("fmad", "true")) else [*options, "--fmad=false"]

@@ -179,7 +179,7 @@ def _summary(
             f"{seen['kernel'] + ': ' if target.is_script else ''}grid {seen['grid']}, block {seen['block']}{shared}",
         )
     if not 0 < len(launches.seen) <= _SHOWN_LAUNCHES:
-        rows += _field("launch", f"{len(launches.seen):,} in all")
+        rows += _field("launch", f"{len(launches.seen):,} in all" if launches.seen else "none")
     if inputs := [
         f"{n}: {_described(a)}" for n, a in target.arguments.items() if isinstance(a, np.ndarray) and n not in outputs
     ]:

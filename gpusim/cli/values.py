@@ -26,7 +26,8 @@ def whole_numbers(option: str, text: str, counts: tuple[int, ...] = (1,)) -> tup
             wanted = "a whole number"
         else:
             example = "x".join(["4", "8", "2"][: counts[-1]])
-            wanted = f"{' or '.join(map(str, counts))} whole numbers, such as {example}"
+            amounts = " or ".join(filter(None, (", ".join(map(str, counts[:-1])), str(counts[-1]))))
+            wanted = f"{amounts} whole numbers, such as {example}"
         raise InputError(f"{option} takes {wanted}, not {text!r}")
     return tuple(map(int, parts))
 

@@ -19,7 +19,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show the loads, shuffles and roundings behind one output, given after the target as in "y[3]"."""
-    if not (elements := [word for word in words[1:] if re.fullmatch(r"\s*\w+\s*\[[^=]*", word)]):
+    if not (elements := [word for word in words[1:] if re.fullmatch(r"\s*\w[\w.>-]*\s*\[[^=]*", word)]):
         raise InputError('name an element of an output, in quotes, as in: gpusim why hgemv_k32_f16 "y[3]"')
     with output.working(as_json), gpusim.options(gpu=gpu):
         chosen = resolve_one([word for word in words if word != elements[0]]).launch(launch)

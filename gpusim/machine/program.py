@@ -232,6 +232,11 @@ def _unknown(name: str, place: Place, declared: bool) -> CompileError:
     if name in ("malloc", "free"):
         return CompileError.at(place, f"`{name}` in a kernel is not modelled", "pass a scratch array", "unsupported")
     if declared:
-        return CompileError.at(place, f"`{name}` is declared but not defined", "define it in this file, or link with -rdc=true", "unsupported")
+        return CompileError.at(
+            place,
+            f"`{name}` is declared but not defined",
+            "define it in this file, or link with -rdc=true",
+            "unsupported",
+        )
     message = f"`{name}` is not a declared register or variable, nor a special register that is modelled"
     return CompileError.at(place, message, "declare it, or check its spelling", "syntax")

@@ -60,16 +60,22 @@ class Build:
         text = re.sub(r'(\.file\s+\d+ )"(.*?)"', real_name, self.output.ptx)
         texts = {name.encode(errors="replace").decode(): source for name, source in self.files.texts.items()}
         module = parse(text, f"{next(iter(self.unit.aliases.values()), 'empty')}.ptx", texts.get)
+        parameters = {self.entry(request): self.parameters(request) for request in self.unit.addresses}
+        name_module(module, self._variables, parameters, self.unit.names)
+        for request in self.unit.addresses:
+            self.name_registers_of(module.functions[self.entry(request)], request)
+        return module
+
+    @cached_property
+    def _variables(self) -> Variables:
         variables: Variables = {}
         for number, probe in self.unit.probes.items():
             variables.setdefault(probe.declaration, {}).setdefault(probe.name, set()).update(self._types[number, 0])
-        parameters = {self.entry(request): self.parameters(request) for request in self.unit.addresses}
-        name_module(module, variables, parameters, self.unit.names)
-        for request in self.unit.addresses:
-            entry = self.entry(request)
-            scalars = {p.name for p in parameters[entry] if p.type.is_number}
-            name_registers(module.functions[entry], self.unit.kernels[request].main, scalars, variables)
-        return module
+        return variables
+
+    def name_registers_of(self, function: ir.Function, request: KernelRequest) -> None:
+        scalars = {parameter.name for parameter in self.parameters(request) if parameter.type.is_number}
+        name_registers(function, self.unit.kernels[request].main, scalars, self._variables)
 
     def entry(self, request: KernelRequest) -> str:
         """The kernel's mangled name, which is that of its `.entry` in the PTX."""

@@ -38,7 +38,11 @@ class CudaKernel(PtxKernel):
     ) -> None:
         """`module` is the file's, into which `build` was linked; `names` are the build's names there."""
         super().__init__(name, module, names[build.entry(request)], PtxText(lambda: build.output.ptx, names))
-        self._parameters = build.parameters(request)
+        self._build, self._request, self._parameters = build, request, build.parameters(request)
+
+    def _name_registers_of(self, function: ir.Function) -> None:
+        """`function` is another compiler's PTX for this same kernel."""
+        self._build.name_registers_of(function, self._request)
 
     @property
     def _array_types(self) -> dict[str, DType | None]:

@@ -60,6 +60,8 @@ def build(
     if cached and cached.is_current:
         return cached
 
+    for source in sources:
+        read_source(Path(source))  # It says what is wrong with a path more clearly than nvcc does.
     openmp = ["-Xcompiler", "-fopenmp"] if compiler.uses_openmp(sources) else []
     command, started = nvcc_command.parse([*options, *_PERMISSIVE, *openmp]), time.time()
     command.inputs = sources

@@ -138,7 +138,11 @@ class CallSite:
             len("\n".join(lines[: max(n, 0)])) for n in (self.place.line - _MOST_LINES_OF_A_CALL, self.place.line)
         )
         this_line = end - len(lines[self.place.line - 1]) if self.place.line <= len(lines) else end
-        calls = list(re.compile(rf"\b{self.written_name.removesuffix('_v2')}\s*(?:<[^;()]*>\s*)?\(").finditer(self.code, start, end))
+        calls = list(
+            re.compile(rf"\b{self.written_name.removesuffix('_v2')}\s*(?:<[^;()]*>\s*)?\(").finditer(
+                self.code, start, end
+            )
+        )
         on_this_line = [found for found in calls if found.start() >= this_line]
         if on_this_line:
             return on_this_line[0] if len(on_this_line) == 1 else None

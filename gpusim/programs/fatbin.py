@@ -26,7 +26,7 @@ def ptx_in(fatbin: bytes) -> str:
         kind, _, header_bytes, code_bytes = _ENTRY.unpack_from(fatbin, offset)
         code = fatbin[offset + header_bytes : offset + header_bytes + code_bytes]
         if kind == _PTX and b".version" in code[:4096]:
-            return code.rstrip(b"\0").decode(errors="replace")
+            return code.rstrip(b"\0").lstrip().decode(errors="replace")
         offset += max(header_bytes + code_bytes, _ENTRY.size)
     raise InputError("part of the program holds no plain PTX; compile each of its .cu files with `gpusim nvcc`")
 

@@ -119,6 +119,10 @@ class ProgramKernel:
             self.name, Program(self.module.parsed, self.function.name), PtxText(lambda: self.module.text)
         )
 
+    @property
+    def is_loaded(self) -> bool:
+        return "loaded" in vars(self)
+
     def dynamic_shared_limit(self, static_bytes: int) -> int:
         """Over 48 KiB in all, a kernel has to opt in."""
         chosen = self.max_dynamic_shared_bytes

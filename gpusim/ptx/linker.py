@@ -1,7 +1,7 @@
 """Linking: adding separately compiled code to a module, so that both use the same variables and function addresses."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from gpusim.ptx.effects import Control, EffectsOf
@@ -20,6 +20,8 @@ def address_taken(module: PtxModule, effects_of: EffectsOf) -> list[str]:
                 operands = (leaf for operand in instruction.operands for leaf in leaves(operand))
                 mentioned.update(leaf.name for leaf in operands if isinstance(leaf, Symbol))
     return [name for name, function in module.functions.items() if name in mentioned and not function.is_entry]
+
+
 _COMPILERS_OWN = re.compile(r"\$|__unnamed_|__const_")
 """Constants that nvcc numbers afresh in each file. It gives a user's `static` things names that are unique."""
 

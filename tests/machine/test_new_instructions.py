@@ -101,6 +101,6 @@ def test_a_new_kind_of_wait_is_scheduled_and_can_deadlock(tmp_path):
 
 @pytest.mark.parametrize("package", ["analysis", "views", "ptx", "runtime"])
 def test_nothing_tests_an_opcodes_name(package):
-    test = re.compile(r"\.(opcode|spelling)( (==|!=|in|not in) |\.startswith)| in [\w.]*\.spelling")
+    test = re.compile(r"\.(opcode|spelling)( (==|!=|in|not in) |\.startswith)| in [\w.]*(?<!type)\.spelling")
     files = (Path(gpusim.__file__).parent / package).glob("*.py")
     assert [file.name for file in files if test.search(file.read_text(encoding="utf-8"))] == []

@@ -1,0 +1,192 @@
+"""A program as a target of the commands: its streams and status, its builds, and how it ends."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from gpusim.diagnostics import InputError
+from gpusim.programs import builds, toolchain
+
+ROOT = Path(__file__).parents[2]
+VECTOR_ADD = ROOT / "examples" / "vector_add.cu"
+BEHAVIOURS = Path(__file__).with_name("behaviours.cu")
+
+
+def write(folder, **files):
+    for name, text in files.items():
+        (folder / name.replace("_", ".")).write_text(text)
+
+
+def test_standard_output_is_the_programs_own(command):
+    ran = command("run", VECTOR_ADD)
+    assert (ran.returncode, ran.stdout) == (0, "sum[999] = 2997\n")
+    assert "add: grid (4, 1, 1), block (256, 1, 1)" in ran.stderr
+
+
+def test_a_program_gets_its_arguments_and_input_and_keeps_its_status(command):
+    ran = command("run", BEHAVIOURS, "--", "echo", "two words", "--json", "-h", input="7\n")
+    assert (ran.returncode, ran.stdout) == (7, "[two words][--json][-h] read 7\n")
+
+
+def test_with_json_the_programs_output_goes_to_standard_error(command):
+    ran = command("run", VECTOR_ADD, "--json")
+    assert [launch["kernel"] for launch in json.loads(ran.stdout)["launches"]] == ["add"]
+    assert "sum[999] = 2997" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["why", "sum[3]"], "9 = a[3] (3) + b[3] (6)"),
+        (["why", "d_sum[3]"], "d_sum[3] = 9 (float32)"),
+        (["step", "--block", 2, "--step", 8], "i:s32 in each lane"),
+        (["profile"], "load sectors (ideal)       250 (250)"),
+        (["tiles"], "sum is 1 x 1000, and each block writes 1 x 256"),
+        (["ptx"], ".target sm_90"),
+    ],
+)
+def test_the_other_commands_take_a_program(command, words, expected):
+    ran = command(words[0], VECTOR_ADD, *words[1:])
+    assert expected in ran.stdout, ran.stderr
+
+
+def test_an_array_within_a_struct_goes_by_the_hosts_name(command):
+    ran = command("why", BEHAVIOURS, "m.elements[5]", "--kernel", "number", "--", "struct")
+    assert "m.elements[5] = 2.5 (float32)" in ran.stdout, ran.stderr
+
+
+def test_the_chosen_gpu_is_what_the_program_sees_and_is_built_for(command):
+    assert command("run", BEHAVIOURS, "--gpu", "a100", "--", "architecture").stdout == "8.0 800\n"
+
+
+def test_with_a_grid_one_kernel_runs_and_main_does_not(command):
+    ran = command("run", VECTOR_ADD, "--grid", 1, "--block", 4, "ones:4", "ones:4", "zeros:4", 4)
+    assert "[2, 2, 2, 2]" in ran.stdout
+    assert "2997" not in ran.stdout
+    assert re.search("`main` in .* is not run", ran.stderr)
+
+
+def test_ptx_shows_a_kernel_that_the_program_never_launches(command):
+    assert ".entry _Z4spin" in command("ptx", BEHAVIOURS, "--kernel", "spin", "--", "struct").stdout
+
+
+def test_several_files_are_linked_and_only_a_change_builds_again(command, tmp_path, build_cache):
+    (tmp_path / "with h").mkdir()
+    write(tmp_path / "with h", size_h="#define SIZE 3\n")
+    write(
+        tmp_path,
+        main_cpp='#include <cstdio>\nint scaled();\nint main() { printf("%d\\n", scaled()); }\n',
+        kernel_cu='#include "size.h"\n__managed__ int x;\n__global__ void k() { x = SIZE * width; }\n'
+        "int scaled() { k<<<1, 1>>>(); cudaDeviceSynchronize(); return x; }\n",
+    )
+
+    def run():
+        return command("run", "kernel.cu", "main.cpp", "-Iwith h", "-Dwidth=2", cwd=tmp_path).stdout
+
+    def built():
+        return {(file.name, file.stat().st_mtime_ns) for file in (build_cache / "programs").iterdir()}
+
+    assert run() == "6\n"
+    before = built()
+    assert (run(), built()) == ("6\n", before)
+    write(tmp_path / "with h", size_h="#define SIZE 4\n")
+    assert run() == "8\n"
+
+
+def test_a_syntax_error_in_host_code_is_shown_at_its_line(command, tmp_path):
+    write(tmp_path, a_cu="__global__ void k() {}\nint main() {\n    int x = ;\n}\n")
+    ran = command("check", "a.cu", cwd=tmp_path)
+    assert ran.returncode == 2
+    assert "a.cu:3" in ran.stderr
+
+
+def test_an_unknown_call_is_refused_by_name_at_the_build(command, tmp_path):
+    write(tmp_path, a_cu='#include <cstdio>\nint main() {\n    puts("ran");\n    cudaIpcCloseMemHandle(0);\n}\n')
+    ran = command("run", "a.cu", cwd=tmp_path)
+    assert (ran.returncode, ran.stdout) == (2, "")
+    assert "`cudaIpcCloseMemHandle` is not modelled" in ran.stderr
+    assert "a.cu:4" in ran.stderr
+
+
+def test_thrust_cub_and_curand_run_from_their_headers_without_findings(command):
+    ran = command("check", Path(__file__).with_name("header_libraries.cu"), "--strict")
+    assert (ran.returncode, ran.stdout) == (0, "sorted 1, sum 499500, block sum 2016, uniform 1\n"), ran.stderr
+
+
+def test_a_missing_host_compiler_gets_its_remedy(command, tmp_path):
+    ran = command("run", VECTOR_ADD, PATH=str(tmp_path))
+    assert ran.returncode == 2
+    assert "sudo apt install g++" in ran.stderr
+
+
+@pytest.mark.parametrize(("platform", "remedy"), [("darwin", "dev container"), ("win32", "WSL")])
+def test_another_system_gets_its_remedy(monkeypatch, platform, remedy):
+    monkeypatch.setattr(sys, "platform", platform)
+    with pytest.raises(InputError, match=remedy):
+        toolchain.toolkit()
+
+
+@pytest.mark.parametrize(
+    ("text", "defines"),
+    [
+        ("int main() {}", True),
+        ("auto main(int argc,\n char** argv) -> int\n{", True),
+        ("// int main() {}\n/* int main() {} */", False),
+        ('const char* s = "int main() {}";', False),
+        ("int main(); int domain() {}", False),
+    ],
+)
+def test_a_program_is_a_file_that_defines_main(tmp_path, text, defines):
+    write(tmp_path, a_cu=text)
+    assert builds.defines_main(tmp_path / "a.cu") == defines
+
+
+def processes_of(session):
+    """Those that have not ended."""
+    found = []
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            state, _, _, its_session, *_ = status.read_text().rpartition(")")[2].split()
+        except OSError:
+            continue
+        if int(its_session) == session and state != "Z":
+            found.append(status.parent.name)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "sent", "status"),
+    [
+        ("spin", signal.SIGINT, 130),
+        ("spin", signal.SIGTERM, 143),
+        ("spin", signal.SIGKILL, -9),
+        ("crash", None, 139),
+        ("abort", None, 134),
+        ("exit", None, 3),
+    ],
+)
+def test_nothing_is_left_behind(environment, build_cache, tmp_path, ctrl_c_works, behaviour, sent, status):
+    with subprocess.Popen(
+        [sys.executable, "-m", "gpusim", "run", BEHAVIOURS, "--", behaviour],
+        cwd=ROOT,
+        env=environment | {"TMPDIR": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        assert process.stdout.readline() == "started\n"
+        if sent:
+            (os.killpg if sent == signal.SIGINT else os.kill)(process.pid, sent)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == status
+    while processes_of(process.pid):  # The test's time limit ends this if one stays.
+        time.sleep(0.05)
+    assert [*tmp_path.iterdir(), *build_cache.glob("programs/*.tmp")] == []
