@@ -3,6 +3,12 @@
 from gpusim.programs.api import (  # noqa: F401 (importing them fills the table)
     allocation,
     copies,
+    cublas,
+    cublas_copies,
+    cublas_gemm,
+    cublas_matrices,
+    cublas_vectors,
+    curand,
     device,
     errors,
     events,

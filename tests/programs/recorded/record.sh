@@ -12,7 +12,7 @@ names=("${@%.cu}")
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 
-printf '%s\n' "${names[@]}" | xargs -P "$(nproc)" -I{} nvcc -arch=sm_90 -o "$build/{}" {}.cu
+printf '%s\n' "${names[@]}" | xargs -P "$(nproc)" -I{} nvcc -arch=sm_90 -o "$build/{}" {}.cu -lcublas -lcurand
 
 status=0
 for name in "${names[@]}"; do
