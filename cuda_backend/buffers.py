@@ -9,15 +9,12 @@ import numpy as np
 
 from gpusim.machine.address_map import function_address
 from gpusim.machine.allocations import Allocation
-from gpusim.machine.job import Job
+from gpusim.machine.job import Job, PlacedArray
 from gpusim.numerics.formats import Array
 from gpusim.ptx.initialisers import initial_bytes
 from gpusim.runtime.arrays import aligned_for, overlapping_groups, span_of
 from gpusim.runtime.launch import arrays_after
-from gpusim.runtime.snapshot import reachable
-
-_SLACK = 4096
-"""How far outside its allocation a stored pointer may point, and still be moved with it."""
+from gpusim.runtime.snapshot import POINTER_SLACK, reachable
 
 
 class Extent(NamedTuple):
@@ -25,6 +22,8 @@ class Extent(NamedTuple):
 
     allocation: Allocation
     span: slice
+    arrays: Sequence[PlacedArray]
+    """The array arguments that point into it."""
 
     @property
     def data(self) -> Array:
@@ -34,7 +33,7 @@ class Extent(NamedTuple):
 def allocations_of(job: Job) -> list[Allocation]:
     """One for each buffer: the array arguments' in order, then those that pointers lead to. Variables go by name."""
     only_variables = set(job.variables.values()).difference(job.argument_allocations)
-    return [allocation for allocation in reachable(job) if allocation not in only_variables]
+    return [allocation for allocation in reachable(job, POINTER_SLACK) if allocation not in only_variables]
 
 
 def changed_variables(job: Job) -> dict[str, Allocation]:
@@ -51,7 +50,10 @@ def changed_variables(job: Job) -> dict[str, Allocation]:
 
 
 def whole_allocations(job: Job) -> list[Extent]:
-    return [Extent(allocation, slice(0, allocation.nbytes)) for allocation in allocations_of(job)]
+    return [
+        Extent(allocation, slice(0, allocation.nbytes), [a for a in job.arrays if a.allocation is allocation])
+        for allocation in allocations_of(job)
+    ]
 
 
 def argument_spans(job: Job) -> list[Extent]:
@@ -59,9 +61,10 @@ def argument_spans(job: Job) -> list[Extent]:
     arrays = [view.of(allocation.data) for _, view, allocation in job.arrays]
     extents = []
     for span, members in overlapping_groups(arrays):
-        allocation = job.arrays[members[0]].allocation
+        _, view, allocation = job.arrays[members[0]]
         span, base = aligned_for(span, [arrays[index] for index in members]), span_of(allocation.data).start
-        extents.append(Extent(allocation, slice(span.start - base, span.stop - base) if span else slice(0, 0)))
+        within = slice(span.start - base, span.stop - base) if span else slice(view.offset, view.offset)
+        extents.append(Extent(allocation, within, [job.arrays[index] for index in members]))
     return extents
 
 
@@ -95,8 +98,10 @@ def _moved(data: Array, moves: list[tuple[int, int, int]]) -> Array:
         return data
     result = data.copy()
     before, after = (x[: len(x) // 8 * 8].view(np.int64) for x in (data, result))
-    # A GPU puts its allocations side by side, so a pointer that is really inside one must win over a near miss.
-    for below, beyond in ((_SLACK, _SLACK), (0, 1), (0, 0)):
+    # A GPU puts its allocations side by side, so one address can be inside one and close to another. Each pass
+    # overwrites the one before, so they go from the weakest claim on an address to the strongest.
+    nearby, up_to_one_past_the_end, inside = (POINTER_SLACK, POINTER_SLACK), (0, 1), (0, 0)
+    for below, beyond in (nearby, up_to_one_past_the_end, inside):
         for old, new, nbytes in moves:
             pointers = (before >= old - below) & (before < old + nbytes + beyond)
             after[pointers] = before[pointers] + (new - old)

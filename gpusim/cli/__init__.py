@@ -4,6 +4,7 @@ Exit status: 0 fine, 1 a finding or a mismatch, 2 bad usage or input.
 """
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -15,7 +16,21 @@ import typer
 import gpusim
 from gpusim.cli import output
 
-_COMMANDS = ("list", "run", "step", "check", "profile", "why", "ptx", "tiles", "mma", "layout", "ascend", "learn")
+_COMMANDS = (
+    "list",
+    "run",
+    "step",
+    "check",
+    "profile",
+    "why",
+    "ptx",
+    "tiles",
+    "nvcc",
+    "mma",
+    "layout",
+    "ascend",
+    "learn",
+)
 _OPEN_ENDED = {"allow_extra_args": True, "ignore_unknown_options": True}
 """A target brings options of its own, such as --m, which Typer cannot know."""
 _PIPE_CLOSED = 141
@@ -50,10 +65,17 @@ def _app(first_word: str) -> typer.Typer:
     return app
 
 
+def _kept_from_click(words: Sequence[str]) -> Sequence[str]:
+    """Click drops a "--", and reads -Ipath as the options -I, -p, -a, -t and -h."""
+    if words and words[0] == "nvcc" and words[-1] not in ("-h", "--help"):
+        return ["nvcc", "--", *words[1:]]
+    end = words.index("--") if "--" in words else len(words)
+    ours = [part for word in words[:end] for part in ((word[:2], word[2:]) if re.match("-[DI].", word) else (word,))]
+    return [*ours, *words[end : end + 1], *words[end:]]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` may be the command's module.
-    if "--" in words:  # Click would drop it, and what follows belongs to a script.
-        words.insert(words.index("--"), "--")
+    words = _kept_from_click(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         output.make_safe(stream)
     try:

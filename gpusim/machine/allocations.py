@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import Generic, Protocol, TypeVar
 
@@ -28,6 +28,7 @@ class ArrayView:
     """In bytes; empty for row-major."""
     offset: int = 0
     """Of its first element, in bytes."""
+    writable: bool = True
 
     @property
     def rank(self) -> int:
@@ -87,28 +88,25 @@ class Allocation:
     """Gives its bytes, or None once it is freed. It is a function so that the table need not keep an array alive."""
     space: str = "global"
     writable: bool = True
+    """Whether a kernel may store to it through a pointer that it found. An array argument has its view's own flag."""
     exposed: bool = False
     """Whether its address may be held in memory: the host has asked for it, or a kernel may have stored it."""
     defined: Array | None = None
     """A flag for each byte that something has written. None if all have been, or if that cannot be known."""
     host_name: str = ""
     """What a C++ program calls it where it allocates it."""
+    temporary: str = ""
+    """If it stood in for an argument during one launch, what it was, such as "copy of a non-contiguous array"."""
     made_at: Place | None = None
     freed_at: Place | None = None
-    surroundings: range = range(0)
-    """For a view of a NumPy array, the offsets of the whole array's bytes."""
+    parent_offsets: range = range(0)
+    """If it is a view of a larger NumPy array, where that array's bytes lie, counted from this allocation's start."""
 
     @property
     def data(self) -> Array:
         """Its bytes; none if it is freed."""
         data = self.contents()
         return np.zeros(0, np.uint8) if data is None else data
-
-    def copy(self) -> Allocation:
-        """One at the same address, with bytes of its own."""
-        data = self.contents()
-        frozen = None if data is None else data.copy()
-        return replace(self, contents=lambda: frozen, defined=None if self.defined is None else self.defined.copy())
 
     @property
     def origin(self) -> list[str]:

@@ -57,6 +57,7 @@ class HostProgram:
         """Both go by the address of what stands for them on the host."""
         self.variables: dict[ProgramSymbol, tuple[Allocation, Array]] = {}
         """Those that have been placed in memory, each with its initial bytes."""
+        self.relocatable = ProgramModule()
         self.placed_modules: set[ProgramModule] = set()
         self.captures: list[Capture] = []
         self.unprinted: list[tuple[Work, CallSite, str]] = []
@@ -82,7 +83,9 @@ class HostProgram:
         failures = self.failures
         try:
             was_healthy = not failures.sticky
-            result = call.function(self, *call.arguments(request.arguments)) if was_healthy or not call.needs_context else 0
+            result = (
+                call.function(self, *call.arguments(request.arguments)) if was_healthy or not call.needs_context else 0
+            )
             if failures.sticky and call.needs_context:
                 failures.set_last(request.thread, failures.sticky)
                 return failures.sticky

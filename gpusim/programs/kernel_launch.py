@@ -78,7 +78,7 @@ class KernelLaunch:
         program.unprinted += [(stream.latest, self.site, text) for text in printed]
 
     def _could_overlap(self, stream: Stream) -> bool:
-        """Work in the default stream overlaps with nothing, unless there is an independent stream or the host looks on."""
+        """The default stream overlaps only with an independent stream, or with the host's use of managed memory."""
         program = self.program
         is_default = stream is program.device.streams.default
         return not is_default or program.has_independent_streams or program.memory.has_host_visible
@@ -109,7 +109,7 @@ class KernelLaunch:
                 allocation.view = _view(allocation.host_name, declared.type, allocation.nbytes)
 
     def _argument(self, index: int, value: bytes) -> bytes | Named:
-        """A pointer into an allocation becomes an array, from there to the allocation's end, under the parameter's name."""
+        """A pointer becomes an array with the parameter's name, which runs to the end of the allocation."""
         declared, memory = self.kernel.parameters[index], self.program.memory
         is_pointer = declared.type.is_pointer if declared else len(value) == _POINTER_BYTES
         allocation = memory.allocation_at(_word(value)) if is_pointer else None
@@ -134,7 +134,9 @@ class KernelLaunch:
         if self.kernel.is_librarys and all(label.place.file.endswith(".ptx") for label in finding.labels):
             return replace(finding, labels=(Label(place, f"in `{self.kernel.name}`, which this launches"),))
         grid, block = (_dim3(shape) for shape in (self.geometry.grid, self.geometry.block))
-        return replace(finding, notes=(*finding.notes, f"launched at {place}, as {self.kernel.name}<<<{grid}, {block}>>>"))
+        return replace(
+            finding, notes=(*finding.notes, f"launched at {place}, as {self.kernel.name}<<<{grid}, {block}>>>")
+        )
 
     def _explained(self, fault: Finding) -> Finding:
         """The machine knows only that an address is bad. The host's side often shows why."""
@@ -147,7 +149,9 @@ class KernelLaunch:
         size = made.argument(1, "sizeof") if made else "sizeof"
         is_a_count = any(len(value) in (4, 8) and _word(value) == allocation.nbytes for value in self.values)
         if "sizeof" not in size and is_a_count and allocation.view.dtype.itemsize > 1:
-            return replace(fault, help=f"the allocation's size is in bytes, but `{size}` looks like a count: add a `sizeof`")
+            return replace(
+                fault, help=f"the allocation's size is in bytes, but `{size}` looks like a count: add a `sizeof`"
+            )
         return fault
 
     def _as_host_pointer(self, fault: Finding, address: int) -> Finding:

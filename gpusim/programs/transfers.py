@@ -15,6 +15,7 @@ from gpusim.numerics.formats import Array
 from gpusim.programs.call_sites import CallSite
 from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
+from gpusim.programs.program_memory import element_at
 from gpusim.programs.queues import Action, NodeType
 from gpusim.runtime.execution import report
 from gpusim.runtime.streams import Stream
@@ -93,11 +94,15 @@ class End:
         return [Touch(self.allocation, ByteSet(self.offset, self.offset + self.extent, members), writes)]
 
 
-def end_at(program: HostProgram, argument: int | None, address: int, box: Box, pitch: int = 0, slice_rows: int = 0) -> End:
+def end_at(
+    program: HostProgram, argument: int | None, address: int, box: Box, pitch: int = 0, slice_rows: int = 0
+) -> End:
     pitch, allocation = pitch or box.width, program.memory.allocation_at(address)
     end = End(program.site, argument, address, box, pitch, pitch * (slice_rows or box.height), allocation)
     if not address:
-        raise CudaError("InvalidValue", f"`{end.name}` is a null pointer", "allocate it first, and check that this worked")
+        raise CudaError(
+            "InvalidValue", f"`{end.name}` is a null pointer", "allocate it first, and check that this worked"
+        )
     return end
 
 
@@ -119,8 +124,8 @@ def check_bounds(program: HostProgram, end: End, verb: str) -> None:
 def _overrun_help(wanted: int, available: int) -> str:
     if available and wanted % available == 0 and wanted // available in _ELEMENT_SIZES:
         return (
-            f"that is {wanted // available} times too few: check that the allocation's size is in bytes, "
-            "with a `sizeof`, and that both use the same type"
+            f"the array is 1/{wanted // available} of that: check that it was allocated in bytes, "
+            "with a `sizeof`, and for the same type"
         )
     return "sizes are in bytes; make them agree"
 
@@ -169,21 +174,35 @@ def check_count(program: HostProgram, end: End, size_argument: int) -> None:
     allocation, site, nbytes = end.allocation, program.site, end.extent
     if not program.checks or allocation is None or end.offset or allocation.nbytes % nbytes:
         return
-    if allocation.nbytes // nbytes not in _ELEMENT_SIZES or "sizeof" in (size := site.argument(size_argument, "sizeof")):
+    if allocation.nbytes // nbytes not in _ELEMENT_SIZES or "sizeof" in (
+        size := site.argument(size_argument, "sizeof")
+    ):
         return
     count = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", size)))
-    whole_operand = rf"[=,(]\s*(?:\(size_t\)\s*)?\(?{count}\)?\s*\*\s*sizeof|sizeof\s*\([^()]*\)\s*\*\s*\(?{count}\)?\s*[;,)]"
+    whole_operand = (
+        rf"[=,(]\s*(?:\(size_t\)\s*)?\(?{count}\)?\s*\*\s*sizeof|sizeof\s*\([^()]*\)\s*\*\s*\(?{count}\)?\s*[;,)]"
+    )
     if re.search(whole_operand, site.code):
         message = f"`{size}` is a count of elements, so this covers only {nbytes:,} of the {allocation.nbytes:,} bytes"
         help = f"sizes are in bytes: write `{size} * sizeof(...)`"
-        report(Finding("count-for-bytes", f"{message} of `{allocation.view.name}`", site.labels(), tuple(allocation.origin), help))
+        report(
+            Finding(
+                "count-for-bytes",
+                f"{message} of `{allocation.view.name}`",
+                site.labels(),
+                tuple(allocation.origin),
+                help,
+            )
+        )
 
 
 def copy(program: HostProgram, target: End, source: End, kind: int, stream: Stream, is_async: bool) -> None:
     action = copy_action(program, target, source, kind)
     program.submit(stream, NodeType.MEMCPY, action)
     # NVIDIA's rules: only a copy within the device never blocks the host, and one into pageable memory always does.
-    within_device = all(end.allocation and not program.memory.is_host_visible(end.allocation) for end in (target, source))
+    within_device = all(
+        end.allocation and not program.memory.is_host_visible(end.allocation) for end in (target, source)
+    )
     into_pageable = target.allocation is None and not program.memory.registration_at(target.address)
     if (into_pageable if is_async else not within_device) and not program.capture_of(stream):
         program.wait_for(stream)
@@ -227,7 +246,7 @@ def _move(program: HostProgram, target: End, source: End) -> None:
 
 
 def _pass_on_defined(program: HostProgram, target: End, source: End, site: CallSite) -> None:
-    """Bytes that nothing wrote stay so when they are copied. On the host they cannot be followed, so that gets a hint."""
+    """Unwritten bytes stay so when they are copied. On the host they cannot be followed, so that gets a hint."""
     origin, destination = source.allocation, target.allocation
     defined = None if origin is None or origin.defined is None else source.within(origin.defined)
     if origin is None or defined is None or defined.all():
@@ -249,9 +268,9 @@ def _hint_at_unwritten(allocation: Allocation, source: End, defined: Array, site
     if not unwritten.any():
         return
     slice_number, row, byte = np.unravel_index(int(unwritten.argmax()) * element_bytes, defined.shape)
-    first = view.element(source.offset + int(slice_number * source.slice_pitch + row * source.pitch + byte))
+    first = element_at(allocation, source.offset + int(slice_number * source.slice_pitch + row * source.pitch + byte))
     noun = "byte" if element_bytes == 1 else "element"
-    message = f"this copies {plural(int(unwritten.sum()), noun)} of `{view.name}` that nothing wrote, from `{first}` on"
+    message = f"this copies {plural(int(unwritten.sum()), noun)} of `{view.name}` that nothing wrote, from {first} on"
     help = "if the host uses those, check that the grid covers the whole array, and that this is the right pointer"
     report(Finding("unwritten-copy", message, site.labels(), tuple(allocation.origin), help, is_hint=True))
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gpusim.diagnostics import ArgumentError
-from gpusim.machine.allocations import ArrayView
+from gpusim.machine.allocations import Allocation, ArrayView
 from gpusim.numerics.formats import BF16, Array
 
 _WIDEST_ELEMENT = 8
@@ -20,6 +20,7 @@ class DeviceMemory:
     """An object that stands for an array on the GPU."""
 
     _array: Array
+    _allocation: Allocation
 
 
 class Named(NamedTuple):
@@ -27,6 +28,20 @@ class Named(NamedTuple):
 
     name: str
     array: Array
+    allocation: Allocation | None = None
+    """For a device array, the one that it points into."""
+    temporary: str = ""
+    """If the array was made for this launch alone, what it is: see `Allocation.temporary`."""
+
+
+def named(name: str, value: Any, array: Array) -> Named:
+    """`array` is the memory behind the argument `value`."""
+    is_tensor = not isinstance(value, np.ndarray | DeviceMemory)
+    return Named(name, array, allocation_behind(value), "NumPy view of a tensor" if is_tensor else "")
+
+
+def allocation_behind(value: Any) -> Allocation | None:
+    return value._allocation if isinstance(value, DeviceMemory) else None
 
 
 def as_array(value: Any, name: str) -> Array | None:
@@ -84,9 +99,27 @@ def bytes_at(span: range, owners: object) -> Array:
 
 def view_within(span: range, name: str, array: Array) -> ArrayView:
     """Describe an array by where it lies in a span of host memory."""
+    offset = _start_of(array) - span.start
     if not array.size:
-        return ArrayView(name, array.dtype, array.shape)
-    return ArrayView(name, array.dtype, array.shape, array.strides, array.__array_interface__["data"][0] - span.start)
+        offset = offset if 0 <= offset <= len(span) else 0
+        return ArrayView(name, array.dtype, array.shape, (), offset, array.flags.writeable)
+    return ArrayView(name, array.dtype, array.shape, array.strides, offset, array.flags.writeable)
+
+
+def _start_of(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def part_of(array: Array, index: Any) -> Any:
+    """`array[index]`, except that an empty slice such as `array[n:]` starts where it was cut. NumPy puts it at 0."""
+    part, owner = array[index], owner_of(array)
+    if not (
+        isinstance(index, slice) and array.size and not part.size and array.flags.c_contiguous and owner.flags.forc
+    ):
+        return part
+    row = max(index.indices(len(array))[0], 0)
+    offset = _start_of(array) - _start_of(owner) + row * (array.nbytes // len(array))
+    return np.ndarray(part.shape, part.dtype, owner, offset)
 
 
 def overlapping_groups(arrays: list[Array]) -> list[tuple[range, list[int]]]:

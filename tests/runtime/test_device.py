@@ -1,5 +1,6 @@
 """Allocations keep their addresses, so pointers work wherever they are kept."""
 
+import pickle
 import threading
 import tracemalloc
 
@@ -9,7 +10,7 @@ import pytest
 import gpusim
 from gpusim import cuda
 from gpusim.machine import undo
-from gpusim.machine.address_map import LASTING
+from gpusim.machine.address_map import HEAP
 from gpusim.machine.allocations import Allocation, ArrayView, MemoryKind
 from gpusim.runtime import address_space
 from tests.helpers import kinds, pointer_kernels, ptx_kernel, same_bits
@@ -205,9 +206,10 @@ def test_a_fault_undoes_stores_to_variables_and_through_pointers(kernels):
 
 
 def test_the_undo_log_saves_little_more_than_is_written():
-    log = undo.UndoLog(np.zeros(2**26, np.uint8))
+    journal = []
+    log = undo.UndoLog(np.zeros(2**26, np.uint8), journal)
     log.save(np.arange(32)[None] * 2**21, np.ones((1, 1), bool), 4)
-    assert sum(len(page) for _, page in log._saved) <= 32 * 4096
+    assert sum(len(page) for _, page in journal) <= 32 * 4096
 
 
 def test_addresses_never_overlap_however_many_come_and_go():
@@ -221,4 +223,160 @@ def test_addresses_never_overlap_however_many_come_and_go():
             space.retire(live.pop(random.randint(len(live))))
     ordered = sorted(live, key=lambda allocation: allocation.address)
     assert all(a.address + a.nbytes + 2**20 <= b.address for a, b in zip(ordered, ordered[1:]))  # noqa: RUF007
-    assert all(a.address in LASTING and a.address % 256 == 0 and space.table.nearest(a.address - 8) is a for a in live)
+    assert all(a.address in HEAP and a.address % 256 == 0 and space.table.nearest(a.address - 8) is a for a in live)
+
+
+@cuda.jit
+def copy(target, source):
+    target[cuda.grid(1)] = source[cuda.grid(1)]
+
+
+def read_only(array):
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def test_a_read_only_view_does_not_protect_the_rest_of_its_array():
+    for a in (np.arange(8), cuda.managed_array(8, np.int64)):
+        a[:] = range(8)
+        cuda.as_cuda_array(a)
+        copy[1, 4](a[:4], np.broadcast_to(a[7:], 4))
+        assert a.tolist() == [7, 7, 7, 7, 4, 5, 6, 7]
+
+
+def test_a_read_only_view_does_not_protect_its_array_from_a_kept_pointer(kernels):
+    a = zeros(4)
+    kernels["keep"][1, 1](read_only(a))
+    kernels["keep"][1, 1](a)
+    copy[1, 4](zeros(4), read_only(a))
+    kernels["fill_kept"][1, 2](None)
+    assert a.tolist() == [1, 2, 0, 0]
+    kernels["fill_kept"][1, 4](read_only(a))
+    assert a.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("make", [cuda.managed_array, cuda.pinned_array, np.zeros])
+@pytest.mark.parametrize("protect", [read_only, lambda a: np.broadcast_to(a[:1], 4)])
+def test_a_read_only_view_of_any_memory_is_not_written(make, protect):
+    a = make(4)
+    with pytest.raises(gpusim.KernelError, match="`target` is a read-only array"):
+        copy[1, 1](protect(a), np.ones(1))
+    assert kinds(copy[1, 1].bind(protect(a), np.ones(1))) == ["read-only"]
+    assert not a.any()
+
+
+def test_read_only_memory_is_not_written_through_a_pointer(kernels):
+    constant = bytes(bytearray(16))
+    array = cuda.as_cuda_array(np.frombuffer(constant, np.int32))
+    with pytest.raises(gpusim.KernelError, match="read-only"):
+        kernels["fill_rows"][1, 4](np.array([address(array)], np.uint64))
+    assert not any(constant)
+
+
+def map_and_unmap(array, kernels):
+    with cuda.mapped(array):
+        pass
+
+
+@pytest.mark.parametrize(
+    "earlier", [map_and_unmap, lambda a, _: cuda.as_cuda_array(a), lambda a, kernels: kernels["keep"][1, 1](a)]
+)
+@pytest.mark.parametrize("wrap", [np.asarray, cuda.as_cuda_array])
+def test_a_numpy_view_brings_only_its_own_bytes_whatever_came_before(kernels, tmp_path, earlier, wrap):
+    a = zeros(8)
+    earlier(a, kernels)
+    with pytest.raises(gpusim.KernelError, match=r"writes `out\[4\]`, but `out` has 4 elements"):
+        ptx_kernel(tmp_path, "st.global.u32 [%at], 1;")[1, 8](wrap(a[:4]))
+    ptx_kernel(tmp_path, "st.global.v4.u32 [%out], {1, 2, 3, 4};")[1, 1](wrap(a[1:5]))
+    assert a.tolist() == [0, 1, 2, 3, 4, 0, 0, 0]
+
+
+def test_a_slice_of_a_device_array_over_numpy_memory_is_a_pointer_into_it(kernels, tmp_path):
+    a = np.arange(5, dtype=np.int32)
+    kernels["keep"][1, 1](a[1:])
+    whole = cuda.as_cuda_array(a)
+    assert address(whole[1:]) == address(cuda.as_cuda_array(whole[1:])) == address(whole) + 4
+    ptx_kernel(tmp_path, LEFT_NEIGHBOUR)[1, 4](whole[1:])
+    assert a.tolist() == [0, 0, 1, 2, 3]
+
+
+def test_a_fault_undoes_stores_to_one_array_through_two_allocations(tmp_path):
+    a = zeros(4)
+    whole = cuda.as_cuda_array(a)
+    store_to_whole = f"mov.u64 %rd1, {address(whole)}; st.global.u32 [%rd1+4], 2;"
+    for body in (f"st.global.u32 [%out], 1; {store_to_whole}", f"{store_to_whole} st.global.u32 [%out], 1;"):
+        with pytest.raises(gpusim.KernelError, match="trap"):
+            ptx_kernel(tmp_path, body + " trap;")[1, 1](a[:2])
+        assert not a.any()
+
+
+def test_a_mapping_ends_with_its_block(kernels):
+    a, pinned = zeros(2), cuda.pinned_array(2, np.int32)
+    with cuda.mapped(a, pinned) as (mapped, mapped_pinned):
+        kernels["keep"][1, 1](mapped)
+        table = np.array([address(mapped_pinned)], np.uint64)
+    assert kinds(kernels["fill_kept"][1, 2].bind(None)) == ["use-after-free"]
+    kernels["fill_rows"][1, 2](table)
+    copy[1, 2](mapped, pinned)  # The array object itself stays usable.
+    assert a.tolist() == [1, 2]
+
+
+def test_an_unpickled_device_array_has_memory_of_its_own():
+    a = cuda.to_device(zeros(2))
+    b = pickle.loads(pickle.dumps(a))
+    copy[1, 2](b, np.ones(2, np.int32))
+    assert (list(a), list(b), address(a) == address(b)) == ([0, 0], [1, 1], False)
+
+
+def test_captured_launches_share_the_memory_that_did_not_change_between_them():
+    x = cuda.device_array((1024, 1024), np.int32)
+    add_to_row[1, 32](x, 0)
+    tracemalloc.start()
+    with gpusim.capture() as launches:
+        for row in range(0, 1024, 128):
+            add_to_row[1, 32](x[row:], 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * x.nbytes
+    x[:] = 9
+    assert [(launch.inputs["x"].sum(), launch.run()["x"].sum()) for launch in launches[1:]] == [(0, 160)] * 7
+
+
+def test_each_captured_launch_sees_what_the_one_before_left():
+    x = cuda.device_array((1024, 32), np.int32)
+    with gpusim.capture() as launches:
+        for row in (0, 1023, 0):
+            add_to_row[1, 32](x, row)
+    assert [launch.inputs["x"][[0, -1], 0].tolist() for launch in launches] == [[0, 0], [5, 0], [5, 5]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_hazard_raised_as_an_error_still_leaves_the_results_in_a_strided_array(tmp_path):
+    a = zeros(4)
+    with pytest.raises(gpusim.KernelWarning, match="race"):
+        ptx_kernel(tmp_path, "st.global.u32 [%out], %t;")[1, 4](a[::2])
+    assert a.tolist() == [3, 0, 0, 0]
+
+
+def test_a_pointer_kept_to_a_strided_array_is_explained(kernels):
+    a = zeros(8)
+    kernels["keep"][1, 1](a[::2])
+    with pytest.raises(gpusim.KernelError, match=r"(?s)temporary copy of a non-contiguous array.*pass it a contiguous"):
+        kernels["fill_kept"][1, 4](None)
+
+
+def test_an_overrun_of_a_kept_pointer_is_told_against_the_whole_array(kernels):
+    a = cuda.to_device(zeros(8))
+    kernels["keep"][1, 1](a[6:])
+    copy[1, 2](zeros(2), a[2:4])
+    with pytest.raises(gpusim.KernelError, match=r"thread 2 .* writes `source\[8\]`, but `source` has 8 elements"):
+        kernels["fill_kept"][1, 4](None)
+
+
+@pytest.mark.parametrize(("index", "row"), [(slice(4, None), 4), (slice(2, 2), 2), (slice(9, None), 4), (slice(0), 0)])
+def test_an_empty_slice_points_to_where_it_was_cut(kernels, index, row):
+    a = cuda.device_array((5, 3), np.int32)[1:]
+    assert kernels["keep"][1, 1].bind(a[index]).run()["p"].shape == (0, 3)
+    kernels["keep"][1, 1](a[index])
+    assert kernels.variable("saved")[0] == address(a[index]) == address(a) + 12 * row

@@ -11,6 +11,7 @@ from gpusim.programs import fatbin
 from gpusim.programs.calls import Long, Pointer, call_without_context
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.modules import ProgramKernel, ProgramModule
+from gpusim.programs.program_memory import element_at
 from gpusim.runtime import context
 from gpusim.runtime.execution import report
 
@@ -22,11 +23,21 @@ class AfterFault(IntEnum):
     CRASH, RETRY, STOP = range(3)
 
 
-@call_without_context
-def __cudaRegisterFatBinary(program: HostProgram, wrapper: Pointer) -> int:
+def _embedded_ptx(program: HostProgram, wrapper: Pointer) -> str:
     _, address = program.memory.get(wrapper, "QQ")
     size = fatbin.size_of(program.memory.read(address, fatbin.HEADER.size))
-    return program.new_handle(ProgramModule(fatbin.ptx_in(program.memory.read(address, size))))
+    return fatbin.ptx_in(program.memory.read(address, size))
+
+
+@call_without_context
+def __cudaRegisterFatBinary(program: HostProgram, wrapper: Pointer) -> int:
+    return program.new_handle(ProgramModule(_embedded_ptx(program, wrapper)))
+
+
+@call_without_context
+def gpusimRegisterRelocatableBinary(program: HostProgram, wrapper: Pointer) -> int:
+    program.relocatable.add(_embedded_ptx(program, wrapper))
+    return program.handle_of(program.relocatable)
 
 
 @call_without_context
@@ -43,15 +54,19 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
     allocation = memory.allocation_at(address)
     if allocation is None:
         pointer = "a null pointer" if address < _NULL_PAGE else f"address {address:#x}"
-        help = "this is a mistake in the host code; check its pointers and the sizes of its arrays, large local ones too"
-        _fail(Finding("crash", f"the program crashes with a segmentation fault, at {pointer}", site.labels(), help=help))
+        help = (
+            "this is a mistake in the host code; check its pointers and the sizes of its arrays, large local ones too"
+        )
+        _fail(
+            Finding("crash", f"the program crashes with a segmentation fault, at {pointer}", site.labels(), help=help)
+        )
         return AfterFault.CRASH
     offset = address - allocation.address
     if memory.is_host_visible(allocation) and program.in_flight.is_protecting(allocation, offset):
         program.in_flight.host_touches(allocation, offset, site)
         return AfterFault.RETRY
     kind, problem, help = _host_mistake(program, allocation)
-    message = f"the host uses `{allocation.view.element(offset)}`, but `{allocation.view.name}` {problem}"
+    message = f"the host uses {element_at(allocation, offset)}, but `{allocation.view.name}` {problem}"
     _fail(Finding(kind, message, site.labels(), tuple(allocation.origin), help))
     program.failures.finish()
     return AfterFault.STOP
