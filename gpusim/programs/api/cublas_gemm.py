@@ -46,7 +46,7 @@ class _Given:
 
 
 def _multiply(a: Array, b: Array) -> Array:
-    if a.size * b.shape[-1] > _MOST_LONG_PRODUCTS:
+    if max(a.size * b.shape[-1], b.size * a.shape[-2]) > _MOST_LONG_PRODUCTS:
         dtype = Z if a.dtype.kind == "c" else D
         a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
     return np.asarray(a @ b)
@@ -82,7 +82,10 @@ def _gemm(
 
     def compute(work: LibraryWork) -> None:
         def matrices(first: Operand, given: _Given) -> list[Operand]:
-            return _listed(work, first, batches) if are_listed else [_stacked(first, batches, given.stride)]
+            if are_listed:
+                return _listed(work, first, batches)
+            is_shared = given.stride == 0 and given is not c  # An input that every product uses is loaded once.
+            return [_stacked(first, 1 if is_shared else batches, given.stride)]
 
         factor, old_factor = get_alpha(work), get_beta(work)
         if factor == 0 or k == 0:  # Then A and B are not read.

@@ -131,8 +131,8 @@ def matrix(name: str, pointer: int, dtype: DType, shape: tuple[int, int], leadin
     """Element (row, column) is at `row + column * leading`."""
     rows, columns = shape
     if leading < max(rows, 1):
-        cause = f"`ld{name.lower()}` is {leading:,}, but must be at least {max(rows, 1):,}: `{name}` has {plural(rows, 'row')}"
-        raise invalid(cause, _COLUMN_MAJOR)
+        problem = f"`ld{name.lower()}` is {leading:,}, but must be at least {max(rows, 1):,}"
+        raise invalid(f"{problem}: `{name}` is stored with {plural(rows, 'row')}", _COLUMN_MAJOR)
     layout = f"{plural(columns, 'column')} of {plural(rows, 'element')}, with a leading dimension of {leading:,}"
     return Operand(name, pointer, dtype, shape, (1, leading), layout=layout)
 

@@ -100,7 +100,8 @@ class Generator:
         """By the Box-Muller transform, which turns two uniform numbers into two normal ones."""
         pairs = self.uniform(count + count % 2).reshape(-1, 2)
         radius, angle = np.sqrt(-2 * np.log(pairs[:, 0])), 2 * np.pi * pairs[:, 1]
-        return mean + deviation * np.stack([radius * np.sin(angle), radius * np.cos(angle)], axis=1).ravel()[:count]
+        standard: Array = np.stack([radius * np.sin(angle), radius * np.cos(angle)], axis=1).ravel()[:count]
+        return mean + deviation * standard
 
     def poisson(self, count: int, mean: float) -> Array:
         """NumPy's method uses an unknown number of words, so it gets a sequence of its own."""
@@ -216,7 +217,8 @@ def curandGenerate(program: HostProgram, handle: Pointer, output: Pointer, count
 
 @CURAND.call
 def curandGenerateLongLong(program: HostProgram, handle: Pointer, output: Pointer, count: Size) -> None:
-    cause = f"only the 64-bit quasi-random generators give 64-bit numbers, and this is {_generator_at(program, handle).type.name}"
+    name = _generator_at(program, handle).type.name
+    cause = f"only the 64-bit quasi-random generators give 64-bit numbers, and this is {name}"
     raise CURAND.error(Status.TYPE_ERROR, cause, "call `curandGenerate`, for twice as many numbers")
 
 

@@ -103,13 +103,10 @@ class LibraryWork:
             return
         self._used[allocation, True].append(operand)
         operand.values_in(allocation.data, allocation.address)[...] = values
-        if allocation.defined is not None:
+        if operand.is_dense and len(operand.span) == allocation.nbytes:
+            allocation.defined = None
+        elif allocation.defined is not None:
             operand.bytes_in(allocation.defined, allocation.address)[...] = True
-            if (
-                operand.span.stop == allocation.address + allocation.nbytes
-                and allocation.defined[: allocation.nbytes].all()
-            ):
-                allocation.defined = None
 
     def race(self, what: str, help: str) -> None:
         if self._program.checks:
@@ -141,14 +138,9 @@ class LibraryWork:
             wanted = f"bytes {span.start - room.start:,} to {span.stop - room.start - 1:,}"
             message = f"{start} in {wanted} of {name}, which has only {plural(len(room), 'byte')}"
             layout = f"`{operand.name}` is given as {operand.layout or 'one element'}"
+            layout += f"; an element has {plural(operand.dtype.itemsize, 'byte')}"
             help = "check the call's sizes, and that the allocation's size is in bytes"
-            raise self._fault(
-                "out-of-bounds",
-                message,
-                help,
-                f"{layout}; an element has {plural(operand.dtype.itemsize, 'byte')}",
-                *notes,
-            )
+            raise self._fault("out-of-bounds", message, help, layout, *notes)
         if operand.pointer % operand.dtype.itemsize:
             message = f"{start} at an address that is no multiple of {operand.dtype.itemsize}"
             raise self._fault("misaligned", message, "offset the pointer by whole elements", *notes)
@@ -167,8 +159,8 @@ class LibraryWork:
         index = np.unravel_index(int(unwritten.argmax()), operand.shape)
         position = (operand.pointer - allocation.address) // operand.dtype.itemsize + operand.first
         position += sum(int(at) * stride for at, stride in zip(index, operand.strides))
-        count, name = plural(int(unwritten.sum()), "element"), allocation.view.name
-        message = f"`{self._site.name}` reads {count} of its `{operand.name}` that nothing wrote, such as `{name}[{position}]`"
+        count, example = plural(int(unwritten.sum()), "element"), f"{allocation.view.name}[{position}]"
+        message = f"`{self._site.name}` reads {count} of its `{operand.name}` that nothing wrote, such as `{example}`"
         help = "copy the data there first; an output that is scaled by `beta` is read too, unless `beta` is 0"
         report(Finding("undefined-value", message, self._site.labels(), tuple(allocation.origin), help))
 
