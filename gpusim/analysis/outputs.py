@@ -59,7 +59,7 @@ class Element(NamedTuple):
             index = [int(at) for at in np.unravel_index(index[0], view.shape)]
         if len(index) != view.rank or not all(-extent <= at < extent for at, extent in zip(index, view.shape)):
             raise InputError(f"there is no {text.strip()}: `{view.name}` has shape {view.shape}")
-        offset = sum(at % extent * stride for at, extent, stride in zip(index, view.shape, view.strides))
+        offset = sum(at % extent * stride for at, extent, stride in zip(index, view.shape, view.byte_strides))
         return cls(allocation, view, view.offset + offset)
 
     @property
@@ -190,5 +190,5 @@ class Owners(Observer):
         if allocation not in self._owners:
             raise InputError(f"the kernel never writes `{name}`; name an output")
         size, owners = view.dtype.itemsize, self._owners[allocation]
-        strides = [stride // size * owners.itemsize for stride in view.strides]
+        strides = [stride // size * owners.itemsize for stride in view.byte_strides]
         return np.ndarray(view.shape, owners.dtype, owners, view.offset // size * owners.itemsize, strides)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -34,12 +35,17 @@ class ArrayView:
     def rank(self) -> int:
         return len(self.shape)
 
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        row_major = (self.dtype.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(self.rank))
+        return self.strides or tuple(row_major)
+
     def of(self, data: Array) -> Array:
         return np.ndarray(self.shape, self.dtype, data, self.offset, self.strides or None)
 
     def index(self, offset: int) -> tuple[int, ...]:
         """The element that holds a byte. Past the end, it is the outermost index that grows too large."""
-        strides = self.strides or [self.dtype.itemsize * int(np.prod(self.shape[i + 1 :])) for i in range(self.rank)]
+        strides = self.byte_strides
         # An axis with a negative stride runs backwards, so its last element has the lowest address.
         lowest = self.offset + sum((extent - 1) * stride for extent, stride in zip(self.shape, strides) if stride < 0)
         rest, index = offset - lowest, [0] * self.rank

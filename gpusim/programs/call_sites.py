@@ -6,6 +6,7 @@ import re
 import shutil
 import struct
 import subprocess
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -18,6 +19,7 @@ from gpusim.ptx.mangling import name_parts
 _LOCATION = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _MOST_LINES_OF_A_CALL = 8
+_BRANCH = re.compile(r"\b(if|else|case|goto)\b|\?")
 _STATEMENT_START = r"(?:[;{}]|\belse|\bdo|\b(?:if|for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|^\s*#.*)\s*"
 
 
@@ -34,6 +36,8 @@ class Symboliser:
         self._executable = executable
         self._process: subprocess.Popen[str] | None = None
         self._known: dict[int, list[Frame]] = {}
+        self.stacks: dict[str, dict[bytes, None]] = defaultdict(dict)
+        """For each function of the runtime, the call stacks that it has been called with, earliest first."""
 
     def frames(self, offset: int) -> list[Frame]:
         """That of an address, and then those that it is inlined into."""
@@ -91,10 +95,22 @@ class CallSite:
     kernel: str = ""
     """For a launch, the kernel's symbol. Its host-side stub has that name too, and is not where the launch is."""
 
+    def __post_init__(self) -> None:
+        self.symboliser.stacks[self.name][self.frames] = None
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        """Of the frames that are in the executable."""
+        return [offset for offset in struct.unpack(f"<{len(self.frames) // 8}Q", self.frames) if 0 < offset < 2**32]
+
     @cached_property
     def _stack(self) -> list[Frame]:
-        offsets = [offset for offset in struct.unpack(f"<{len(self.frames) // 8}Q", self.frames) if 0 < offset < 2**32]
-        return [frame for offset in offsets for frame in self.symboliser.frames(offset)]
+        return [frame for offset in self._offsets for frame in self.symboliser.frames(offset)]
+
+    @property
+    def _instruction(self) -> int:
+        """The one in the user's code that makes the call."""
+        return next(at for at in self._offsets if any(frame.place for frame in self.symboliser.frames(at)))
 
     @cached_property
     def written_name(self) -> str:
@@ -129,10 +145,10 @@ class CallSite:
         return _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
 
     @cached_property
-    def _written(self) -> re.Match[str] | None:
-        """The call's name and its opening bracket. A call of several lines may be known by any of them."""
+    def _candidates(self) -> list[re.Match[str]]:
+        """The name and opening bracket of each call that this could be. A long one is known by any of its lines."""
         if self.place is None:
-            return None
+            return []
         lines = self.code.split("\n")
         start, end = (
             len("\n".join(lines[: max(n, 0)])) for n in (self.place.line - _MOST_LINES_OF_A_CALL, self.place.line)
@@ -145,8 +161,20 @@ class CallSite:
         )
         on_this_line = [found for found in calls if found.start() >= this_line]
         if on_this_line:
-            return on_this_line[0] if len(on_this_line) == 1 else None
-        return calls[-1] if calls and ";" not in self.code[calls[-1].end() : this_line] else None
+            return on_this_line
+        return calls[-1:] if calls and ";" not in self.code[calls[-1].end() : this_line] else []
+
+    @cached_property
+    def _written(self) -> re.Match[str] | None:
+        """Debug information gives only the line. Several calls on it first run in their order, unless it branches."""
+        if len(calls := self._candidates) < 2:
+            return calls[0] if calls else None
+        if self.place is None or _BRANCH.search(self.place.text):
+            return None
+        sites = [CallSite(self.name, stack, self.symboliser) for stack in list(self.symboliser.stacks[self.name])]
+        here = [site for site in sites if site.place and site.place.whole_line == self.place.whole_line]
+        instructions = list(dict.fromkeys(site._instruction for site in here))
+        return calls[instructions.index(self._instruction) % len(calls)]
 
     @cached_property
     def arguments(self) -> list[str]:
@@ -179,9 +207,12 @@ class CallSite:
     @property
     def ignores_result(self) -> bool:
         """Whether the call is a statement of its own, or only sets a variable that nothing reads."""
-        if self._written is None:
+        if not self._candidates:
             return bool(self.place and "<<<" in self.place.text) or self.name.startswith("__")
-        before = self.code[max(self._written.start() - 400, 0) : self._written.start()]
+        return all(map(self._is_ignored, [self._written] if self._written else self._candidates))
+
+    def _is_ignored(self, call: re.Match[str]) -> bool:
+        before = self.code[max(call.start() - 400, 0) : call.start()]
         if re.search(rf"{_STATEMENT_START}(\(void\)\s*)?\Z", before, re.MULTILINE):
             return True
         if assigned := re.search(r"[;{}]\s*(?:\w+\s+)*(\w+)\s*=\s*\Z", before):

@@ -111,6 +111,12 @@ CASE(double_free) {
     cudaFree(d);
     cudaFree(wrong ? d : e);  // double_free: double-free
 }
+CASE(on_one_line) {
+    float *a, *b;
+    cudaMalloc(&a, bytes); cudaMalloc(&b, bytes);
+    float* pointers[] = {a, b};
+    cudaFree(b); cudaFree(pointers[wrong]);  // on_one_line: double-free
+}
 CASE(wrong_free) {
     float* p;
     cudaMallocHost(&p, bytes);

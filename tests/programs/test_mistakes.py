@@ -58,5 +58,9 @@ def test_an_allocation_is_named_even_when_a_header_renames_the_call(check):
     assert "the host writes byte 20 of `p`" in finding["message"]
 
 
+def test_calls_on_one_line_are_told_apart(check):
+    assert check("on_one_line", "wrong")[1]["findings"][0]["message"] == "`b` is freed twice"
+
+
 def test_strict_lets_hints_fail(command):
     assert command("check", SOURCE, "--strict", "--", "leak", "wrong").returncode == 1

@@ -83,12 +83,12 @@ def test_several_files_are_linked_and_only_a_change_builds_again(command, tmp_pa
     write(
         tmp_path,
         main_cpp='#include <cstdio>\nint scaled();\nint main() { printf("%d\\n", scaled()); }\n',
-        kernel_cu='#include "size.h"\n__managed__ int x;\n__global__ void k() { x = SIZE * width; }\n'
+        kernel_cu='#include "size.h"\n__managed__ int x;\n__global__ void k() { x = SIZE * growth; }\n'
         "int scaled() { k<<<1, 1>>>(); cudaDeviceSynchronize(); return x; }\n",
     )
 
     def run():
-        return command("run", "kernel.cu", "main.cpp", "-Iwith h", "-Dwidth=2", cwd=tmp_path).stdout
+        return command("run", "kernel.cu", "main.cpp", "-Iwith h", "-Dgrowth=2", cwd=tmp_path).stdout
 
     def built():
         return {(file.name, file.stat().st_mtime_ns) for file in (build_cache / "programs").iterdir()}
