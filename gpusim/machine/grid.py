@@ -10,8 +10,9 @@ import numpy as np
 from gpusim.diagnostics import Finding, InputError, Interrupted, Label
 from gpusim.machine.batch import Batch
 from gpusim.machine.global_memory import GlobalMemory
-from gpusim.machine.job import Job, check_limits
+from gpusim.machine.job import Job
 from gpusim.machine.lanes import first_lane
+from gpusim.machine.limits import check_limits
 from gpusim.machine.observer import Observer
 
 BATCH_LANES = 32768

@@ -31,6 +31,8 @@ class Collector:
     launches: list[str] = field(default_factory=list)
     """The name of each launch's kernel."""
     partly_checked: set[str] = field(default_factory=set)
+    unchecked: dict[str, None] = field(default_factory=dict)
+    """Whatever else the checks left out, as phrases."""
     launch_numbers: dict[Finding, int] = field(default_factory=dict)
     """Each finding, with how many launches there had been when it was first seen."""
     _seen: set[tuple[str, tuple[Place, ...]]] = field(default_factory=set)

@@ -13,8 +13,9 @@ import numpy as np
 from gpusim.analysis.pointers import pointer_flow
 from gpusim.machine.address_map import function_address
 from gpusim.machine.allocations import Allocation, MemoryKind
-from gpusim.machine.job import Job, PtxText, check_limits
+from gpusim.machine.job import Job, PtxText
 from gpusim.machine.lanes import Geometry
+from gpusim.machine.limits import check_limits
 from gpusim.machine.program import Program, variable_view
 from gpusim.numerics.formats import Array
 from gpusim.ptx import ir

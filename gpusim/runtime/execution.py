@@ -102,6 +102,12 @@ def report(finding: Finding) -> None:
         _warn(finding)
 
 
+def note_unchecked(what: str) -> None:
+    """Let the verdict say that something was not checked. `what` is a phrase, such as "the header `a.h`, not found"."""
+    if collector := context.current().collector:
+        collector.unchecked[what] = None
+
+
 def _warn(finding: Finding) -> None:
     if context.current().warn:
         warnings.warn(KernelWarning(finding), stacklevel=user_stack_level())

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from gpusim.diagnostics import InputError
-from gpusim.machine.job import check_shape
 from gpusim.machine.lanes import Geometry
+from gpusim.machine.limits import check_shape
 from gpusim.programs.api.symbols import place_variables
 from gpusim.programs.calls import Dim3, Pointer, Size, also_named, call
 from gpusim.programs.failures import CudaError

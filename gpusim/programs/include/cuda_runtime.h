@@ -1,6 +1,7 @@
 // NVIDIA's header, which nvcc puts before every .cu file, with what CUDA 13 removed from it.
 #ifndef GPUSIM_CUDA_RUNTIME_H
 #define GPUSIM_CUDA_RUNTIME_H
+#define CCCL_DISABLE_NVTX  // Thrust and CUB would mark their own calls, which does nothing here.
 #include <driver_types.h>
 #include_next <cuda_runtime.h>
 #include <cuda_runtime_api.h>
