@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from gpusim import cache
 from gpusim.diagnostics import InputError
-from gpusim.nvrtc import cache, libraries
+from gpusim.nvrtc import libraries
 from gpusim.nvrtc.c_types import REPORT
 
 PROGRAM_NAME = "gpusim.cu"

@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from gpusim import cache
 from gpusim.diagnostics import Finding
 from gpusim.gpus import Gpu
-from gpusim.nvrtc import cache
 from gpusim.nvrtc.files import read_source
 from gpusim.programs import build_errors, compiler, nvcc_command
 

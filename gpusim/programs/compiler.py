@@ -15,9 +15,9 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from gpusim import cache as ptx_cache
 from gpusim.diagnostics import CompileError, InputError
 from gpusim.gpus import Gpu
-from gpusim.nvrtc import cache as ptx_cache
 from gpusim.nvrtc.files import user_source
 from gpusim.programs import build_errors, fatbin, names, toolchain
 from gpusim.programs.nvcc_command import NvccCommand

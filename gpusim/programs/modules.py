@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from gpusim import cache
 from gpusim.diagnostics import InputError
 from gpusim.gpus import MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK, REGISTERS_PER_SM, WARP_SIZE, Gpu
 from gpusim.machine.job import PtxText
 from gpusim.machine.program import Program
-from gpusim.nvrtc import cache
 from gpusim.programs import names, toolchain
 from gpusim.programs.compiler import scratch_folder
 from gpusim.ptx import ir

@@ -9,8 +9,8 @@ import re
 from functools import cache
 from pathlib import Path
 
+from gpusim import cache as disk
 from gpusim.diagnostics import InputError
-from gpusim.nvrtc import cache as disk
 from gpusim.nvrtc.files import user_source
 from gpusim.programs.toolchain import INSTALL, OUR_HEADERS
 from gpusim.ptx.debug_info import DebugNames, DeclaredName, read_names

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import gpusim
-from gpusim.nvrtc import cache, compiler
+from gpusim import cache
+from gpusim.nvrtc import compiler
 
 STORE = '#include "value.h"\n__global__ void store(int* x) { *x = VALUE; }'
 

@@ -1,4 +1,4 @@
-"""Compiled PTX, kept on disk between runs. Any failure here only costs a recompilation."""
+"""What compilers have made, kept on disk between runs. Any failure here only costs a recompilation."""
 
 from __future__ import annotations
 
