@@ -8,21 +8,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from gpusim import cache
 from gpusim.diagnostics import InputError
-from gpusim.gpus import MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK, REGISTERS_PER_SM, WARP_SIZE, Gpu
+from gpusim.gpus import MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK, Gpu
+from gpusim.machine import assembler
 from gpusim.machine.job import PtxText
 from gpusim.machine.program import Program
-from gpusim.programs import names, toolchain
-from gpusim.programs.compiler import scratch_folder
+from gpusim.machine.register_file import most_threads
+from gpusim.programs import names
 from gpusim.ptx import ir
 from gpusim.ptx.debug_info import DebugNames, DeclaredName
 from gpusim.ptx.linker import link_relocatable
 from gpusim.ptx.mangling import name_parts
 from gpusim.ptx.parser import parse
 from gpusim.runtime.device import LoadedKernel
-
-_REGISTER_UNIT, _WARP_UNIT = 8, 4
 
 
 def _digest(text: str) -> str:
@@ -73,15 +71,6 @@ class ProgramModule:
         return int(found[1]) if found else 0
 
 
-class Resources(NamedTuple):
-    """What NVIDIA's assembler gives a kernel."""
-
-    registers: int
-    shared_bytes: int
-    local_bytes: int
-    constant_bytes: int
-
-
 @dataclass(eq=False)
 class ProgramKernel:
     module: ProgramModule
@@ -128,32 +117,14 @@ class ProgramKernel:
         chosen = self.max_dynamic_shared_bytes
         return MAX_STATIC_SHARED_BYTES - static_bytes if chosen is None else chosen
 
-    def resources(self, gpu: Gpu) -> Resources:
-        major, minor = gpu.capability
-        key = ["resources", self.module.digest, self.symbol, gpu.capability]
-        if (known := cache.read(key)) is None:
-            known = self._assemble(f"sm_{major}{minor}")
-            cache.write(key, known)
-        return Resources(*known)
-
-    def _assemble(self, architecture: str) -> list[int]:
-        with scratch_folder() as scratch:
-            own_file = next(text for text in self.module.files if f".entry {self.symbol}(" in text)
-            (scratch / "module.ptx").write_text(own_file, encoding="utf-8")
-            command = [toolchain.tool("ptxas"), "-v", f"-arch={architecture}", "-e", self.symbol]
-            command += ["--compile-only"] if len(self.module.files) > 1 else []
-            succeeded, log = toolchain.run([*command, str(scratch / "module.ptx"), "-o", str(scratch / "out")], scratch)
-        if not succeeded:
-            raise InputError(f"NVIDIA's assembler refuses `{self.name}`: {log.strip()}")
-        patterns = (r"Used (\d+) registers", r"(\d+) bytes smem", r"(\d+) bytes stack frame", r"(\d+) bytes cmem\[3\]")
-        return [int(found[1]) if (found := re.search(pattern, log)) else 0 for pattern in patterns]
+    def resources(self, gpu: Gpu) -> assembler.Resources:
+        own_file = next(text for text in self.module.files if f".entry {self.symbol}(" in text)
+        return assembler.resources(own_file, self.symbol, gpu, relocatable=len(self.module.files) > 1)
 
     def max_threads(self, gpu: Gpu) -> int:
-        """Its launch bounds, or else as many as the registers allow. Those are given out to four warps at a time."""
-        registers = -(-max(self.resources(gpu).registers, 1) // _REGISTER_UNIT) * _REGISTER_UNIT
-        warps = REGISTERS_PER_SM // (registers * WARP_SIZE) // _WARP_UNIT * _WARP_UNIT
+        """Its launch bounds, or else as many as the registers allow."""
         x, y, z = (*self.function.directives.get("maxntid", (MAX_THREADS_PER_BLOCK,)), 1, 1)[:3]
-        return min(x * y * z, warps * WARP_SIZE, MAX_THREADS_PER_BLOCK)
+        return min(x * y * z, most_threads(self.resources(gpu).registers), MAX_THREADS_PER_BLOCK)
 
 
 class ProgramSymbol(NamedTuple):

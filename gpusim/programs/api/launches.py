@@ -5,6 +5,7 @@ from __future__ import annotations
 from gpusim.diagnostics import InputError
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.limits import check_shape
+from gpusim.machine.register_file import surely_fits
 from gpusim.programs.api.symbols import place_variables
 from gpusim.programs.calls import Dim3, Pointer, Size, also_named, call
 from gpusim.programs.failures import CudaError
@@ -17,9 +18,6 @@ _LAUNCH_CONFIG = "3I3IQQQI"
 """The grid, the block, the shared bytes, the stream, the attributes and how many those are."""
 _ATTRIBUTE_BYTES = 72
 _REFUSED_ATTRIBUTES = {2: "cooperative launches", 4: "thread-block clusters"}
-_ALWAYS_ENOUGH_REGISTERS = 256
-"""A block of this many threads fits whatever the kernel, so only a larger one needs the assembler's count."""
-_FEW_LIVE_REGISTERS = 24
 
 
 def kernel_at(program: HostProgram, stub: Pointer) -> ProgramKernel:
@@ -49,8 +47,7 @@ def _check_limits(program: HostProgram, kernel: ProgramKernel, geometry: Geometr
         raise _refusal(
             cause, "opt in first, with `cudaFuncSetAttribute` and `cudaFuncAttributeMaxDynamicSharedMemorySize`"
         )
-    might_not_fit = geometry.threads > _ALWAYS_ENOUGH_REGISTERS and code.entry.peak_registers > _FEW_LIVE_REGISTERS
-    if might_not_fit and geometry.threads > (most := kernel.max_threads(program.gpu)):
+    if not surely_fits(code, geometry.threads) and geometry.threads > (most := kernel.max_threads(program.gpu)):
         registers = kernel.resources(program.gpu).registers
         cause = f"`{kernel.name}` needs {registers} registers a thread, so a block may have only {most} threads"
         raise _refusal(cause, "use smaller blocks, or `__launch_bounds__`", "LaunchOutOfResources")

@@ -1,0 +1,65 @@
+"""Asking NVIDIA's assembler, ptxas, what a kernel takes. PTX has any number of registers, so only it can count them."""
+
+import hashlib
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from gpusim.diagnostics import InputError
+from gpusim.gpus import Gpu
+
+MAX_SECONDS = 600
+_FIGURES = (r"Used (\d+) registers", r"(\d+) bytes smem", r"(\d+) bytes stack frame", r"(\d+) bytes cmem\[3\]")
+
+
+class Resources(NamedTuple):
+    """What the assembler gives a kernel."""
+
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    constant_bytes: int
+
+
+def find_ptxas() -> Path | None:
+    """Only pip's will do. A system's toolkit may be too old for the PTX."""
+    name = "ptxas.exe" if sys.platform == "win32" else "ptxas"
+    files = (Path(entry, "nvidia", "cu13", "bin", name) for entry in sys.path if entry)
+    return next((file for file in files if file.is_file()), None)
+
+
+def resources(ptx: str, entry: str, gpu: Gpu, relocatable: bool = False) -> Resources:
+    """Raises InputError if there is no assembler, or it refuses the kernel."""
+    from gpusim import cache  # Few launches get here, so the others need not import it.
+
+    if (ptxas := find_ptxas()) is None:
+        raise InputError('NVIDIA\'s assembler is not installed; in a clone of gpusim, run: pip install ".[cuda]"')
+    major, minor = gpu.capability
+    flags = ["-v", f"-arch=sm_{major}{minor}", "-e", entry, *(["--compile-only"] if relocatable else [])]
+    key = ["resources", hashlib.sha256(ptx.encode()).hexdigest(), flags, ptxas.stat().st_size]
+    if (figures := cache.read(key)) is None:
+        log = _assemble(ptxas, flags, ptx, entry)
+        figures = [int(found[1]) if (found := re.search(pattern, log)) else 0 for pattern in _FIGURES]
+        cache.write(key, figures)
+    return Resources(*figures)
+
+
+def _assemble(ptxas: Path, flags: list[str], ptx: str, entry: str) -> str:
+    """Returns what the assembler printed."""
+    import subprocess
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "module.ptx").write_text(ptx, encoding="utf-8")
+            command = [str(ptxas.absolute()), *flags, "module.ptx", "-o", "module.cubin"]
+            done = subprocess.run(
+                command, cwd=folder, capture_output=True, errors="replace", timeout=MAX_SECONDS, check=False
+            )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"NVIDIA's assembler could not finish `{entry}`: {error}") from None
+    log = done.stdout + done.stderr
+    if done.returncode:
+        raise InputError(f"NVIDIA's assembler refuses `{entry}`: {log.strip()}")
+    return log
