@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from gpusim.gpus import REGISTERS_PER_SM, RESERVED_SHARED_BYTES, SCHEDULERS_PER_SM, WARP_SIZE, Gpu
 from gpusim.machine.job import Job
+from gpusim.machine.register_file import estimated_registers, most_registers
 
 _REGISTER_UNIT, _SHARED_UNIT = 256, 128
-_FEWEST_REGISTERS, _MOST_REGISTERS = 16, 255
+_FEWEST_REGISTERS = 16
 
 
 def _round_up(count: int, unit: int) -> int:
@@ -36,14 +37,14 @@ class Occupancy:
     blocks: int
     warps_per_block: int
     registers: int
-    """An estimate: the most that are live at once in the PTX. The assembler has the last word."""
+    """An estimate, from the PTX and the launch bounds. The assembler has the last word."""
     blocks_per_sm: int
     limiter: str
 
     @classmethod
     def of(cls, job: Job) -> "Occupancy":
         program, warps = job.program, job.geometry.warps
-        registers = min(max(program.entry.peak_registers, _FEWEST_REGISTERS), _MOST_REGISTERS)
+        registers = min(max(estimated_registers(program), _FEWEST_REGISTERS), most_registers(job.geometry.threads))
         limits = block_limits(job.gpu, warps, registers, program.static_shared_bytes + job.shared_bytes)
         limiter = min(limits, key=limits.__getitem__)
         return cls(job.gpu, job.geometry.blocks, warps, registers, max(limits[limiter], 1), limiter)

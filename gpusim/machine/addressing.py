@@ -22,7 +22,7 @@ def locate(step: Step, kind: str, at: Location, size: int, mask: Array | None = 
     region, origin = find(step, space, at.base.item(0) + at.displacement)
     if region and (kind == "load" or region.writable):
         offset = at.base + (at.displacement - origin)
-        if _all_fit(offset, size, region.nbytes):
+        if _all_fit(offset, size, region.nbytes) and (not region.start or offset.min() >= region.start):
             return [Access(kind, region, offset, size, mask)]
     return _locate_each(step, kind, space, at.base + at.displacement, size, mask)
 
@@ -56,8 +56,8 @@ def _locate_each(step: Step, kind: str, space: str, address: Array, size: int, m
             close_by = address >> (SCRATCH_SHIFT - 1) == first >> (SCRATCH_SHIFT - 1)
             raise faults.stray(step, kind, left & close_by, space, first, step.batch.region_near(without_window(first)))
         offset = address - origin
-        inside, aligned = (offset >= 0) & (offset <= region.nbytes - size), offset & (size - 1) == 0
-        if not 0 <= first - origin <= region.nbytes - size:
+        inside, aligned = (offset >= region.start) & (offset <= region.nbytes - size), offset & (size - 1) == 0
+        if not region.start <= first - origin <= region.nbytes - size:
             raise faults.outside(step, kind, left & ~inside, region, first - origin, size)
         if (first - origin) % size:
             raise faults.misaligned(step, kind, left & ~aligned, region, first - origin, size)

@@ -50,6 +50,8 @@ class Barriers(WaitCondition):
     def __init__(self, scheduler: Scheduler) -> None:
         super().__init__(scheduler)
         self._arrived: list[_Arrived] = []
+        self._unaware: dict[int, Array] = {}
+        """For a barrier, the lanes that arrived without waiting, and cannot know that it has since completed."""
 
     def waiting(self) -> list[LaneGroup]:
         return [arrived.group for arrived in self._arrived if arrived.waits]
@@ -63,6 +65,7 @@ class Barriers(WaitCondition):
         for number, lanes in by_value(numbers, step.mask):
             threads = None if counts is None else int(lane_of(counts, *first_lane(lanes)))
             _check_operands(step, lanes, number, threads)
+            self._check_second_arrival(step, lanes, number)
             group = LaneGroup(step.frame, step.op.index, lanes)
             arrived = _Arrived(group, number, threads, self.batch.run.time, vote, tally)
             if threads is None and lanes is self.batch.live:  # The usual case: everyone arrives at once.
@@ -73,6 +76,27 @@ class Barriers(WaitCondition):
                 self.scheduler.resume(step.frame, step.op.index + 1, lanes)
             if threads is not None:
                 self._complete(number)
+
+    def _check_second_arrival(self, step: Step, lanes: Array, number: int) -> None:
+        earlier = [a.group.mask for a in self._arrived if a.number == number and not a.waits]
+        if number in self._unaware:
+            earlier.append(self._unaware[number])
+        if earlier:
+            message = f"comes to barrier {number} again, when its earlier `arrive` may still be counted there"
+            help = "before it arrives again, make this warp wait at a second barrier, which the others arrive at"
+            note = "the two arrivals can complete the barrier by themselves, and leave the other warps waiting for ever"
+            faults.undefined_behaviour(step, lanes & union(earlier), message, help, note)
+
+    def _track_who_is_unaware(self, passing: list[_Arrived]) -> None:
+        """A lane learns of others' progress by waiting at a barrier, or perhaps by polling memory."""
+        waiters = [arrived.group.mask for arrived in passing if arrived.waits]
+        if not waiters:
+            return
+        self._unaware = {number: lanes & ~union(waiters) for number, lanes in self._unaware.items()}
+        if len(waiters) < len(passing) and not self.batch.run.job.program.polls:
+            number, in_those_blocks = passing[0].number, any_along(union(waiters), 1)[:, None]
+            gone_on = union([arrived.group.mask for arrived in passing if not arrived.waits]) & in_those_blocks
+            self._unaware[number] = gone_on | self._unaware.get(number, False)
 
     def release(self) -> None:
         for number in sorted({arrived.number for arrived in self._arrived}):
@@ -109,6 +133,7 @@ class Barriers(WaitCondition):
 
     def _let_through(self, passing: list[_Arrived], whole_batch: bool) -> None:
         batch = self.batch
+        self._track_who_is_unaware(passing)
         for arrived in passing:
             frame, op, mask = arrived.group.frame, arrived.group.op, arrived.group.mask
             if arrived.tally:

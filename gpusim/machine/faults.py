@@ -34,6 +34,14 @@ def fault(step: Step, kind: str, lanes: Array, message: str, help: str, *notes: 
     return KernelError(Finding(kind, f"{geometry.who(block, thread)} {message}", (label,), notes, help, block, thread))
 
 
+def undefined_behaviour(step: Step, lanes: Array, message: str, help: str, *notes: str) -> None:
+    """Note a hazard, if there are any `lanes`: a rule is broken, but a GPU carries on, and so does the run."""
+    found, place = step.batch.run.broken_rules, step.op.instruction.place
+    if (place, help) not in found and lanes.any():
+        finding = fault(step, "undefined-behaviour", lanes, message, help).finding
+        found[place, help] = replace(finding, notes=notes)
+
+
 def _extent(name: str, shape: tuple[int, ...]) -> str:
     return f"`{name}` has " + (plural(shape[0], "element") if len(shape) == 1 else f"shape {shape}")
 
@@ -60,8 +68,8 @@ def outside(step: Step, kind: str, lanes: Array, region: Region, offset: int, si
     whole = "allocation that it is a slice of" if is_slice else f"{region.space} array"
     index = (offset - view.offset) // view.dtype.itemsize
     notes = [
-        f"this {size}-byte access starts at byte {offset:,} (element {index:,}), "
-        f"and the {whole} has {plural(region.nbytes, 'byte')}",
+        f"this {size}-byte access starts at byte {offset - region.start:,} (element {index:,}), "
+        f"and the {whole} has {plural(region.nbytes - region.start, 'byte')}",
         *(allocation.origin if allocation else ()),
     ]
     help = "guard the access, and check the sizes, strides and leading dimensions that the kernel was given"
@@ -77,7 +85,7 @@ def outside(step: Step, kind: str, lanes: Array, region: Region, offset: int, si
         )
     elif size > view.dtype.itemsize > 1:
         help += f"; after a cast to a wider type, one step of the index is {size // view.dtype.itemsize} elements"
-    element = region.element(max(offset, region.nbytes) if offset >= 0 else offset)
+    element = region.element(max(offset, region.nbytes) if offset >= region.start else offset)
     message = f"{VERBS[kind]} `{element}`, but {_extent(view.name, view.shape)}"
     finding = fault(step, "out-of-bounds", lanes, message, help, *notes).finding
     return KernelError(replace(finding, address=region.address + offset))
@@ -99,13 +107,20 @@ def _use_after_free(step: Step, kind: str, lanes: Array, allocation: Allocation,
 def misaligned(step: Step, kind: str, lanes: Array, region: Region, offset: int, size: int) -> KernelError:
     view = region.view_at(offset)
     notes = [f"it starts at byte {offset:,}, which leaves remainder {offset % size} when divided by {size}"]
+    help = "pad the rows, or use a narrower access"
+    if region.start % size:
+        notes = [f"the assembler packs shared arrays, so `{view.name}` starts {region.start} bytes past a boundary"]
+        help = f"declare `{view.name}` with `__align__({size})`"
+    elif region.space == "global" and view.offset % size:
+        notes.append(f"`{view.name}` is a slice, which starts at byte {view.offset:,} of its allocation")
+        help = f"start the slice at a multiple of {size} bytes, or use a narrower access"
     if (
         view.rank > 1
         and (stride := abs(view.strides[-2]) if view.strides else view.shape[-1] * view.dtype.itemsize) % size
     ):
         notes.append(f"the row stride is {stride} bytes, not a multiple of {size}")
     message = f"{VERBS[kind]} {size} bytes at `{region.element(offset)}`, which is not {size}-byte aligned"
-    return fault(step, "misaligned", lanes, message, "pad the rows, or use a narrower access", *notes)
+    return fault(step, "misaligned", lanes, message, help, *notes)
 
 
 def stray(step: Step, kind: str, lanes: Array, space: str, address: int, owner: Region | None) -> KernelError:

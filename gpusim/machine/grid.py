@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.diagnostics import Finding, InputError, Interrupted, Label
+from gpusim.diagnostics import Finding, InputError, Interrupted, Label, Place
 from gpusim.machine.batch import Batch
 from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import first_lane
-from gpusim.machine.limits import check_limits
+from gpusim.machine.limits import check_limits, register_hints
 from gpusim.machine.observer import Observer
 
 BATCH_LANES = 32768
@@ -62,15 +62,24 @@ class Run:
         self.memory_changes = 0
         """Counts stores that changed something, in kernels that poll."""
         self.printed: list[str] = []
+        self.broken_rules: dict[tuple[Place, str], Finding] = {}
+        """The hazards that instructions have noted, by their place and remedy."""
         self.batch: Batch | None = None
         """The one that is running."""
+        shared_bytes = job.shared_bytes + job.program.static_shared_bytes
+        shared_unit = 128 if job.gpu.capability >= (8, 0) else 256
         self.facts = {
             "nsmid": job.gpu.sms,
             "nwarpid": job.gpu.warps_per_sm,
             "dynamic_smem_size": job.shared_bytes,
-            "total_smem_size": job.shared_bytes + job.program.static_shared_bytes,
+            "total_smem_size": shared_bytes + -shared_bytes % shared_unit,
         }
         """The special registers that are the same for every thread."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The hazards and hints that the machine itself has found."""
+        return [*self.broken_rules.values(), *register_hints(self.job)]
 
     def execute(self, blocks: range | None = None) -> None:
         """Run the grid, or just some of its blocks. Raises KernelError if the kernel faults."""

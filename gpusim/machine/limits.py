@@ -1,12 +1,23 @@
 """The launches that a GPU refuses."""
 
 import math
+import re
+from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 from gpusim import gpus
-from gpusim.diagnostics import InputError
+from gpusim.diagnostics import Finding, InputError, Label
+from gpusim.machine import assembler
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.program import Program
+from gpusim.machine.register_file import estimated_registers, most_registers, most_threads, surely_fits
+
+_MAX_PARAMETER_BYTES = 32764
+_MAX_PARAMETER_BYTES_BEFORE_PTX_8_1 = 4352
+_FEWER_REGISTERS = "use smaller blocks, or give the kernel launch bounds, which make the assembler spill"
+_counted: WeakKeyDictionary[Program, dict[str, int | None]] = WeakKeyDictionary()
+"""The assembler's count of each program's registers, by GPU."""
 
 
 def check_shape(program: Program, geometry: Geometry) -> None:
@@ -45,3 +56,59 @@ def check_limits(job: Job) -> None:
             )
     if dynamic < 0:
         raise InputError(f"dynamic shared memory cannot be {dynamic} bytes; give 0 or more")
+    _check_parameters(job)
+    _check_registers(job)
+
+
+def _check_parameters(job: Job) -> None:
+    used = job.program.parameter_bytes
+    if used <= _MAX_PARAMETER_BYTES_BEFORE_PTX_8_1:
+        return
+    problem, remedy = f"the kernel's parameters take {used:,} bytes", "pass them in an array"
+    if used > _MAX_PARAMETER_BYTES:
+        raise InputError(f"{problem}, but a GPU allows {_MAX_PARAMETER_BYTES:,}; {remedy}")
+    version = re.search(r"^\s*\.version\s+(\d+)\.(\d+)", job.ptx.text(), re.MULTILINE)
+    if version and (int(version[1]), int(version[2])) < (8, 1):
+        raise InputError(f"{problem}, but PTX before 8.1 allows {_MAX_PARAMETER_BYTES_BEFORE_PTX_8_1:,}; {remedy}")
+
+
+def _registers_in_doubt(job: Job) -> bool:
+    """A debug build's registers say nothing about those of the real one."""
+    return not job.program.entry.function.debug and not surely_fits(job.program, job.geometry.threads)
+
+
+def _counted_registers(job: Job) -> int | None:
+    """None if there is no assembler, or it cannot build this kernel for this GPU."""
+    counts, name = _counted.setdefault(job.program, {}), job.program.entry.function.name
+    if job.gpu.name not in counts:
+        entry = next((in_text for in_text, linked in job.ptx.linked_names.items() if linked == name), name)
+        registers = None
+        with suppress(InputError):
+            registers = assembler.resources(job.ptx.text(), entry, job.gpu).registers
+        counts[job.gpu.name] = registers
+    return counts[job.gpu.name]
+
+
+def _check_registers(job: Job) -> None:
+    threads = job.geometry.threads
+    if _registers_in_doubt(job) and (registers := _counted_registers(job)) and threads > most_threads(registers):
+        raise InputError(
+            f"`{job.name}` needs {registers} registers a thread, so a block may have only "
+            f"{most_threads(registers):,} threads, not {threads:,}; {_FEWER_REGISTERS}"
+        )
+
+
+def register_hints(job: Job) -> list[Finding]:
+    """Where the assembler cannot count the registers, our estimate is too rough to refuse a launch by."""
+    if not _registers_in_doubt(job) or _counted_registers(job) is not None:
+        return []
+    threads, estimate = job.geometry.threads, estimated_registers(job.program)
+    if estimate <= most_registers(threads):
+        return []
+    message = (
+        f"a GPU may refuse this launch: `{job.name}` needs about {estimate} registers a thread, "
+        f"and each of {threads:,} threads can have {most_registers(threads)}"
+    )
+    note = "this is an estimate: NVIDIA's assembler, from the extra `cuda`, is missing or cannot build this kernel"
+    label = Label(job.program.entry.ops[0].instruction.place)
+    return [Finding("too-many-registers", message, (label,), (note,), _FEWER_REGISTERS, is_hint=True)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -34,13 +34,18 @@ class Region:
     """With one, stores go to the allocation itself. Without, the first one makes a copy, so a launch can repeat."""
     written: bool = False
     undo: UndoLog | None = None
+    start: int = 0
+    """Where the array starts. The bytes before it only give a shared array the misalignment that it has on a GPU."""
     _cells: dict[tuple[int, DType], Array] = field(default_factory=dict)
 
     @classmethod
     def scratch(cls, space: str, address: int, nbytes: int, view: ArrayView, copy_of_lane: Array) -> Region:
         """A shared or local array."""
-        padded = -(-max(nbytes, 1) // WIDEST_ACCESS) * WIDEST_ACCESS
-        return cls(space, address, nbytes, np.zeros((copy_of_lane.size, padded), np.uint8), (view,), copy_of_lane)
+        start = address % WIDEST_ACCESS
+        end = start + nbytes
+        data = np.zeros((copy_of_lane.size, -(-max(end, 1) // WIDEST_ACCESS) * WIDEST_ACCESS), np.uint8)
+        views = (replace(view, offset=start) if start else view,)
+        return cls(space, address - start, end, data, views, copy_of_lane, start=start)
 
     @property
     def name(self) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gpusim.diagnostics import CompileError, InputError, Place
 from gpusim.machine.address_map import SCRATCH_SHIFT, function_address
-from gpusim.machine.allocations import ArrayView
+from gpusim.machine.allocations import WIDEST_ACCESS, ArrayView
 from gpusim.machine.decode import Decoder, Op
 from gpusim.machine.instruction_set import effects_of, registers_read
 from gpusim.machine.memory import RESERVED_SHARED
@@ -168,8 +168,36 @@ class Program:
 
     @cached_property
     def shared_addresses(self) -> dict[tuple[str, str], int]:
-        """All `extern` arrays are the one dynamic allocation."""
-        return {key: (1 if v.extern else n) << SCRATCH_SHIFT for n, (key, v) in enumerate(self.shared.items(), 2)}
+        """All `extern` arrays are the one dynamic allocation.
+
+        The others lie far apart, but each is only as well aligned as the assembler's packing leaves it. A debug build
+        is packed in another order, which says nothing about the real one, so there each starts aligned.
+        """
+        packed = {} if self.entry.function.debug else self._packed_shared
+        return {
+            key: ((1 if variable.extern else number) << SCRATCH_SHIFT) + packed.get(key, 0) % WIDEST_ACCESS
+            for number, (key, variable) in enumerate(self.shared.items(), 2)
+        }
+
+    @cached_property
+    def _packed_shared(self) -> dict[tuple[str, str], int]:
+        """Where each static shared array starts on a GPU. The order was read off the assembler's machine code."""
+        if not self.shared:
+            return {}
+        module, kernel = self.module, self.entry.function
+        callees = [function for function in module.functions.values() if function.name != kernel.name]
+        order = [
+            *(("", name) for name, variable in module.variables.items() if variable.visible),
+            *((kernel.name, name) for name in kernel.variables),
+            *(("", name) for name, variable in module.variables.items() if not variable.visible),
+            *((function.name, name) for function in callees for name in function.variables),
+        ]
+        starts, end = {}, 0
+        for key in order:
+            if (variable := self.shared.get(key)) and not variable.extern:
+                starts[key] = end + -end % variable.alignment
+                end = starts[key] + variable.nbytes
+        return starts
 
     @cached_property
     def _source_names(self) -> dict[str, SourceName]:
@@ -181,10 +209,13 @@ class Program:
 
     @cached_property
     def static_shared_bytes(self) -> int:
+        return max((start + self.shared[key].nbytes for key, start in self._packed_shared.items()), default=0)
+
+    @cached_property
+    def parameter_bytes(self) -> int:
         total = 0
-        for variable in self.shared.values():
-            if not variable.extern and not variable.name.startswith(RESERVED_SHARED):
-                total += -total % variable.alignment + variable.nbytes
+        for parameter in self.entry.function.params:
+            total += -total % parameter.alignment + parameter.nbytes
         return total
 
     @cached_property

@@ -40,6 +40,6 @@ def estimated_registers(program: Program) -> int:
 
 
 def surely_fits(program: Program, threads: int) -> bool:
-    """Whether there is no need to ask the assembler. It loads ahead and unrolls, so it is allowed twice the estimate."""
+    """Whether there is no need to ask the assembler. It loads ahead and unrolls, so allow it twice the estimate."""
     generous = min(2 * estimated_registers(program) + _ASSEMBLERS_OWN, register_cap(program))
     return generous <= most_registers(threads)

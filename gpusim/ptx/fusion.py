@@ -3,7 +3,7 @@
 CUDA's `half` operators reach PTX as separate instructions, and ptxas fuses them. Its rule is not documented; this one
 was inferred from probes on an H100:
 
-- Neither instruction has a rounding suffix.
+- Neither instruction has a rounding suffix, and the build is not a debug one.
 - Every use of the product, followed through `mov` and `neg`, is such an `add` or `sub` in the same basic block.
 - A guarded product does not fuse, but a guarded sum does. A use whose own result is dead does not count.
 - A block also ends at a guarded memory access or shuffle, and at an exact division or square root.
@@ -86,7 +86,7 @@ def fuse(function: Function, effects_of: EffectsOf) -> Function:
     flow = FlowGraph(function, effects_of)
     result = replace(function, registers=dict(function.registers))
     rewritten = [[instruction] for instruction in function.body]  # each becomes any number of instructions
-    for chain in flow.block_chains():
+    for chain in () if function.debug else flow.block_chains():
         indices = [index for start in chain for index in flow.blocks[start]]
         _rewrite(result, flow, rewritten, indices, _find_sums(flow, indices))
     starts = [0, *accumulate(map(len, rewritten))]

@@ -116,6 +116,8 @@ class Variable:
     extern: bool = False
     initialiser: str = ""
     """Its text; see `initialisers.py`. Libraries leave thousands of unused ones, so they are read on demand."""
+    visible: bool = False
+    """Whether other modules can link to it."""
 
     @property
     def nbytes(self) -> int:
@@ -152,6 +154,8 @@ class Function:
     variables: dict[str, Variable] = field(default_factory=dict)
     directives: dict[str, tuple[int, ...]] = field(default_factory=dict)
     source_names: dict[str, SourceName] = field(default_factory=dict)
+    debug: bool = False
+    """Whether its file's `.target` says `debug`, as with `nvcc -G`. The assembler then optimises nothing."""
 
 
 @dataclass(eq=False)

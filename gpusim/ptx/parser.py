@@ -78,6 +78,7 @@ class _Parser:
         self.tokens, self.lines = tokens, lines
         self.result = PtxModule()
         self.scopes_opened = 0
+        self.debug = False
         # Labels and `.file` lines may follow their uses, so instructions wait here for the second pass.
         self.pending: list[tuple[Function, _Scope, Instruction, DebugLocation | None]] = []
 
@@ -98,20 +99,22 @@ class _Parser:
         elif tokens.accept(".version"):
             self.result.version = tokens.take("number").text
         elif tokens.accept(".target"):
-            self.result.target = self.comma_list(lambda: tokens.take("name").text)[0]
+            words = self.comma_list(lambda: tokens.take("name").text)
+            self.result.target, self.debug = words[0], "debug" in words
         elif tokens.accept(".address_size"):
             if tokens.integer() != 64:
                 raise tokens.error("only 64-bit addresses are modelled", start, "compile with -m64")
         elif start.text == ".pragma":
             self.skip_statement()
         else:
-            extern = False
+            linkage = set()
             while tokens.next.text in _LINKAGE:
-                extern |= tokens.take().text == ".extern"
+                linkage.add(tokens.take().text)
             if tokens.next.text in (".entry", ".func"):
                 self.function()
             elif tokens.next.text in _MODULE_SPACES:
-                self.result.variables |= {variable.name: variable for variable in self.variables(extern)}
+                for variable in self.variables(extern=".extern" in linkage):
+                    self.result.variables[variable.name] = replace(variable, visible=True) if linkage else variable
             else:
                 raise tokens.unexpected("a kernel, a function or a variable")
 
@@ -198,7 +201,7 @@ class _Parser:
         returns = self.comma_list(self.parameter, ")") if tokens.accept("(") else []
         name = tokens.take("name")
         params = self.comma_list(self.parameter, ")") if tokens.accept("(") else []
-        function = Function(name.text, is_entry, tokens.place(name), params, returns)
+        function = Function(name.text, is_entry, tokens.place(name), params, returns, debug=self.debug)
         while tokens.next.kind == "directive":
             if tokens.next.text == ".pragma":
                 self.skip_statement()

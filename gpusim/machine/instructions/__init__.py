@@ -11,6 +11,7 @@ from gpusim.machine.instructions import (
     integer,
     matrix,
     movement,
+    nibble_mma,
     synchronisation,
     warp,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "integer",
     "matrix",
     "movement",
+    "nibble_mma",
     "synchronisation",
     "warp",
 ]

@@ -38,6 +38,8 @@ def cp_async(step: Step, a: Location, b: Location, size: Array, source_size: Arr
         raise faults.fault(step, "misaligned", step.mask, f"copies {nbytes} bytes", "`cp.async` copies 4, 8 or 16")
     if source_size is not None and source_size.dtype == bool:
         source_size = np.where(source_size, 0, size)
+    if source_size is not None:
+        _check_source(step, b, nbytes, source_size)
     stores = addressing.locate(step, "store", a, nbytes)
     data = _read(step, b, nbytes, size if source_size is None else source_size)
     loads = list(step.accesses)
@@ -45,6 +47,24 @@ def cp_async(step: Step, a: Location, b: Location, size: Array, source_size: Arr
         store.copied_from = loads
         step.accesses.append(store)
         step.batch.copies.append(PendingCopy(store, data, step.batch.committed_groups))
+
+
+@instruction(f"{_COPY.replace('{', '.L2::cache_hint{')}, source_size?:u32, policy:b64", _COPIES, **_CHOICES)
+def cp_async_with_policy(step: Step, a: Location, b: Location, size: Array, *others: Array) -> None:
+    """The cache policy changes no result."""
+    cp_async(step, a, b, size, *others[:-1])
+
+
+def _check_source(step: Step, at: Location, nbytes: int, source_size: Array) -> None:
+    """However few bytes are read, the source must be aligned for the whole copy."""
+    message = f"gives `cp.async` a source size that is negative, or more than the {nbytes} bytes that it copies"
+    help = f"clamp it: `max(0, min(bytes_left, {nbytes}))`"
+    faults.undefined_behaviour(step, step.mask & (source_size > nbytes), message, help)
+    odd = step.mask & (source_size > 0) & ((at.base + at.displacement) % nbytes != 0)
+    if odd.any():
+        addressing.locate(step, "load", at, 1, odd, "global")  # An address outside every array is the worse fault.
+        message = f"gives `cp.async` a source that is not aligned to the {nbytes} bytes that it copies"
+        raise faults.fault(step, "misaligned", odd, message, "pad the rows, or copy fewer bytes at a time")
 
 
 def _read(step: Step, at: Location, nbytes: int, wanted: Array) -> Array:

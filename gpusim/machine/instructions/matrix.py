@@ -9,6 +9,7 @@ from gpusim.gpus import WARP_SIZE
 from gpusim.layout.fragments import MmaAtom, mma_atom, wmma_atom
 from gpusim.machine import addressing, faults
 from gpusim.machine.instructions.declarations import memory_access
+from gpusim.machine.instructions.warp import from_threads
 from gpusim.machine.lanes import Geometry, both, pack, unpack
 from gpusim.machine.observer import Step
 from gpusim.machine.syntax import Form, Location, instruction
@@ -169,6 +170,37 @@ def ldmatrix(step: Step, a: Location) -> list[Array]:
     return _distribute(step, rows, _ldmatrix_table(count, "trans" in step.op.form))
 
 
+@instruction(
+    "stmatrix.sync.aligned.m8n8.COUNT{.trans}{.SPACE}.b16 [a], b[]:b32",
+    memory_access(replace(_WARP_ACCESS, stores_to="a", stored="b")),
+    lambda form: {"b": int(form["COUNT"][1])},
+    COUNT="x1 x2 x4",
+    SPACE="shared shared::cta",
+)
+def stmatrix(step: Step, a: Location, b: list[Array]) -> None:
+    """The opposite of `ldmatrix`. Each lane stores its own elements, in the rows whose addresses other lanes give."""
+    geometry, transposed = step.batch.geometry, "trans" in step.op.form
+    for rows in addressing.locate(step, "store", a, 16, both(step.mask, geometry.lane_ids < 8 * len(b))):
+        if rows.region.space != "shared":
+            raise faults.stray(step, "store", rows.mask, "shared", 0, rows.region)
+    together = 1 if transposed else 2
+    elements, table = pack(b, UNSIGNED[2 * together]), _ldmatrix_table(len(b), transposed)
+    for piece in range(elements.shape[-1]):
+        giver, column = np.divmod(table[geometry.lane_ids, piece * together], 8)
+        row = from_threads(a.base, geometry.thread_ids - geometry.lane_ids + giver)
+        at = Location(row + 2 * column, a.displacement)
+        addressing.store(step, at, elements[..., piece : piece + 1], position=piece * elements.itemsize)
+
+
+@instruction(
+    "movmatrix.sync.aligned.m8n8.trans.b16 d:b32, a:b32", Effects(ExecutionUnit.LOAD_STORE, waits_for=Wait.WHOLE_WARP)
+)
+def movmatrix(step: Step, a: Array) -> Array:
+    """Transpose an 8 x 8 matrix of halves that is in registers."""
+    moved = permute_in_warp(step.batch.geometry, pack([a], UNSIGNED[2]), _ldmatrix_table(1, True))
+    return moved.view(_WORD)[..., 0]
+
+
 def _wmma_lengths(form: Form) -> dict[str, int]:
     if (form["T"] in _SUMS.split()) != (form["MATRIX"] in "cd") and form["T"] != "f16":
         raise ValueError(f"matrix {form['MATRIX']} cannot be {form['T']}")
@@ -191,6 +223,7 @@ def _wmma_pieces(step: Step, at: Location, stride: Array | None) -> tuple[list[L
     if (odd := step.mask & ((at.base + at.displacement | stride * size) % 16 != 0)).any():
         message = "gives `wmma` a pointer or a row stride that is not a multiple of 16 bytes"
         raise faults.fault(step, "misaligned", odd, message, "align the tile, and pad its rows to 16 bytes")
+    _check_wmma_rules(step, at, stride, _registers(atom, matrix, form["T"]))
     together = 4 // size if size < 4 and along[0, 1] == along[0, 0] + 1 else 1
     lane = geometry.lane_ids
     pieces = [
@@ -198,6 +231,21 @@ def _wmma_pieces(step: Step, at: Location, stride: Array | None) -> tuple[list[L
         for value in range(0, len(first), together)
     ]
     return pieces, together * size, first[index]
+
+
+def _check_wmma_rules(step: Step, at: Location, stride: Array, registers: int) -> None:
+    """The manual's rules that an H100 does not enforce."""
+    geometry = step.batch.geometry
+    first = geometry.thread_ids - geometry.lane_ids
+    differs = (at.base != from_threads(at.base, first)) | (stride != from_threads(stride, first))
+    message = "gives `wmma` another pointer or row stride than lane 0 of its warp does"
+    help = "pass the tile's first element in all 32 lanes: compute it from the warp's number, not the thread's"
+    faults.undefined_behaviour(step, step.mask & differs, message, help)
+    if registers >= 8:  # The pointer must be aligned to the size of a lane's fragment.
+        message = "gives `wmma` a pointer that is a multiple of 16 bytes, but not of 32"
+        help = "start every tile at a multiple of 32 bytes"
+        note = "an H100 tolerates this, but CUDA does not promise to"
+        faults.undefined_behaviour(step, step.mask & ((at.base + at.displacement) % 32 != 0), message, help, note)
 
 
 _WMMA_ACCESS = {"LAYOUT": "row col", "SHAPE": _WMMA_SHAPES, "SPACE": "global shared shared::cta"}

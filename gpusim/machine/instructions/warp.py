@@ -97,6 +97,15 @@ def redux(step: Step, a: Array, membermask: Array) -> Array:
     return result
 
 
+@instruction("elect.sync d|p:b32, membermask:b32", _WARP_WIDE)
+def elect(step: Step, membermask: Array) -> tuple[Array, Array]:
+    """Choose a leader, the lowest lane that takes part. Gives its number, and whether it is this lane."""
+    geometry = step.batch.geometry
+    members = (geometry.ballot(step.mask) & membermask).astype(np.int64)
+    leader = np.frexp(members & -members)[1] - 1
+    return leader.astype(np.uint32), leader == geometry.lane_ids
+
+
 @instruction("activemask.T d", Effects(ExecutionUnit.INTEGER, uses_hidden_state=True), T="b32")
 def activemask(step: Step) -> Array:
     """The lanes that happen to execute it together. Unlike a vote, it waits for nobody."""
