@@ -75,6 +75,32 @@ for _operations, _types in _TYPES.items():
 instruction(f"atom{_PREFIX} d, [a], b, c", _read_modify_write, OP="cas", T="b16 b32 b64", **_CHOICES)(atom)
 
 
+def atom_vector(step: Step, a: Location, b: list[Array]) -> list[Array]:
+    """The vector must be aligned as a whole, but only each element's update is atomic."""
+    dtype = step.op.form.dtype
+    results = np.zeros((len(b), *step.batch.shape), dtype)
+    for vector in addressing.locate(step, "atomic", a, dtype.itemsize * len(b)):
+        if vector.region.space != "global":
+            raise faults.stray(step, "atomic", vector.mask, "global", 0, vector.region)
+        for index, (operand, result) in enumerate(zip(b, results)):
+            position = index * dtype.itemsize
+            update = replace(vector, offset=vector.offset + position, size=dtype.itemsize, position=position)
+            _take_turns(step, update, (operand,), result)
+            update.values = result[..., None]
+            step.accesses.append(update)
+    return list(results)
+
+
+def _vector_length(form: Form) -> dict[str, int]:
+    return dict.fromkeys("db", int(form["VEC"][1]))
+
+
+for _notation in (f"atom{_PREFIX}.VEC d[], [a], b[]", f"red{_PREFIX}.VEC [a], b[]"):
+    for _vectors, _types in (("v2 v4", "f32 f16x2 bf16x2"), ("v2 v4 v8", "f16 bf16")):
+        _forms = _CHOICES | {"SPACE": "global", "OP": "add", "VEC": _vectors, "T": _types}
+        instruction(_notation, _read_modify_write, _vector_length, **_forms)(atom_vector)
+
+
 def _take_turns(step: Step, access: Access, operands: tuple[Array, ...], result: Array) -> None:
     region, form = access.region, step.op.form
     region.before_store(access)
