@@ -12,6 +12,7 @@ from typing import Any
 
 _HAZARDS = (
     *("race", "undefined-value", "divergent-barrier", "stale-global"),
+    "undefined-behaviour",
     # These are mistakes of a program's host code.
     *("failed-call", "failed-launch", "copy-overrun", "copy-direction", "count-for-bytes", "bad-free", "double-free"),
     *("copy-after-free", "stream-race", "missing-sync", "lost-output"),

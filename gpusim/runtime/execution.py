@@ -72,7 +72,7 @@ def run_job(
     finally:
         if output and run.printed:
             output("".join(run.printed))
-    for finding in (finding for observer in checks for finding in observer.findings):
+    for finding in (finding for source in (*checks, run) if check for finding in source.findings):
         (outcome.hints if finding.is_hint else outcome.hazards).append(finding)
     outcome.partly_checked = races.partly_checked if races else set()
     return outcome
