@@ -47,8 +47,8 @@ class Conversion(NamedTuple):
         if self.precision is not None:
             kept = min(self.precision, _FRACTION_DIGITS)
             rounded = round(float.fromhex(mantissa) * 16**kept)
-            whole, *digits = f"{rounded:0{kept + 1}x}"
-            fraction = "".join(digits).ljust(self.precision, "0")
+            digits = f"{rounded:0{kept + 1}x}"
+            whole, fraction = digits[0], digits[1:].ljust(self.precision, "0")
         return f"{whole}{'.' if fraction or '#' in self.flags else ''}{fraction}p{exponent}"
 
     def _sign(self, is_negative: bool) -> str:
