@@ -11,8 +11,9 @@ import numpy as np
 
 from gpusim.cuda.compiler.types import named_type
 from gpusim.cuda.compiler.values import describe
+from gpusim.cuda.pinned_arrays import PinnedArray, note_copy
 from gpusim.diagnostics import ArgumentError
-from gpusim.machine.allocations import Allocation, MemoryKind
+from gpusim.machine.allocations import Allocation, MemoryKind, byte_flags
 from gpusim.numerics.formats import Array, DType
 from gpusim.runtime.arrays import DeviceMemory, allocation_behind, as_array, part_of
 from gpusim.runtime.callers import user_place
@@ -20,7 +21,7 @@ from gpusim.runtime.device import DEVICE
 
 
 class DeviceArray(DeviceMemory):
-    """Slices, reshapes and transposes share its memory. A `stream` changes nothing: every copy is done at once."""
+    """Slices, reshapes and transposes share its memory. Every copy is done at once, whatever its `stream`."""
 
     def __init__(self, array: Array, _parent: Allocation | None = None) -> None:
         self._array, self._allocation = array, _allocation_of(array, _parent)
@@ -101,13 +102,39 @@ class DeviceArray(DeviceMemory):
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """Into `ary`, or into a new NumPy array."""
         if ary is None:
+            note_copy(None, stream, writes_host=True)
             with DEVICE.lock:
                 return self._array.copy(order="K")
         _copy(_memory(ary), self._array)
+        if isinstance(ary, DeviceArray):
+            ary._take_defined(self)
+        else:
+            note_copy(ary, stream, writes_host=True)
         return ary
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         _copy(self._array, _values(ary))
+        self._take_defined(ary)
+        if not isinstance(ary, DeviceArray):
+            note_copy(ary, stream, writes_host=False)
+
+    def _defined(self) -> Array | None:
+        """For each element, as one item, the flags that say whether its bytes were written. None if all were."""
+        if self._allocation.defined is None or not self.size:
+            return None
+        view = DEVICE.heap.view_of(self._array, self._allocation)
+        return np.ndarray(self.shape, f"V{self.dtype.itemsize}", self._allocation.defined, view.offset, self.strides)
+
+    def _take_defined(self, source: object, index: Any = ...) -> None:
+        """After a copy, an element counts as written unless it came from one that was not."""
+        with DEVICE.lock:
+            allocation = self._allocation
+            theirs = source._defined() if isinstance(source, DeviceArray) else None
+            if theirs is None and index is ... and self.nbytes == allocation.nbytes:
+                allocation.defined = None
+            elif (ours := self._defined()) is not None:
+                is_alike = theirs is not None and (theirs.dtype, theirs.shape) == (ours.dtype, np.shape(ours[index]))
+                ours[index] = theirs if is_alike else np.void(b"\1" * self.dtype.itemsize)
 
     def __len__(self) -> int:
         return len(self._array)
@@ -115,11 +142,14 @@ class DeviceArray(DeviceMemory):
     def __getitem__(self, index: Any) -> Any:
         with DEVICE.lock:
             part = part_of(self._array, index)
+        if not isinstance(part, np.ndarray):
+            note_copy(None, 0, writes_host=True)
         return DeviceArray(part, self._allocation) if isinstance(part, np.ndarray) else part
 
     def __setitem__(self, index: Any, value: Any) -> None:
         with DEVICE.lock:
             self._array[index] = value
+            self._take_defined(value, index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         with DEVICE.lock:
@@ -177,7 +207,7 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: DeviceArray | No
     """A copy of an array, a CPU tensor or a list."""
     target = device_array_like(obj) if to is None else to
     if copy:
-        target.copy_to_device(obj)
+        target.copy_to_device(obj, stream)
     return target
 
 
@@ -192,7 +222,7 @@ def is_cuda_array(obj: Any) -> bool:
 
 def pinned_array(shape: Any, dtype: Any = np.float64, strides: Any = None, order: Any = "C", **hints: Any) -> Array:
     """Pinned, mapped and managed arrays are NumPy arrays that are also allocations of the device."""
-    return _on_device(_zeros(shape, dtype, strides, order), MemoryKind.PINNED)
+    return _on_device(_zeros(shape, dtype, strides, order), MemoryKind.PINNED).view(PinnedArray)
 
 
 def managed_array(shape: Any, dtype: Any = np.float64, strides: Any = None, order: Any = "C", **hints: Any) -> Array:
@@ -200,18 +230,24 @@ def managed_array(shape: Any, dtype: Any = np.float64, strides: Any = None, orde
 
 
 def pinned_array_like(ary: Any, **hints: Any) -> Array:
-    return _on_device(np.zeros_like(_values(ary)), MemoryKind.PINNED)
+    return _on_device(np.zeros_like(_values(ary)), MemoryKind.PINNED).view(PinnedArray)
 
 
 def device_array(
     shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> DeviceArray:
-    """It starts as zeros here; on a GPU it holds whatever was there before."""
-    return DeviceArray(_on_device(_zeros(shape, dtype, strides, order), MemoryKind.DEVICE))
+    """On a GPU it holds whatever was there before. Here it holds zeros, and a kernel that uses them is reported."""
+    return _unwritten(_zeros(shape, dtype, strides, order))
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> DeviceArray:
-    return DeviceArray(_on_device(np.zeros_like(_values(ary)), MemoryKind.DEVICE))
+    return _unwritten(np.zeros_like(_values(ary)))
+
+
+def _unwritten(zeros: Array) -> DeviceArray:
+    array = DeviceArray(_on_device(zeros, MemoryKind.DEVICE))
+    array._allocation.defined = byte_flags(array._allocation.nbytes)
+    return array
 
 
 @contextmanager

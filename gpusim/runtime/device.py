@@ -124,10 +124,15 @@ class Device:
             for allocation in outcome.written:
                 # Only the checks keep track of bytes. Without them, assume that the kernel wrote everything.
                 if allocation.defined is not None and (
-                    not settings.check or allocation.defined[: allocation.nbytes].all()
+                    not settings.check or _all(allocation.defined[: allocation.nbytes])
                 ):
                     allocation.defined = None
             return outcome
+
+
+def _all(flags: Array) -> bool:
+    """A few samples come first, so that a small store into a large array does not cost a pass over it."""
+    return bool(flags[-1:].all() and flags[:: len(flags) // 64 + 1].all() and flags.all())
 
 
 DEVICE = Device()

@@ -13,7 +13,7 @@ from functools import partial
 
 from gpusim.diagnostics import Place
 from gpusim.machine.address_map import LOAN_SPACING, LOANS
-from gpusim.machine.allocations import Allocation, MemoryKind
+from gpusim.machine.allocations import Allocation, ArrayView, MemoryKind
 from gpusim.machine.job import PlacedArray
 from gpusim.numerics.formats import Array
 from gpusim.runtime import arrays
@@ -58,8 +58,10 @@ class Heap:
     def address_of(self, array: Array, allocation: Allocation) -> int:
         """The device address of an array's first element. From now on a pointer to it could be anywhere."""
         _expose(allocation, array)
-        span = self._owners[id(arrays.owner_of(array))].spans[allocation]
-        return allocation.address + arrays.view_within(span, "", array).offset
+        return allocation.address + self.view_of(array, allocation).offset
+
+    def view_of(self, array: Array, allocation: Allocation) -> ArrayView:
+        return arrays.view_within(self._owners[id(arrays.owner_of(array))].spans[allocation], "", array)
 
     def free(self, allocation: Allocation, place: Place | None) -> None:
         allocation.contents, allocation.defined, allocation.freed_at = lambda: None, None, place

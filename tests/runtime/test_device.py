@@ -158,7 +158,7 @@ def test_launches_from_several_threads_lose_nothing(make):
 
 
 def test_a_small_store_into_a_large_array_takes_little_memory():
-    x = cuda.device_array((2**20, 32), np.float32)
+    x = cuda.to_device(np.zeros((2**20, 32), np.float32))
     add_to_row[1, 32](x, 0)
     tracemalloc.start()
     add_to_row[1, 32](x, 2**19)
@@ -330,7 +330,7 @@ def test_an_unpickled_device_array_has_memory_of_its_own():
 
 
 def test_captured_launches_share_the_memory_that_did_not_change_between_them():
-    x = cuda.device_array((1024, 1024), np.int32)
+    x = cuda.to_device(np.zeros((1024, 1024), np.int32))
     add_to_row[1, 32](x, 0)
     tracemalloc.start()
     with gpusim.capture() as launches:
@@ -344,7 +344,7 @@ def test_captured_launches_share_the_memory_that_did_not_change_between_them():
 
 
 def test_each_captured_launch_sees_what_the_one_before_left():
-    x = cuda.device_array((1024, 32), np.int32)
+    x = cuda.to_device(np.zeros((1024, 32), np.int32))
     with gpusim.capture() as launches:
         for row in (0, 1023, 0):
             add_to_row[1, 32](x, row)
