@@ -3,6 +3,7 @@
 Exit status: 0 fine, 1 a finding or a mismatch, 2 bad usage or input.
 """
 
+import errno
 import os
 import re
 import sys
@@ -88,4 +89,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(f"error: cannot write the output: {error.strerror}; make room, or send it elsewhere", file=sys.stderr)
+        return output.BAD_INPUT
     return 0

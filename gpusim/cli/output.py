@@ -20,7 +20,6 @@ import typer
 from gpusim.diagnostics import CompileError, Error, Finding, KernelError
 from gpusim.machine.batch import Batch
 from gpusim.machine.observer import Observer
-from gpusim.runtime.checking import Collector
 from gpusim.runtime.context import observe
 from gpusim.views.text import Lines, finding_lines, plain, save_svg
 
@@ -28,6 +27,16 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 FINDING, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def _picture_file(path: Path | None) -> Path | None:
+    """In `profile --svg a.py b.py`, the picture's name was forgotten."""
+    if path and path.is_file() and path.stat().st_size and path.suffix.lower() != ".svg":
+        with path.open("rb") as file:
+            if b"<svg" not in file.read(256):
+                raise typer.BadParameter(f"{path} is no picture, and would be overwritten; give a name such as out.svg")
+    return path
+
 
 Words = Annotated[
     list[str],
@@ -41,15 +50,10 @@ Words = Annotated[
 ]
 Gpu = Annotated[str, typer.Option(help="h100, a100, rtx4090 or rtx5080.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Let hints fail too, as a grader would want.")]
-Svg = Annotated[Path | None, typer.Option(help="Save the picture to this file.")]
+Svg = Annotated[Path | None, typer.Option(help="Save the picture to this file.", callback=_picture_file)]
 WhichLaunch = Annotated[
     int, typer.Option("--launch", min=1, help="Which launch of a script or a program; --kernel NAME narrows them.")
 ]
-
-
-def exit_status(found: Collector, strict: bool) -> int:
-    return FINDING if found.findings or (strict and found.hints) else 0
 
 
 def make_safe(stream: TextIO) -> None:
@@ -85,12 +89,6 @@ def show_finding(finding: Finding, file: TextIO | None = None) -> None:
     else:
         print(finding, file=file)
     print(file=file)
-
-
-def show_partly_checked(found: Collector, file: TextIO) -> None:
-    for name in sorted(found.partly_checked):
-        limit = f"Not all accesses to `{name}` could be judged at once, so a race could be missed; try a smaller size."
-        print(limit, file=file)
 
 
 def show_json(data: Any) -> None:
@@ -159,6 +157,13 @@ def working(as_json: bool = False) -> Iterator[None]:
         bar.on_finish()
 
 
+class WithReport(Exception):
+    """An error has ended a command with --json, and `report` has what it had found by then."""
+
+    def __init__(self, error: BaseException, report: dict[str, Any]) -> None:
+        self.error, self.report = error, report
+
+
 def guarded(command: Callable[..., int | None]) -> Callable[..., None]:
     """A user's mistake ends in a message and an exit status, never in gpusim's own traceback."""
 
@@ -171,9 +176,24 @@ def guarded(command: Callable[..., int | None]) -> Callable[..., None]:
 
 def run_guarded(action: Callable[[], int | None], as_json: bool = False) -> int:
     """Returns the exit status."""
-    status, problem = _attempt(action)
-    if as_json and problem:
-        show_json({"findings": [problem.as_dict()]} if isinstance(problem, Finding) else {"error": problem})
+    report: dict[str, Any] = {}
+
+    def act() -> int | None:
+        try:
+            return action()
+        except WithReport as ended:
+            report.update(ended.report)
+            raise ended.error from None
+
+    status, problem = _attempt(act)
+    if as_json and isinstance(problem, Finding):
+        show_json(
+            report
+            if report and status == FINDING
+            else {**report, "findings": [*report.get("findings", ()), problem.as_dict()]}
+        )
+    elif as_json and problem:
+        show_json({**report, "error": problem})
     elif isinstance(problem, Finding):
         show_finding(problem)
     elif problem:

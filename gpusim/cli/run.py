@@ -9,10 +9,11 @@ import numpy as np
 import typer
 
 import gpusim
-from gpusim.cli import output
-from gpusim.cli.output import Gpu, Json, Strict, Words
+from gpusim.cli import output, verdict
+from gpusim.cli.output import Gpu, Json, Words
 from gpusim.cli.targets import Target, resolve_one
-from gpusim.diagnostics import Finding, InputError, KernelWarning, plural
+from gpusim.cli.verdict import Ignore, Strict
+from gpusim.diagnostics import Error, Finding, InputError, KernelError, KernelWarning, plural
 from gpusim.gpus import find_gpu
 from gpusim.machine.batch import Batch
 from gpusim.machine.job import Job
@@ -59,28 +60,38 @@ def command(
     save: Annotated[Path | None, typer.Option(help="Save the outputs: one as .npy, or several as .npz.")] = None,
     as_json: Json = False,
     strict: Strict = False,
+    ignore: Ignore = None,
 ) -> int:
     """Run a kernel, a script or a CUDA program, and show its launches and results."""
-    target, launches = resolve_one(words), _Launches()
+    found, launches = Collector(ignored_kinds=verdict.kinds(ignore)), _Launches()
+
+    def show(finding: Finding) -> None:
+        if not as_json:
+            output.show_finding(finding)
+
+    found.on_new = show
+    with context.changed(collector=found):
+        target = resolve_one(words)
     if save and (target.is_script or save.suffix not in (".npy", ".npz")):
         raise InputError(
             "--save takes a .npy or .npz file, and is not for scripts or programs: they save their own arrays"
         )
 
-    def show(finding: Finding) -> None:
-        """A fault is shown later, when it has ended the run. A program goes on after one, as it does on a GPU."""
-        if (finding.is_warning or target.program) and not as_json:
-            output.show_finding(finding)
-
-    found = Collector(show)
-    with (
-        output.working(as_json),
-        gpusim.options(gpu=gpu, check=check),
-        gpusim.observe(launches),
-        context.changed(collector=found),
-        _kernel_warnings_unprinted(),
-    ):
-        result = target.host()
+    try:
+        with (
+            output.working(as_json),
+            gpusim.options(gpu=gpu, check=check),
+            gpusim.observe(launches),
+            context.changed(collector=found),
+            _kernel_warnings_unprinted(),
+        ):
+            result = target.host()
+    except (Error, KeyboardInterrupt) as problem:
+        if as_json and (found.findings or found.hints):
+            raise output.WithReport(problem, verdict.as_json(found)) from None
+        if isinstance(problem, KernelError) and problem.finding in found.findings:  # It has been shown.
+            return output.FINDING
+        raise
 
     outputs = (
         {"result": result} if target.example else {n: a for n, a in target.arguments.items() if n in launches.written}
@@ -99,19 +110,16 @@ def command(
                 "launches": launches.seen,
                 "outputs": arrays,
                 "error": error,
-                "findings": [finding.as_dict() for finding in found.findings],
-                "hints": [finding.as_dict() for finding in found.hints],
-                "partly_checked": sorted(found.partly_checked),
+                **verdict.as_json(found),
                 "caveats": list(launches.caveats),
             }
         )
     else:
         file = sys.stderr if target.program else sys.stdout
         saved = _field("saved", str(save)) if save else []
-        verdict = _field("checks", _verdict(found) if check else "off")
-        output.show([*_summary(target, gpu, launches, outputs, error), *verdict, *saved], file=file)
-        output.show_partly_checked(found, file)
-    return target.status or output.exit_status(found, strict)
+        checks = _verdict(found) if check else _field("checks", "off")
+        output.show([*_summary(target, gpu, launches, outputs, error), *checks, *saved], file=file)
+    return target.status or output.FINDING * verdict.fails(found, strict)
 
 
 @contextmanager
@@ -129,11 +137,12 @@ def _kernel_warnings_unprinted() -> Iterator[None]:
         yield
 
 
-def _verdict(found: Collector) -> str:
-    hints = f"; {plural(len(found.hints), 'hint')}, above" if found.hints else ""
-    if found.findings:
-        return f"{plural(len(found.findings), 'finding')}, above{hints}"
-    return f"no races, undefined values or divergent barriers{hints}"
+def _verdict(found: Collector) -> Lines:
+    amount = f"{plural(len(found.findings), 'finding')}, above"
+    none = "no other races" if found.accepted else "no races"
+    summary = amount if found.findings else f"{none}, undefined values or divergent barriers"
+    left_out = [row for what in verdict.not_checked(found) for row in _field("note", f"not checked: {what}")]
+    return [*_field("checks", summary + verdict.other_counts(found)), *left_out]
 
 
 def _error(target: Target, result: Array) -> dict[str, float]:

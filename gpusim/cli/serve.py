@@ -3,7 +3,7 @@
 import socket
 import sys
 
-from gpusim.cli import output
+from gpusim.cli import output, verdict
 from gpusim.cli.programs import say
 from gpusim.gpus import find_gpu
 from gpusim.programs.host_program import HostProgram
@@ -17,8 +17,9 @@ def main(gpu: str, connection: socket.socket, memory_file: int, pid: int) -> Non
     program = HostProgram(connection, memory_file, pid, find_gpu(gpu), say)
 
     def exit_status(status: int) -> int:
-        output.show_partly_checked(found, sys.stderr)
-        return status or output.exit_status(found, strict=False)
+        for name in sorted(found.partly_checked):
+            say(f"there are too many accesses to `{name}` to judge at once, so a race could be missed")
+        return status or output.FINDING * verdict.fails(found)
 
     program.exit_status = exit_status
     with output.working(), context.changed(collector=found):

@@ -16,7 +16,7 @@ from gpusim.views.keys import Stepper
 def command(
     words: Words,
     at_block: Annotated[
-        int | None, typer.Option(help="The block to watch; --block works too, except for files.")
+        int | None, typer.Option(help="The block to watch; --block works too, unless there is a --grid.")
     ] = None,
     warp: Annotated[int | None, typer.Option(help="The warp to watch.")] = None,
     lane: Annotated[int | None, typer.Option(help="The lane to follow.")] = None,

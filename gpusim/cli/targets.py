@@ -7,9 +7,6 @@ from __future__ import annotations
 
 import inspect
 import itertools
-import runpy
-import sys
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -21,13 +18,15 @@ import numpy as np
 
 import gpusim
 from gpusim.cli import values
+from gpusim.cli.scripts import run_script
 from gpusim.cli.words import Request, sort_words, truth
-from gpusim.diagnostics import Error, InputError, did_you_mean, plural
+from gpusim.diagnostics import InputError, did_you_mean, plural
 from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
 from gpusim.nvrtc.loading import CUDA_SUFFIXES
 from gpusim.runtime import context
 from gpusim.runtime.example import Example
+from gpusim.runtime.execution import note_unchecked
 from gpusim.runtime.launch import Launch, first_launch, job_of
 from gpusim.runtime.module import PtxKernel
 
@@ -220,44 +219,8 @@ def _script(path: Path, request: Request) -> Target:
     if request.arguments:
         raise InputError("a script makes its own arrays; put its own arguments after --")
     return Target(
-        path.name, lambda: _run_script(path, request.script_arguments), True, kernel=request.options.get("kernel")
+        path.name, lambda: run_script(path, request.script_arguments), True, kernel=request.options.get("kernel")
     )
-
-
-def _run_script(path: Path, arguments: list[str]) -> None:
-    from gpusim.cuda.numba_shim import standing_in_for_numba
-
-    saved = sys.argv, list(sys.path)
-    sys.argv, sys.path[:0] = [str(path), *arguments], [str(path.resolve().parent)]
-    try:
-        with standing_in_for_numba():
-            runpy.run_path(str(path.resolve()), run_name="__main__")
-    except SystemExit as exit:
-        if exit.code:
-            raise InputError(f"{path.name} exited with {exit.code!r}") from None
-    except (gpusim.KernelError, gpusim.CompileError, BrokenPipeError):
-        raise
-    except Exception as error:
-        failure = _ScriptAssertion if isinstance(error, AssertionError) else InputError
-        raise failure(f"{path.name} failed\n{_own_traceback(error)}") from None
-    finally:
-        sys.argv, sys.path[:] = saved
-
-
-class _ScriptAssertion(Error, AssertionError):
-    """Counts as a mismatch, not as bad input."""
-
-
-def _own_traceback(error: Exception) -> str:
-    """Only the user's frames."""
-    ours = Path(gpusim.__file__).parent
-    frames = [
-        f
-        for f in traceback.extract_tb(error.__traceback__)
-        if not Path(f.filename).is_relative_to(ours) and "runpy" not in f.filename
-    ]
-    last = [f"{type(error).__name__}: {error}"] if isinstance(error, Error) else traceback.format_exception_only(error)
-    return "".join([*traceback.format_list(frames[-20:]), *last]).rstrip()
 
 
 # Programs
@@ -273,7 +236,8 @@ def _programs_among(request: Request) -> tuple[list[str], list[str]]:
     if "grid" not in request.options:
         return mains, others if mains else []
     for name in mains:
-        programs.say(f"`main` in {name} is not run, and its host code is not checked; leave out --grid to run it")
+        programs.say(f"`main` in {name} is not run; leave out --grid to run it")
+        note_unchecked(f"`main` and the other host code in {name}")
     return [], []
 
 

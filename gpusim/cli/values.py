@@ -49,8 +49,8 @@ def read_array(path: Path) -> Array:
     if not isinstance(array, np.ndarray):
         raise InputError(f"{path} is not a whole .npy file of numbers; save one array with `np.save`")
     if array.dtype == np.dtype("V2"):  # how NumPy saves bfloat16
-        return array.view(BF16.dtype)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+        array = array.view(BF16.dtype)
+    return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
 
 
 def _dtype(text: str) -> DType:

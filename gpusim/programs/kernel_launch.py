@@ -62,8 +62,10 @@ class KernelLaunch:
         observers = (*settings.observers, footprint) if footprint else settings.observers
         # A library's own kernels use tricks that no check could tell from mistakes, and users cannot change them.
         check = settings.check and not self.kernel.is_librarys
+        unchecked_as = "the kernels inside Thrust and CUB" if settings.check else settings.unchecked_as
+        changes = context.changed(observers=observers, check=check, unchecked_as=unchecked_as, output=printed.append)
         try:
-            with program.simulating(), context.changed(observers=observers, check=check, output=printed.append):
+            with program.simulating(), changes:
                 written = program.device.launch(job, stream, self._review).written
         except KernelError as error:
             if settings.collector is None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.diagnostics import Place
+from gpusim.diagnostics import InputError, Place
 from gpusim.machine.allocations import Allocation, MemoryKind, byte_flags
 from gpusim.numerics.formats import Array
 from gpusim.programs.call_sites import CallSite
@@ -28,6 +28,7 @@ _STAGING_BYTES = 1 << 20
 _ARENA_BYTES = 1 << 28
 _NEARBY = 1 << 19
 """An address this close to an allocation is taken for a pointer into it that has gone astray."""
+_MOST_MANAGED_BYTES = 1 << 38
 _LONGEST_STRING = 1 << 16
 _HOST_VISIBLE = (MemoryKind.MANAGED, MemoryKind.PINNED)
 
@@ -96,6 +97,8 @@ class ProgramMemory:
         )
 
     def allocate(self, nbytes: int, kind: MemoryKind, name: str, place: Place | None) -> Allocation:
+        if kind is MemoryKind.MANAGED and self.capacity - self.used < nbytes < _MOST_MANAGED_BYTES:
+            raise InputError(f"managed memory beyond the GPU's own is not modelled; ask for less than {nbytes:,} bytes")
         if nbytes > self.capacity - self.used:
             cause = f"{nbytes:,} bytes are asked for, but only {self.capacity - self.used:,} are free"
             help = "check the size for a negative number or an overflow" if nbytes >= 2**62 else "use smaller arrays"

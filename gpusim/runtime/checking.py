@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from gpusim.diagnostics import Finding, Place
 from gpusim.machine.job import Job
 from gpusim.runtime import context
+from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.execution import Outcome, run_job
 from gpusim.runtime.launch import Launch, job_of
 
@@ -18,7 +19,8 @@ def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
     With `hints`, those come first: things that are legal or harmless here, but often a mistake.
     """
     outcome = run_job(job_of(launch), context.current().observers, check=True)
-    return [*outcome.hints, *outcome.findings] if hints else outcome.findings
+    found = [*outcome.hints, *outcome.findings] if hints else outcome.findings
+    return [finding for finding in found if not is_accepted(finding)]
 
 
 @dataclass
@@ -28,6 +30,9 @@ class Collector:
     on_new: Callable[[Finding], None] = lambda _: None
     kernel: str | None = None
     """If given, other kernels' launches are left out, unless they fault."""
+    ignored_kinds: frozenset[str] = frozenset()
+    accepted: list[Finding] = field(default_factory=list)
+    """The findings that a comment or `ignored_kinds` has let pass."""
     launches: list[str] = field(default_factory=list)
     """The name of each launch's kernel."""
     partly_checked: set[str] = field(default_factory=set)
@@ -43,14 +48,21 @@ class Collector:
             self.partly_checked |= outcome.partly_checked
             for finding in (*outcome.hazards, *outcome.hints):
                 self.add(finding)
+        else:
+            self.unchecked[f"kernels other than `{self.kernel}`, except for faults"] = None
+        if not (settings := context.current()).check:
+            self.unchecked[f"{settings.unchecked_as}, except for faults"] = None
         if outcome.fault:
             self.add(outcome.fault)
 
     def add(self, finding: Finding) -> None:
         if (key := (finding.kind, finding.places)) not in self._seen:
             self._seen.add(key)
-            self.launch_numbers[finding] = len(self.launches)
-            self.on_new(finding)
+            if is_accepted(finding, self.ignored_kinds):
+                self.accepted.append(finding)
+            else:
+                self.launch_numbers[finding] = len(self.launches)
+                self.on_new(finding)
 
     @property
     def findings(self) -> list[Finding]:

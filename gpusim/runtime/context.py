@@ -24,6 +24,8 @@ class Context:
 
     gpu: Gpu | None = None
     check: bool = True
+    unchecked_as: str = "the launches that ran with the checks off"
+    """What a verdict calls the launches that are made while `check` is false."""
     warn: bool = True
     """Whether a hazard becomes a `KernelWarning`."""
     observers: tuple[Observer, ...] = ()
@@ -36,9 +38,23 @@ class Context:
     """What a kernel's `breakpoint()` calls. As with Python's own PYTHONBREAKPOINT, it is imported only then."""
 
 
-_DEFAULT = Context()
-_context: ContextVar[Context] = ContextVar("gpusim", default=_DEFAULT)
-current = _context.get
+_context: ContextVar[Context] = ContextVar("gpusim")
+_defaults = [Context()]
+"""The last of these holds for a thread that has changed nothing."""
+
+
+def current() -> Context:
+    return _context.get(_defaults[-1])
+
+
+@contextmanager
+def shared_with_new_threads() -> Iterator[None]:
+    """A command's settings must hold whichever of a script's threads makes a launch."""
+    _defaults.append(current())
+    try:
+        yield
+    finally:
+        _defaults.pop()
 
 
 def current_gpu() -> Gpu:

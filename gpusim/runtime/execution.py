@@ -17,6 +17,7 @@ from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer, StopRun
 from gpusim.numerics.formats import Array
 from gpusim.runtime import context
+from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.callers import user_stack_level
 
 
@@ -109,5 +110,5 @@ def note_unchecked(what: str) -> None:
 
 
 def _warn(finding: Finding) -> None:
-    if context.current().warn:
+    if context.current().warn and not is_accepted(finding):
         warnings.warn(KernelWarning(finding), stacklevel=user_stack_level())

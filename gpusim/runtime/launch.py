@@ -78,7 +78,7 @@ def capture() -> Iterator[list[Launch]]:
         yield launches
 
 
-class _Found(BaseException):
+class LaunchFound(BaseException):
     """Ends the host code early. It is no Exception, so that the host code does not catch it."""
 
 
@@ -87,12 +87,12 @@ def first_launch(host: Callable[[], object], wanted: Callable[[Job], bool] = lam
 
     def listen(job: Job) -> None:
         if wanted(job):
-            raise _Found(Launch(job))
+            raise LaunchFound(Launch(job))
 
     try:
         with context.changed(listeners=(listen,), check=False, debugger=None):
             host()
-    except _Found as found:
+    except LaunchFound as found:
         launch: Launch = found.args[0]
         return launch
     raise InputError("no such kernel was launched; check the kernel's name or number, and that no array is empty")

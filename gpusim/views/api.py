@@ -21,7 +21,7 @@ from gpusim.views.cursor import Cursor
 from gpusim.views.keys import Stepper
 from gpusim.views.moment import Moment
 from gpusim.views.sentences import sentence
-from gpusim.views.text import Lines, Shown, plain
+from gpusim.views.text import Lines, Shown, for_standard_output, plain
 from gpusim.views.tree import Tree
 
 MOST_PRINTED_STEPS = 400
@@ -133,7 +133,7 @@ def has_terminal() -> bool:
 def browse(cursor: Cursor) -> None:
     """The stepper; or, with no terminal, the steps as text."""
     if not has_terminal():
-        print(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS)))
+        print(for_standard_output(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS))))
         return
     import asyncio
 
@@ -148,7 +148,7 @@ def browse(cursor: Cursor) -> None:
         finally:
             gc.unfreeze()
     else:  # The caller's event loop owns this thread.
-        print(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS)))
+        print(for_standard_output(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS))))
 
 
 def recording_of(launch: Launch, block: int | None) -> Recording:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -146,6 +147,23 @@ def plain(lines: Iterable[Text]) -> str:
     return "\n".join(row.plain.rstrip() for row in lines)
 
 
+_PLAIN_CHARACTERS = str.maketrans(
+    dict.fromkeys("┌┐└┘├┤┬┴┼╭╮╰╯", "+")
+    | dict.fromkeys("█▉▊▋▌▍▎▏▓▒░", "#")
+    | dict(zip("─━│‖●○▶→←↑↓≤≥−•", "--||*o>><^v<>-*"))
+)
+
+
+def for_standard_output(text: str) -> str:
+    """A stream such as Windows' cp1252 lacks the pictures' characters. It gets plain ones in their place."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_PLAIN_CHARACTERS).encode(encoding, "replace").decode(encoding)
+    return text
+
+
 def _recorded(lines: Lines, least_width: int = 20) -> Console:
     """A Rich console that holds the lines, ready to export them as SVG or HTML."""
     from rich.console import Console
@@ -183,7 +201,7 @@ class Shown:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        return plain(self._lines(80))
+        return for_standard_output(plain(self._lines(80)))
 
     __repr__ = __str__
 
