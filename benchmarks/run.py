@@ -21,14 +21,15 @@ import gpusim
 import kernels_py
 from cuda_backend.twins import TILE_VARIANTS, port_and_twin
 from gpusim import cuda
+from gpusim.programs import toolchain
 from gpusim.runtime.inspection import record
 from gpusim.runtime.launch import first_launch, job_of
 from gpusim.views.cursor import Cursor
 from gpusim.views.keys import Stepper
 
 
-def row(work, seconds, result, target):
-    print(f"| {work} | {'' if seconds is None else f'{1000 * seconds:,.1f} ms'} | {result} | {target} |", flush=True)
+def row(work, seconds, result):
+    print(f"| {work} | {'' if seconds is None else f'{1000 * seconds:,.1f} ms'} | {result} |", flush=True)
 
 
 def timed(run, check, repeats=5):
@@ -54,16 +55,15 @@ def against_c(folder):
         c("hgemv", a, x, np.zeros(1024, np.float16), 1024, 128),
         timed(lambda: kernels_py.hgemv_k32_f16(a, x), True),
     )
-    row("`hgemv_k32_f16` 1024 x 128, checked", ours, f"{ours / loop:.1f} x the C loop", "under 20")
+    row("`hgemv_k32_f16` 1024 x 128, checked", ours, f"{ours / loop:.1f} x the C loop")
     loops = {n: c("sgemm", normal(n, n), normal(n, n), np.zeros((n, n), np.float32), n) for n in (256, 512)}
     for language, launch in zip(("Python", "C++"), port_and_twin("sgemm_tiled", normal(256, 256), normal(256, 256))):
-        for check, target in ((False, "15; aim 8"), (True, "60; aim 20")):
+        for check in (False, True):
             ours = timed(launch.run, check)
             row(
                 f"Tiled SGEMM 256³ from {language}, {'' if check else 'un'}checked",
                 ours,
                 f"{ours / loops[256]:.1f} x the C loop",
-                target,
             )
     for n, variant in ((256, "nn_square"), *((512, variant) for variant in TILE_VARIANTS)):
         a, b, options = (
@@ -74,12 +74,7 @@ def against_c(folder):
         stored = [m.T if options.get(f"transpose_{name}") else m for name, m in zip("ab", (a, b))]
         error = np.abs(kernels_py.tile_gemm(*stored, **options) - a.astype(np.float32) @ b.astype(np.float32)).max()
         ours = timed(lambda: kernels_py.tile_gemm(*stored, **options), False, 3)  # noqa: B023 (used at once)
-        row(
-            f"`tile_gemm` {n}³ {variant}, unchecked",
-            ours,
-            f"{ours / loops[n]:.1f} x the C loop; error {error:.0e}",
-            "20; 1e-2",
-        )
+        row(f"`tile_gemm` {n}³ {variant}, unchecked", ours, f"{ours / loops[n]:.1f} x the C loop; error {error:.0e}")
 
 
 def against_simulators(folder):
@@ -89,7 +84,7 @@ def against_simulators(folder):
         result = "; ".join(
             f"{peer} {'absent' if seconds is None else f'{seconds / ours:,.0f} x'}" for peer, seconds in others.items()
         )
-        row(f"{title}, checked", ours, result, "1,000; 10")
+        row(f"{title}, checked", ours, result)
 
 
 def cost_of_checks(folder):
@@ -103,7 +98,7 @@ def cost_of_checks(folder):
     }
     for name, run in works.items():
         time, memory = (measure(run, True) / measure(run, False) for measure in (timed, peak_bytes))
-        row(f"Checks on {name}", None, f"{time:.1f} x the time, {memory:.1f} x the memory", "4; 4")
+        row(f"Checks on {name}", None, f"{time:.1f} x the time, {memory:.1f} x the memory")
 
 
 def latency(folder):
@@ -111,14 +106,23 @@ def latency(folder):
     for name in ("hgemv_k32_f16", "hgemv_f16x8_cute", "hgemv_tensor_core_cute"):
         kernel = next(k for k in vars(sys.modules[f"kernels_py.{name}"]).values() if isinstance(k, gpusim.Kernel))
         seconds = best(lambda function=kernel.py_func: gpusim.cuda.jit(function)[1, 32].bind(a, x, x))
-        row(f"Compiling `{name}`", seconds, "", "under 50 ms")
+        row(f"Compiling `{name}`", seconds, "")
     launcher, y = sys.modules["kernels_py.hgemv_k32_f16"].hgemv_k32[1, 32], x.copy()
-    row("A one-warp GEMV launch, checked", timed(lambda: launcher(a, x, y), True, 50), "", "under 2 ms")
+    row("A one-warp GEMV launch, checked", timed(lambda: launcher(a, x, y), True, 50), "")
     whole, numpy = (
         process(sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16"),
         process(sys.executable, "-c", "import numpy"),
     )
-    row("`gpusim run hgemv_k32_f16`, whole process", whole, f"{whole / numpy:.1f} x importing NumPy", "5")
+    row("`gpusim run hgemv_k32_f16`, whole process", whole, f"{whole / numpy:.1f} x importing NumPy")
+
+
+def whole_program(folder):
+    work = "`gpusim run examples/vector_add.cu` once built, whole process"
+    if not toolchain.is_available():
+        row(work, None, "needs the extra `cuda`")
+        return
+    whole = process(sys.executable, "-m", "gpusim", "run", peers.HERE.parent / "examples" / "vector_add.cu")
+    row(work, whole, f"{whole / process(sys.executable, '-c', 'import numpy'):.1f} x importing NumPy")
 
 
 def store_into_large_array(folder):
@@ -131,7 +135,7 @@ def store_into_large_array(folder):
         return timed(lambda: store_row[1, 32](x), True, 200)
 
     small, large = seconds(4096), seconds(256 * 2**20)
-    row("One warp's store into a 256 MB device array, checked", large, f"{large / small:.2f} x that into 4 KB", "2")
+    row("One warp's store into a 256 MB device array, checked", large, f"{large / small:.2f} x that into 4 KB")
 
 
 def stepper(folder):
@@ -140,7 +144,6 @@ def stepper(folder):
         "Opening block 1000 of a 4096 x 4096 GEMV, whole process",
         process(sys.executable, *command.split(), repeats=3),
         "",
-        "under 2 s",
     )
     launch = first_launch(
         lambda: kernels_py.hgemv_k32_f16(normal(4096, 4096, dtype=np.float16), normal(4096, dtype=np.float16))
@@ -150,7 +153,7 @@ def stepper(folder):
     gc.freeze()  # as the stepper does when it opens
     keys = ["right"] * 20 + ["n"] * 5 + ["p", "down", "f", "x", "w", "end", "home"]
     slowest = max(best(lambda: (app.press(key), app.lines(160, 48)), 1) for key in keys)  # noqa: B023
-    row("The slowest key there, drawn at 160 x 48", slowest, "", "under 50 ms")
+    row("The slowest key there, drawn at 160 x 48", slowest, "")
 
 
 def scaling(folder):
@@ -160,27 +163,31 @@ def scaling(folder):
 
     small, large = gemv(2048), gemv(20480)
     time, memory = (measure(large, False) / measure(small, False) for measure in (timed, peak_bytes))
-    row("Ten times the GEMV, unchecked", None, f"{time:.1f} x the time, {memory:.2f} x the memory", "12; flat")
+    row("Ten times the GEMV, unchecked", None, f"{time:.1f} x the time, {memory:.2f} x the memory")
     child = subprocess.Popen(
         [sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16", "--m=4096", "--k=4096"], stdout=subprocess.DEVNULL
     )
-    row(
-        "`gpusim run` at 4096 x 4096",
-        None,
-        f"{os.wait4(child.pid, 0)[2].ru_maxrss / 1024:.0f} MB at most",
-        "under 500 MB",
-    )
+    row("`gpusim run` at 4096 x 4096", None, f"{os.wait4(child.pid, 0)[2].ru_maxrss / 1024:.0f} MB at most")
 
 
 SECTIONS = {
     f.__name__: f
-    for f in (scaling, against_c, against_simulators, cost_of_checks, latency, store_into_large_array, stepper)
+    for f in (
+        scaling,
+        against_c,
+        against_simulators,
+        cost_of_checks,
+        latency,
+        whole_program,
+        store_into_large_array,
+        stepper,
+    )
 }
 
 if __name__ == "__main__":
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    print("| Work | gpusim | Result | Target |\n|---|--:|---|---|")
+    print("| Work | gpusim | Result |\n|---|--:|---|")
     with tempfile.TemporaryDirectory() as temporary:
         for section in sys.argv[1:] or SECTIONS:
             SECTIONS[section](Path(temporary))

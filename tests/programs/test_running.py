@@ -30,6 +30,11 @@ def test_standard_output_is_the_programs_own(command):
     assert "add: grid (4, 1, 1), block (256, 1, 1)" in ran.stderr
 
 
+def test_the_readme_shows_what_the_example_prints(command):
+    ran = command("run", "examples/vector_add.cu")
+    assert f"$ gpusim run examples/vector_add.cu\n{ran.stdout}{ran.stderr}```" in (ROOT / "README.md").read_text()
+
+
 def test_a_program_gets_its_arguments_and_input_and_keeps_its_status(command):
     ran = command("run", BEHAVIOURS, "--", "echo", "two words", "--json", "-h", input="7\n")
     assert (ran.returncode, ran.stdout) == (7, "[two words][--json][-h] read 7\n")
