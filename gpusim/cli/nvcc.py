@@ -26,6 +26,7 @@ def command(
         raise InputError("name a source file, as in: gpusim nvcc vector_add.cu -o vector_add")
     if asked.output and asked.is_source(asked.output) and asked.phase != "other":
         raise InputError(f"-o {asked.output} would overwrite a source file; give the output another name")
+    nvcc_command.check_files(asked)
     with ending_tidily(), compiler.scratch_folder() as scratch:
         tools = compiler.ProgramCompiler(asked, find_gpu(gpu), scratch)
         if asked.phase == "other":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 from gpusim.cli.words import Request, truth
 from gpusim.diagnostics import InputError
 from gpusim.programs import builds
-from gpusim.programs.nvcc_command import SOURCE_SUFFIXES
+from gpusim.programs.nvcc_command import SOURCE_SUFFIXES, check_files, parse
 from gpusim.runtime import context
 from gpusim.runtime.execution import report
 
@@ -54,6 +55,9 @@ class ProgramRun:
         from gpusim.programs import serving
 
         gpu = context.current_gpu()
+        asked = parse(self._nvcc_options())
+        asked.inputs = self.sources
+        check_files(asked)
         with ending_tidily():
             executable = builds.build(self.sources, self._nvcc_options(), gpu, self._building)
             print(executable.warnings, end="", file=sys.stderr)
@@ -82,6 +86,8 @@ class ProgramRun:
 
     def _nvcc_options(self) -> list[str]:
         request = self.request
+        if risky := next((macro for macro in self._macros if re.search("[$`]", macro)), None):
+            raise InputError(f"nvcc would let a shell expand -D{risky}; put that definition in a header")
         options = ["-D" + macro.replace(",", "\\,") for macro in self._macros]  # nvcc would split one at a comma.
         options += [f"-I{folder}" for folder in request.include_dirs]
         options += ["--use_fast_math"] if request.fast_math else []

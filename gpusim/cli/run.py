@@ -181,13 +181,14 @@ def _summary(
     target: Target, gpu: str, launches: _Launches, outputs: dict[str, Array], error: dict[str, float] | None
 ) -> Lines:
     rows = [line((target.label, STRONG), f" on a simulated {find_gpu(gpu).title}")]
-    for seen in launches.seen[:_SHOWN_LAUNCHES]:
+    distinct = list({tuple(seen.values()): seen for seen in launches.seen}.values())[:_SHOWN_LAUNCHES]
+    for seen in distinct:
         shared = f", {size(seen['shared_bytes'])} of shared memory" * bool(seen["shared_bytes"])
         rows += _field(
             "launch",
             f"{seen['kernel'] + ': ' if target.is_script else ''}grid {seen['grid']}, block {seen['block']}{shared}",
         )
-    if not 0 < len(launches.seen) <= _SHOWN_LAUNCHES:
+    if not 0 < len(launches.seen) == len(distinct):
         rows += _field("launch", f"{len(launches.seen):,} in all" if launches.seen else "none")
     if inputs := [
         f"{n}: {_described(a)}" for n, a in target.arguments.items() if isinstance(a, np.ndarray) and n not in outputs

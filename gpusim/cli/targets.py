@@ -25,6 +25,7 @@ from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
 from gpusim.nvrtc.loading import CUDA_SUFFIXES
 from gpusim.runtime import context
+from gpusim.runtime.checking import is_chosen
 from gpusim.runtime.example import Example
 from gpusim.runtime.execution import note_unchecked
 from gpusim.runtime.launch import Launch, first_launch, job_of
@@ -59,7 +60,7 @@ class Target:
         return self.program.status if self.program else 0
 
     def wants(self, job: Job) -> bool:
-        return self.kernel in (None, job.name)
+        return is_chosen(job, self.kernel)
 
     def launch(self, number: int = 1) -> Launch:
         """The host code runs only as far as that launch."""

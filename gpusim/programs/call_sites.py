@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -19,6 +20,7 @@ from gpusim.ptx.mangling import name_parts
 _LOCATION = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _MOST_LINES_OF_A_CALL = 8
+_MACRO = re.compile(r"^[ \t]*#\s*define\s+(\w+)(?:\([^()]*\))?(.*)", re.MULTILINE)
 _BRANCH = re.compile(r"\b(if|else|case|goto)\b|\?")
 _STATEMENT_START = r"(?:[;{}]|\belse|\bdo|\b(?:if|for|while)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|^\s*#.*)\s*"
 
@@ -207,12 +209,26 @@ class CallSite:
     @property
     def ignores_result(self) -> bool:
         """Whether the call is a statement of its own, or only sets a variable that nothing reads."""
-        if not self._candidates:
-            return bool(self.place and "<<<" in self.place.text) or self.name.startswith("__")
-        return all(map(self._is_ignored, [self._written] if self._written else self._candidates))
+        if self._candidates:
+            calls = [self._written] if self._written else self._candidates
+            return all(self._is_ignored_after(self.code[: call.start()]) for call in calls)
+        if self.name.startswith("__") or (self.place and "<<<" in self.place.text):
+            return True
+        expansions = list(self._texts_before_it_in_macros())
+        return bool(expansions) and all(map(self._is_ignored_after, expansions))
 
-    def _is_ignored(self, call: re.Match[str]) -> bool:
-        before = self.code[max(call.start() - 400, 0) : call.start()]
+    def _texts_before_it_in_macros(self) -> Iterator[str]:
+        """For each macro of this file that is used on the line and makes the call, the code up to the call."""
+        if self.place is None:
+            return
+        *earlier, line = self.code.split("\n")[: self.place.line]
+        bodies = dict(_MACRO.findall(self.code.replace("\\\n", " ")))
+        for word in re.finditer(r"\w+", line):
+            for call in re.finditer(rf"\b{self.written_name}\s*\(", bodies.get(word[0], "")):
+                yield "\n".join([*earlier, line[: word.start()] + call.string[: call.start()]])
+
+    def _is_ignored_after(self, text: str) -> bool:
+        before = text[-400:]
         if re.search(rf"{_STATEMENT_START}(\(void\)\s*)?\Z", before, re.MULTILINE):
             return True
         if assigned := re.search(r"[;{}]\s*(?:\w+\s+)*(\w+)\s*=\s*\Z", before):

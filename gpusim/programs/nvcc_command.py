@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from gpusim.diagnostics import Finding, InputError
@@ -103,6 +106,18 @@ def parse(words: list[str]) -> NvccCommand:
         else:
             _take(command, name, value)
     return command
+
+
+def check_files(command: NvccCommand) -> None:
+    """nvcc gives paths to a shell, which would expand or run parts of some."""
+    folders = [folder for name, folder in pairwise(command.options) if name in ("-I", "-L", "-isystem")]
+    for path in (Path(name).resolve() for name in (*command.inputs, *folders, command.output or ".")):
+        if special := re.search(r'[$`"\\]', str(path)):
+            raise InputError(f"nvcc cannot take a path with {special[0]} in it; rename or move {path}")
+    for source in (Path(name) for name in command.inputs if command.is_source(name)):
+        with suppress(OSError), source.open("rb") as file:
+            if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                raise InputError(f"{source} is in UTF-16, which nvcc cannot read; save it as UTF-8")
 
 
 def _option(word: str, left: list[str]) -> tuple[str, str | None]:

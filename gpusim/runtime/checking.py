@@ -23,6 +23,16 @@ def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
     return [finding for finding in found if not is_accepted(finding)]
 
 
+def is_chosen(job: Job, kernel: str | None) -> bool:
+    """`kernel` may leave out the namespaces and the template's arguments. None chooses all."""
+    if kernel is None:
+        return True
+    whole, wanted = ("::" + name.replace(" ", "").removeprefix("::") for name in (job.name, kernel))
+    stem, _, arguments = whole.partition("<")
+    wanted_stem, _, wanted_arguments = wanted.partition("<")
+    return stem.endswith(wanted_stem) and wanted_arguments in ("", arguments)
+
+
 @dataclass
 class Collector:
     """The findings of all that some host code does. One that recurs in later launches is kept once."""
@@ -43,7 +53,7 @@ class Collector:
     _seen: set[tuple[str, tuple[Place, ...]]] = field(default_factory=set)
 
     def add_launch(self, job: Job, outcome: Outcome) -> None:
-        if self.kernel in (None, job.name):
+        if is_chosen(job, self.kernel):
             self.launches.append(job.name)
             self.partly_checked |= outcome.partly_checked
             for finding in (*outcome.hazards, *outcome.hints):

@@ -5,7 +5,9 @@
 
 struct Matrix { int width; float* elements; };
 
-__global__ void number(Matrix m) { m.elements[threadIdx.x] = 0.5f * threadIdx.x; }
+namespace shapes {
+template <class T> __global__ void number(Matrix m) { m.elements[threadIdx.x] = T(0.5) * threadIdx.x; }
+}
 __global__ void spin(volatile unsigned* count) { while (true) *count = *count + 1; }
 __global__ void architecture() {
 #ifdef __CUDA_ARCH__
@@ -31,7 +33,7 @@ int main(int count, char** arguments) {
 
     Matrix m = {8};
     cudaMalloc(&m.elements, 8 * sizeof(float));
-    number<<<1, 8>>>(m);
+    shapes::number<float><<<1, 8>>>(m);
     puts("started");
     fflush(stdout);
     if (name == "spin") spin<<<1, 1>>>((unsigned*)m.elements);

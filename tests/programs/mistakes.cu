@@ -117,6 +117,16 @@ CASE(on_one_line) {
     float* pointers[] = {a, b};
     cudaFree(b); cudaFree(pointers[wrong]);  // on_one_line: double-free
 }
+#define RELEASE(pointer) cudaFree(pointer)
+#define CHECKED_RELEASE(pointer) do { if (cudaFree(pointer)) puts("refused"); } while (0)
+CASE(in_a_macro) {
+    float* d = device();
+    if (wrong) RELEASE(d);
+    RELEASE(d);  // in_a_macro: double-free
+}
+CASE(checked_in_a_macro) {
+    CHECKED_RELEASE(host);
+}
 CASE(wrong_free) {
     float* p;
     cudaMallocHost(&p, bytes);

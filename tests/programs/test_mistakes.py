@@ -15,6 +15,7 @@ MARKED = {
 }
 MARKED["unwritten_through_copies"] = MARKED["unwritten_result"]
 HINTS = {"asked_afterwards": "failed-launch", "result_checked": "failed-call", "leak": "leak"}
+HINTS["checked_in_a_macro"] = "bad-free"
 
 
 @pytest.fixture

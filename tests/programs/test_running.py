@@ -125,6 +125,30 @@ def test_thrust_cub_and_curand_run_from_their_headers_without_findings(command):
     assert (ran.returncode, ran.stdout) == (0, "sorted 1, sum 499500, block sum 2016, uniform 1\n"), ran.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding", "remedy"), [("$(touch ran).cu", "utf-8", "rename"), ("a.cu", "utf-16", "save it as UTF-8")]
+)
+@pytest.mark.parametrize("word", ["run", "nvcc"])
+def test_a_file_that_nvcc_would_misread_is_refused(command, tmp_path, word, name, encoding, remedy):
+    (tmp_path / name).write_text("int main() {}", encoding)
+    ran = command(word, name, cwd=tmp_path)
+    assert (ran.returncode, list(tmp_path.iterdir())) == (2, [tmp_path / name])
+    assert remedy in ran.stderr
+
+
+def test_a_definition_stays_text(command, tmp_path):
+    write(tmp_path, a_cu="#include <cstdio>\nint main() { puts(TEXT); }\n")
+    assert command("run", "a.cu", '-DTEXT="a,b; (c) *"', cwd=tmp_path).stdout == "a,b; (c) *\n"
+    assert "put that definition in a header" in command("run", "a.cu", '-DTEXT="$HOME"', cwd=tmp_path).stderr
+
+
+def test_a_template_goes_by_its_plain_name_too(command):
+    for name in ("number", "number<float>", "shapes::number< float >"):
+        assert (
+            "1 launch of shapes::number<float>" in command("check", BEHAVIOURS, "--kernel", name, "--", "struct").stderr
+        )
+
+
 def test_a_missing_host_compiler_gets_its_remedy(command, tmp_path):
     ran = command("run", VECTOR_ADD, PATH=str(tmp_path))
     assert ran.returncode == 2
