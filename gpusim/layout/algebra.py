@@ -68,13 +68,13 @@ def composition(a: Layout, b: Tiler) -> Layout: ...
 @overload
 def composition(a: Swizzle | SwizzledLayout, b: Tiler) -> SwizzledLayout: ...
 def composition(a: Layout | Swizzle | SwizzledLayout, b: Tiler) -> Layout | SwizzledLayout:
-    """R(c) = a(b(c)), with b's coordinates."""
+    """R(c) = a(b(c)), with b's coordinates. So a tuple drops the modes of `a` that it does not reach."""
     if isinstance(a, Swizzle):
         return SwizzledLayout(a, _as_layout(b))
     if isinstance(a, SwizzledLayout):
-        return SwizzledLayout(a.swizzle, composition(a.layout, b))
+        return SwizzledLayout(a.swizzle, composition(a.layout, b), a.offset)
     if isinstance(b, tuple):
-        return _by_mode(composition, a, b)
+        return make_layout(*list(_by_mode(composition, a, b))[: len(b)])
     b = _as_layout(b)
     if isinstance(b.shape, tuple):
         return make_layout(*(composition(a, mode) for mode in b))
@@ -109,6 +109,34 @@ def _compose_leaf(a: Layout, count: Any, step: Any) -> Layout:
         count //= taken
         step = ceil_div(step, extent)
     return _from_leaves([*leaves, (count, step * last_stride)])
+
+
+def swizzled_slice(whole: SwizzledLayout, fixed: Any, free: Layout) -> Layout | SwizzledLayout:
+    """R(c) = swizzle(fixed + free(c)) - k, for some k: like any slice of a layout, it leaves out where it starts.
+
+    As in CuTe, R is a plain layout unless the free modes reach two bits that the swizzle XORs together.
+    """
+    swizzle = whole.swizzle
+    if not _has_separate_bits(whole):  # sums may carry, so nothing can be moved across the swizzle
+        return SwizzledLayout(swizzle, free, whole.offset + fixed)
+    low_field = ((1 << swizzle.bits) - 1) << swizzle.base
+    fields = low_field | low_field << abs(swizzle.shift)
+    start, reached = (whole.offset + fixed) & fields, free(free.size - 1)
+    if reached & ~swizzle(reached) or free.size == whole.size:
+        return SwizzledLayout(swizzle, free, start)
+    # Each bit of an offset now moves the result by a fixed amount. So the swizzle is a layout with a mode for each bit.
+    bits = [1 << position for position in range(fields.bit_length())]
+    strides = [swizzle(start | bit) - swizzle(start & ~bit) if bit & fields else bit for bit in bits]
+    return composition(_from_leaves([*((2, stride) for stride in strides), (1, 1 << len(bits))]), free)
+
+
+def _has_separate_bits(swizzled: SwizzledLayout) -> bool:
+    """Whether each leaf has a field of the offset's bits to itself."""
+    numbers = flatten((swizzled.layout.shape, swizzled.layout.stride))
+    if not is_static(swizzled.offset) or not all(is_static(n) and n >= 0 and n.bit_count() <= 1 for n in numbers):
+        return False
+    parts = [swizzled.offset, *((extent - 1) * stride for extent, stride in swizzled.layout.leaves)]
+    return bool(sum(part.bit_count() for part in parts) == sum(parts).bit_count())
 
 
 def complement(layout: Layout, size: Any = None) -> Layout:

@@ -14,6 +14,7 @@ from gpusim.layout.tuples import (
     congruent,
     flatten,
     is_static,
+    known_equal,
     normalise,
     notation,
     product,
@@ -169,6 +170,8 @@ class SwizzledLayout:
 
     swizzle: Swizzle
     layout: Layout
+    offset: Any = 0
+    """What the fixed modes of a slice contribute. It is added before the swizzle, which mixes it with the rest."""
 
     @property
     def shape(self) -> IntTuple:
@@ -179,7 +182,14 @@ class SwizzledLayout:
         return self.layout.size
 
     def __call__(self, *coordinate: IntTuple) -> Any:
-        return self.swizzle(self.layout(*coordinate))
+        """The offset of a coordinate; or, if it leaves modes free with `None`, the layout of those."""
+        offset, free = self.layout.slice(coordinate[0] if len(coordinate) == 1 else coordinate)
+        if free is None:
+            return self.swizzle(offset if known_equal(self.offset, 0) else self.offset + offset)
+        from gpusim.layout.algebra import swizzled_slice  # the algebra is built on this file
+
+        return swizzled_slice(self, offset, free)
 
     def __repr__(self) -> str:
-        return f"{self.swizzle} o {self.layout}"
+        offset = "" if known_equal(self.offset, 0) else f"{self.offset} o "
+        return f"{self.swizzle} o {offset}{self.layout}"

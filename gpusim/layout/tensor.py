@@ -124,7 +124,7 @@ def make_tensor(array: Any, layout: Layout | SwizzledLayout | None = None) -> Te
             raise LayoutError("a tensor needs contiguous memory; pass `np.ascontiguousarray(array)`")
         array = HostStorage(array.ravel("K"), array.dtype)
     if isinstance(layout, SwizzledLayout):
-        return Tensor(array, layout.layout, swizzle=layout.swizzle)
+        return Tensor(array, layout.layout, layout.offset, layout.swizzle)
     return Tensor(array, layout)
 
 
@@ -136,10 +136,33 @@ def make_identity_tensor(shape: IntTuple) -> Tensor:
     return Tensor(None, Layout(shape, nest_like(shape, unit_vectors)), origin)
 
 
+def _fragment_layout(layout: Layout) -> Layout:
+    """Compact. Mode 0, which an atom moves at once, is fastest; the others follow in the order of their strides."""
+    if layout.rank == 1:
+        return Layout(layout.shape)
+    leaves, in_first_mode = layout.leaves, len(layout[0].leaves)
+
+    def order(leaf: int) -> tuple[bool, int]:
+        stride = leaves[leaf][1]
+        return (False, stride) if is_static(stride) else (True, leaf)  # a run-time stride is taken to be large
+
+    strides, covered = [0] * len(leaves), 1
+    for leaf in (*range(in_first_mode), *sorted(range(in_first_mode, len(leaves)), key=order)):
+        extent, stride = leaves[leaf]
+        is_broadcast = leaf < in_first_mode and known_equal(stride, 0)
+        if extent != 1 and not is_broadcast:
+            strides[leaf] = covered
+            covered *= extent
+    return Layout(layout.shape, nest_like(layout.shape, strides))
+
+
 def make_fragment_like(tensor: Tensor, dtype: Any = None) -> Tensor:
     """A compact tensor of the same shape, in registers, filled with zeros."""
-    registers = tensor.data.fragment(len(tensor), tensor.data.dtype if dtype is None else dtype)
-    fragment = Tensor(registers, Layout(tensor.shape))
+    if not is_static(tensor.size):
+        raise LayoutError(f"the size of {tensor} is known only at run time, but registers are counted at compile time")
+    layout = _fragment_layout(tensor.layout)
+    registers = tensor.data.fragment(layout.cosize, tensor.data.dtype if dtype is None else dtype)
+    fragment = Tensor(registers, layout)
     fragment[:] = 0
     return fragment
 
