@@ -19,6 +19,7 @@ from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
 
 _NOT_CODE = re.compile(r"//[^\n]*|^\s*\.(?:file|loc)\s[^\n]*|\.section\s+\.\w+\s*\{[^}]*\}", re.MULTILINE)
+_HEADER = re.compile(r"\A\.version \S+\n\.target sm_(\d+)")
 _FIRST_ADDRESS, _SPACING = 0x6000_B7E1_0000, 1 << 36
 _MOST_TRIED = 8
 
@@ -30,9 +31,20 @@ def code_only(ptx: str) -> str:
 
 def of_code(job: Job) -> str:
     """Moving a kernel, or renaming its variables, does not change it."""
+    return _code_digest(job, job.ptx.text())
+
+
+def is_same_code(job: Job, digest: str) -> bool:
+    """Release 1.0.0 printed a Python kernel as PTX 8.0 for sm_80 at least, whatever it needed."""
+    text = job.ptx.text()
+    as_released = _HEADER.sub(lambda header: f".version 8.0\n.target sm_{max(int(header[1]), 80)}", text)
+    return any(digest == _code_digest(job, each) for each in (text, as_released))
+
+
+def _code_digest(job: Job, ptx: str) -> str:
     names = {name for routine in job.program.routines.values() for name in (*routine.slots, *routine.function.labels)}
     numbers: dict[str, int] = {}
-    words = re.findall(r"[%$\w]+|\S", code_only(job.ptx.text()))
+    words = re.findall(r"[%$\w]+|\S", code_only(ptx))
     code = " ".join(f"%{numbers.setdefault(word, len(numbers))}" if word in names else word for word in words)
     return hashlib.sha256(code.encode()).hexdigest()
 

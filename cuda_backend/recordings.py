@@ -119,7 +119,7 @@ def _read(archive: zipfile.ZipFile, path: Path, launch: Launch) -> GpuOutputs:
     job, recorded = job_of(launch), header["fingerprints"]
     extents = fingerprints.buffers_of_inputs(job, recorded["inputs"])
     differs = {
-        "code": recorded["code"] != fingerprints.of_code(job),
+        "code": not fingerprints.is_same_code(job, recorded["code"]),
         "inputs": extents is None,
         "launch shape": recorded["launch shape"] != fingerprints.of_shape(job),
     }

@@ -26,7 +26,7 @@ ALL = 0xFFFFFFFF
 def assemble(tmp_path):
     def run(launch):
         (tmp_path / "kernel.ptx").write_text(launch.ptx, "utf-8")
-        target = "sm_90" if ".target sm_90" in launch.ptx else "sm_80"
+        target = launch.ptx.split()[3]
         command = [PTXAS, "-O0", f"-arch={target}", "kernel.ptx", "-o", "kernel.cubin"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
         assert result.returncode == 0, result.stderr

@@ -1,4 +1,4 @@
-"""Rewrites a compiled kernel as PTX that a real GPU from sm_80 on can run, with the simulator's results.
+"""Rewrites a compiled kernel as PTX that the oldest possible GPU and driver can run, with the simulator's results.
 
 The simulator runs the kernel as it was compiled. Only the text of `launch.ptx` goes through here.
 """
@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gpusim.ptx.ir import Function, Immediate, Instruction, PtxModule, Register
 from gpusim.ptx.printer import format_module
+from gpusim.ptx.targets import needs_of_kernel, target_name, version_name
 
 _BF16_ONE, _BF16_MINUS_ONE, _BF16_MINUS_ZERO = 0x3F80, 0xBF80, 0x8000
 
@@ -17,10 +18,10 @@ _Constants = dict[tuple[str, int], Register]
 def portable_ptx(module: PtxModule, kernel: Function) -> str:
     """The text of `module`, with `kernel` rewritten."""
     kernel = _legalized(kernel)
-    has_bf16_atomics = any(each.opcode in ("atom", "red") and "bf16" in each.spelling for each in kernel.body)
-    target = "sm_90" if has_bf16_atomics else "sm_80"
+    needs = needs_of_kernel(kernel)
+    target, version = target_name(needs.capability), version_name(needs.version)
     functions = module.functions | {kernel.name: kernel}
-    return format_module(replace(module, target=target, functions=functions), True)
+    return format_module(replace(module, version=version, target=target, functions=functions), True)
 
 
 def _legalized(function: Function) -> Function:
