@@ -53,8 +53,18 @@ class Gpu:
     memory_bus_bits: int
 
     @property
+    def reserved_shared_bytes(self) -> int:
+        """What the system keeps of each block's shared memory. It began to with Ampere."""
+        return RESERVED_SHARED_BYTES if self.capability >= (8, 0) else 0
+
+    @property
     def shared_bytes_per_block(self) -> int:
-        return self.shared_bytes_per_sm - RESERVED_SHARED_BYTES
+        return self.shared_bytes_per_sm - self.reserved_shared_bytes
+
+    def shared_bytes_taken(self, shared_bytes: int) -> int:
+        """How much of an SM's shared memory a block takes, if it asks for this much."""
+        unit = 128 if self.capability >= (8, 0) else 256
+        return -(-max(shared_bytes + self.reserved_shared_bytes, 1) // unit) * unit
 
 
 _AMPERE = TensorCore(fraction_bits=24, block=8, floor_f32=-132, floor_f16=-20)
@@ -124,6 +134,23 @@ GPUS = {
             960e9,
             56.3e12,
             113e12,
+            16 * KIB**3,
+            256,
+        ),
+        # All of this was read, and none of it measured. Xie et al. give Turing's tensor cores Ampere's rule for f16.
+        Gpu(
+            "t4",
+            "T4",
+            (7, 5),
+            _AMPERE,
+            40,
+            32,
+            16,
+            64 * KIB,
+            4 * KIB**2,
+            320e9,
+            8.1e12,
+            65e12,
             16 * KIB**3,
             256,
         ),

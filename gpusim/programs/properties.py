@@ -20,6 +20,7 @@ _ATTRIBUTE_OF = {
     "maxBlocksPerMultiProcessor": "MaxBlocksPerMultiprocessor",
     "sharedMemPerMultiprocessor": "MaxSharedMemoryPerMultiprocessor",
     "sharedMemPerBlockOptin": "MaxSharedMemoryPerBlockOptin",
+    "reservedSharedMemPerBlock": "ReservedSharedMemoryPerBlock",
     "l2CacheSize": "L2CacheSize",
     "memoryBusWidth": "GlobalMemoryBusWidth",
     "clusterLaunch": "ClusterLaunch",
@@ -50,7 +51,7 @@ def attributes(gpu: Gpu) -> dict[int, int]:
     recorded = {int(number): value for number, value in _h100()["attributes"].items()}
     if gpu.name == "h100":
         return recorded
-    f32_lanes = 64 if gpu.capability == (8, 0) else 128
+    f32_lanes = 64 if gpu.capability <= (8, 0) else 128
     modelled = {
         "ComputeCapabilityMajor": gpu.capability[0],
         "ComputeCapabilityMinor": gpu.capability[1],
@@ -59,6 +60,7 @@ def attributes(gpu: Gpu) -> dict[int, int]:
         "MaxBlocksPerMultiprocessor": gpu.blocks_per_sm,
         "MaxSharedMemoryPerMultiprocessor": gpu.shared_bytes_per_sm,
         "MaxSharedMemoryPerBlockOptin": gpu.shared_bytes_per_block,
+        "ReservedSharedMemoryPerBlock": gpu.reserved_shared_bytes,
         "L2CacheSize": gpu.l2_bytes,
         "ClusterLaunch": int(gpu.capability >= (9, 0)),
         "GlobalMemoryBusWidth": gpu.memory_bus_bits,
