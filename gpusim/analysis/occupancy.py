@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from gpusim.gpus import REGISTERS_PER_SM, RESERVED_SHARED_BYTES, SCHEDULERS_PER_SM, WARP_SIZE, Gpu
+from gpusim.gpus import REGISTERS_PER_SM, SCHEDULERS_PER_SM, WARP_SIZE, Gpu
 from gpusim.machine.job import Job
 
-_REGISTER_UNIT, _SHARED_UNIT = 256, 128
+_REGISTER_UNIT = 256
 _FEWEST_REGISTERS, _MOST_REGISTERS = 16, 255
 
 
@@ -26,7 +26,7 @@ def block_limits(
         "warp slots": gpu.warps_per_sm // warps,
         "block slots": gpu.blocks_per_sm,
         "registers": SCHEDULERS_PER_SM * (REGISTERS_PER_SM // SCHEDULERS_PER_SM // warp_registers) // warps,
-        "shared memory": shared_per_sm // _round_up(shared_bytes + RESERVED_SHARED_BYTES, _SHARED_UNIT),
+        "shared memory": shared_per_sm // gpu.shared_bytes_taken(shared_bytes),
     }
 
 

@@ -39,7 +39,7 @@ Words = Annotated[
         "CUDA C++ takes -D, -I, --fast-math and --fmad=false.",
     ),
 ]
-Gpu = Annotated[str, typer.Option(help="h100, a100, rtx4090 or rtx5080.")]
+Gpu = Annotated[str, typer.Option(help="h100, a100, rtx4090, rtx5080 or t4 (the last two read, not measured).")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Let hints fail too, as a grader would want.")]
 Svg = Annotated[Path | None, typer.Option(help="Save the picture to this file.")]

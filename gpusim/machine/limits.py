@@ -4,6 +4,7 @@ import math
 
 from gpusim import gpus
 from gpusim.diagnostics import InputError
+from gpusim.machine.generations import check_instructions
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.program import Program
@@ -32,6 +33,7 @@ def check_limits(job: Job) -> None:
     """Refuse what the GPU would refuse."""
     program, gpu = job.program, job.gpu
     check_shape(program, job.geometry)
+    check_instructions(program, gpu)
     static, dynamic = program.static_shared_bytes, job.shared_bytes
     for what, used, limit, remedy in (
         ("static shared", static, gpus.MAX_STATIC_SHARED_BYTES, "use smaller tiles, or dynamic shared memory"),

@@ -218,7 +218,7 @@ def _reasons_to_differ(op: Op, gpu: str) -> Iterator[str]:
         yield "the value that an atomic returns is order-dependent"
     elif effects.approximate and gpu != "h100":
         yield "approximate functions give an H100's bits, the only ones measured"
-    elif effects.operation is Operation.MMA and gpu == "rtx5080":
+    elif effects.operation is Operation.MMA and gpu in ("rtx5080", "t4"):
         yield "this GPU's tensor-core rule was read, not measured"
     for operand in op.instruction.operands:
         for leaf in leaves(operand):

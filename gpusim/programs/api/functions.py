@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpusim.analysis.occupancy import block_limits
-from gpusim.gpus import KIB, MAX_THREADS_PER_BLOCK, RESERVED_SHARED_BYTES, WARP_SIZE
+from gpusim.gpus import KIB, MAX_THREADS_PER_BLOCK, WARP_SIZE
 from gpusim.programs import nvidia_headers
 from gpusim.programs.api.launches import kernel_at
 from gpusim.programs.calls import Int, Pointer, Size, Unsigned, also_named, call
@@ -62,7 +62,7 @@ def _resident_blocks(program: HostProgram, kernel: ProgramKernel, threads: int, 
         return 0
     shared_bytes, carved_out = resources.shared_bytes + dynamic_bytes, None
     if kernel.shared_carveout >= 0:  # The driver takes the next size up, and always leaves room for one block.
-        wanted = max(gpu.shared_bytes_per_sm * kernel.shared_carveout // 100, shared_bytes + RESERVED_SHARED_BYTES)
+        wanted = max(gpu.shared_bytes_per_sm * kernel.shared_carveout // 100, shared_bytes + gpu.reserved_shared_bytes)
         carved_out = min(
             next((size * KIB for size in _CARVEOUTS_KIB if size * KIB >= wanted), wanted), gpu.shared_bytes_per_sm
         )
