@@ -27,7 +27,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Lazy, because pytest imports this package for its plugin in every project."""
+    """Lazy, so that importing one module of this package does not import them all."""
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"cuda_backend.{module}"), name)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,15 @@ from cuda_backend.differences import differences
 from cuda_backend.driver import GpuInfo, NoGpu
 from cuda_backend.recordings import GpuOutputs
 from cuda_backend.twins import port_and_twin
-from gpusim import Error, Launch
+from gpusim import CompileError, Error, InputError, Launch
 from gpusim.gpus import GPUS
+from gpusim.machine.limits import check_limits
 from gpusim.numerics.formats import Array
+from gpusim.ptx.targets import OLDEST
 from gpusim.runtime.execution import run_job
 from gpusim.runtime.launch import job_of
 
-_NEAREST_MODEL = {8: "rtx4090", 9: "h100", 10: "h100", 11: "h100", 12: "rtx5080"}
+_NEAREST_MODEL = {7: "t4", 8: "rtx4090", 9: "h100", 10: "h100", 11: "h100", 12: "rtx5080"}
 
 
 class Mismatch(Error, AssertionError):
@@ -38,12 +41,12 @@ class Report:
     replayed: bool
     """Whether the GPU's part came from a recording."""
     caveats: tuple[str, ...] = ()
-    """Why another run might not agree, such as floating-point atomics."""
+    """Why another run might not agree, such as floating-point atomics; and why a GPU here was not used."""
     other_code: bool = False
     """Whether the recording was made from other PTX, as after an upgrade of the compiler. Its results still agree."""
 
     def __str__(self) -> str:
-        missing = "" if self.gpu else "; NOT checked on a GPU, as there is none and no recording"
+        missing = "" if self.gpu else "; NOT checked on a GPU, as none here can run it and there is no recording"
         caveats = "".join(f"; but {text}" for text in self.caveats)
         other = "; recorded from other code, with the same results" if self.other_code else ""
         return f"{self.kernel}: {' = '.join(self.compared)} in every bit{other}{missing}{caveats}"
@@ -75,47 +78,83 @@ def _require_equal(launch: Launch, results: dict[str, dict[str, Array]], device:
     raise Mismatch("\n".join([f"{launch.name}: {left_name} and {right_name} differ", *lines]))
 
 
-def _gpu_or_recording(launch: Launch, path: Path | None, required: bool) -> tuple[GpuInfo | None, GpuOutputs | None]:
-    """The GPU here, with no outputs yet; or else the one that was recorded, with its outputs."""
+def _check_model(launch: Launch, device: GpuInfo) -> None:
+    """Raises NoGpu if the launch asks for what this GPU lacks."""
+    if device.capability < OLDEST.capability:
+        raise NoGpu("it is older than the T4, the oldest GPU that is modelled")
     try:
-        return driver.device(), None
-    except NoGpu as reason:
-        if path and path.exists():
-            outputs = recordings.load(path, launch)
-            return outputs.device, outputs
-        if required:
-            where = f" at {path}" if path else ""
-            raise NoGpu(f"{reason}, and there is no recording{where}; record one on a GPU") from None
-        return None, None
+        check_limits(replace(job_of(launch), gpu=GPUS[_model(device)[0]]))
+    except CompileError as error:
+        raise NoGpu(f"{error.finding.message} ({error.finding.places[-1].brief})") from None
+    except InputError as error:
+        raise NoGpu(str(error)) from None
 
 
-def _compare(launch: Launch, path: Path | None, port: Launch | None = None) -> Report:
-    """With `port`, `launch` is its twin, and having no GPU is no error."""
-    device, outputs = _gpu_or_recording(launch, path, required=not port)
-    label = "twin" if port else "simulator"
-    compared, replayed = [label], outputs is not None
-    with gpusim.options(gpu=_model(device)[0] if device else None):
-        job, simulated = job_of(launch), _simulated(launch)  # first, so that a kernel that faults never reaches the GPU
+def _simulated_as(device: GpuInfo | None, launch: Launch, port: Launch | None) -> dict[str, Array]:
+    """On the model of `device`. With `port`, `launch` is its twin, and the two must agree."""
+    with _options_for(device):
+        simulated = _simulated(launch)
         if port:
-            _require_equal(port, {"port": _simulated(port), label: simulated})
-            compared.insert(0, "port")
-        if device:
-            if outputs is None:
-                outputs = GpuOutputs(device, driver.run_buffers(launch))
-                if path:
-                    recordings.save(path, launch, outputs)
-            compared.append(f"{device.name} (recorded)" if replayed else device.name)
+            _require_equal(port, {"port": _simulated(port), "twin": simulated})
+    return simulated
+
+
+def _options_for(device: GpuInfo | None) -> AbstractContextManager[None]:
+    return gpusim.options(gpu=_model(device)[0] if device else None)
+
+
+def _on_gpu(launch: Launch, port: Launch | None) -> tuple[dict[str, Array], GpuOutputs]:
+    """The simulator's results and the GPU's. Raises NoGpu, with the reason, if no GPU here can run the launch."""
+    device = driver.device()
+    try:
+        for each in filter(None, (launch, port)):
+            _check_model(each, device)
+        simulated = _simulated_as(device, launch, port)  # first, so that a kernel that faults never reaches the GPU
+        return simulated, GpuOutputs(device, driver.run_buffers(launch))
+    except NoGpu as reason:
+        raise NoGpu(f"the {device.name} here (CUDA {device.driver}) cannot run `{launch.name}`: {reason}") from None
+
+
+def _compare(launch: Launch, path: Path | None, port: Launch | None = None, save: bool = True) -> Report:
+    """With `port`, `launch` is its twin, and having no GPU is no error."""
+    outputs: GpuOutputs | None
+    try:
+        (simulated, outputs), why_not = _on_gpu(launch, port), ""
+    except NoGpu as reason:
+        why_not = str(reason)
+        try:
+            outputs = recordings.load(path, launch) if path and path.exists() else None
+        except recordings.StaleRecording:
+            _simulated(launch)  # a fault matters more
+            raise
+        simulated = _simulated_as(outputs.device if outputs else None, launch, port)
+    if outputs is None and not port:
+        where = f" at {path}" if path else ""
+        raise NoGpu(f"{why_not}, and there is no recording{where}; record one on a GPU")
+    if outputs and path and save and not why_not:
+        recordings.save(path, launch, outputs)
+
+    compared = ["port", "twin"] if port else ["simulator"]
+    with _options_for(outputs.device if outputs else None):
+        job = job_of(launch)
+        if outputs:
+            compared.append(f"{outputs.device.name} (recorded)" if why_not else outputs.device.name)
             real = compared_arrays(job, outputs.buffers)
             if path and outputs.other_code and differences(simulated, real, ("", "")):
                 raise recordings.stale(path, "code, and its results differ")
-            _require_equal(launch, {label: simulated, compared[-1]: real}, device)
-    caveats, other_code = tuple(job.program.caveats(job.gpu.name)), bool(outputs and outputs.other_code)
-    return Report(launch.name, tuple(compared), device.name if device else None, replayed, caveats, other_code)
+            _require_equal(launch, {compared[-2]: simulated, compared[-1]: real}, outputs.device)
+    caveats = job.program.caveats(job.gpu.name)
+    if why_not and driver.available():
+        caveats.append(why_not)
+    if outputs is None:
+        return Report(launch.name, tuple(compared), None, False, tuple(caveats))
+    return Report(launch.name, tuple(compared), outputs.device.name, bool(why_not), tuple(caveats), outputs.other_code)
 
 
-def compare_launch(launch: Launch, recording: Path | None) -> Report:
+def compare_launch(launch: Launch, recording: Path | None, save: bool = True) -> Report:
+    """Without `save`, the recording is only read, and only if no GPU here can run the launch."""
     job_of(launch)
-    return _compare(launch, recording)
+    return _compare(launch, recording, save=save)
 
 
 def compare_port(name: str, args: tuple[Any, ...], options: dict[str, Any], recording: Path | None) -> Report:
@@ -133,7 +172,8 @@ def _announced(report: Report) -> Report:
 def assert_matches_gpu(launch: Launch, *, recording: str | PathLike[str] | None = None) -> Report:
     """Run a launch in the simulator and on the GPU, and raise `Mismatch` unless its arrays end up with the same bits.
 
-    With a GPU, its outputs are saved to `recording`; without one, they are read from there. With neither: `NoGpu`.
+    With a GPU that can run it, its outputs are saved to `recording`; without one, they are read from there.
+    With neither it is still simulated, so a fault is raised; and then `NoGpu` is.
     """
     return _announced(compare_launch(launch, Path(recording) if recording else None))
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -90,9 +90,10 @@ def crosscheck(
     else:
         replayed, unchecked = sum(r["replayed"] for r in equal), sum(not r["gpu"] for r in equal)
         text = f"{len(equal)} of {len(results)} equal in every bit."
-        text += f" There is no GPU here: {replayed} checked against recordings of one." * bool(replayed)
-        text += f" {unchecked} NOT checked on a GPU: there is none and no recording (see --recordings)." * bool(
-            unchecked
+        text += f" No GPU here could run {replayed}: they were checked against recordings of one." * bool(replayed)
+        text += (
+            f" {unchecked} NOT checked on a GPU: none here can run them, and no recording (see --recordings)."
+            * bool(unchecked)
         )
         output.show(paragraph(text, output.width(), STRONG))
     return 0 if len(equal) == len(results) else output.FINDING
@@ -117,6 +118,20 @@ def _timings(target: Target) -> Iterator[dict[str, Any]]:
             yield {"kernel": _MATMUL, "size": size, "microseconds": matmul}
 
 
+def _measured(targets: Iterable[Target]) -> dict[str, Any]:
+    """An old GPU may be able to run only some of the targets."""
+    timings: list[dict[str, Any]] = []
+    not_timed = {}
+    for target in targets:
+        try:
+            timings += _timings(target)
+        except driver.NoGpu as reason:
+            not_timed[target.label] = str(reason)
+    if not_timed and not timings:
+        raise driver.NoGpu(f"this GPU cannot run {'; '.join(f'{name}: {why}' for name, why in not_timed.items())}")
+    return {"timings": timings, "not_timed": not_timed}
+
+
 def _recorded(words: list[str], reason: str) -> dict[str, Any]:
     figures = timing.recorded()
     named = [word for word in words if word in examples()]
@@ -137,9 +152,7 @@ def bench(words: Words = None, as_json: Json = False) -> None:
     else:
         requests = [words] if words else [[*_GEMVS, "--m", str(m), "--k", str(k)] for m, k in _BENCH_SIZES]
         with output.working(as_json):
-            figures["timings"] = [
-                row for request in requests for target in resolve(request) for row in _timings(target)
-            ]
+            figures |= _measured(target for request in requests for target in resolve(request))
     if as_json:
         output.show_json(figures)
         return
@@ -158,3 +171,5 @@ def bench(words: Words = None, as_json: Json = False) -> None:
         f"{timing.LAUNCHES} launches. A port's time is its CUDA twin's."
     )
     output.show([*paragraph(source, output.width(), STRONG), *table(rows), *paragraph(method, output.width(), DIM)])
+    for kernel, why in figures.get("not_timed", {}).items():
+        output.show(paragraph(f"This GPU cannot run {kernel}: {why}", output.width()))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuda_backend.buffers import Relocation, allocations_of, changed_variables
+from cuda_backend.older_gpus import with_older_header
 from gpusim import Error, InputError, Launch
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.job import Job
@@ -20,6 +21,14 @@ from gpusim.numerics.formats import Array
 from gpusim.runtime.launch import arrays_after, job_of
 
 _LOG_BYTES = 16384
+_NOT_THE_KERNELS_FAULT = (
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+    "CUDA_ERROR_NO_BINARY_FOR_GPU",
+    "CUDA_ERROR_JIT_COMPILER_NOT_FOUND",
+    "CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER",
+    "CUDA_ERROR_DEVICE_UNAVAILABLE",
+    "CUDA_ERROR_OUT_OF_MEMORY",
+)
 _lock = threading.RLock()
 
 
@@ -28,7 +37,7 @@ class GpuError(Error, RuntimeError):
 
 
 class NoGpu(GpuError):
-    """There is no GPU to run on."""
+    """There is no GPU to run on, or the one here cannot run this launch."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +59,16 @@ def api() -> Any:
 
 def call(name: str, *args: Any) -> Any:
     """Every driver call goes through here, so none is left unchecked."""
-    status, *results = getattr(api(), name)(*args)
+    function = getattr(api(), name)
+    try:
+        status, *results = function(*args)
+    except RuntimeError as error:  # the bindings found no driver, or one too old to have this function
+        raise NoGpu(str(error)) from None
     if int(status):
         _, text = api().cuGetErrorString(status)
-        raise GpuError(f"{name} failed: {(text or b'unknown error').decode()} ({getattr(status, 'name', status)})")
+        code = getattr(status, "name", status)
+        kind = NoGpu if code in _NOT_THE_KERNELS_FAULT else GpuError
+        raise kind(f"{name} failed: {(text or b'unknown error').decode()} ({code})")
     return results[0] if results else None
 
 
@@ -106,10 +121,15 @@ def session() -> Iterator[ExitStack]:
 def _load(stack: ExitStack, ptx: str) -> Any:
     option, log = api().CUjit_option, bytearray(_LOG_BYTES)
     options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    fitted = with_older_header(ptx, device().capability, device().driver)
     try:
-        module = call("cuModuleLoadDataEx", ptx.encode("ascii", "replace") + b"\0", 2, options, [log, _LOG_BYTES])
+        module = call("cuModuleLoadDataEx", fitted.encode("ascii", "replace") + b"\0", 2, options, [log, _LOG_BYTES])
+    except NoGpu:
+        raise
     except GpuError as error:
         details = log.partition(b"\0")[0].decode(errors="replace") or "after a fault, restart the process"
+        if fitted != ptx and "CUDA_ERROR_INVALID_PTX" in str(error):
+            raise NoGpu(f"it needs a later GPU or driver ({details.splitlines()[0]})") from None
         raise GpuError(f"{error}\n{details}") from None
     stack.callback(release, "cuModuleUnload", module)
     return module

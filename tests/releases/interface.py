@@ -22,7 +22,7 @@ import typer
 
 import cuda_backend
 import gpusim
-from cuda_backend import pytest_plugin
+import pytest_gpusim
 from gpusim import ascend, cuda, layout
 from gpusim.cli import main
 from gpusim.cli.course_judge import Judge
@@ -269,18 +269,18 @@ def target_options(folder):
 
 def plugin_interfaces():
     parser = mock.Mock()
-    pytest_plugin.pytest_addoption(parser)
+    pytest_gpusim.pytest_addoption(parser)
     for call in parser.addoption.call_args_list:
         for option in call.args:
             yield f"pytest option {option}", call.kwargs.get("action", "store")
 
     config = mock.Mock(**{"getoption.return_value": False})
-    pytest_plugin.pytest_configure(config)
+    pytest_gpusim.pytest_configure(config)
     for call in config.addinivalue_line.call_args_list:
         if call.args[0] == "markers":
             yield f"pytest marker {call.args[1].partition(':')[0]}", PRESENT
 
-    for name, value in vars(pytest_plugin).items():
+    for name, value in vars(pytest_gpusim).items():
         # pytest 8.4 changed how it marks a fixture.
         if hasattr(value, "_fixture_function_marker") or hasattr(value, "_pytestfixturefunction"):
             yield f"pytest fixture {name}", PRESENT

@@ -70,6 +70,8 @@ def source_of(function: FunctionType) -> FunctionSource:
     lines = remember_source(function)
     if (tree := _find_definition(code, lines)) is None:
         help = "define it in a file or a notebook cell, not with `exec` or `python -c`; if its file changed, run again"
+        if code.co_name == "<lambda>" and "@pytest_ar" in function.__globals__:
+            help += ". Inside an `assert`, a lambda needs pytest 8.3.4 or later"
         raise Problem(f"the source of `{function.__name__}` is not to be had", help)
     return FunctionSource(function, tree, lines)
 
