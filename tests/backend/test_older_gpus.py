@@ -160,6 +160,25 @@ def test_the_t4_model_refuses_by_name_what_it_lacks():
             kernels_py.hgemv_batched_mma(**PORTS["hgemv_batched_mma"].inputs(**PORTS["hgemv_batched_mma"].step_sizes))
 
 
+@cuda.jit
+def extremes(a, b, out):
+    i = cuda.grid(1)
+    out[0, i], out[1, i] = min(a[i], b[i]), max(a[i], b[i])
+    out[2, i], out[3, i] = np.minimum(a[i], b[i]), np.maximum(a[i], b[i])
+
+
+def extremes_launch(dtype):
+    edges = np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.finfo(dtype).smallest_subnormal], dtype)
+    return extremes[1, 64].bind(edges.repeat(8), np.tile(edges, 8), np.zeros((4, 64), dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_minima_and_maxima_run_on_a_t4(dtype):
+    with gpusim.options(gpu="t4"):
+        a, b, out = extremes_launch(dtype).run().values()
+    np.testing.assert_array_equal(out, [f(a, b) for f in (np.fmin, np.fmax, np.minimum, np.maximum)])
+
+
 def test_a_t4_reserves_no_shared_memory():
     assert [block_limits(GPUS["t4"], 1, 32, size)["shared memory"] for size in (32768, 32769, 65536)] == [2, 1, 1]
 

@@ -18,6 +18,7 @@ from gpusim.cuda.compiler.registry import LIBRARY
 from gpusim.cuda.compiler.types import (
     BF16,
     BOOL,
+    F16,
     F32,
     S32,
     S64,
@@ -41,7 +42,9 @@ from gpusim.cuda.compiler.values import (
     type_of,
     typed_constant,
 )
+from gpusim.ptx.ir import Immediate
 
+_CANONICAL_NAN = Immediate(0x7FFFFFFF, float_bytes=4)
 _BITWISE = {"and_": "and", "or_": "or", "xor": "xor"}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _MAX_UNROLLED_POWER = 64
@@ -270,7 +273,15 @@ def min_or_max(opcode: str, a: Any, b: Any) -> Any:
     """The smaller or the larger of two numbers, as `opcode` says."""
     if not isinstance(a, Value) and not isinstance(b, Value):
         return on_host(min if opcode == "min" else max, a, b)
-    return _emit(opcode, result_type(a, b), a, b)
+    type = result_type(a, b)
+    if type == F16:  # before sm_80 there is no `min.f16`
+        return convert(min_or_max(opcode, *(convert(convert(x, F16), F32) for x in (a, b))), F16)
+    if type == F32 and opcode.endswith(".NaN"):  # nor `.NaN`, which gives NaN if either operand is one
+        operands = operand(a, F32), operand(b, F32)
+        ordinary = compute(f"{opcode.removesuffix('.NaN')}.f32", F32, *operands)
+        either_is_nan = compute("setp.nan.f32", BOOL, *operands)
+        return compute("selp.f32", F32, _CANONICAL_NAN, ordinary.register, either_is_nan.register)
+    return _emit(opcode, type, a, b)
 
 
 def unary(name: str, a: Any) -> Any:
