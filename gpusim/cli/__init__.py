@@ -58,7 +58,11 @@ def _app(first_word: str) -> typer.Typer:
 
     built_in = first_word in _COMMANDS
     commands = {name: import_module(f"gpusim.cli.{name}").command for name in ([first_word] if built_in else _COMMANDS)}
-    commands |= {} if built_in else {point.name: point.load() for point in entry_points(group="gpusim.commands")}
+    for point in () if built_in else entry_points(group="gpusim.commands"):
+        try:
+            commands[point.name] = point.load()
+        except ImportError as error:  # A module of the user's may hide the one that has it.
+            print(f"`gpusim {point.name}` cannot be loaded: {error}", file=sys.stderr)
     for name, function in commands.items():
         app.command(name, context_settings=_OPEN_ENDED if "words" in function.__annotations__ else None)(
             output.guarded(function)
