@@ -3,6 +3,7 @@
 Exit status: 0 fine, 1 a finding or a mismatch, 2 bad usage or input.
 """
 
+import errno
 import os
 import re
 import sys
@@ -57,7 +58,11 @@ def _app(first_word: str) -> typer.Typer:
 
     built_in = first_word in _COMMANDS
     commands = {name: import_module(f"gpusim.cli.{name}").command for name in ([first_word] if built_in else _COMMANDS)}
-    commands |= {} if built_in else {point.name: point.load() for point in entry_points(group="gpusim.commands")}
+    for point in () if built_in else entry_points(group="gpusim.commands"):
+        try:
+            commands[point.name] = point.load()
+        except ImportError as error:  # A module of the user's may hide the one that has it.
+            print(f"`gpusim {point.name}` cannot be loaded: {error}", file=sys.stderr)
     for name, function in commands.items():
         app.command(name, context_settings=_OPEN_ENDED if "words" in function.__annotations__ else None)(
             output.guarded(function)
@@ -88,4 +93,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(f"error: cannot write the output: {error.strerror}; make room, or send it elsewhere", file=sys.stderr)
+        return output.BAD_INPUT
     return 0

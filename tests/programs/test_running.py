@@ -30,6 +30,11 @@ def test_standard_output_is_the_programs_own(command):
     assert "add: grid (4, 1, 1), block (256, 1, 1)" in ran.stderr
 
 
+def test_the_readme_shows_what_the_example_prints(command):
+    ran = command("run", "examples/vector_add.cu")
+    assert f"$ gpusim run examples/vector_add.cu\n{ran.stdout}{ran.stderr}```" in (ROOT / "README.md").read_text()
+
+
 def test_a_program_gets_its_arguments_and_input_and_keeps_its_status(command):
     ran = command("run", BEHAVIOURS, "--", "echo", "two words", "--json", "-h", input="7\n")
     assert (ran.returncode, ran.stdout) == (7, "[two words][--json][-h] read 7\n")
@@ -118,6 +123,30 @@ def test_an_unknown_call_is_refused_by_name_at_the_build(command, tmp_path):
 def test_thrust_cub_and_curand_run_from_their_headers_without_findings(command):
     ran = command("check", Path(__file__).with_name("header_libraries.cu"), "--strict")
     assert (ran.returncode, ran.stdout) == (0, "sorted 1, sum 499500, block sum 2016, uniform 1\n"), ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "remedy"), [("$(touch ran).cu", "utf-8", "rename"), ("a.cu", "utf-16", "save it as UTF-8")]
+)
+@pytest.mark.parametrize("word", ["run", "nvcc"])
+def test_a_file_that_nvcc_would_misread_is_refused(command, tmp_path, word, name, encoding, remedy):
+    (tmp_path / name).write_text("int main() {}", encoding)
+    ran = command(word, name, cwd=tmp_path)
+    assert (ran.returncode, list(tmp_path.iterdir())) == (2, [tmp_path / name])
+    assert remedy in ran.stderr
+
+
+def test_a_definition_stays_text(command, tmp_path):
+    write(tmp_path, a_cu="#include <cstdio>\nint main() { puts(TEXT); }\n")
+    assert command("run", "a.cu", '-DTEXT="a,b; (c) *"', cwd=tmp_path).stdout == "a,b; (c) *\n"
+    assert "put that definition in a header" in command("run", "a.cu", '-DTEXT="$HOME"', cwd=tmp_path).stderr
+
+
+def test_a_template_goes_by_its_plain_name_too(command):
+    for name in ("number", "number<float>", "shapes::number< float >"):
+        assert (
+            "1 launch of shapes::number<float>" in command("check", BEHAVIOURS, "--kernel", name, "--", "struct").stderr
+        )
 
 
 def test_a_missing_host_compiler_gets_its_remedy(command, tmp_path):
