@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def folder() -> Path:

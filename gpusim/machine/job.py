@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from gpusim.diagnostics import Finding
 from gpusim.gpus import Gpu
 from gpusim.machine.allocations import AddressTable, Allocation, ArrayView
 from gpusim.machine.lanes import Geometry
@@ -21,6 +22,16 @@ class PlacedArray(NamedTuple):
     allocation: Allocation
 
 
+class DebugBuild(NamedTuple):
+    """A C++ kernel, compiled without optimisation."""
+
+    program: Program
+    local_names: frozenset[str]
+    """Of the user's own local variables."""
+    names_with_gaps: frozenset[str]
+    """Those of them that have padding, a union or a bit field, so that not every byte need ever be set."""
+
+
 @dataclass(frozen=True)
 class PtxText:
     """A kernel's PTX, as a real GPU is given it."""
@@ -28,6 +39,18 @@ class PtxText:
     text: Callable[[], str]
     linked_names: Mapping[str, str] = field(default_factory=dict)
     """From the names in the text to the program's, where linking has changed them."""
+    hints: tuple[Finding, ...] = ()
+    """What the front end has noticed, such as the compiler's warnings."""
+    debug_build: Callable[[], DebugBuild | str] | None = None
+    """For C++, gives the debug build, or the reason why there is none."""
+
+    def explained(self, fault: Finding) -> Finding:
+        """Where the compiler warns that it cannot do something, it emits a `trap`, on whichever line is at hand."""
+        for hint in self.hints if fault.message.endswith("`trap`") else ():
+            if hint.kind == "compiler-warning" and hint.message.startswith("cannot "):
+                message = f"{fault.message}, and the compiler warns: {hint.message}"
+                return replace(fault, message=message, labels=hint.labels, help=hint.help)
+        return fault
 
 
 @dataclass(frozen=True, eq=False)

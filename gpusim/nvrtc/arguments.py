@@ -57,9 +57,17 @@ class Parameter:
             raise self._error(value, remedy)
         is_complex = dtype.kind == "c" and type.lanes == 2 and dtype.itemsize == size and type.kind == "f"
         same_bits = dtype.kind in "iub" and type.dtype.kind in "iub" and dtype.itemsize == type.dtype.itemsize
-        if dtype == type.dtype or is_complex or same_bits:
+        # `float4*` and `int4*` are the usual way to load 16 bytes of narrower numbers at once.
+        carries_narrower = type.lanes > 1 and dtype.itemsize < type.dtype.itemsize and dtype.kind != "b"
+        if dtype == type.dtype or is_complex or same_bits or carries_narrower:
             return value
-        raise self._error(value, f"pass `{self.name}.astype({_python_name(type.dtype)})`")
+        remedy = f"pass `{self.name}.astype({_python_name(type.dtype)})`"
+        if dtype.itemsize < type.dtype.itemsize:  # Kernels often load narrow numbers through a pointer to a wide type.
+            view = (
+                f"pass `{self.name}.view({_python_name(type.dtype)})` if the kernel unpacks the {dtype} values itself"
+            )
+            remedy += f" to convert each value, or {view}"
+        raise self._error(value, remedy)
 
     def _record(self, value: Any) -> np.generic:
         size = self.type.element_bytes

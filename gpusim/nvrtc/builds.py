@@ -8,19 +8,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gpusim.diagnostics import CompileError, Finding, Place
-from gpusim.nvrtc import errors
+from gpusim.diagnostics import CompileError, Finding, InputError, Place
+from gpusim.nvrtc import errors, hints
 from gpusim.nvrtc.arguments import Parameter
 from gpusim.nvrtc.c_types import CType, reported
-from gpusim.nvrtc.compiler import Options, Output, compile_to_ptx
+from gpusim.nvrtc.compiler import DEBUG, Options, Output, compile_to_ptx
 from gpusim.nvrtc.declarations import Declaration
 from gpusim.nvrtc.outline import Outline, parameter_name, parameter_type
-from gpusim.nvrtc.preprocessor import WRONG_BRANCH, SourceFiles
+from gpusim.nvrtc.preprocessor import PRELUDE, WRONG_BRANCH, SourceFiles
 from gpusim.nvrtc.register_names import name_registers
 from gpusim.nvrtc.source_names import Variables, name_module
 from gpusim.nvrtc.unit import KernelRequest, TranslationUnit
 from gpusim.ptx import ir
 from gpusim.ptx.parser import parse
+from gpusim.runtime.debug_build import DebugFile
 
 AMPERE, HOPPER = 80, 90
 _ASSEMBLY = {"asm", "__asm__", "__asm"}
@@ -42,6 +43,8 @@ class Build:
     unit: TranslationUnit
     output: Output
     files: SourceFiles
+    flags: list[str]
+    options: Options
 
     @cached_property
     def _types(self) -> dict[tuple[int, int], set[CType]]:
@@ -51,20 +54,64 @@ class Build:
     @cached_property
     def module(self) -> ir.PtxModule:
         """The parsed PTX, with the user's paths, variable names and types put back."""
+        module = self._parse(self.output.ptx, self.output.lowered_names)
+        for request in self.unit.addresses:
+            self.name_registers_of(module.functions[self.entry(request)], request)
+        return module
 
+    def _parse(self, ptx: str, entries: list[str], suffix: str = "ptx") -> ir.PtxModule:
         def real_name(directive: re.Match[str]) -> str:
             file = self.unit.user_file(directive[2]) or ""
             escaped = "".join(f"\\{byte:03o}" for byte in file.encode(errors="replace"))  # safe for any path
             return f'{directive[1]}"{escaped}"'
 
-        text = re.sub(r'(\.file\s+\d+ )"(.*?)"', real_name, self.output.ptx)
+        text = re.sub(r'(\.file\s+\d+ )"(.*?)"', real_name, ptx)
         texts = {name.encode(errors="replace").decode(): source for name, source in self.files.texts.items()}
-        module = parse(text, f"{next(iter(self.unit.aliases.values()), 'empty')}.ptx", texts.get)
-        parameters = {self.entry(request): self.parameters(request) for request in self.unit.addresses}
+        module = parse(text, f"{next(iter(self.unit.aliases.values()), 'empty')}.{suffix}", texts.get)
+        parameters = {entry: self.parameters(request) for entry, request in zip(entries, self.unit.addresses)}
         name_module(module, self._variables, parameters, self.unit.names)
-        for request in self.unit.addresses:
-            self.name_registers_of(module.functions[self.entry(request)], request)
         return module
+
+    @cached_property
+    def debug_file(self) -> DebugFile:
+        """The same text, compiled without optimisation."""
+        # The assembler has seen any inline assembly already.
+        flags = [flag.replace("-arch=sm_", "-arch=compute_") for flag in self.flags if not flag.startswith("-Xptxas")]
+
+        def compiled() -> str:
+            output = compile_to_ptx(self.unit.text, [*flags, DEBUG], [*self.unit.addresses.values()], self.options)
+            if not output.succeeded:
+                raise InputError(errors.logged_errors(output, self.unit)[0].message)
+            return output.ptx
+
+        return DebugFile(compiled, lambda ptx: self._parse(ptx, self.output.lowered_names, "debug.ptx"))
+
+    def hints(self, request: KernelRequest) -> tuple[Finding, ...]:
+        """The compiler's warnings about a kernel and what it uses, and then any doubt about a skipped header."""
+        outline, found = self.unit.outline, []
+        kernel, in_libraries = self.unit.kernels[request], errors.library_warnings(self.output)
+        needed = outline.needed_by(kernel.declarations, (), set()) if self._warnings or in_libraries else set()
+        for warning in self._warnings:
+            if warning.declaration in needed and warning.place and warning.place.file != str(PRELUDE):
+                found.append(hints.compiler_warning(warning.message, warning.place))
+        for message, function in in_libraries:
+            found.append(hints.library_warning(message, function, needed, self._local_arrays))
+        return (*dict.fromkeys(filter(None, found)), *hints.about_skipped_headers(outline.preprocessor))
+
+    @cached_property
+    def _local_arrays(self) -> set[str]:
+        tables = [self.module.source_names, *(f.source_names for f in self.module.functions.values())]
+        elsewhere = {known.name for table in tables for known in table.values()}
+        declared = [pair for variables in self._variables.values() for pair in variables.items()]
+        return {name for name, types in declared if any(type.extents for type in types)} - elsewhere
+
+    @cached_property
+    def _warnings(self) -> list[errors.LoggedError]:
+        return errors.logged_warnings(self.output, self.unit)
+
+    @cached_property
+    def filled_by_host(self) -> dict[str, Place]:
+        return hints.filled_by_host(self.unit.outline)
 
     @cached_property
     def _variables(self) -> Variables:
@@ -136,16 +183,19 @@ class FileCompiler:
         that the kernels may not really need.
         """
         dropped: dict[Declaration, errors.LoggedError] = {}
-        probe = True
+        probe, cast = True, False
         while True:
-            unit = TranslationUnit(self.outline(architecture), requests, self._options, set(dropped), probe)
-            output = compile_to_ptx(unit.text, _flags(unit, architecture), [*unit.addresses.values()], self._options)
+            unit = TranslationUnit(self.outline(architecture), requests, self._options, set(dropped), probe, cast)
+            flags = _flags(unit, architecture)
+            output = compile_to_ptx(unit.text, flags, [*unit.addresses.values()], self._options)
             if output.succeeded:
-                return Build(unit, output, self._files)
+                return Build(unit, output, self._files, flags, self._options)
             if self._correct_wrong_branch(architecture, output.log):
                 continue
             found = errors.logged_errors(output, unit)
-            if found[0].is_in_probe and probe:
+            if not cast and any("which instance of overloaded function" in error.message for error in found):
+                cast = True
+            elif found[0].is_in_probe and probe:
                 probe = False
             elif droppable := {e.declaration: e for e in reversed(found) if e.declaration and _may_be_unused(e)}:
                 dropped |= droppable

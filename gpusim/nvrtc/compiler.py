@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from gpusim import cache
 from gpusim.diagnostics import InputError
@@ -15,6 +15,9 @@ from gpusim.nvrtc.c_types import REPORT
 
 PROGRAM_NAME = "gpusim.cu"
 """Always the same, because it goes into the mangled names of whatever is in an anonymous namespace."""
+DEBUG = "-G"
+MOST_SECONDS, MOST_DEBUG_SECONDS = 120, 30
+"""A template can make the compiler run for ever."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def compile_to_ptx(source: str, flags: Sequence[str], expressions: Sequence[str]
 
     `source` holds the user's own headers in full, so a change to any of them misses the cache.
     """
-    flags = [*flags, "-lineinfo", "-default-device", "-frandom-seed=0"]
+    flags = [*flags, *([] if DEBUG in flags else ["-lineinfo"]), "-default-device", "-frandom-seed=0"]
     if options.fast_math:
         flags.append("--use_fast_math")
     if not options.fmad:
@@ -81,30 +84,18 @@ def compile_to_ptx(source: str, flags: Sequence[str], expressions: Sequence[str]
 
 
 def _run(source: str, flags: Sequence[str], expressions: Sequence[str]) -> Output:
-    try:
-        from cuda.bindings import nvrtc
+    from gpusim.nvrtc import process
 
-        _, program = nvrtc.nvrtcCreateProgram(source.encode(errors="replace"), PROGRAM_NAME.encode(), 0, [], [])
-    except (ImportError, OSError, RuntimeError) as error:
-        raise InputError(f'NVRTC does not load ({error}); reinstall it with: pip install "gpusim[cuda]"') from None
-    try:
-        for expression in expressions:
-            nvrtc.nvrtcAddNameExpression(program, expression.encode())
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
-        log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-        ptx = _text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        if status == nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION:
-            return Output(False, log, ptx, [])
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            raise InputError(f"NVRTC failed with {status.name}: {log.strip()}")
-        names = [nvrtc.nvrtcGetLoweredName(program, expression.encode())[1].decode() for expression in expressions]
-        probe_reports = "\n".join(found[0] for found in REPORT.finditer(log))  # The rest of the log is not needed.
-        return Output(True, probe_reports, ptx, names)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-
-
-def _text(program: Any, get_size: Any, get_text: Any) -> str:
-    buffer = bytearray(get_size(program)[1] or 1)  # Given `bytes`, NVRTC would write into an object that Python shares.
-    get_text(program, buffer)
-    return buffer.rstrip(b"\0").decode(errors="replace")
+    seconds = MOST_DEBUG_SECONDS if DEBUG in flags else MOST_SECONDS
+    answer = process.ask([PROGRAM_NAME, source, list(flags), list(expressions)], seconds)
+    if "error" in answer:
+        raise InputError(f'NVRTC does not load ({answer["error"]}); reinstall it with: pip install "gpusim[cuda]"')
+    status, log = answer["status"], answer["log"]
+    if status == "NVRTC_ERROR_COMPILATION":
+        return Output(False, log, answer["ptx"], [])
+    if status != "NVRTC_SUCCESS":
+        raise InputError(f"NVRTC failed with {status}: {log.strip()}")
+    # Most of the log is the probes' reports, and only a few words of each are needed.
+    entries = re.split(r"\n(?=\S)", log)
+    kept = [found[0] if (found := REPORT.search(entry)) else entry for entry in entries]
+    return Output(True, "\n".join(kept), answer["ptx"], answer["names"])

@@ -10,11 +10,12 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from gpusim.diagnostics import ArgumentError, CompileError, InputError
+from gpusim.analysis.pointers import pointer_flow
+from gpusim.diagnostics import ArgumentError, CompileError, Finding, InputError
 from gpusim.machine.instruction_set import effects_of
 from gpusim.machine.job import PtxText
 from gpusim.numerics.formats import Array, DType
-from gpusim.nvrtc import compiler, templates
+from gpusim.nvrtc import compiler, hints, templates
 from gpusim.nvrtc.builds import AMPERE, Build, BuildError, FileCompiler
 from gpusim.nvrtc.compiler import Options
 from gpusim.nvrtc.files import read_source
@@ -24,6 +25,8 @@ from gpusim.nvrtc.unit import KernelRequest
 from gpusim.ptx import ir
 from gpusim.ptx.linker import link
 from gpusim.ptx.mangling import without_unit_name
+from gpusim.runtime.device import DEVICE
+from gpusim.runtime.execution import note_unchecked
 from gpusim.runtime.kernel import Kernel, Prepared
 from gpusim.runtime.module import Module, PtxKernel, UnknownName, unknown_name
 
@@ -37,7 +40,9 @@ class CudaKernel(PtxKernel):
         self, name: str, build: Build, request: KernelRequest, module: ir.PtxModule, names: dict[str, str]
     ) -> None:
         """`module` is the file's, into which `build` was linked; `names` are the build's names there."""
-        super().__init__(name, module, names[build.entry(request)], PtxText(lambda: build.output.ptx, names))
+        entry = build.entry(request)
+        ptx = PtxText(lambda: build.output.ptx, names, build.hints(request), lambda: build.debug_file.kernel(entry))
+        super().__init__(name, module, names[entry], ptx)
         self._build, self._request, self._parameters = build, request, build.parameters(request)
 
     def _name_registers_of(self, function: ir.Function) -> None:
@@ -50,6 +55,24 @@ class CudaKernel(PtxKernel):
 
     def _checked(self, index: int, value: Any) -> Any:
         return self._parameters[index].checked(value)
+
+    def _prepare(self, args: tuple[Any, ...]) -> Prepared:
+        prepared = super()._prepare(args)
+        for header in self._build.unit.outline.preprocessor.skipped_headers:
+            note_unchecked(f"the header `{header}`, which was not found")
+        if unfilled := tuple(self._unfilled_variables()):
+            prepared.ptx = replace(prepared.ptx, hints=(*prepared.ptx.hints, *unfilled))
+        return prepared
+
+    def _unfilled_variables(self) -> Iterator[Finding]:
+        """Those that the kernel only reads, that the file's host code would fill, and that nothing has filled."""
+        for symbol in self._program.variables:
+            known = self._module.source_names.get(symbol)
+            place = self._build.filled_by_host.get(known.name) if known else None
+            if not known or not place or symbol in pointer_flow(self._program).written:
+                continue
+            if not DEVICE.variable_bytes(self._module, symbol).any():
+                yield hints.unfilled_variable(known.name, place)
 
 
 class Overloads(Kernel):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpusim.diagnostics import Finding, Label, Place
+from gpusim.nvrtc.characters import with_character_named
 from gpusim.nvrtc.compiler import Output
 from gpusim.nvrtc.declarations import Declaration
 from gpusim.nvrtc.unit import TranslationUnit
@@ -17,6 +19,7 @@ _HEADING = re.compile(
     re.I | re.M,
 )
 _ASSEMBLER = re.compile(r"^ptxas (?:.*?line (\d+); )?(?:error|fatal) *: (.*)", re.M)
+_BACK_END = re.compile(r"^warning: (.+?)\((\d+)\): Warning: (.*)", re.M)
 _EXCERPT = re.compile(r"^  (.*)\n  ( *)\^", re.M)
 _INSTANTIATED = re.compile(r"at line (\d+)(?: of (.+))?$", re.M)
 _LOCATION = re.compile(r"\.loc\s+(\d+) (\d+)(?:.*inlined_at (\d+) (\d+))?")
@@ -61,6 +64,28 @@ def logged_errors(output: Output, unit: TranslationUnit) -> list[LoggedError]:
             origin = unit.origin(place.file, place.line, "", 0) if place else None
             found.append(LoggedError(f"the assembler refuses this: {message}", place, origin[1] if origin else None))
     return found or [LoggedError(log.strip() or "the compiler failed and gave no reason", None)]
+
+
+def logged_warnings(output: Output, unit: TranslationUnit) -> list[LoggedError]:
+    """The C++ front end's warnings about the user's own declarations."""
+    log, found = output.log, []
+    headings = list(_HEADING.finditer(log))
+    for heading, following in zip(headings, [*headings[1:], None]):
+        if heading[3].lower() == "warning" and heading[1] in unit.aliases.values():
+            found.append(_from_front_end(heading, log[heading.end() : following and following.start()], unit))
+    return [warning for warning in found if warning.declaration and not warning.is_in_probe]
+
+
+def library_warnings(output: Output) -> list[tuple[str, str]]:
+    """The code generator's warnings, each with the name of the library function in which it arose.
+
+    It tells only the line in that function's header, and not who called it.
+    """
+    found = []
+    for file, line, message in dict.fromkeys(_BACK_END.findall(output.log)):
+        above = "".join(linecache.getlines(file)[: int(line)])
+        found.append((message, "".join(re.findall(r"(\w+)\([^(){};]*\)\s*\{", above)[-1:])))
+    return found
 
 
 def _from_front_end(heading: re.Match[str], details: str, unit: TranslationUnit) -> LoggedError:
@@ -113,7 +138,7 @@ def finding(found: list[LoggedError], unit: TranslationUnit) -> Finding:
     briefs = [f"{error.place.brief}: {error.message}" for error in others if error.place]
     notes = list(dict.fromkeys(briefs))[:_MOST_NOTES]
     labels = (Label(first.place),) if first.place else ()
-    return Finding("compile", first.message, labels, tuple(notes), _remedy(first, unit))
+    return with_character_named(Finding("compile", first.message, labels, tuple(notes), _remedy(first, unit)))
 
 
 def _remedy(error: LoggedError, unit: TranslationUnit) -> str:
@@ -128,7 +153,7 @@ def _remedy(error: LoggedError, unit: TranslationUnit) -> str:
         if declaration.kind == "host":
             remedy = "mark it `__device__`" if declaration.parameters_at else "pass it as an argument"
             return f"`{undefined[1]}` exists only on the host ({declaration.tokens[0].place.brief}); {remedy}"
-    missing = [name for name in unit.outline.preprocessor.missing_headers if not _is_standard(name)]
+    missing = list(unit.outline.preprocessor.skipped_headers)
     for name in missing:
         if folder := _nearby_folder(name, Path(error.place.file if error.place else "")):
             return f"`{name}` was not found, but there is one in {folder}; give that folder with -I"
@@ -141,11 +166,3 @@ def _nearby_folder(header: str, source: Path) -> Path | None:
     """Look where projects usually keep headers. It is only a suggestion, as the file may just share the name."""
     folders = [parent / name for parent in list(source.parents)[:5] for name in _USUAL_FOLDERS]
     return next((folder for folder in folders if os.path.isfile(folder / header)), None)  # noqa: PTH113 (it never raises)
-
-
-def _is_standard(header: str) -> bool:
-    """Whether a header is the system's or a host library's, so that it is normal for it to be missing."""
-    pattern = (
-        r"\w+|(std\w+|strings|math|time|float|limits|string|assert|unistd|omp|cu[a-z_\d]+|device_\w+)\.h|(sys|torch)/.*"
-    )
-    return bool(re.fullmatch(pattern, header))

@@ -133,6 +133,11 @@ def device_headers(header: str, names: set[str]) -> list[str]:
     return [part for part in parts if any(Path(folder, part).is_file() for folder in include_dirs())]
 
 
+def defines_integer_types(header: str) -> bool:
+    """Whether a library's header brings its own `int64_t`."""
+    return not re.fullmatch(r"(cuda_(fp\d+|bf16)|mma|math_constants|cuComplex)\.h", header)
+
+
 def implied_headers(names: set[str]) -> list[str]:
     return [header for pattern, header in _IMPLIED.items() if any(re.fullmatch(pattern, name) for name in names)]
 

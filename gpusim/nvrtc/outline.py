@@ -87,6 +87,8 @@ class Outline:
                 if declaration.kind not in ("host", "kernel") and declaration not in without:
                     needed.add(declaration)
                     pending |= declaration.mentions - seen
+            if name == "for":  # A loop over a range calls `begin` and `end` without naming them.
+                pending |= {"begin", "end"} - seen
         return needed
 
 

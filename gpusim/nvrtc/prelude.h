@@ -11,21 +11,22 @@
 #define __cplusplus 201703L
 #define __linux__ 1  // on every host, so that a file gives the same PTX everywhere
 
+// unit.py chooses the 64-bit types.
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long long int64_t;
-typedef long long intptr_t;
-typedef long long ssize_t;
+typedef gpusim_int64 int64_t;
+typedef gpusim_int64 intptr_t;
+typedef gpusim_int64 ssize_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned int uint32_t;
-typedef unsigned long long uint64_t;
-typedef unsigned long long uintptr_t;
+typedef gpusim_uint64 uint64_t;
+typedef gpusim_uint64 uintptr_t;
 typedef unsigned char u_int8_t;
 typedef unsigned short u_int16_t;
 typedef unsigned int u_int32_t;
-typedef unsigned long long u_int64_t;
+typedef gpusim_uint64 u_int64_t;
 typedef unsigned char u_char;
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -27,6 +27,8 @@ WRONG_BRANCH = "gpusim took the wrong branch"
 _MAX_INCLUDE_DEPTH = 64
 _MAX_INCLUDES = 5000
 _LIBRARY_SWITCH = re.compile(r"(__CUDA_NO_|CUDA_NO_|_?CCCL_|_?LIBCUDACXX_|_CG_|CUB_|CUTE_|CUTLASS_|THRUST_)\w+")
+_NOT_A_SETTING = re.compile(r"_|(defined|true|false|and|or|not|WIN32|WIN64)$")
+"""Names in an `#if` that are the language's or the system's."""
 _IGNORED = ("line", "warning", "ident", "import", "")
 
 
@@ -91,7 +93,10 @@ class Preprocessor:
     directives: list[Directive] = field(default_factory=list)
     guesses: dict[Place, bool] = field(default_factory=dict)
     """The value that was assumed for each condition that NVRTC is asked to confirm."""
-    missing_headers: list[str] = field(default_factory=list)
+    skipped_headers: dict[str, Place] = field(default_factory=dict)
+    """The headers that were not found and seem to be the user's own, each with its `#include`."""
+    open_questions: dict[str, tuple[Place, str]] = field(default_factory=dict)
+    """The unknown macros that an `#if` asks for after a skipped header, each with that `#if` and that header."""
     _unexpanded: list[Token] = field(default_factory=list)
     _once: set[Path] = field(default_factory=set)
     _includes: int = 0
@@ -114,6 +119,8 @@ class Preprocessor:
         """`tokens` are those after `#define`. A macro that configures a library is passed on to NVRTC too."""
         self.macros.define(tokens)
         name = tokens[0]
+        if len(tokens) == 1:  # An `#ifndef` before such a definition is a header's guard.
+            self.open_questions.pop(name.text, None)
         if name.text == "NDEBUG":  # NVRTC will not see this macro, so `assert` has to be turned off here.
             self.macros.define(tokenize("assert(...) ((void)0)"))
         elif _LIBRARY_SWITCH.fullmatch(name.text) and self.macros.table[name.text].parameters is None:
@@ -171,8 +178,8 @@ class Preprocessor:
                 self.read(header, depth + 1)
         elif is_library(name):
             self.directives.append(Directive(place, header=name))
-        else:
-            self.missing_headers.append(name)
+        elif not _is_standard(name):
+            self.skipped_headers.setdefault(name, place)
 
     def _conditional(self, word: str, line: Tokens, conditionals: list[_Conditional]) -> None:
         place = line[0].place.whole_line
@@ -200,6 +207,9 @@ class Preprocessor:
         is_true = bool(number)
         if guess != expanded:
             self._ask_nvrtc_to_confirm(expanded, is_true, place)
+            for token in expanded if self.skipped_headers else ():
+                if token.kind == "name" and not _NOT_A_SETTING.match(token.text):
+                    self.open_questions.setdefault(token.text, (place, next(reversed(self.skipped_headers))))
         return is_true
 
     def _ask_nvrtc_to_confirm(self, condition: Tokens, guess: bool, place: Place) -> None:
@@ -249,3 +259,12 @@ def _with_unknown_names_as_zero(condition: Tokens) -> list[Token]:
             token = Token("number", str(ord(token.text[1])))
         result.append(token)
     return result
+
+
+def _is_standard(header: str) -> bool:
+    """Whether a header is the system's or a host library's, so that it is normal for it to be missing."""
+    pattern = (
+        r"\w+|(std\w+|strings|math|time|float|limits|string|assert|unistd|omp|ctype|errno|fcntl|getopt|inttypes|malloc|memory|pthread|windows|"
+        r"cu[a-z_\d]+|device_\w+)\.h|(sys|torch|ATen|c10|pybind11|bits)/.*"
+    )
+    return bool(re.fullmatch(pattern, header))

@@ -20,6 +20,7 @@ from gpusim.nvrtc.tokens import Token, Tokens, spell, tokenize
 
 _LONGEST_GAP = 200
 """Up to this many lines are skipped with blank lines, and more with a `#line` directive."""
+_WIDE_INTEGERS = ("int64_t", "uint64_t", "intptr_t", "uintptr_t")
 _NOWHERE = ("", 0)
 """A position that makes the next token start with a `#line` directive."""
 
@@ -56,14 +57,16 @@ class TranslationUnit:
         options: Options,
         without: set[Declaration],
         probe: bool,
+        cast: bool = False,
     ) -> None:
         """With no requests it is the whole file: every kernel, and every variable in device memory.
 
         `without` are declarations to leave out. `probe` asks for the types of variables, besides parameters.
+        `cast` picks each kernel by its parameters' types, which is needed if a library has a function of its name.
         """
         roots = [d for d in outline.declarations if d.kind == "variable" and requests is None]
         requests = [KernelRequest(title) for title in outline.kernels] if requests is None else requests
-        self.outline = outline
+        self.outline, self._cast = outline, cast
         self.kernels = {r: outline.kernels[r.title] for r in requests if r.title in outline.kernels}
         self.addresses: dict[KernelRequest, str] = {}
         """For each kernel that gives code, a C++ expression for its address. Its position here numbers its probe."""
@@ -144,7 +147,8 @@ class TranslationUnit:
             arguments = libraries.redirect_std(tokenize(request.arguments), self.outline.own_names, headers)
             self.addresses[request] = f"&{kernel.name}<{spell(arguments)} >"
             self._usings |= _launchers_usings(self.outline, kernel) & self.names
-        elif kernel.title != kernel.name:  # A cast picks one overload. Its types are looked up where the kernel is.
+        elif kernel.title != kernel.name or (self._cast and not kernel.main.is_template):
+            # A cast picks one overload. Its types are looked up where the kernel is.
             alias = f"gpusim_overload_{len(self.addresses)}"
             self.addresses[request] = f"({'::'.join([*kernel.main.namespace, alias])}*){kernel.name}"
             parameters = [libraries.redirect_std(p, self.outline.own_names, headers) for p in kernel.main.parameters]
@@ -158,17 +162,27 @@ class TranslationUnit:
         """probes.h, then the preprocessor's directives in the user's order, then the headers that the code implies."""
         self._lines.append(PROBES.read_text(encoding="utf-8"))
         has_cute = libraries.installed("nvidia-cutlass") or libraries.user_copies(options.include_dirs)
+        included = []
         for directive in self.outline.preprocessor.directives:
             headers = libraries.device_headers(directive.header, self.names) if directive.header else []
             if headers and directive.header.startswith(("cute/", "cutlass/")) and not has_cute:
                 remedy = 'install them with: pip install "gpusim[cute]"'
                 raise CompileError.at(directive.place, "CuTe's headers are not installed", remedy)
+            included += headers
             texts = [f"#include <{header}>" for header in headers] if directive.header else [directive.text]
             for text in texts:
                 if directive.place.file:
                     self._lines.append(f'#line {directive.place.line} "{self._alias(directive.place.file)}"')
                 self._lines.append(text)
-        self._lines += [f"#include <{header}>" for header in implied]
+        includes = [f"#include <{header}>" for header in implied]
+        # nvcc's `int64_t` is `long` on Linux, but under NVRTC libcu++ makes it `long long`. Code that uses such a
+        # library must agree with it. Where we include it only for what the code needs of `std`, its types are renamed.
+        if any(map(libraries.defines_integer_types, included)):
+            self._lines += [*includes, "using gpusim_int64 = long long; using gpusim_uint64 = unsigned long long;"]
+        else:
+            self._lines += [*(f"#define {name} gpusim_library_{name}" for name in _WIDE_INTEGERS), *includes]
+            self._lines += [f"#undef {name}" for name in _WIDE_INTEGERS]
+            self._lines.append("using gpusim_int64 = ptrdiff_t; using gpusim_uint64 = size_t;")
 
     def _variable_probes(self, declaration: Declaration) -> dict[int, str]:
         """Text to insert, by the index of the token that it follows."""

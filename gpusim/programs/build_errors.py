@@ -1,16 +1,22 @@
 """From what the compilers and the linker print to findings, and hints about what CUDA 13 removed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from gpusim.diagnostics import Finding, Label, Place, plural, remember_source
+from gpusim.nvrtc.characters import with_character_named
 from gpusim.nvrtc.files import user_source
+from gpusim.nvrtc.hints import compiler_warning
 from gpusim.programs.toolchain import INSTALL
 
 _COMPILER_ERROR = re.compile(
     r"^(?P<file>[^\n]+?)(?:\((?P<edg_line>\d+)\)|:(?P<line>\d+):\d+): "
     r"(?:fatal |catastrophic )?error(?: #[\w-]+)?: (?P<text>.*)",
+    re.MULTILINE,
+)
+_COMPILER_WARNING = re.compile(
+    r"^(?P<file>[^\n]+?)(?:\((?P<edg_line>\d+)\)|:(?P<line>\d+):\d+): [wW]arning(?: #[\w-]+)?: (?P<text>.*)",
     re.MULTILINE,
 )
 _UNDEFINED = re.compile(
@@ -68,7 +74,7 @@ def _place(file: str | None, line: str | None) -> Place | None:
 def failure(log: str) -> Finding:
     """The first error, with the next few as notes."""
     if errors := list(_COMPILER_ERROR.finditer(log)):
-        return _compiler_failure(errors)
+        return with_character_named(_compiler_failure(errors))
     if missing := list(_UNDEFINED.finditer(log)):
         return _linker_failure(missing)
     help = ""
@@ -76,6 +82,20 @@ def failure(log: str) -> Finding:
         help = "CUDA 13.0 needs gcc 6 to 15 or clang up to 20; install one, and name it in the variable NVCC_CCBIN"
     lines = [line.strip() for line in log.splitlines() if line.strip()] or ["nvcc failed, and did not say why"]
     return Finding("compile", lines[0], notes=tuple(lines[1 : 1 + _MOST_NOTES]), help=help)
+
+
+def split_warnings(log: str, user_files: Collection[str]) -> tuple[list[Finding], str]:
+    """The compilers' warnings about these files, as hints; and the rest of the log."""
+    hints, rest = [], ""
+    for entry in re.split(r"(?<=\n)(?=\S)", log):
+        found, place = _COMPILER_WARNING.match(entry), None
+        if found and str(Path(found["file"]).resolve()) in user_files:
+            place = _place(found["file"], found["edg_line"] or found["line"])
+        if found and place and (hint := compiler_warning(found["text"], place)):
+            hints.append(hint)
+        elif not entry.startswith("Remark: "):  # It tells how to suppress warnings.
+            rest += entry
+    return list(dict.fromkeys(hints)), rest
 
 
 def _compiler_failure(errors: list[re.Match[str]]) -> Finding:

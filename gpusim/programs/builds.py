@@ -30,11 +30,20 @@ class Executable:
     path: str
     digests: dict[str, str]
     """Of each of the user's files that went into it."""
-    warnings: str
+    log: str
+    """What the tools printed."""
+
+    @property
+    def warnings(self) -> str:
+        """The log, less the warnings that are among the hints."""
+        return build_errors.split_warnings(self.log, self.digests)[1]
 
     @property
     def hints(self) -> list[Finding]:
-        return list(build_errors.removed_names(list(self.digests)))
+        return [
+            *build_errors.removed_names(list(self.digests)),
+            *build_errors.split_warnings(self.log, self.digests)[0],
+        ]
 
     @property
     def is_current(self) -> bool:

@@ -109,7 +109,7 @@ class ProgramCompiler:
         return target
 
     def compile(self, source: str, target: Path) -> None:
-        """A second, debug build runs beside the real one. Only its debug information is kept, for the user's names."""
+        """A second, debug build runs beside the real one. It gives the user's names, and `check` runs it too."""
         command, is_cuda = self.command, self.command.is_cuda(source)
         is_debug = "-G" in command.options or "--device-debug" in command.options
         language = ["-x", "cu", f"-rdc={str(command.is_relocatable).lower()}"] if is_cuda else []

@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from gpusim.diagnostics import InputError
 from gpusim.gpus import MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK, Gpu
 from gpusim.machine import assembler
-from gpusim.machine.job import PtxText
+from gpusim.machine.job import DebugBuild, PtxText
 from gpusim.machine.program import Program
 from gpusim.machine.register_file import most_threads
 from gpusim.programs import names
@@ -20,6 +20,7 @@ from gpusim.ptx.debug_info import DebugNames, DeclaredName
 from gpusim.ptx.linker import link_relocatable
 from gpusim.ptx.mangling import name_parts
 from gpusim.ptx.parser import parse
+from gpusim.runtime.debug_build import DebugFile
 from gpusim.runtime.device import LoadedKernel
 
 
@@ -38,6 +39,7 @@ class ProgramModule:
 
     def __init__(self, *files: str) -> None:
         self.files = list(files)
+        self._debug_files: dict[str, DebugFile] = {}
 
     def add(self, file: str) -> None:
         """Each file is registered as the program starts. A managed variable in an earlier one has had it parsed."""
@@ -63,6 +65,18 @@ class ProgramModule:
         module = _parse(self.files[0])
         for file in self.files[1:]:
             link_relocatable(module, _parse(file))
+        return module
+
+    def debug_build(self, symbol: str) -> DebugBuild | str:
+        """A kernel's debug build, or why there is none."""
+        own_file = next((text for text in self.files if f".entry {symbol}(" in text), "")
+        if own_file not in self._debug_files:
+            self._debug_files[own_file] = DebugFile(lambda: names.debug_build_of(own_file), self._parse_debug_build)
+        return self._debug_files[own_file].kernel(symbol)
+
+    def _parse_debug_build(self, text: str) -> ir.PtxModule:
+        module = parse(text, f"program-{_digest(text)[:8]}.ptx", names.program_source)
+        names.apply(self.names, module)
         return module
 
     @cached_property
@@ -104,9 +118,9 @@ class ProgramKernel:
     @cached_property
     def loaded(self) -> LoadedKernel:
         """Raises CompileError for anything in it that is not modelled."""
-        return LoadedKernel(
-            self.name, Program(self.module.parsed, self.function.name), PtxText(lambda: self.module.text)
-        )
+        debug_build = None if self.is_librarys else partial(self.module.debug_build, self.symbol)
+        ptx = PtxText(lambda: self.module.text, debug_build=debug_build)
+        return LoadedKernel(self.name, Program(self.module.parsed, self.function.name), ptx)
 
     @property
     def is_loaded(self) -> bool:

@@ -16,6 +16,7 @@ from gpusim.programs.toolchain import INSTALL, OUR_HEADERS
 from gpusim.ptx.debug_info import DebugNames, DeclaredName, read_names
 from gpusim.ptx.ir import PtxModule, SourceName
 from gpusim.ptx.mangling import name_parts
+from gpusim.runtime.debug_build import MOST_LINES, code_of
 
 _LIBRARIES = ("cub", "thrust", "cuda")
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)")
@@ -40,8 +41,8 @@ def are_wanted_for(ptx: str) -> bool:
     return not entries or not all(map(is_librarys, entries))
 
 
-def _key(ptx: str) -> list[str]:
-    return ["names", hashlib.sha256(ptx.encode()).hexdigest()]
+def _key(ptx: str, what: str = "names") -> list[str]:
+    return [what, hashlib.sha256(ptx.encode()).hexdigest()]
 
 
 def store(ptx: str, debug_ptx: str) -> None:
@@ -49,6 +50,15 @@ def store(ptx: str, debug_ptx: str) -> None:
         disk.write(_key(ptx), read_names(debug_ptx).as_json())
     except ImportError:
         raise InputError(f"reading a program's names needs pyelftools; {INSTALL}") from None
+    disk.write(_key(ptx, "debug build"), debug_ptx if code_of(debug_ptx).count("\n") <= MOST_LINES else "")
+
+
+def debug_build_of(ptx: str) -> str:
+    """The debug build that was made beside this PTX. Raises InputError if it was not kept."""
+    stored = disk.read(_key(ptx, "debug build"))
+    if not stored:
+        raise InputError("it is not in the cache; build the program again" if stored is None else "it is too large")
+    return str(stored)
 
 
 def load(files: list[str]) -> DebugNames:

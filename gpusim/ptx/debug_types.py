@@ -73,6 +73,19 @@ def declared_type(type: DIE) -> DeclaredType:
     return DeclaredType(_spelling(type), _nbytes(bare), is_pointer, element, shape, members)
 
 
+def has_gaps(type: DIE) -> bool:
+    """Whether an object of this type can be complete while some of its bits are unset."""
+    type = _bare(type)
+    if type.tag == "DW_TAG_array_type":
+        return has_gaps(type_entry(type))
+    if type.tag not in _STRUCTS:
+        return False
+    members = _members(type)
+    if any(attribute(member, "bit_size") or has_gaps(type_entry(member)) for member in members):
+        return True
+    return sum(_nbytes(type_entry(member)) for member in members) != _nbytes(type)
+
+
 def readable_name(name: str) -> str:
     """The name of a type, function or variable as the user would write it, from the one in its DWARF entry."""
     name = _LAMBDA.sub("lambda", name)

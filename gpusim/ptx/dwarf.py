@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from elftools.dwarf.die import DIE
 
 _DIRECTIVE = re.compile(r"^[ \t]*\.b(8|16|32|64)[ \t]+([^/\n]+)", re.MULTILINE)
+_IN_LOCATIONS = ".debug_loc"
+"""`.debug_loc+40` is an offset into that section."""
+_ADDRESS, _ADD, _REGISTER = 0x03, 0x23, 0x90
+"""Steps of the little programs that say where a variable is: DW_OP_addr, DW_OP_plus_uconst and DW_OP_regx."""
+_LOCAL_SPACE = 6
 _FUNCTION_LABEL = "$L__func_begin"
 # Labels, sections, stack frames and parameters have addresses too.
 _NOT_A_VARIABLE = re.compile(r"[$.]|__local_depot|.*_param_\d+$")
@@ -29,6 +34,8 @@ class Section:
     data: bytes
     symbols: dict[str, int]
     """The byte offset at which each symbol's address is first used. Only a linker knows it, so `data` has zeros."""
+    addresses: frozenset[int] = frozenset()
+    """The byte offset of every use of a symbol."""
 
 
 def assemble_section(ptx: str, name: str) -> Section | None:
@@ -38,16 +45,20 @@ def assemble_section(ptx: str, name: str) -> Section | None:
         return None
     data = bytearray()
     symbols: dict[str, int] = {}
+    addresses = set()
     for bits, operands in _DIRECTIVE.findall(found[1]):
         nbytes = int(bits) // 8
         for operand in operands.split(","):
             operand = operand.strip()
             if operand[0] in "-0123456789":
                 data += int(operand, 0).to_bytes(nbytes, "little", signed=operand[0] == "-")
+            elif operand.startswith(_IN_LOCATIONS):
+                data += int(operand.removeprefix(_IN_LOCATIONS) or 0).to_bytes(nbytes, "little")
             else:
                 symbols.setdefault(operand, len(data))
+                addresses.add(len(data))
                 data += bytes(nbytes)
-    return Section(bytes(data), symbols)
+    return Section(bytes(data), symbols, frozenset(addresses))
 
 
 class DwarfTree:
@@ -125,5 +136,39 @@ def type_entry(entry: DIE) -> DIE:
 def member_offset(member: DIE) -> int:
     """The byte offset of a struct's member. DWARF 2 gives it as a program of one step: "add this constant"."""
     _add, *digits = attribute(member, "data_member_location", [None])
-    # The constant is in LEB128: seven bits in each byte, lowest first.
-    return sum((digit & 0x7F) << (7 * place) for place, digit in enumerate(digits))
+    return _number(digits)
+
+
+def frame_offset(variable: DIE) -> int | None:
+    """Where a variable lies in its function's stack frame. DWARF says: "take this address, and add this constant"."""
+    location = attribute(variable, "location")
+    if attribute(variable, "address_class") != _LOCAL_SPACE or not isinstance(location, list):
+        return None
+    return _number(location[10:]) if location[:1] == [_ADDRESS] and location[9:10] == [_ADD] else None
+
+
+def registers_of(variable: DIE, locations: Section | None) -> tuple[str, ...]:
+    """The registers that hold a variable. One that moves has a list of places, in the section `.debug_loc`."""
+    location = attribute(variable, "location")
+    programs = [location] if isinstance(location, list) else []
+    if locations and isinstance(location, int):
+        programs = _location_list(locations, location)
+    # A register's number is its name in ASCII.
+    numbers = [_number(program[1:]) for program in programs if program[:1] == [_REGISTER]]
+    return tuple(number.to_bytes(16).lstrip(b"\0").decode(errors="replace") for number in numbers)
+
+
+def _location_list(section: Section, offset: int) -> list[list[int]]:
+    """Each item is two code addresses, a length and a program. Two zeros, where there would be labels, end the list."""
+    programs = []
+    while offset in section.addresses:
+        length = int.from_bytes(section.data[offset + 16 : offset + 18], "little")
+        programs.append(list(section.data[offset + 18 : offset + 18 + length]))
+        offset += 18 + length
+    return programs
+
+
+def _number(digits: list[int]) -> int:
+    """In LEB128: seven bits in each byte, lowest first. The top bit is set in all bytes but the last."""
+    count = next((place for place, digit in enumerate(digits, 1) if digit < 0x80), 0)
+    return sum((digit & 0x7F) << (7 * place) for place, digit in enumerate(digits[:count]))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpusim.diagnostics import ArgumentError, InputError, did_you_mean, plural
+from gpusim.diagnostics import ArgumentError, Finding, InputError, Label, did_you_mean, plural
 from gpusim.machine.job import PtxText
 from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array, DType
@@ -119,12 +120,24 @@ class PtxKernel(Kernel):
                 raise ArgumentError(f"`{name}` is a .{param.type} value, not a pointer; pass a number")
             if value.flags.c_contiguous or value.flags.f_contiguous:
                 prepared.arguments.append(named(name, given, value))
+                if not value.flags.c_contiguous:
+                    prepared.ptx = replace(prepared.ptx, hints=(*prepared.ptx.hints, self._transposed(name)))
                 continue
             copy = value.copy()  # A pointer knows no strides.
             copy.flags.writeable = value.flags.writeable
             prepared.copies += [(value, copy)] if value.flags.writeable else []
             prepared.arguments.append(Named(name, copy, temporary="copy of a non-contiguous array"))
         return prepared
+
+    def _transposed(self, name: str) -> Finding:
+        start = self._module.functions[self._entry].body[0].place.whole_line
+        return Finding(
+            "transposed-argument",
+            f"`{name}` is transposed (column-major), and the kernel sees its elements in the order of memory",
+            (Label(start, "a pointer knows no strides"),),
+            help=f"if the kernel expects rows, pass `np.ascontiguousarray({name})`",
+            is_hint=True,
+        )
 
 
 def _scalar_bytes(name: str, param: ir.Variable, value: Any) -> bytes:

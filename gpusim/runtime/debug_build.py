@@ -1,0 +1,82 @@
+"""From the PTX of `nvcc -G` to a program that can stand in for the optimised kernel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from gpusim.diagnostics import CompileError, InputError
+from gpusim.machine.job import DebugBuild
+from gpusim.machine.program import Program
+from gpusim.ptx.ir import PtxModule
+from gpusim.ptx.mangling import stable_symbol
+
+if TYPE_CHECKING:
+    from gpusim.ptx.debug_info import LocalVariable
+
+MOST_LINES = 60_000
+"""Of a debug build's code. Reading more would take many seconds."""
+
+
+def reason_for(error: InputError) -> str:
+    return error.finding.message if isinstance(error, CompileError) else str(error)
+
+
+def code_of(ptx: str) -> str:
+    """The PTX without its debug sections, which are most of it."""
+    return re.sub(r"\.section\s+\.debug_\w+\s*\{[^}]*\}", "", ptx)
+
+
+class DebugFile:
+    """The debug build of one file. It is compiled and read when one of its kernels is first asked for."""
+
+    def __init__(self, compiled: Callable[[], str], parse: Callable[[str], PtxModule]) -> None:
+        """`compiled` gives its PTX, or raises InputError."""
+        self._compiled, self._parse = compiled, parse
+        self._kernels: dict[str, DebugBuild | str] = {}
+
+    def kernel(self, entry: str) -> DebugBuild | str:
+        """`entry` is the kernel's name in any build of the file. If it cannot run, the result says why."""
+        if entry not in self._kernels:
+            try:
+                self._kernels[entry] = (
+                    self._contents if isinstance(self._contents, str) else _build(*self._contents, entry)
+                )
+            except InputError as error:
+                self._kernels[entry] = reason_for(error)
+        return self._kernels[entry]
+
+    @cached_property
+    def _contents(self) -> tuple[PtxModule, dict[str, list[LocalVariable]]] | str:
+        """The module and each function's variables, or why they are not to be had."""
+        from gpusim.ptx.debug_info import read_locals
+        from gpusim.ptx.local_variables import restore_locals
+
+        if not find_spec("elftools"):
+            return "it needs pyelftools; install it with: pip install pyelftools"
+        try:
+            ptx = self._compiled()
+            if (code := code_of(ptx)).count("\n") > MOST_LINES:
+                return "it is too large"
+            module = self._parse(code)
+        except InputError as error:
+            return reason_for(error)
+        # An instruction that has no line of the user's is placed in the PTX, as its function is.
+        own = {name for name, f in module.functions.items() if any(i.place.file != f.place.file for i in f.body)}
+        variables = read_locals(ptx, own)
+        for name, declared in variables.items():
+            restore_locals(module.functions[name], declared)
+        return module, variables
+
+
+def _build(module: PtxModule, variables: dict[str, list[LocalVariable]], entry: str) -> DebugBuild:
+    entries = [name for name in variables if stable_symbol(name) == stable_symbol(entry)]
+    if len(entries) != 1:
+        raise InputError("its debug information does not describe this kernel")
+    program = Program(module, entries[0])
+    declared = [variable for name in program.routines for variable in variables.get(name, ())]
+    names = frozenset(variable.name for variable in declared)
+    return DebugBuild(program, names, frozenset(variable.name for variable in declared if variable.has_gaps))

@@ -1,0 +1,201 @@
+"""Repeating a C++ kernel's launch in its debug build, to find the mistakes that the optimiser hides.
+
+The optimiser picks a value for an unset local variable, and keeps small arrays in registers or side by side.
+The debug build does neither. It runs on a snapshot, and only for a bounded amount of work. That is counted in
+instructions and not in seconds, so that a verdict does not depend on how busy the computer is.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+import weakref
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpusim.analysis.undefined import UndefinedValues
+from gpusim.diagnostics import Finding, InputError, Label, Place
+from gpusim.machine.address_map import SCRATCH_END
+from gpusim.machine.allocations import Allocation
+from gpusim.machine.batch import Batch
+from gpusim.machine.frames import Frame
+from gpusim.machine.job import DebugBuild, Job
+from gpusim.machine.observer import Observer, Step, StopRun
+from gpusim.ptx.mangling import stable_symbol
+from gpusim.runtime import context
+from gpusim.runtime.debug_build import reason_for
+from gpusim.runtime.device import DEVICE
+from gpusim.runtime.execution import note_unchecked, run_job
+from gpusim.runtime.snapshot import snapshot
+
+# Work is counted in units of about 20 microseconds: one instruction, and one more for every so many lanes or bytes.
+WORK_PER_LAUNCH, WORK_PER_KERNEL, WORK_IN_ALL = 50_000, 100_000, 300_000
+_WORK_TO_START = 200
+_LANES_PER_UNIT, _BYTES_PER_UNIT = 2048, 32768
+_SAMPLE_LANES = 4096
+
+_work_done: dict[int, Counter[str]] = {}
+"""For each command's collector, by its id: the work that has gone into each kernel."""
+
+
+def debug_findings(job: Job) -> list[Finding]:
+    """Unset local variables, and overruns of local arrays. Call it before the job runs; it changes no memory."""
+    if job.ptx.debug_build is None:
+        return []
+    done = _work_so_far()
+    if done[job.name] >= WORK_PER_KERNEL or done.total() >= WORK_IN_ALL:
+        _left_out(job, "in its later launches" if done[job.name] else "as other kernels used up the time")
+        return []
+    build = job.ptx.debug_build()
+    if isinstance(build, str):
+        _left_out(job, f"whose debug build cannot run: {build}")
+        return []
+    watcher = _Watcher(build)
+    try:
+        _run_parts(_debug_job(job, build), watcher)
+    except InputError as error:
+        _left_out(job, f"whose debug build cannot run: {reason_for(error)}")
+    done[job.name] += int(watcher.work)
+    return list(watcher.findings.values())
+
+
+def not_among(debug: Sequence[Finding], others: Sequence[Finding]) -> list[Finding]:
+    """Those of the debug build's findings that the optimised run did not make too, on the same line."""
+    known = {_identity(finding) for finding in others if finding.labels}
+    return [finding for finding in debug if _identity(finding) not in known]
+
+
+def _identity(finding: Finding) -> tuple[str, Place]:
+    return finding.kind, finding.places[-1].whole_line
+
+
+def _left_out(job: Job, which: str) -> None:
+    note_unchecked(f"the local variables of `{job.name}`, {which}")
+
+
+def _work_so_far() -> Counter[str]:
+    """Outside a command, each launch is checked afresh."""
+    collector = context.current().collector
+    if collector is None:
+        return Counter()
+    if id(collector) not in _work_done:
+        _work_done[id(collector)] = Counter()
+        weakref.finalize(collector, _work_done.pop, id(collector))
+    return _work_done[id(collector)]
+
+
+def _debug_job(job: Job, build: DebugBuild) -> Job:
+    program = build.program
+    if [param.nbytes for param in program.entry.function.params] != list(map(len, job.parameters)):
+        raise InputError("its parameters differ")
+    variables = {name: _variable(job, build, name) for name in program.variables}
+    copy = snapshot(replace(job, program=program, variables=variables))
+    for allocation in (*copy.memory, *copy.argument_allocations):
+        allocation.defined = None  # Unwritten global memory is the optimised run's to find.
+    return copy
+
+
+def _variable(job: Job, build: DebugBuild, name: str) -> Allocation:
+    """The optimised kernel's own variable, with the value that it has now; or else one with its initial value."""
+    declared = build.program.variables[name]
+    for known, allocation in job.variables.items():
+        is_numbered = known.startswith(("$", "__unnamed_", "__const_"))  # Each build numbers its constants afresh.
+        if stable_symbol(known) == stable_symbol(name) and not is_numbered:
+            if allocation.nbytes != declared.nbytes:
+                raise InputError(f"`{allocation.view.name}` is laid out differently")
+            return allocation
+    allocation = DEVICE.variable(build.program.module, name)
+    if not declared.initialiser and any(known.startswith(f"{name}_$_") for known in job.variables):
+        raise InputError(f"the optimiser has split `{allocation.view.name}`")
+    return allocation
+
+
+def _run_parts(job: Job, watcher: _Watcher) -> None:
+    """A large grid runs in parts: its first blocks, its last, where the edge cases are, and then the rest.
+
+    Each part starts from the same snapshot. A GPU may start with any block too, so that cannot cause a false alarm.
+    """
+    grid, sample = range(job.geometry.blocks), max(1, _SAMPLE_LANES // job.geometry.width)
+    parts = [grid] if len(grid) <= 2 * sample else [grid[:sample], grid[-sample:], grid[sample:-sample]]
+    nbytes = sum(allocation.nbytes for allocation in job.argument_allocations)
+    work_per_block = 0.0
+    for blocks in parts:
+        if watcher.work + work_per_block * len(blocks) > WORK_PER_LAUNCH:
+            _left_out(job, "beyond its first blocks" if blocks is parts[1] else "between its first and last blocks")
+            return
+        watcher.start(_WORK_TO_START + nbytes / _BYTES_PER_UNIT)
+        before = watcher.work
+        fault = run_job(job, [watcher.undefined, watcher], blocks=blocks).fault
+        work_per_block = (watcher.work - before) / len(blocks)
+        if fault and watcher.take_fault(fault):
+            return
+        if fault or watcher.is_spent:
+            why = f"stopped with a fault ({fault.kind})" if fault else "was stopped, as it runs for too long"
+            _left_out(job, f"beyond where its debug build {why}")
+            return
+
+
+class _Watcher(Observer):
+    """Counts the work, and keeps those findings that are about the user's own local variables."""
+
+    def __init__(self, build: DebugBuild) -> None:
+        self._build, self.work = build, 0.0
+        self.findings: dict[tuple[str, Place], Finding] = {}
+        self._ptx_file = build.program.entry.function.place.file
+        """Library code has no line of the user's, so it is placed in this file."""
+        self._step: Step | None = None
+
+    def start(self, work: float) -> None:
+        self.undefined, self._seen = UndefinedValues(), 0
+        self.work += work
+
+    @property
+    def is_spent(self) -> bool:
+        return self.work > WORK_PER_LAUNCH
+
+    def on_batch_start(self, batch: Batch) -> None:
+        self._work_per_step = 1 + math.prod(batch.shape) / _LANES_PER_UNIT
+
+    def on_step(self, step: Step) -> None:
+        self._step = step
+        for finding in self.undefined.findings[self._seen :]:
+            self._seen += 1
+            self._take_undefined(finding, step)
+        self.work += self._work_per_step
+        if self.is_spent:
+            raise StopRun
+
+    def _take_undefined(self, finding: Finding, step: Step) -> None:
+        """Temporaries and padding are left unset by correct code too, so only named variables without gaps count."""
+        name = _first_name(finding.message)
+        is_local = "was not assigned" in finding.message or finding.help.startswith("local memory")
+        if is_local and name in self._build.local_names - self._build.names_with_gaps:
+            # A library may branch on garbage, as `expf` does, and the result may never be used.
+            is_doubtful = step.op.instruction.place.file == self._ptx_file and not step.accesses
+            self._keep(replace(finding, is_hint=finding.is_hint or is_doubtful), step.frame)
+
+    def take_fault(self, fault: Finding) -> bool:
+        """Keep it if it is an overrun of one of the user's local arrays."""
+        if fault.kind != "out-of-bounds" or fault.address is None or fault.address >= SCRATCH_END or not self._step:
+            return False
+        region = self._step.batch.region_near(fault.address)
+        if not region or region.space != "local" or _first_name(fault.message) not in self._build.local_names:
+            return False
+        self._keep(replace(fault, address=None), self._step.frame)
+        return True
+
+    def _keep(self, finding: Finding, frame: Frame) -> None:
+        """A place inside a library is replaced by the user's line that called it."""
+        *earlier, main = finding.labels
+        calls = (each.caller[1].instruction.place for each in frame.call_stack() if each.caller)
+        place = next((place for place in (main.place, *calls) if place.file != self._ptx_file), main.place)
+        labels = (*(label for label in earlier if label.place.file != self._ptx_file), Label(place, main.text))
+        notes = (*finding.notes, "found in a debug build; the optimiser can hide this mistake")
+        finding = replace(finding, labels=labels, notes=notes)
+        self.findings.setdefault((_first_name(finding.message), place), finding)
+
+
+def _first_name(message: str) -> str:
+    found = re.search(r"`([^`\[]+)", message)
+    return found[1] if found else ""
