@@ -67,7 +67,7 @@ def run_job(
     except BaseException as error:
         run.memory.undo()
         if isinstance(error, KernelError):
-            outcome.fault = error.finding
+            outcome.fault = job.ptx.explained(error.finding)
         elif not isinstance(error, StopRun):
             raise
     finally:
@@ -75,6 +75,7 @@ def run_job(
             output("".join(run.printed))
     for finding in (finding for source in (*checks, run) if check for finding in source.findings):
         (outcome.hints if finding.is_hint else outcome.hazards).append(finding)
+    outcome.hints += job.ptx.hints if check else ()
     outcome.partly_checked = races.partly_checked if races else set()
     return outcome
 
