@@ -40,8 +40,9 @@ def command(
 def _check(target: Target, found: Collector) -> None:
     before = len(found.launches), len(found.findings)
     found.kernel = target.kernel
+    listeners = (*context.current().listeners, found.run_debug_build)
     # A fault ends a script, and the collector has it already.
-    with suppress(gpusim.KernelError), context.changed(check=True, warn=False, debugger=None):
+    with suppress(gpusim.KernelError), context.changed(check=True, warn=False, debugger=None, listeners=listeners):
         target.host()
     host_code_was_checked = target.program and not target.kernel
     if (len(found.launches), len(found.findings)) == before and not host_code_was_checked:

@@ -9,6 +9,7 @@ from gpusim.diagnostics import Finding, Place
 from gpusim.machine.job import Job
 from gpusim.runtime import context
 from gpusim.runtime.accepting import is_accepted
+from gpusim.runtime.debug_run import debug_findings, not_among
 from gpusim.runtime.execution import Outcome, run_job
 from gpusim.runtime.launch import Launch, job_of
 
@@ -18,9 +19,11 @@ def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
 
     With `hints`, those come first: things that are legal or harmless here, but often a mistake.
     """
-    outcome = run_job(job_of(launch), context.current().observers, check=True)
-    found = [*outcome.hints, *outcome.findings] if hints else outcome.findings
-    return [finding for finding in found if not is_accepted(finding)]
+    job = job_of(launch)
+    outcome = run_job(job, context.current().observers, check=True)
+    found = [*outcome.hints, *not_among(debug_findings(job), outcome.findings), *outcome.findings]
+    found.sort(key=lambda finding: ("hint", "hazard", "fault").index(finding.level))
+    return [finding for finding in found if (hints or not finding.is_hint) and not is_accepted(finding)]
 
 
 def is_chosen(job: Job, kernel: str | None) -> bool:
@@ -51,12 +54,18 @@ class Collector:
     launch_numbers: dict[Finding, int] = field(default_factory=dict)
     """Each finding, with how many launches there had been when it was first seen."""
     _seen: set[tuple[str, tuple[Place, ...]]] = field(default_factory=set)
+    _from_debug_build: list[Finding] = field(default_factory=list)
+
+    def run_debug_build(self, job: Job) -> None:
+        """A listener. What it finds is added with the launch, unless the launch finds the same."""
+        is_wanted = context.current().check and self.kernel in (None, job.name)
+        self._from_debug_build = debug_findings(job) if is_wanted else []
 
     def add_launch(self, job: Job, outcome: Outcome) -> None:
         if is_chosen(job, self.kernel):
             self.launches.append(job.name)
             self.partly_checked |= outcome.partly_checked
-            for finding in (*outcome.hazards, *outcome.hints):
+            for finding in (*outcome.hazards, *outcome.hints, *not_among(self._from_debug_build, outcome.findings)):
                 self.add(finding)
         else:
             self.unchecked[f"kernels other than `{self.kernel}`, except for faults"] = None
