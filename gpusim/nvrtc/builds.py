@@ -79,6 +79,8 @@ class Build:
         flags = [flag.replace("-arch=sm_", "-arch=compute_") for flag in self.flags if not flag.startswith("-Xptxas")]
 
         def compiled() -> str:
+            if self.unit.names & {"cute", "cutlass"}:
+                raise InputError("CuTe takes too long to compile without optimisation")
             output = compile_to_ptx(self.unit.text, [*flags, DEBUG], [*self.unit.addresses.values()], self.options)
             if not output.succeeded:
                 raise InputError(errors.logged_errors(output, self.unit)[0].message)

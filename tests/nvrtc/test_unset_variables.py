@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpusim
+from gpusim.nvrtc import compiler
 
 SOURCE = """
 #include <cub/block/block_load.cuh>
@@ -57,17 +58,29 @@ KERNEL(partial_sum) {
 """
 
 
-def findings(load, name):
-    return gpusim.check(load(SOURCE)[name][1, 32].bind(np.ones(64, np.float32), np.zeros(64, np.float32), 10))
+@pytest.fixture(scope="module")
+def module(tmp_path_factory):
+    """Compiled once, as CUB is slow to compile."""
+    if not compiler.available():
+        pytest.skip("needs NVRTC, from the extra `cuda`")
+    folder = tmp_path_factory.mktemp("unset")
+    (folder / "kernel.cu").write_text(SOURCE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPUSIM_CACHE_DIR", str(folder))
+        return gpusim.load(folder / "kernel.cu")
+
+
+def findings(module, name):
+    return gpusim.check(module[name][1, 32].bind(np.ones(64, np.float32), np.zeros(64, np.float32), 10))
 
 
 @pytest.mark.parametrize("name", ["sum", "idle_lanes"])
-def test_it_is_reported_when_it_reaches_memory(load, name):
-    [finding] = findings(load, name)
+def test_it_is_reported_when_it_reaches_memory(module, name):
+    [finding] = findings(module, name)
     assert finding.kind == "undefined-value"
     assert finding.message.startswith("`s` is used, but was not assigned")
 
 
 @pytest.mark.parametrize("name", ["guarded_twice", "first_pass", "broadcast", "partial_tile", "partial_sum"])
-def test_it_is_fine_where_it_decides_nothing(load, name):
-    assert findings(load, name) == []
+def test_it_is_fine_where_it_decides_nothing(module, name):
+    assert findings(module, name) == []
