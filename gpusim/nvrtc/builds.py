@@ -91,14 +91,14 @@ class Build:
     def hints(self, request: KernelRequest) -> tuple[Finding, ...]:
         """The compiler's warnings about a kernel and what it uses, and then any doubt about a skipped header."""
         outline, found = self.unit.outline, []
-        kernel, in_libraries = self.unit.kernels[request], errors.library_warnings(self.output)
-        needed = outline.needed_by(kernel.declarations, (), set()) if self._warnings or in_libraries else set()
+        needed = outline.needed_by(self.unit.kernels[request].declarations, (), set())
         for warning in self._warnings:
             if warning.declaration in needed and warning.place and warning.place.file != str(PRELUDE):
                 found.append(hints.compiler_warning(warning.message, warning.place))
-        for message, function in in_libraries:
+        for message, function in errors.library_warnings(self.output):
             found.append(hints.library_warning(message, function, needed, self._local_arrays))
-        return (*dict.fromkeys(filter(None, found)), *hints.about_skipped_headers(outline.preprocessor))
+        found.append(hints.skipped_header(outline.preprocessor, needed))
+        return tuple(dict.fromkeys(filter(None, found)))
 
     @cached_property
     def _local_arrays(self) -> set[str]:

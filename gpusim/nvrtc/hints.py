@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.nvrtc.declarations import Declaration
@@ -38,15 +37,24 @@ def library_warning(message: str, function: str, code: set[Declaration], local_a
     return Finding("compiler-warning", message, labels, help=help, is_hint=True) if labels else None
 
 
-def about_skipped_headers(preprocessor: Preprocessor) -> Iterator[Finding]:
-    """A hint at the first `#if` that asks for a macro which a header that was not found may define."""
-    for macro, (place, header) in list(preprocessor.open_questions.items())[:1]:
-        labels = (
-            Label(preprocessor.skipped_headers[header], "this is skipped"),
-            Label(place, f"so `{macro}` counts as undefined"),
-        )
-        message = f"`{header}` was not found, and if it defines `{macro}` the result may differ"
-        yield Finding("missing-header", message, labels, help="give its folder with -I", is_hint=True)
+def skipped_header(preprocessor: Preprocessor, code: set[Declaration]) -> Finding | None:
+    """A hint if `code`, or a macro that it uses, depends on an `#if` whose macro a skipped header may define."""
+    if not preprocessor.open_questions:
+        return None
+    macros = {name for declaration in code for token in declaration.tokens for name in token.hide_set}
+    spans = [(d.tokens[0].file, d.tokens[0].line, d.tokens[-1].line) for d in code]
+    spans += [
+        (place.file, place.line, place.line) for name, place in preprocessor.definitions.items() if name in macros
+    ]
+    for question in preprocessor.open_questions:
+        if any(question.covers(*span) for span in spans):
+            labels = (
+                Label(preprocessor.skipped_headers[question.header], "this is skipped"),
+                Label(question.place, f"so `{question.macro}` counts as undefined"),
+            )
+            message = f"`{question.header}` was not found, and if it defines `{question.macro}` the result may differ"
+            return Finding("missing-header", message, labels, help="give its folder with -I", is_hint=True)
+    return None
 
 
 def filled_by_host(outline: Outline) -> dict[str, Place]:

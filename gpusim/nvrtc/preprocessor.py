@@ -79,6 +79,21 @@ class _Conditional:
     """Whether the current branch is taken."""
     settled: bool
     """Whether later branches are skipped: one has been taken, or the whole `#if` lies in skipped code."""
+    last_line: int = 0
+
+
+@dataclass
+class OpenQuestion:
+    """An `#if` that asks for an unknown macro, which a skipped header may define."""
+
+    macro: str
+    header: str
+    place: Place
+    conditional: _Conditional
+
+    def covers(self, file: str, first_line: int, last_line: int) -> bool:
+        """Whether any of these lines lies between the `#if` and its `#endif`."""
+        return file == self.place.file and self.place.line <= last_line and first_line <= self.conditional.last_line
 
 
 @dataclass
@@ -95,8 +110,11 @@ class Preprocessor:
     """The value that was assumed for each condition that NVRTC is asked to confirm."""
     skipped_headers: dict[str, Place] = field(default_factory=dict)
     """The headers that were not found and seem to be the user's own, each with its `#include`."""
-    open_questions: dict[str, tuple[Place, str]] = field(default_factory=dict)
-    """The unknown macros that an `#if` asks for after a skipped header, each with that `#if` and that header."""
+    open_questions: list[OpenQuestion] = field(default_factory=list)
+    definitions: dict[str, Place] = field(default_factory=dict)
+    """Where each macro was last defined."""
+    _skipped_own_header: str = ""
+    """The latest that was included with quotes. One in angle brackets is a library's, and holds no settings."""
     _unexpanded: list[Token] = field(default_factory=list)
     _once: set[Path] = field(default_factory=set)
     _includes: int = 0
@@ -120,7 +138,8 @@ class Preprocessor:
         self.macros.define(tokens)
         name = tokens[0]
         if len(tokens) == 1:  # An `#ifndef` before such a definition is a header's guard.
-            self.open_questions.pop(name.text, None)
+            self.open_questions = [question for question in self.open_questions if question.macro != name.text]
+        self.definitions[name.text] = name.place
         if name.text == "NDEBUG":  # NVRTC will not see this macro, so `assert` has to be turned off here.
             self.macros.define(tokenize("assert(...) ((void)0)"))
         elif _LIBRARY_SWITCH.fullmatch(name.text) and self.macros.table[name.text].parameters is None:
@@ -180,6 +199,8 @@ class Preprocessor:
             self.directives.append(Directive(place, header=name))
         elif not _is_standard(name):
             self.skipped_headers.setdefault(name, place)
+            if tokens[0].text != "<":
+                self._skipped_own_header = name
 
     def _conditional(self, word: str, line: Tokens, conditionals: list[_Conditional]) -> None:
         place = line[0].place.whole_line
@@ -189,15 +210,15 @@ class Preprocessor:
         elif not conditionals:
             raise CompileError.at(place, f"this `#{word}` has no `#if`", kind="syntax")
         if word == "endif":
-            conditionals.pop()
+            conditionals.pop().last_line = place.line
             return
         prefix = {"ifdef": "defined", "ifndef": "! defined"}.get(word)
         condition = [*tokenize(prefix), *line[2:3]] if prefix else line[2:]
         current = conditionals[-1]
-        current.active = not current.settled and (word == "else" or self._evaluate_condition(condition, place))
+        current.active = not current.settled and (word == "else" or self._evaluate_condition(condition, place, current))
         current.settled |= current.active
 
-    def _evaluate_condition(self, condition: Tokens, place: Place) -> bool:
+    def _evaluate_condition(self, condition: Tokens, place: Place, conditional: _Conditional) -> bool:
         expanded = self.macros.expand(self._resolve_queries(condition, place))
         guess = _with_unknown_names_as_zero(expanded)
         if (number := evaluate(guess)) is None:
@@ -207,9 +228,9 @@ class Preprocessor:
         is_true = bool(number)
         if guess != expanded:
             self._ask_nvrtc_to_confirm(expanded, is_true, place)
-            for token in expanded if self.skipped_headers else ():
+            for token in expanded if self._skipped_own_header else ():
                 if token.kind == "name" and not _NOT_A_SETTING.match(token.text):
-                    self.open_questions.setdefault(token.text, (place, next(reversed(self.skipped_headers))))
+                    self.open_questions.append(OpenQuestion(token.text, self._skipped_own_header, place, conditional))
         return is_true
 
     def _ask_nvrtc_to_confirm(self, condition: Tokens, guess: bool, place: Place) -> None:
@@ -265,6 +286,6 @@ def _is_standard(header: str) -> bool:
     """Whether a header is the system's or a host library's, so that it is normal for it to be missing."""
     pattern = (
         r"\w+|(std\w+|strings|math|time|float|limits|string|assert|unistd|omp|ctype|errno|fcntl|getopt|inttypes|malloc|memory|pthread|windows|"
-        r"cu[a-z_\d]+|device_\w+)\.h|(sys|torch|ATen|c10|pybind11|bits)/.*"
+        r"cu[a-z_\d]+(Lt|Xt)?|nvToolsExt|device_\w+)\.h|(sys|torch|ATen|c10|pybind11|bits)/.*"
     )
     return bool(re.fullmatch(pattern, header))
