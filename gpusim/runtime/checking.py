@@ -9,7 +9,7 @@ from gpusim.diagnostics import Finding, Place
 from gpusim.machine.job import Job
 from gpusim.runtime import context
 from gpusim.runtime.accepting import is_accepted
-from gpusim.runtime.debug_run import debug_findings, not_among
+from gpusim.runtime.debug_run import debug_findings, merged
 from gpusim.runtime.execution import Outcome, run_job
 from gpusim.runtime.launch import Launch, job_of
 
@@ -21,8 +21,7 @@ def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
     """
     job = job_of(launch)
     outcome = run_job(job, context.current().observers, check=True)
-    found = [*outcome.hints, *not_among(debug_findings(job), outcome.findings), *outcome.findings]
-    found.sort(key=lambda finding: ("hint", "hazard", "fault").index(finding.level))
+    found = merged(debug_findings(job), [*outcome.hints, *outcome.findings])
     return [finding for finding in found if (hints or not finding.is_hint) and not is_accepted(finding)]
 
 
@@ -65,7 +64,7 @@ class Collector:
         if is_chosen(job, self.kernel):
             self.launches.append(job.name)
             self.partly_checked |= outcome.partly_checked
-            for finding in (*outcome.hazards, *outcome.hints, *not_among(self._from_debug_build, outcome.findings)):
+            for finding in (*merged(self._from_debug_build, outcome.findings), *outcome.hints):
                 self.add(finding)
         else:
             self.unchecked[f"kernels other than `{self.kernel}`, except for faults"] = None

@@ -60,14 +60,18 @@ def debug_findings(job: Job) -> list[Finding]:
     return list(watcher.findings.values())
 
 
-def not_among(debug: Sequence[Finding], others: Sequence[Finding]) -> list[Finding]:
-    """Those of the debug build's findings that the optimised run did not make too, on the same line."""
-    known = {_identity(finding) for finding in others if finding.labels}
-    return [finding for finding in debug if _identity(finding) not in known]
+def merged(debug: Sequence[Finding], optimised: Sequence[Finding]) -> list[Finding]:
+    """The findings of both runs: hints, hazards, then faults. One that both made on the same line is kept once."""
+    by_line = {_identity(finding): finding for finding in debug}
+    known = {_identity(finding) for finding in optimised}
+    # Where the optimised run could name only a register, the debug build knows the variable.
+    found = [by_line.get(_identity(f), f) if f.message.startswith("`%") else f for f in optimised]
+    found = [*(finding for finding in debug if _identity(finding) not in known), *found]
+    return sorted(found, key=lambda finding: ("hint", "hazard", "fault").index(finding.level))
 
 
-def _identity(finding: Finding) -> tuple[str, Place]:
-    return finding.kind, finding.places[-1].whole_line
+def _identity(finding: Finding) -> tuple[str, Place | None]:
+    return finding.kind, finding.places[-1].whole_line if finding.labels else None
 
 
 def _left_out(job: Job, which: str) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpusim
+import gpusim.cli
 from gpusim.runtime import context, debug_run
 from gpusim.runtime.checking import Collector
 from gpusim.runtime.launch import job_of
@@ -29,6 +30,12 @@ KERNEL(unset_into_atomic) {
     if (FIX) total = 0;
     for (int k = 0; k < 4; k++) total += x[k];
     atomicAdd(y, total);
+}
+KERNEL(unset_maximum) {
+    float most;
+    if (FIX) most = 0;
+    for (int k = 0; k < 4; k++) most = fmaxf(most, x[k]);
+    y[threadIdx.x] = most;
 }
 KERNEL(unset_array) {
     float acc[2];
@@ -95,6 +102,7 @@ def repeated(launch, times=1):
 MISTAKES = {
     "unset": ("undefined-value", "`sum`", "= sum;"),
     "unset_into_atomic": ("undefined-value", "`total`", "atomicAdd"),
+    "unset_maximum": ("undefined-value", "`most`", "= most;"),
     "unset_array": ("undefined-value", "`acc[1]`", "acc[0] + acc[1]"),
     "overrun": ("out-of-bounds", "`a[4]`", "a[n - FIX]"),
 }
@@ -104,6 +112,13 @@ def test_each_mistake_is_found_once_by_name_and_line(module):
     for name, (kind, variable, line) in MISTAKES.items():
         [finding] = gpusim.check(module[name][1, 32].bind(*arguments()))
         assert (finding.kind, variable in finding.message, line in finding.places[-1].text) == (kind, True, True)
+
+
+def test_the_command_reports_it(nvrtc, write, capsys):
+    arrays = ["x=ones:64", "y=zeros:64", "n=4"]
+    words = ["check", str(write(SOURCE)), "-D", "FIX=0", "--kernel", "overrun", "--grid", "1", "--block", "32"]
+    assert gpusim.cli.main([*words, *arrays]) == 1
+    assert "reads `a[4]`" in capsys.readouterr().out
 
 
 def test_correct_kernels_are_silent_and_wholly_checked(load):
