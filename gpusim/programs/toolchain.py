@@ -16,7 +16,7 @@ from gpusim.diagnostics import InputError
 
 OUR_HEADERS = Path(__file__).with_name("include")
 INSTALL = 'in a clone of gpusim, run: pip install ".[cuda]"'
-MAX_SECONDS = 1800
+MAX_SECONDS = 600
 """For one run of a compiler."""
 _ELSEWHERE = {
     "darwin": "NVIDIA makes no nvcc for macOS; use the dev container",
