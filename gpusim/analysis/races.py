@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 
 import numpy as np
 
-from gpusim.analysis.conflicts import LoggedAccess, Race, RaceFinder, groups_of_equal
-from gpusim.analysis.ordering import Ordering, ReleaseLog
+from gpusim.analysis.access_log import AccessLog, LoggedAccess
+from gpusim.analysis.clocks import groups_of_equal
+from gpusim.analysis.conflicts import Race, RaceFinder, Rule
+from gpusim.analysis.loaded_values import UnusedLoads, signalling_of
+from gpusim.analysis.ordering import Ordering
 from gpusim.analysis.pointers import MaybeWritten
-from gpusim.analysis.race_report import describe
-from gpusim.diagnostics import Finding, Place, plural
+from gpusim.analysis.race_report import Cause, RaceReport, Side
+from gpusim.analysis.releases import ReleaseGraph
+from gpusim.analysis.signals import Signals
+from gpusim.analysis.touches import Suspects
+from gpusim.diagnostics import Finding, Place
+from gpusim.gpus import WARP_SIZE
 from gpusim.machine.batch import Batch
 from gpusim.machine.collectives import member_mask
 from gpusim.machine.decode import Op
@@ -19,21 +26,21 @@ from gpusim.machine.job import Job
 from gpusim.machine.lanes import ALL, NONE
 from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Phase, Step
-from gpusim.numerics.formats import Array, bits
-from gpusim.ptx.effects import MemoryScope, Operation
+from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import MemoryOrder, MemoryScope, Operation
 
 MAX_LOG_BYTES = 2**29
 """Past this an array's log is judged and begun again, so a race between its two parts would be missed."""
-_ENTRY_BYTES = 600
-_ENOUGH_REPEATS = 64
-_MOST_ELEMENTS_COUNTED = 4096
+_ENOUGH_PAIRS = 4096
+"""An instruction that has raced this often in an array is followed no further there, and its finding says so."""
+_EARLY_JUDGEMENT = 8
+"""Global memory is also judged each time that this many times more blocks have run, to stop early in a racy grid."""
 
-
-@dataclass
-class _Log:
-    entries: list[LoggedAccess] = field(default_factory=list)
-    latest: dict[Op, LoggedAccess] = field(default_factory=dict)
-    nbytes: int = 0
+_RULES = {
+    Cause.UNORDERED: Rule(lambda entry: entry.op.effects.is_strong),
+    Cause.SCOPE: Rule(lambda entry: entry.op.effects.scope is not MemoryScope.BLOCK, only_between_blocks=True),
+    Cause.VOLATILE: Rule(lambda _: False, only_with_reads=True),
+}
 
 
 class Races(Observer):
@@ -43,36 +50,44 @@ class Races(Observer):
         self.partly_checked: set[str] = set()
         """The arrays in which a race could have been missed."""
         self._job, self._maybe_written = job, MaybeWritten(job)
-        self._releases = ReleaseLog()
+        self._signalling = signalling = signalling_of(job.program)
+        self._graph = ReleaseGraph(job.geometry.width) if signalling.releases and signalling.looked_at else None
         self._orderings: dict[Batch, Ordering] = {}
-        self._logs: dict[Batch | None, dict[Region, _Log]] = defaultdict(lambda: defaultdict(_Log))
+        self._unused: dict[Batch, UnusedLoads] = {}
+        self._logs: dict[Batch | None, dict[Region, AccessLog]] = defaultdict(lambda: defaultdict(AccessLog))
         """Shared memory's logs belong to a batch. Global memory's outlive it, and are under None."""
-        self._found: dict[tuple[str, frozenset[Place]], tuple[Finding, set[int]]] = {}
-        self._repeats: Counter[Op] = Counter()
-        self._reported_enough: set[Op] = set()
+        self._reports: dict[tuple[str, Cause, frozenset[Place]], RaceReport] = {}
+        self._pairs: Counter[tuple[int, Op]] = Counter()
+        self._settled: dict[int, set[Op]] = defaultdict(set)
+        """By the address of an array, the instructions that have raced often enough there."""
+        self._next_judgement = 1
 
     @property
     def findings(self) -> list[Finding]:
-        findings = []
-        for finding, elements in self._found.values():
-            more = [f"{plural(len(elements) - 1, 'more element')} seen to race here"] if len(elements) > 1 else []
-            findings.append(replace(finding, notes=(*finding.notes, *more)))
-        return findings
+        return [report.finding(self._job) for report in self._reports.values()]
 
     def on_batch_start(self, batch: Batch) -> None:
-        self._orderings[batch] = Ordering(batch, self._releases)
+        signals = Signals(batch, self._graph, self._signalling.has_block_scope) if self._graph else None
+        self._orderings[batch], self._unused[batch] = Ordering(batch, signals), UnusedLoads()
+
+    def on_step(self, step: Step) -> None:
+        unused = self._unused[step.batch]
+        if unused.held or unused.just_loaded:
+            unused.on_step(step)
 
     def on_effect(self, step: Step) -> None:
         effects, ordering, time = step.op.effects, self._orderings[step.batch], step.batch.run.time
-        if effects.is_fence or effects.releases:
-            ordering.fence(step.mask, effects.scope is not MemoryScope.BLOCK, time)
+        signals = ordering.signals
+        if effects.is_fence and signals:
+            signals.fence(effects, step.mask, ordering.now, time)
         if effects.orders_warp:
             ordering.sync_warp(step.mask, member_mask(step), time - 1)
         for access in step.accesses:
             if self._can_race(access):
-                self._log(step, access)
-                if effects.is_strong:
-                    ordering.atomic(access, effects.has_result, _storing_lanes(step, access), time)
+                if effects.is_strong and signals:
+                    observes = step.op in self._signalling.looked_at
+                    signals.access(effects, access, _storing_lanes(step, access), observes, ordering.now)
+                self._log(step, access, ordering)
         if effects.orders_warp and step.accesses:  # The warp's accesses are also ordered before what it does next.
             ordering.sync_warp(step.mask, member_mask(step), time)
 
@@ -87,28 +102,20 @@ class Races(Observer):
             return True
         return False
 
-    def _log(self, step: Step, access: Access) -> None:
-        batch, region, atomic = step.batch, access.region, step.op.effects.is_strong
-        log = self._logs[batch if region.is_scratch else None][region]
-        offsets = (access.offset,) if region.is_scratch else _block_and_thread_parts(access.offset)
-        clocks, values = self._orderings[batch].now, None if atomic else _stored_values(access)
-        last = log.latest.get(step.op)
-        if last and last.clocks is clocks and last.mask is access.mask and _equal(last.offsets, offsets):
-            # The same access again, with no synchronisation between: it can race with nothing new.
-            if last.values is not None and (values is None or (bits(last.values) != bits(values)).any()):
-                last.values = None
+    def _log(self, step: Step, access: Access, ordering: Ordering) -> None:
+        region = access.region
+        if self._settled and step.op in self._settled[region.address]:
             return
-        writes = access.kind != "load"
-        entry = LoggedAccess(
-            step.op, writes, atomic, offsets, access.size, access.mask, values, batch.run.time, batch.blocks, clocks
-        )
-        log.entries.append(entry)
-        log.latest[step.op] = entry
-        log.nbytes += _ENTRY_BYTES + offsets[0].nbytes + (0 if values is None else values.nbytes)
+        log = self._logs[step.batch if region.is_scratch else None][region]
+        if (use := log.add(step.op, access, ordering)) and not use.is_used:
+            self._unused[step.batch].just_loaded.append(use)
         if log.nbytes > max(MAX_LOG_BYTES, 4 * region.nbytes):
             self.partly_checked.add(region.name)
             self._judge({region: log})
-            log.entries, log.latest, log.nbytes = [], {}, 0
+            log.keep_only([])
+        elif entries := log.shorter():
+            self._judge({region: log})
+            log.keep_only(entries)
 
     def on_barrier(self, phase: Phase) -> None:
         self._orderings[phase.batch].barrier(phase)
@@ -117,34 +124,80 @@ class Races(Observer):
 
     def on_batch_end(self, batch: Batch) -> None:
         self._judge(self._logs.pop(batch, {}))
-        del self._orderings[batch]
+        ordering, logs, done = self._orderings.pop(batch), self._logs[None], batch.blocks.stop
+        del self._unused[batch]
+        for log in logs.values():
+            log.forget(ordering)
+        if not self._orderings and self._next_judgement <= done <= self._job.geometry.blocks // _EARLY_JUDGEMENT:
+            self._next_judgement = _EARLY_JUDGEMENT * done
+            self._judge(logs)
+            for log in logs.values():
+                log.keep_only(log.entries)
 
     def on_finish(self) -> None:
+        for unused in self._unused.values():  # A fault cut these batches short.
+            unused.assume_used()
         while self._logs:
             self._judge(self._logs.popitem()[1])
 
-    def _judge(self, logs: dict[Region, _Log]) -> None:
+    def _judge(self, logs: dict[Region, AccessLog]) -> None:
+        width = self._job.geometry.width
         for region, log in logs.items():
-            can_conflict = any(entry.writes for entry in log.entries) and not all(entry.atomic for entry in log.entries)
-            if can_conflict and not region.is_reserved:
-                finder = RaceFinder(region, log.entries, self._job.geometry.width, self._releases)
-                for race in finder.races(self._reported_enough):
-                    self._record(region, finder, race)
+            if region.is_reserved or log.judged == len(log.entries):
+                continue
+            judged_until = log.entries[log.judged - 1].time if log.judged else -1
+            for cause, entries in self._searches(region, log.entries):
+                rule = _RULES[cause]
+                if not any(entry.writes for entry in entries) or all(map(rule.is_atomic, entries)):
+                    continue
+                if suspects := Suspects(region, entries, width):
+                    finder = RaceFinder(entries, suspects, rule, self._graph, width)
+                    for race in finder.races(judged_until, self._settled[region.address]):
+                        self._record(region, cause, entries, suspects, race)
+                    if not finder.is_complete:
+                        self.partly_checked.add(region.name)
 
-    def _record(self, region: Region, finder: RaceFinder, race: Race) -> None:
-        """Merge repeats: one finding for each array and pair of source lines."""
-        offsets = finder.offsets_of(race.first.cell)
-        for pairs in groups_of_equal(race.first.entry * len(finder.log) + race.second.entry):
-            first, second = (finder.log[side.entry[pairs[0]]] for side in race)
-            key = (region.name, frozenset(entry.op.instruction.place.whole_line for entry in (first, second)))
-            if key not in self._found:
-                lanes = [(int(side.block[pairs[0]]), int(side.thread[pairs[0]])) for side in race]
-                element = region.element(int(offsets[pairs[0]]))
-                self._found[key] = describe(self._job, region.space, element, (first, second), lanes), set()
-            elements = offsets[pairs[:_MOST_ELEMENTS_COUNTED]] // region.views[0].dtype.itemsize
-            self._found[key][1].update(elements.tolist())
-            self._repeats.update((first.op, second.op))
-            self._reported_enough.update(op for op in (first.op, second.op) if self._repeats[op] > _ENOUGH_REPEATS)
+    def _searches(self, region: Region, log: list[LoggedAccess]) -> Iterator[tuple[Cause, list[LoggedAccess]]]:
+        """The ways in which accesses can race, each with the entries that it concerns."""
+        yield Cause.UNORDERED, log
+        strong = [entry for entry in log if entry.op.effects.is_strong]
+        if not region.is_scratch:
+            yield Cause.SCOPE, strong
+        # A volatile load that decides a branch is a flag. Any other takes data that it hopes are there by now.
+        volatile = [entry for entry in strong if entry.op.effects.order is MemoryOrder.VOLATILE]
+        data = [entry for entry in volatile if entry.op not in self._signalling.deciding]
+        if not all(entry.writes for entry in data):
+            yield Cause.VOLATILE, data
+
+    def _record(self, region: Region, cause: Cause, log: list[LoggedAccess], suspects: Suspects, race: Race) -> None:
+        """Merge repeats: one report for each array and pair of source lines."""
+        numbers: dict[Op, int] = {}
+        op_of_entry = np.array([numbers.setdefault(entry.op, len(numbers)) for entry in log])
+        # The example should be the worst pair, so that its remedy cures them all.
+        if cause is Cause.VOLATILE:
+            is_worst = race.first.thread // WARP_SIZE == race.second.thread // WARP_SIZE
+        else:
+            is_worst = race.first.thread // self._job.geometry.width != race.second.thread // self._job.geometry.width
+        for pairs in groups_of_equal(op_of_entry[race.first.entry] * len(numbers) + op_of_entry[race.second.entry]):
+            one = pairs[is_worst[pairs].argmax()]
+            first, second = (self._side(log[side.entry[one]], int(side.thread[one])) for side in race)
+            key = (region.name, cause, frozenset(side.op.instruction.place.whole_line for side in (first, second)))
+            element = region.element(int(suspects.offsets_of(race.first.cell[one])))
+            report = self._reports.setdefault(key, RaceReport(cause, region.space, element, (first, second)))
+            if is_worst[one] and not report.shows_worst:
+                report.element, report.pair, report.shows_worst = element, (first, second), True
+            elements = suspects.offsets_of(race.first.cell[pairs[:_ENOUGH_PAIRS]]) // region.views[0].dtype.itemsize
+            reads = np.unique((race.second if first.writes else race.first).entry[pairs]).tolist()
+            report.add(first, second, elements.tolist(), [log[index].use for index in reads])
+            if report.is_hazard:
+                for op in {first.op, second.op}:
+                    self._pairs[region.address, op] += len(pairs)
+                    if self._pairs[region.address, op] > _ENOUGH_PAIRS:
+                        self._settled[region.address].add(op)
+                        report.is_cut_short = True
+
+    def _side(self, entry: LoggedAccess, thread: int) -> Side:
+        return Side(entry.op, entry.writes, *divmod(thread, self._job.geometry.width))
 
 
 def _storing_lanes(step: Step, access: Access) -> Array:
@@ -153,23 +206,3 @@ def _storing_lanes(step: Step, access: Access) -> Array:
         [expected] = step.op.sources_of("b")
         return np.asarray(access.values[..., 0] == step.inputs[expected])
     return NONE if access.kind == "load" else ALL
-
-
-def _stored_values(access: Access) -> Array | None:
-    """An asynchronous copy has no values when it is issued; they are those of its load, if that was one whole load."""
-    if access.values is None and (loads := access.copied_from):
-        is_whole = len(loads) == 1 and loads[0].mask is access.mask and loads[0].size == access.size
-        return loads[0].values if is_whole else None
-    return access.values if access.kind == "store" else None
-
-
-def _block_and_thread_parts(offset: Array) -> tuple[Array, ...]:
-    """Two small arrays whose sum is `offset`, if there are such; otherwise `offset` itself."""
-    if 1 in offset.shape:
-        return (offset,)
-    by_block, by_thread = offset[:, :1] - offset[0, 0], offset[:1].copy()
-    return (by_block, by_thread) if (by_block + by_thread == offset).all() else (offset,)
-
-
-def _equal(a: tuple[Array, ...], b: tuple[Array, ...]) -> bool:
-    return len(a) == len(b) and all(x.item(-1) == y.item(-1) and np.array_equal(x, y) for x, y in zip(a, b))

@@ -79,6 +79,8 @@ class MemoryOrder(StrEnum):
 
     WEAK = auto()
     VOLATILE = auto()
+    UNSTATED = auto()
+    """An atomic that names no order, such as CUDA's `atomicAdd`. See `Effects.acquires`."""
     RELAXED = auto()
     ACQUIRE = auto()
     RELEASE = auto()
@@ -171,8 +173,16 @@ class Effects:
 
     @cached_property
     def is_strong(self) -> bool:
-        """Whether its accesses are atomic ones, which do not race with each other."""
-        return self.touches_memory and self.order not in (MemoryOrder.WEAK, MemoryOrder.VOLATILE)
+        """Whether its accesses are atomic or volatile. Two such do not race, if each is in the other's scope."""
+        return self.touches_memory and self.order is not MemoryOrder.WEAK
+
+    @cached_property
+    def acquires(self) -> bool:
+        """The manual makes an atomic that names no order relaxed, and so asks for a fence after it.
+
+        But the Programming Guide's last-block reduction has none there, so such an atomic counts as acquiring.
+        """
+        return self.order in (MemoryOrder.ACQUIRE, MemoryOrder.ACQ_REL, MemoryOrder.UNSTATED)
 
     @cached_property
     def releases(self) -> bool:

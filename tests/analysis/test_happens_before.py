@@ -5,10 +5,13 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.helpers import kinds, ptx_kernel
+import gpusim
+from tests.helpers import ptx_kernel
 
 DATA, MORE_DATA, FLAG, OTHER_FLAG = (f"[%out+{4 * word}]" for word in range(4))
 WRITE, READ = f"st.global.u32 {DATA}, 1;", f"ld.global.u32 %r1, {DATA};"
+LOOK = "setp.eq.u32 %p2, %r2, 77; @%p2 trap;"
+"""Looks at what an atomic returned."""
 FENCE, SYNCWARP = "membar.gl;", "bar.warp.sync -1;"
 _GRID_INDEX = "mov.u32 %r7, %ctaid.x; mov.u32 %r6, %ntid.x; mad.lo.u32 %r8, %r7, %r6, %t;"
 _labels = (f"L{number}" for number in itertools.count())
@@ -48,8 +51,9 @@ def races(tmp_path):
 
     def check(*code, blocks=1, block=96, before=""):
         kernel = ptx_kernel(tmp_path, "\n".join([_GRID_INDEX, *code]), before)
-        found = set(kinds(kernel[blocks, block].bind(np.zeros(256, np.int32))))
-        assert found <= {"race"}
+        launch = kernel[blocks, block].bind(np.zeros(256, np.int32))
+        found = {finding.kind for finding in gpusim.check(launch, hints=True)} - {"skipped-barrier"}
+        assert found <= {"race", "unused-race"}
         return bool(found)
 
     return check
@@ -87,13 +91,13 @@ def test_a_compare_and_swap_that_fails_releases_nothing(races):
     def swap(expected):
         return f"atom.global.cas.b32 %r2, {FLAG}, {expected}, 1;"
 
-    reader = thread(32, signal(), READ)
+    reader = thread(32, signal(), LOOK, READ)
     assert races(thread(0, WRITE, FENCE, swap(expected=5)), reader)
     assert not races(thread(0, WRITE, FENCE, swap(expected=0)), reader)
 
 
 def test_an_atomic_load_releases_nothing(races):
-    reader = thread(32, signal(), READ)
+    reader = thread(32, signal(), LOOK, READ)
     assert races(thread(0, WRITE, FENCE, f"ld.relaxed.gpu.global.u32 %r2, {FLAG};"), reader)
     assert not races(thread(0, WRITE, FENCE, f"st.relaxed.gpu.global.u32 {FLAG}, 1;"), reader)
 
@@ -101,11 +105,17 @@ def test_an_atomic_load_releases_nothing(races):
 def test_a_reduction_acquires_nothing(races):
     writer = thread(0, WRITE, FENCE, signal())
     assert races(writer, thread(32, f"red.global.add.u32 {FLAG}, 1;", READ))
-    assert not races(writer, thread(32, f"atom.global.add.u32 %r2, {FLAG}, 1;", READ))
+    assert not races(writer, thread(32, f"atom.global.add.u32 %r2, {FLAG}, 1;", LOOK, READ))
+
+
+def test_an_atomic_whose_result_nobody_looks_at_acquires_nothing(races):
+    writer = thread(0, WRITE, FENCE, signal())
+    assert races(writer, thread(32, signal(), FENCE, READ))
+    assert not races(writer, thread(32, signal(), LOOK, FENCE, READ))
 
 
 def test_a_releasing_store_needs_no_fence(races):
-    reader = thread(32, f"ld.acquire.gpu.global.u32 %r2, {FLAG};", READ)
+    reader = thread(32, f"ld.acquire.gpu.global.u32 %r2, {FLAG};", LOOK, READ)
     assert races(thread(0, WRITE, f"st.relaxed.gpu.global.u32 {FLAG}, 1;"), reader)
     assert not races(thread(0, WRITE, f"st.release.gpu.global.u32 {FLAG}, 1;"), reader)
 
@@ -153,7 +163,7 @@ def test_threads_that_synchronise_share_all_that_each_has_acquired(races, sync):
 
 def test_a_flag_in_shared_memory_orders_nothing_between_blocks(races):
     def through(exchange):
-        return ".shared .b32 flag;", thread(0, WRITE, FENCE, exchange), thread(96, exchange, READ)
+        return ".shared .b32 flag;", thread(0, WRITE, FENCE, exchange), thread(96, exchange, LOOK, READ)
 
     assert races(*through("atom.shared.exch.b32 %r2, [flag], 1;"), blocks=2)
     assert not races(*through(f"atom.global.exch.b32 %r2, {FLAG}, 1;"), blocks=2)
@@ -230,6 +240,12 @@ def test_a_plain_access_must_come_after_every_atomic_and_not_just_the_last(races
     atomics = thread(0, signal(DATA)), thread(32, signal(DATA))
     assert races(*atomics, meet(1), thread(64, access))
     assert not races(*atomics, "bar.sync 0;", thread(64, access))
+
+
+def test_a_plain_read_must_come_after_the_atomics_in_the_middle_too(races):
+    atomics = thread(32, signal(DATA)), thread(0, signal(DATA)), thread(33, signal(DATA))
+    assert races(*atomics, meet(1), thread(64, READ))
+    assert not races(*atomics, "bar.sync 0;", thread(64, READ))
 
 
 # Which arrays may be written

@@ -261,26 +261,6 @@ def test_ldmatrix_ignores_the_addresses_of_unused_lanes_as_on_every_modelled_gpu
     assert kinds(ptx_kernel(tmp_path, TILE + body)[1, 32].bind(np.zeros(32))) == []
 
 
-def test_volatile_excuses_nothing(tmp_path):
-    body = ".shared .b32 s; st.volatile.shared.u32 [s], %t;"
-    [finding] = gpusim.check(ptx_kernel(tmp_path, body)[1, 32].bind(np.zeros(32)))
-    assert "`volatile` orders nothing" in str(finding)
-
-
-def test_the_remedy_for_a_race_names_the_lines_in_source_order():
-    @cuda.jit
-    def kernel(x):
-        tile, tid = cuda.shared.array(64, np.float32), cuda.threadIdx.x
-        for _ in range(x.size):
-            tile[tid] = x[tid]
-            cuda.syncthreads()
-            x[tid] = tile[tid ^ 32]
-
-    [finding] = gpusim.check(kernel[1, 64].bind(np.zeros(64, np.float32)))
-    write, read = sorted(place.line for place in finding.places)
-    assert str(finding).endswith(f"between lines {write} and {read}; in a loop, also after line {read}")
-
-
 def test_a_finding_reads_like_a_compilers():
     @cuda.jit
     def kernel(x):

@@ -162,6 +162,7 @@ def test_races_agree_with_comparing_every_pair(space, tmp_path):
                 code.append(f"setp.eq.u32 %p1, %t, {thread}; @%p1 add.u64 %rd2, %rd1, {at}; or.pred %p2, %p2, %p1;")
                 code.append(f"@%p1 mov.u32 %r1, {next(value) * 0x01010101};")
             code.append(f"@%p2 {kind}.{space}.u{8 * access[0]} {'%r2, [%rd2]' if kind == 'ld' else '[%rd2], %r1'};")
+            code.append("add.u32 %r3, %r3, %r2;" if kind == "ld" else "")
         found = "race" in kinds(ptx_kernel(tmp_path, "\n".join(code))[1, 64].bind(np.zeros(2, np.int32)))
         assert found == has_race(program), program
         verdicts.add(found)

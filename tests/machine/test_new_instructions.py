@@ -66,7 +66,7 @@ def test_it_stores(tmp_path):
 def test_the_race_check_sees_it(tmp_path):
     assert kinds(launch(tmp_path, "poke.u32 %t, [%at];")) == []
     assert kinds(launch(tmp_path, "poke.u32 %t, [%out];")) == ["race"]
-    assert kinds(launch(tmp_path, "ld.global.u32 %r1, [%out]; poke.u32 %t, [%at];")) == ["race"]
+    assert kinds(launch(tmp_path, "ld.global.u32 %r1, [%out]; add.u32 %r1, %r1, %t; poke.u32 %r1, [%at];")) == ["race"]
 
 
 def test_the_check_for_undefined_values_sees_it(tmp_path):

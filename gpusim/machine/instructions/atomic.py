@@ -50,7 +50,7 @@ def combine(form: Form, space: str, old: Array, b: Array, c: Array | None = None
 
 
 def _read_modify_write(form: Form) -> Effects:
-    atomic = Effects(ExecutionUnit.LOAD_STORE, loads_from="a", stores_to="a", order=MemoryOrder.RELAXED)
+    atomic = Effects(ExecutionUnit.LOAD_STORE, loads_from="a", stores_to="a", order=MemoryOrder.UNSTATED)
     stored = "c" if form["OP"] == "cas" else "b"
     return on_type(form, replace(memory_access(atomic)(form), operation=Operation(form["OP"]), stored=stored))
 

@@ -1,0 +1,183 @@
+"""The first pass over a log: which cells could race at all, and who touched those.
+
+The array is cut into cells, as wide as the narrowest access. A cell is suspect if one thread writes it and another
+touches it. Most kernels have none, and then no access is ever listed lane by lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusim.analysis.access_log import LoggedAccess
+from gpusim.analysis.clocks import pick
+from gpusim.machine.lanes import ALL
+from gpusim.machine.memory import Region
+from gpusim.numerics.formats import UNSIGNED, Array
+
+_NOBODY = -1
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+"""Odd, so that multiplying by it loses no bits. It folds several stored values into one number."""
+_PAGE_SHIFT = 5
+_PAGE_BYTES = 1 << _PAGE_SHIFT
+"""No access is wider than a page, so none straddles two."""
+_DENSE_BYTES, _DENSE_BYTES_PER_LANE = 1 << 16, 256
+"""An array larger than both of these allow counts as sparsely touched."""
+_LONG_LOG = 128
+"""A log of more entries comes from a loop, and is worth searching for entries that touch the same cells."""
+
+
+class Touches(NamedTuple):
+    """Accesses listed one by one. Each field has an item for each cell that each lane touched."""
+
+    cell: Array
+    entry: Array
+    """An index into the log."""
+    thread: Array
+    """Numbered through the grid."""
+    acquired: Array
+
+    def only(self, which: Array | slice) -> Touches:
+        return Touches(*(column[which] for column in self))
+
+    @staticmethod
+    def joined(parts: list[Touches]) -> Touches:
+        return Touches(*map(np.concatenate, zip(*parts)))
+
+
+class _Hits(NamedTuple):
+    """An entry's touches of suspect cells, and where each lies in the entry's arrays."""
+
+    cell: Array
+    thread: Array
+    row: Array
+    column: Array
+    part: Array
+
+
+class Suspects:
+    """The suspect cells of one array's log."""
+
+    def __init__(self, region: Region, log: list[LoggedAccess], width: int) -> None:
+        self._log, self._width = log, width
+        self._pages: Array | None = None
+        nbytes, lanes = region.nbytes, width * sum(len(entry.blocks) for entry in log)
+        if nbytes > max(_DENSE_BYTES, _DENSE_BYTES_PER_LANE * lanes) and not region.is_scratch:
+            nbytes = self._drop_untouched_pages()
+        self._cell_bytes = min(entry.size for entry in log)
+        self._cells = -(-nbytes // _PAGE_BYTES) * _PAGE_BYTES // self._cell_bytes
+
+        # If every block does the same to its own shared memory, the first stands for them all.
+        self._one_block = region.is_scratch and all(map(_is_same_in_all_blocks, log))
+        self._copies = len(log[0].blocks) if region.is_scratch and not self._one_block else 1
+
+        self._model = list(range(len(log)))
+        """For each entry, the first in which the same threads touch the same cells."""
+        if len(log) > _LONG_LOG:
+            firsts: dict[Hashable, int] = {}
+            self._model = [firsts.setdefault(entry.pattern, index) for index, entry in enumerate(log)]
+        self._repeated = {model for index, model in enumerate(self._model) if model != index}
+        self._hits: dict[int, _Hits] = {}
+        self._is_suspect = self._find([entry for index, entry in enumerate(self._log) if self._model[index] == index])
+
+    def __bool__(self) -> bool:
+        return self._is_suspect is not None
+
+    def _drop_untouched_pages(self) -> int:
+        """Renumber the offsets as if the array had only the pages that are touched. Returns its new size."""
+        offsets = [entry.offset for entry in self._log]
+        self._pages = pages = np.unique(np.concatenate([offset.ravel() for offset in offsets]) >> _PAGE_SHIFT)
+        self._log = [
+            replace(entry, offsets=(pages.searchsorted(offset >> _PAGE_SHIFT) << _PAGE_SHIFT | offset % _PAGE_BYTES,))
+            for entry, offset in zip(self._log, offsets)
+        ]
+        return len(pages) * _PAGE_BYTES
+
+    def offsets_of(self, cells: Array) -> Array:
+        offset = cells % self._cells * self._cell_bytes
+        if self._pages is None:
+            return np.asarray(offset)
+        return np.asarray(self._pages[offset >> _PAGE_SHIFT] << _PAGE_SHIFT | offset % _PAGE_BYTES)
+
+    def _pieces(self, entry: LoggedAccess) -> tuple[Array, Array]:
+        """Each lane's piece of the array, counted in the entry's own size; and each lane's number in the grid."""
+        if entry.lanes is None:
+            rows = np.arange(1 if self._one_block else len(entry.blocks), dtype=np.int32)[:, None]
+            lanes = (rows + entry.blocks.start) * self._width + np.arange(self._width, dtype=np.int32)
+        else:
+            rows, lanes = entry.lanes // self._width, entry.lanes + entry.blocks.start * self._width
+        piece = entry.offset >> (entry.size.bit_length() - 1)
+        if self._copies > 1:
+            piece = piece + rows * (self._cells * self._cell_bytes // entry.size)
+        return piece, lanes
+
+    def _by_piece(self, cells: Array, entry: LoggedAccess) -> Array:
+        return cells.reshape(-1, entry.size // self._cell_bytes)
+
+    def _find(self, log: list[LoggedAccess]) -> Array | None:
+        """True for each cell that some thread touches besides its last writer. None if there is no such cell."""
+        writer = np.full(self._copies * self._cells, _NOBODY, np.int32)
+        for entry in log:
+            if entry.writes:
+                piece, lane, mask = np.broadcast_arrays(*self._pieces(entry), entry.mask)
+                if entry.mask is not ALL:
+                    piece, lane = piece[mask], lane[mask]
+                self._by_piece(writer, entry)[piece] = lane[..., None]
+        suspect = None
+        for entry in log:
+            piece, lane = self._pieces(entry)
+            writers = self._by_piece(writer, entry).take(piece, axis=0)
+            if writers.max() == _NOBODY:
+                continue
+            written_by_another = (writers != lane[..., None]) & (writers != _NOBODY) & entry.mask[..., None]
+            if written_by_another.any():
+                suspect = np.zeros(len(writer), bool) if suspect is None else suspect
+                row, column, part = np.nonzero(written_by_another)
+                self._by_piece(suspect, entry)[pick(piece, row, column), part] = True
+        return suspect
+
+    def _hits_of(self, index: int) -> _Hits:
+        if (model := self._model[index]) in self._hits:
+            return self._hits[model]
+        assert self._is_suspect is not None
+        entry = self._log[index]
+        piece, lane = self._pieces(entry)
+        hit = self._by_piece(self._is_suspect, entry).take(piece, axis=0) & entry.mask[..., None]
+        row, column, part = np.nonzero(np.broadcast_to(hit, (*lane.shape, hit.shape[2])))
+        hits = _Hits(pick(piece, row, column) * hit.shape[2] + part, lane[row, column], row, column, part)
+        if model in self._repeated:
+            self._hits[model] = hits
+        return hits
+
+    def loads(self, index: int) -> Touches:
+        return self._touches(index, self._hits_of(index))
+
+    def stores(self, index: int) -> tuple[Touches, Array]:
+        """One entry's touches of suspect cells, and a hash of what it stored in each."""
+        hits = self._hits_of(index)
+        return self._touches(index, hits), np.full(len(hits.cell), self._stored_hash(self._log[index], hits))
+
+    def _touches(self, index: int, hits: _Hits) -> Touches:
+        count, acquired = len(hits.cell), pick(self._log[index].acquired, hits.row, hits.column)
+        return Touches(hits.cell, np.full(count, index, np.int32), hits.thread, np.full(count, acquired))
+
+    def _stored_hash(self, entry: LoggedAccess, hits: _Hits) -> Array:
+        if entry.is_compare_and_swap:  # These count as all alike, so that they form one streak.
+            return ~np.zeros(1, np.uint64)
+        if entry.values is None:  # An unknown value must equal no other.
+            return ~(np.arange(1, len(hits.row) + 1, dtype=np.uint64) + np.uint64(entry.time << 32))
+        words = np.ascontiguousarray(entry.values).view(UNSIGNED[min(self._cell_bytes, 8)]).astype(np.uint64)
+        if self._cell_bytes > 8:
+            words = words[..., ::2] * _HASH_MULTIPLIER + words[..., 1::2]
+        if self._one_block and len(entry.blocks) > 1:  # Two stores are alike only if they are alike in every block.
+            weights = np.cumprod(np.full(len(entry.blocks), _HASH_MULTIPLIER))
+            words = (words * weights[:, None, None]).sum(axis=0, keepdims=True)
+        return pick(words, hits.row, hits.column, hits.part)
+
+
+def _is_same_in_all_blocks(entry: LoggedAccess) -> bool:
+    is_one_row = entry.lanes is None and len(entry.mask) == len(entry.offsets[0]) == len(entry.acquired) == 1
+    return is_one_row and entry.clocks.same_in_all_blocks
