@@ -109,16 +109,23 @@ class RaceFinder:
         `settled` has the instructions that have been seen to race often enough. The caller may add to it meanwhile.
         """
         self._judged_until, self._settled = judged_until, settled
+        for entries in self._suspects.slabs():
+            yield from self._among(entries)
+
+    def _among(self, entries: list[int]) -> Iterator[Race]:
         log = self._log
-        touches, stored = zip(*(self._suspects.stores(index) for index, entry in enumerate(log) if entry.writes))
+        stores = [self._suspects.stores(index) for index in entries if log[index].writes]
+        if not any(len(touches.cell) for touches, _ in stores):
+            return
+        touches, stored = zip(*stores)
         is_swap = np.array([entry.is_compare_and_swap for entry in log])
         writes = _Writes(Touches.joined(list(touches)), np.concatenate(stored), self._is_atomic, is_swap)
-        del touches, stored
+        del stores, touches, stored
         if not self._rule.only_with_reads:
             yield from self._between_writes(writes)
         keys = writes.touches.cell * len(log) + writes.touches.entry
         self._spare_pairs = _SPARE_PAIRS + _PAIRS_PER_WRITE * writes.count
-        for reads in self._reads():
+        for reads in self._reads(entries):
             next_write = keys.searchsorted(reads.cell * len(log) + reads.entry)
             before, after = writes.plain_before[next_write], writes.plain_from[next_write]
             yield from self._with_reads(writes, reads, before)
@@ -126,10 +133,10 @@ class RaceFinder:
             if writes.is_atomic.any():
                 yield from self._with_atomics(writes, reads, before + 1, after)
 
-    def _reads(self) -> Iterator[Touches]:
+    def _reads(self, entries: list[int]) -> Iterator[Touches]:
         parts, count = [], 0
-        for index, entry in enumerate(self._log):
-            if not entry.writes and entry.op not in self._settled:
+        for index in entries:
+            if not self._log[index].writes and self._log[index].op not in self._settled:
                 parts.append(self._suspects.loads(index))
                 count += len(parts[-1].cell)
                 if count >= _CHUNK:

@@ -164,12 +164,12 @@ def _barrier_between(program: Program, near: Place, earlier: int, later: int) ->
 def _signal_remedy(program: Program, place: Place, space: str, one_block: bool) -> str:
     """If the kernel seems to order these accesses with a lock, a flag or a counter: the part that is missing."""
     signalling, fence = signalling_of(program), _call("threadfence", place)
-    if not signalling.looked_at and signalling.releases and not one_block:
-        if any(op.effects.is_strong and op.effects.stores_to for op in program.ops):
-            return (
-                "no thread looks at what an atomic returns, so none waits for another block: "
-                "let the thread whose atomic returns the last count do this, or use a second launch"
-            )
+    signals = signalling.releases and any(op.effects.is_strong and op.effects.stores_to for op in program.ops)
+    if signals and not signalling.looked_at and not one_block:
+        return (
+            "no thread looks at what an atomic returns, so none waits for another block: "
+            "let the thread whose atomic returns the last count do this, or use a second launch"
+        )
     # Within a block, only a loop that waits is a sign of a lock; and one in global memory guards no shared array.
     waits = [op.effects for op in signalling.deciding if program.polls]
     if not signalling.looked_at or (one_block and not any(space == "global" or e.space != "global" for e in waits)):

@@ -6,7 +6,7 @@ touches it. Most kernels have none, and then no access is ever listed lane by la
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ _PAGE_BYTES = 1 << _PAGE_SHIFT
 """No access is wider than a page, so none straddles two."""
 _DENSE_BYTES, _DENSE_BYTES_PER_LANE = 1 << 16, 256
 """An array larger than both of these allow counts as sparsely touched."""
+_SLAB_CELLS, _MOST_SLABS = 1 << 17, 32
 _LONG_LOG = 128
 """A log of more entries comes from a loop, and is worth searching for entries that touch the same cells."""
 
@@ -138,6 +139,28 @@ class Suspects:
                 row, column, part = np.nonzero(written_by_another)
                 self._by_piece(suspect, entry)[pick(piece, row, column), part] = True
         return suspect
+
+    def slabs(self) -> Iterator[list[int]]:
+        """Narrow the suspects to one part of the array after another, since listing them all takes much memory.
+
+        Yields the entries that may touch that part.
+        """
+        assert self._is_suspect is not None
+        slabs = min(_MOST_SLABS, -(-int(np.count_nonzero(self._is_suspect)) // _SLAB_CELLS))
+        if slabs == 1:
+            yield list(range(len(self._log)))
+            return
+        every_suspect, spans = self._is_suspect, [self._span(entry) for entry in self._log]
+        size = -(-len(every_suspect) // slabs)
+        for start in range(0, len(every_suspect), size):
+            self._is_suspect, self._hits = np.zeros(len(every_suspect), bool), {}
+            self._is_suspect[start : start + size] = every_suspect[start : start + size]
+            yield [index for index, (low, high) in enumerate(spans) if low < start + size and start < high]
+        self._is_suspect = every_suspect
+
+    def _span(self, entry: LoggedAccess) -> tuple[int, int]:
+        piece, cells = self._pieces(entry)[0], entry.size // self._cell_bytes
+        return int(piece.min()) * cells, (int(piece.max()) + 1) * cells
 
     def _hits_of(self, index: int) -> _Hits:
         if (model := self._model[index]) in self._hits:

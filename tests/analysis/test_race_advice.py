@@ -7,7 +7,7 @@ import pytest
 
 import gpusim
 from gpusim import cuda
-from gpusim.analysis import access_log
+from gpusim.analysis import access_log, touches
 
 SOURCE = """
 __global__ void tiles(int* x, int* out) {
@@ -111,13 +111,11 @@ def without(mark):
     return re.sub(rf".*// {mark}\n", "\n", SOURCE)
 
 
-@pytest.mark.nvrtc
 @pytest.mark.parametrize("kernel", re.findall(r"void (\w+)", SOURCE))
 def test_the_idiom_is_clean(kernel, tmp_path):
     assert findings(tmp_path, kernel, SOURCE) == []
 
 
-@pytest.mark.nvrtc
 @pytest.mark.parametrize(
     ("kernel", "mark", "advice"),
     [
@@ -136,7 +134,6 @@ def test_the_advice_is_the_line_that_was_dropped(kernel, mark, advice, tmp_path)
     assert all(advice in finding.help for finding in found)
 
 
-@pytest.mark.nvrtc
 def test_a_race_on_a_value_that_is_never_used_is_a_hint(tmp_path):
     [hint] = findings(tmp_path, "pipeline", without("drained"))
     assert (hint.kind, hint.level) == ("unused-race", "hint")
@@ -192,3 +189,19 @@ def test_a_finding_says_so_if_too_many_threads_race_to_compare_them_all():
         out[0] += 1
 
     assert "the rest were not compared" in "".join(map(str, gpusim.check(kernel[64, 256].bind(np.zeros(1)))))
+
+
+@pytest.mark.parametrize("element", [0, 100, 255])
+def test_an_array_that_is_judged_in_slabs_loses_no_race(element, monkeypatch):
+    @cuda.jit
+    def kernel(a, out, element):
+        t = cuda.threadIdx.x
+        a[t] = t
+        cuda.syncthreads()
+        out[t] = a[255 - t]
+        if t == element:
+            a[t] = -1
+
+    monkeypatch.setattr(touches, "_SLAB_CELLS", 50)
+    [finding] = gpusim.check(kernel[1, 256].bind(np.zeros(256), np.zeros(256), element))
+    assert f"`a[{element}]`" in finding.message
