@@ -145,7 +145,8 @@ class Races(Observer):
         for region, log in logs.items():
             if region.is_reserved or log.judged == len(log.entries):
                 continue
-            judged_until = log.entries[log.judged - 1].time if log.judged else -1
+            # The last instruction that was judged may have made more accesses since.
+            judged_until = log.entries[log.judged - 1].time - 1 if log.judged else -1
             for cause, entries in self._searches(region, log.entries):
                 rule = _RULES[cause]
                 if not any(entry.writes for entry in entries) or all(map(rule.is_atomic, entries)):

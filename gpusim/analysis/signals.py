@@ -158,7 +158,7 @@ class Signals:
         seen = np.where(follows_one, self._graph.count + releases_before - 1, found).astype(np.int32)
         new = self._release(scope, effects, lanes[releasing], seen[releasing], clocks)
         latest.update(zip(*_last_of_each(word[releasing], new)))
-        return seen
+        return np.asarray(seen)
 
     def _store(
         self,

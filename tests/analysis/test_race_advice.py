@@ -8,6 +8,7 @@ import pytest
 import gpusim
 from gpusim import cuda
 from gpusim.analysis import access_log, touches
+from gpusim.nvrtc import compiler
 
 SOURCE = """
 __global__ void tiles(int* x, int* out) {
@@ -97,11 +98,18 @@ __global__ void pipeline(int* x, int* out) {  // What the last trip fetches is n
 """
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUSIM_CACHE_DIR", str(tmp_path / "cache"))
+
+
 def line_of(mark):
     return SOURCE[: SOURCE.index(f"// {mark}\n")].count("\n") + 1
 
 
 def findings(folder, kernel, source):
+    if not compiler.available():
+        pytest.skip("needs NVRTC, from the extra `cuda`")
     (folder / "idioms.cu").write_text(source, encoding="utf-8")
     launch = gpusim.load(folder / "idioms.cu")[kernel][3, 64].bind(np.zeros(192, np.int32), np.zeros(192, np.int32))
     return [finding for finding in gpusim.check(launch, hints=True) if "race" in finding.kind]
