@@ -11,6 +11,7 @@ import tempfile
 import tracemalloc
 from pathlib import Path
 
+import contention
 import numpy as np
 import peers
 import workloads
@@ -101,6 +102,10 @@ def cost_of_checks(folder):
         row(f"Checks on {name}", None, f"{time:.1f} x the time, {memory:.1f} x the memory")
 
 
+def contended_checks(folder):
+    contention.section(row)
+
+
 def latency(folder):
     a, x = normal(4, 128, dtype=np.float16), normal(128, dtype=np.float16)
     for name in ("hgemv_k32_f16", "hgemv_f16x8_cute", "hgemv_tensor_core_cute"):
@@ -177,6 +182,7 @@ SECTIONS = {
         against_c,
         against_simulators,
         cost_of_checks,
+        contended_checks,
         latency,
         whole_program,
         store_into_large_array,
