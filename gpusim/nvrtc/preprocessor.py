@@ -26,7 +26,10 @@ PRELUDE = Path(__file__).with_name("prelude.h")
 WRONG_BRANCH = "gpusim took the wrong branch"
 _MAX_INCLUDE_DEPTH = 64
 _MAX_INCLUDES = 5000
-_LIBRARY_SWITCH = re.compile(r"(__CUDA_NO_|CUDA_NO_|_?CCCL_|_?LIBCUDACXX_|_CG_|CUB_|CUTE_|CUTLASS_|THRUST_)\w+")
+_LIBRARY_SWITCH = re.compile(
+    r"(__CUDA_NO_|CUDA_NO_|_?CCCL_|_?LIBCUDACXX_|_CG_|CUB_(?!STDERR$)|CUTE_|CUTLASS_|THRUST_)\w+"
+)
+"""CUB_STDERR is for the host, and would need <cstdio>."""
 _NOT_A_SETTING = re.compile(r"_|(defined|true|false|and|or|not|WIN32|WIN64)$")
 """Names in an `#if` that are the language's or the system's."""
 _IGNORED = ("line", "warning", "ident", "import", "")

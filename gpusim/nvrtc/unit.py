@@ -163,8 +163,11 @@ class TranslationUnit:
         self._lines.append(PROBES.read_text(encoding="utf-8"))
         has_cute = libraries.installed("nvidia-cutlass") or libraries.user_copies(options.include_dirs)
         included = []
-        for directive in self.outline.preprocessor.directives:
-            headers = libraries.device_headers(directive.header, self.names) if directive.header else []
+        directives = self.outline.preprocessor.directives
+        conditions = [directive.text for directive in directives if directive.text.startswith("#if")]
+        names = self.names.union(*(re.findall(r"\w+", condition) for condition in conditions))
+        for directive in directives:
+            headers = libraries.device_headers(directive.header, names) if directive.header else []
             if headers and directive.header.startswith(("cute/", "cutlass/")) and not has_cute:
                 remedy = 'install them with: pip install "gpusim[cute]"'
                 raise CompileError.at(directive.place, "CuTe's headers are not installed", remedy)
