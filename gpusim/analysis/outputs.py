@@ -24,6 +24,7 @@ from gpusim.ptx.effects import Operation
 
 MAX_TRACED_BLOCKS = 16
 """Of the blocks whose atomics make one output."""
+MAX_TRACED_ATOMICS = 20_000
 _ELEMENT = re.compile(r"\s*(\w+(?:(?:\.|->)\w+)*)\s*((?:\[\s*-?\d{1,18}(?:\s*,\s*-?\d{1,18})*\s*\]\s*)*)")
 
 
@@ -93,17 +94,21 @@ class History(Observer):
     def __init__(self, element: Element) -> None:
         self.element = element
         self.writes: list[_Write] = []
+        self._count = 0
+        """How many there are. Too many to trace are only counted."""
 
     def on_effect(self, step: Step) -> None:
         element, dtype = self.element, self.element.view.dtype
         for access in step.accesses:
             if access.values is None:
                 continue
-            for row, thread in element.writers(access, step.batch.shape):
+            writers = element.writers(access, step.batch.shape)
+            if writers and access.kind == "store":
+                self.writes, self._count, writers = [], 0, writers[-1:]
+            self._count += len(writers)
+            for row, thread in writers if self._count <= MAX_TRACED_ATOMICS else ():
                 before = operand = None
-                if access.kind == "store":
-                    self.writes.clear()
-                elif access.size >= dtype.itemsize:
+                if access.kind != "store" and access.size >= dtype.itemsize:
                     byte = element.offset - int(lane_of(access.offset, row, thread))
                     raw = (lane_of(x, row, thread).tobytes()[byte:] for x in (access.values, step.inputs[-1]))
                     before, operand = (np.frombuffer(data, dtype, 1)[0] for data in raw)
@@ -112,6 +117,11 @@ class History(Observer):
     def tree(self, value: Any, record: Callable[[int], Recording]) -> Node:
         """The tree behind the element's final `value`. `record` gives the recording of a block."""
         element = self.element
+        if self._count > MAX_TRACED_ATOMICS:
+            raise InputError(
+                f"{element.name} = {value} is made by {self._count:,} atomic updates, and at most "
+                f"{MAX_TRACED_ATOMICS:,} can be traced; use a smaller size"
+            )
         if not self.writes:
             return Node("input", f"{element.name}, which the kernel never writes", value)
         blocks = list(dict.fromkeys(write.block for write in self.writes))[-MAX_TRACED_BLOCKS:]

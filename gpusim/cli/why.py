@@ -8,6 +8,7 @@ from gpusim.cli import output
 from gpusim.cli.output import Gpu, Json, Svg, WhichLaunch, Words
 from gpusim.cli.targets import resolve_one
 from gpusim.diagnostics import InputError
+from gpusim.views.text import paragraph
 
 
 def command(
@@ -22,7 +23,8 @@ def command(
     if not (elements := [word for word in words[1:] if re.fullmatch(r"\s*\w[\w.>-]*\s*\[[^=]*", word)]):
         raise InputError('name an element of an output, in quotes, as in: gpusim why hgemv_k32_f16 "y[3]"')
     with output.working(as_json), gpusim.options(gpu=gpu):
-        chosen = resolve_one([word for word in words if word != elements[0]]).launch(launch)
+        target = resolve_one([word for word in words if word != elements[0]])
+        chosen = target.launch(launch)
         found = gpusim.why(chosen, elements[0], depth=depth)
     if as_json:
         figures = {
@@ -31,6 +33,11 @@ def command(
             "errors": found.errors,
             "lost_addends": found.lost_addends,
         }
-        output.show_json({"element": elements[0], **figures})
+        output.show_json({"element": elements[0], "launch": launch, "kernel": chosen.name, **figures})
     else:
-        output.show(found._lines(output.width()), svg, "gpusim why")
+        heading = (
+            f"After launch {launch} of {target.label}: {chosen.name}, grid {chosen.grid}, block {chosen.block}. "
+            "Choose another with --launch N."
+        )
+        which = paragraph(heading, output.width()) if target.is_script or launch > 1 else []
+        output.show([*which, *found._lines(output.width())], svg, "gpusim why")

@@ -18,7 +18,7 @@ def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
 
     With `hints`, those come first: things that are legal or harmless here, but often a mistake.
     """
-    outcome = run_job(job_of(launch), context.current().observers, check=True)
+    outcome = run_job(job_of(launch), context.current().observers, check=True, hints=hints)
     found = [*outcome.hints, *outcome.findings] if hints else outcome.findings
     return [finding for finding in found if not is_accepted(finding)]
 

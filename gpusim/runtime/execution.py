@@ -5,7 +5,9 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gpusim.analysis.barriers import BarrierUse
 from gpusim.analysis.races import Races
@@ -19,6 +21,9 @@ from gpusim.numerics.formats import Array
 from gpusim.runtime import context
 from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.callers import user_stack_level
+
+if TYPE_CHECKING:
+    from gpusim.analysis.hints.hinter import Hinter
 
 
 @dataclass
@@ -50,17 +55,20 @@ def run_job(
     observers: Sequence[Observer] = (),
     *,
     check: bool = False,
+    hints: bool = False,
     blocks: range | None = None,
     output: Callable[[str], object] | None = None,
 ) -> Outcome:
     """Every result, finding, counter and picture comes from a call of this.
 
-    `check` adds the observers that look for hazards. `blocks` runs only part of the grid. `output` is given what the
-    kernel prints. A run that does not finish, for whatever reason, leaves memory as it was.
+    `check` adds the observers that look for hazards, and `hints` those that give hints. `blocks` runs only part of the
+    grid. `output` is given what the kernel prints. A run that does not finish, for whatever reason, leaves memory as it
+    was.
     """
     races = Races(job) if check else None
     checks = (BarrierUse(), races, UndefinedValues()) if races else ()
-    run, outcome = Run(job, [*checks, *observers]), Outcome()
+    hinters = _hinters(job) if hints else []
+    run, outcome = Run(job, [*checks, *hinters, *observers]), Outcome()
     try:
         run.execute(blocks)
         outcome.written = run.memory.written
@@ -76,7 +84,42 @@ def run_job(
     for finding in (finding for observer in checks for finding in observer.findings):
         (outcome.hints if finding.is_hint else outcome.hazards).append(finding)
     outcome.partly_checked = races.partly_checked if races else set()
+    if outcome.fault is None:
+        _add_hints(outcome, hinters)
+    elif check and outcome.fault.kind == "out-of-bounds":
+        outcome.fault = _with_cause(outcome.fault, job, blocks)
     return outcome
+
+
+def _hinters(job: Job) -> list[Hinter]:
+    from gpusim.analysis.hints import hinters
+
+    collector = context.current().collector
+    return hinters(job, launch_number=len(collector.launches) + 1 if collector else 1)
+
+
+def _add_hints(outcome: Outcome, hinters: list[Hinter]) -> None:
+    """A line that has a hazard gets no hint besides."""
+    hazardous = {place.whole_line for hazard in outcome.hazards for place in hazard.places}
+    for hinter in hinters:
+        outcome.hints += [hint for hint in hinter.hints() if hint.places[-1].whole_line not in hazardous]
+        for what in hinter.unchecked:
+            note_unchecked(what)
+
+
+def _with_cause(fault: Finding, job: Job, blocks: range | None) -> Finding:
+    """Runs repeat exactly, so only one that faulted need pay to learn whether its index had overflowed."""
+    from gpusim.analysis.hints.overflow import Overflow
+
+    if not Overflow.applies_to(job):
+        return fault
+    run = Run(job, [overflow := Overflow(job)])
+    try:
+        with suppress(KernelError):
+            run.execute(blocks)
+    finally:
+        run.memory.undo()
+    return overflow.explain(fault, run.batch) if run.batch else fault
 
 
 def run_as_launch(job: Job, review: Callable[[Outcome], None] | None = None) -> Outcome:
@@ -85,7 +128,8 @@ def run_as_launch(job: Job, review: Callable[[Outcome], None] | None = None) -> 
     `review` may first add to the findings what only the front end knows.
     """
     settings = context.current()
-    outcome = run_job(job, settings.observers, check=settings.check, output=settings.output or sys.stdout.write)
+    hints, output = settings.check and settings.collector is not None, settings.output or sys.stdout.write
+    outcome = run_job(job, settings.observers, check=settings.check, hints=hints, output=output)
     if review:
         review(outcome)
     if settings.collector:

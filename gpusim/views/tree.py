@@ -10,12 +10,14 @@ from rich.text import Text
 
 from gpusim.analysis.provenance import Node
 from gpusim.diagnostics import plural
+from gpusim.ptx.effects import Operation
 from gpusim.views.rounding import error_text, remark
 from gpusim.views.text import ACCENT, BAD, CHANGED, DIM, SECOND, STRONG, Lines, decimal, fitted, line, paragraph
 
 MAX_DEPTH = 40
 # At depth 1, a chain shows this many steps at its start and at its end, and this many branches at each step.
 _CHAIN_HEAD, _CHAIN_TAIL, _BRANCHES = 7, 2, 4
+_PRODUCTS_WIDTH = 72
 
 
 def _post_order(root: Node) -> list[Node]:
@@ -40,6 +42,18 @@ def _input_name(node: Node) -> str:
     while len(node.children) == 1 and (node.kind == "memory" or (node.label == "cvt" and not node.rounding)):
         node = node.children[0]
     return node.label if node.kind == "input" else ""
+
+
+def _products(mma: Node, depth: int) -> Iterator[Text]:
+    """The elements that an MMA multiplied. Factors that are not inputs show as branches."""
+    factors = mma.children[1:]
+    if depth < 1 or not any(map(_input_name, factors)):
+        return
+    names = [_input_name(factor) or decimal(factor.value) for factor in factors]
+    products = [f"{a} × {b}" for a, b in zip(names[::2], names[1::2])]
+    per_row = max(1, _PRODUCTS_WIDTH // (max(map(len, products)) + 3))
+    for start in range(0, len(products), per_row):
+        yield line(("│ ", DIM), (" ".join(f"+ {product}" for product in products[start : start + per_row]), SECOND))
 
 
 def _error(node: Node) -> Fraction:
@@ -153,6 +167,8 @@ class Tree:
                 yield line((f"┆ {plural(folded, 'more step')}, folded", DIM))
                 folded = 0
             yield line(("● ", CHANGED), self._describe(node))
+            if node.rounding and node.rounding.operation is Operation.MMA:
+                yield from _products(node, depth)
             yield from self._draw_branches(branches, depth, levels_left, chain_goes_on=index + 1 < len(chain))
 
     def _draw_branches(self, branches: list[Node], depth: int, levels_left: int, chain_goes_on: bool) -> Iterator[Text]:

@@ -1,0 +1,181 @@
+"""A grid that is too small, or has too few dimensions, for its arrays.
+
+Many correct kernels leave elements alone: borders, padding, the rest of a buffer. So a hint is given only if the
+elements that were reached end exactly where the threads ran out, and no argument asks for that number.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from gpusim.analysis.hints.hinter import ElementFlags, Hinter, first_element, integer_arguments
+from gpusim.diagnostics import Finding, Label, Place
+from gpusim.machine.allocations import ArrayView
+from gpusim.machine.job import Job
+from gpusim.machine.memory import Region
+from gpusim.machine.observer import Step
+from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Control
+
+_ELEMENTS_PER_THREAD = (1, 2, 4, 8)
+_MOST_READS_OF_A_STREAM = 4
+"""An input whose elements are read more often than this, on average, is a table: nobody expects all of it to be read."""
+
+
+@dataclass
+class _Use:
+    """What a launch did with one array argument."""
+
+    view: ArrayView
+    touched: ElementFlags
+    stored: ElementFlags
+    reads_left: int
+    place: Place
+    """Of its first store, or failing that its first load."""
+    is_output: bool = False
+    is_judged: bool = True
+
+
+class Coverage(Hinter):
+    """Gives `unwritten-output`, `missing-dimension`, and `dropped-input` for elements that were never read."""
+
+    def __init__(self, job: Job, launch_number: int) -> None:
+        super().__init__(job, launch_number)
+        self._uses: dict[Region, _Use | None] = {}
+        self._has_read = self._has_effect = False
+
+    def on_effect(self, step: Step) -> None:
+        self._has_effect |= step.op.effects.control is Control.CALL  # It may print, or assert.
+        for access in step.accesses:
+            region = access.region
+            if region.space != "global":
+                continue
+            if region not in self._uses:
+                self._uses[region] = self._new_use(region, step.op.instruction.place)
+            self._has_read |= access.kind == "load"
+            self._has_effect |= access.kind != "load"
+            if (use := self._uses[region]) is None or not use.is_judged:
+                continue
+            if access.kind == "store":
+                if not use.is_output:
+                    use.is_output, use.place = True, step.op.instruction.place
+                use.stored.mark(access, access.mask)
+            else:
+                use.touched.mark(access, access.mask)
+                use.reads_left -= 0 if use.is_output else max(access.offset.size, 32)
+                use.is_judged = access.kind == "load" and use.reads_left > 0
+
+    def _new_use(self, region: Region, place: Place) -> _Use | None:
+        if (view := self.argument_in(region)) is None or prod(view.shape) < 2:
+            return None
+        reads = _MOST_READS_OF_A_STREAM * max(prod(view.shape), self.job.geometry.blocks * self.job.geometry.width)
+        return _Use(view, ElementFlags(region, view), ElementFlags(region, view), reads, place)
+
+    def hints(self) -> Iterator[Finding]:
+        if not self._has_effect:
+            yield from self._nothing_written()
+            return
+        uses = [(region, use) for region, use in self._uses.items() if use and use.is_judged]
+        for region, use in sorted(uses, key=lambda pair: not pair[1].is_output):
+            if hint := self._judge(region, use):
+                yield hint
+                return  # One short grid leaves every array short.
+
+    def _nothing_written(self) -> Iterator[Finding]:
+        """A search that finds nothing writes nothing too, but it reads, and has a store that it did not reach."""
+        job = self.job
+        if job.stored_through and (self._has_read or 0 in self._scalars):
+            return
+        if any(op.effects.control in (Control.CALL, Control.TRAP) for op in job.program.ops):
+            return
+        names = ", ".join(f"`{array.view.name}`" for array in job.arrays)
+        advice = "check the conditions around its stores" if job.stored_through else "store results, as in `out[i] = y`"
+        label = Label(job.program.entry.function.place, "no thread stored to global memory")
+        help = f"{advice}; {self.command('step')} shows what the threads do"
+        message = f"`{job.name}` wrote to none of its arrays ({names})"
+        yield Finding("unwritten-output", message, (label,), help=help, is_hint=True)
+
+    @cached_property
+    def _scalars(self) -> set[int]:
+        return integer_arguments(self.job)
+
+    def _judge(self, region: Region, use: _Use) -> Finding | None:
+        reached = use.stored.shaped if use.is_output else use.touched.shaped
+        if reached.all() or not reached.flat[0] or (use.touched.shaped & ~reached).any():
+            return None
+        if 0 in self._scalars:  # It may be an offset, which later launches move on.
+            return None
+        for shape in self._possible_shapes(use.view):
+            if (corner := _corner(reached.reshape(shape))) is None:
+                continue
+            short = [(count, extent) for count, extent in zip(corner, shape) if count < extent]
+            if any(self._is_asked_for(count, use.view) for count, _ in short) or prod(corner) in self._sizes(use.view):
+                if not (self._missing_axis and 1 not in self._scalars and 1 in dict(short)):
+                    return None
+            # A program's allocation may be a pool, of which only an argument can tell how much is meant.
+            is_pool = bool(region.allocation and region.allocation.host_name)
+            if is_pool and not self._scalars & {extent for _, extent in short}:
+                continue
+            if all(self._threads_ran_out(count, use.is_output) for count, _ in short):
+                return self._hint(use, reached, [count for count, _ in short])
+        return None
+
+    def _possible_shapes(self, view: ArrayView) -> list[tuple[int, ...]]:
+        """C code passes a matrix as a flat array, and its width as a number."""
+        size = prod(view.shape)
+        widths = sorted(width for width in self._scalars if 1 < width < size and size % width == 0)
+        return [*((size // width, width) for width in widths if view.rank == 1), view.shape]
+
+    def _sizes(self, view: ArrayView) -> set[int]:
+        """The numbers that the launch was given, other than an array's own shape."""
+        others = [array.view.shape for array in self.job.arrays if array.view.shape != view.shape]
+        return self._scalars | {size for shape in others for size in (*shape, prod(shape))}
+
+    def _is_asked_for(self, count: int, view: ArrayView) -> bool:
+        sizes = self._sizes(view)
+        products = {a * b for a in sizes for b in sizes if min(a, b) > 1}
+        return count in products or any(count in (size * each, size / each) for size in sizes for each in (1, 2, 4))
+
+    def _threads_ran_out(self, count: int, is_output: bool) -> bool:
+        if count == 1:
+            return is_output and bool(self._missing_axis)
+        geometry = self.job.geometry
+        spans = [blocks * threads for blocks, threads in zip(geometry.grid, geometry.block) if threads > 1]
+        return any(count == span * each for span in spans for each in _ELEMENTS_PER_THREAD)
+
+    @cached_property
+    def _missing_axis(self) -> str:
+        """An axis that the kernel asks about, and that the launch lacks. Code that only numbers its threads asks too."""
+        read = {symbol.name for routine in self.job.program.routines.values() for symbol in routine.symbols}
+        geometry = self.job.geometry
+        numbers_threads = "%tid.z" in read and "%ctaid.y" not in read
+        numbers_blocks = "%nctaid.x" in read and "%nctaid.y" not in read
+        for dimension, axis in ((1, "y"), (2, "z")):
+            no_threads = f"%tid.{axis}" in read and geometry.block[dimension] == 1 and not numbers_threads
+            no_blocks = f"%ctaid.{axis}" in read and geometry.grid[dimension] == 1 and not numbers_blocks
+            if (no_threads or no_blocks) and geometry.block[dimension] * geometry.grid[dimension] == 1:
+                return axis
+        return ""
+
+    def _hint(self, use: _Use, reached: Array, counts: list[int]) -> Finding:
+        geometry, first = self.job.geometry, first_element(use.view, ~reached)
+        amount = f"{reached.size - int(reached.sum()):,} of the {reached.size:,} elements of `{use.view.name}`"
+        kind, verb = ("unwritten-output", "written") if use.is_output else ("dropped-input", "read")
+        message = f"{amount} were never {verb}, from `{first}` on"
+        notes = [f"the threads ran out there: the grid is {geometry.grid}, and each block is {geometry.block}"]
+        advice = "round the number of blocks up along each axis, as in (n + threads - 1) // threads"
+        if 1 in counts:
+            kind, notes = "missing-dimension", [message, *notes]
+            message = f"the kernel uses its {self._missing_axis} index, but the launch has no such dimension"
+            advice = "give the grid and the block an extent for each axis, as in (16, 16) or dim3(16, 16)"
+        more = f"{self.command('tiles')} shows who wrote what" if use.is_output else f"see {self.command('step')}"
+        label = Label(use.place, f"the others are {verb} here")
+        return Finding(kind, message, (label,), tuple(notes), f"{advice}; {more}", is_hint=True)
+
+
+def _corner(flags: Array) -> list[int] | None:
+    """If the flags that are set form a box at the array's origin, its extents."""
+    axes = range(flags.ndim)
+    counts = [int(flags.any(axis=tuple(other for other in axes if other != axis)).sum()) for axis in axes]
+    return counts if flags[tuple(map(slice, counts))].all() else None

@@ -1,0 +1,188 @@
+"""Where an infinity or a NaN in an output arose.
+
+Those that the kernel was given or names as constants are not marked, and one that vanishes again, as in 1 / inf, loses
+its mark. So masks of -inf and saturating sigmoids are silent.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from gpusim.analysis.exact import Rounding
+from gpusim.analysis.hints.hinter import Hinter
+from gpusim.analysis.hints.marks import UNMARKED, Marks, Origin, across_warp, first_marked
+from gpusim.diagnostics import Finding, Label
+from gpusim.machine.batch import Batch
+from gpusim.machine.decode import Op
+from gpusim.machine.instructions import matrix
+from gpusim.machine.job import Job
+from gpusim.machine.lanes import NONE, first_lane, lane_of, pack
+from gpusim.machine.memory import Access
+from gpusim.machine.observer import Step
+from gpusim.machine.program import Program
+from gpusim.numerics.formats import FORMAT_OF, Array, DType, is_nan, magnitude_bits
+from gpusim.ptx.effects import Operation
+
+
+@lru_cache(maxsize=64)
+def _result_types(program: Program) -> dict[Op, DType]:
+    """The instructions that can make an infinity or a NaN, each with the type of the numbers that it gives."""
+    types = {}
+    for op in program.ops:
+        if op.effects.operation is Operation.MMA:
+            types[op] = matrix.element_dtype(op.form, "d")
+        elif op.effects.rounds_to:
+            types[op] = op.effects.rounds_to.dtype
+    return {op: dtype for op, dtype in types.items() if dtype in FORMAT_OF}
+
+
+def _all_finite(register: Array, dtype: DType) -> bool:
+    numbers = register if register.dtype == dtype else pack([register], dtype)
+    if dtype.itemsize > 2:
+        return bool(np.isfinite(numbers).all())
+    return bool(magnitude_bits(numbers).max() < FORMAT_OF[dtype].infinity_bits)  # NumPy is slow at halves.
+
+
+def _not_finite(numbers: Array) -> Array:
+    """`numbers` is (blocks, threads, items). Returns the lanes that have an infinity or a NaN."""
+    return np.asarray((magnitude_bits(numbers) >= FORMAT_OF[numbers.dtype].infinity_bits).any(axis=2))
+
+
+class NotFinite(Hinter):
+    """Gives `not-finite`, for the first such value that is stored to global memory."""
+
+    def __init__(self, job: Job, launch_number: int) -> None:
+        super().__init__(job, launch_number)
+        self._types = _result_types(job.program)
+        self._marks: dict[Batch, Marks] = defaultdict(Marks)
+        self._numbers: dict[Op, int] = {}
+        self._origins: list[Origin] = []
+        self._hint: Finding | None = None
+
+    @staticmethod
+    def applies_to(job: Job) -> bool:
+        return bool(_result_types(job.program))
+
+    def hints(self) -> Iterator[Finding]:
+        if self._hint:
+            yield self._hint
+
+    def on_batch_end(self, batch: Batch) -> None:
+        self._marks.pop(batch, None)
+
+    def on_step(self, step: Step) -> None:
+        dtype = self._types.get(step.op)
+        if (dtype is None and not self._origins) or self._hint:
+            return
+        marks = self._marks[step.batch]
+        if dtype is not None and not step.accesses:
+            self._compute(step, marks, dtype)
+        elif dtype is not None or marks.touch(step):
+            self._move(step, marks)
+        if marks.registers:
+            marks.forget_dead(step)
+
+    def _compute(self, step: Step, marks: Marks, dtype: DType) -> None:
+        given = []
+        for output in step.outputs:
+            if _all_finite(output, dtype):
+                given.append(UNMARKED)
+                continue
+            numbers, inherited = pack([output], dtype), marks.carried(step)
+            arising = _arising(step, numbers) & step.mask & (inherited == 0)
+            if arising.any():
+                inherited = np.where(arising, self._number(step, numbers, arising), inherited)
+            given.append(inherited * _not_finite(numbers))
+        for slot, mark in zip(step.op.targets, given):
+            marks.give(step, slot, mark)
+
+    def _move(self, step: Step, marks: Marks) -> None:
+        for access in step.accesses:
+            if access.kind != "load" and access.region.space == "global":
+                self._check_store(step, access, marks.stored(step))
+        carried = marks.carried(step)
+        for slot, output in zip(step.op.targets, step.outputs):
+            mark = carried
+            if output.dtype in FORMAT_OF and not step.accesses:
+                # A maths library's special cases compute a NaN, and then select a constant such as log(0) in its place.
+                is_select = step.op.effects.operation is Operation.SELECT
+                mark = (marks.of_any(step, [0, 1]) if is_select else carried) * _not_finite(output[..., None])
+            elif output.dtype == bool or step.op.effects.operation is Operation.CVT:
+                mark = UNMARKED
+            marks.give(step, slot, mark)
+
+    def _number(self, step: Step, results: Array, lanes: Array) -> np.int16:
+        """The mark for what arises at an instruction."""
+        if step.op not in self._numbers:
+            row, thread = first_lane(lanes)
+            result = next(x for x in lane_of(results, row, thread) if not np.isfinite(x))
+            text = _describe(step, [lane_of(x, row, thread)[()] for x in step.inputs], result)
+            self._origins.append(Origin(step.op.instruction.place, text, step.batch.blocks[row], thread))
+            self._numbers[step.op] = len(self._origins)
+        return np.int16(self._numbers[step.op])
+
+    def _check_store(self, step: Step, access: Access, stored: Array) -> None:
+        if access.values is None:
+            return
+        dtype = access.region.views[0].dtype
+        dtype = self._types.get(step.op, np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype)
+        if dtype not in FORMAT_OF:
+            dtype = step.inputs[-1].dtype
+        if dtype not in FORMAT_OF or access.size < dtype.itemsize:
+            return
+        numbers = access.values.view(dtype)
+        if access.kind == "atomic":
+            added = pack([step.inputs[-1]], dtype)
+            before, numbers = numbers, numbers + added
+            if stored is UNMARKED and _all_finite(numbers, dtype):
+                return
+            if (arising := _not_finite(numbers) & ~_not_finite(before) & ~_not_finite(added) & access.mask).any():
+                stored = np.where(arising, self._number(step, numbers, arising), stored)
+        if found := first_marked(stored, access.mask & _not_finite(numbers)):
+            mark, row, thread = found
+            item = int(np.argmin(np.isfinite(lane_of(numbers, row, thread))))
+            element = access.region.element(int(lane_of(access.offset, row, thread)) + item * dtype.itemsize)
+            self._hint = self._report(self._origins[mark - 1], element, lane_of(numbers, row, thread)[item])
+
+    def _report(self, origin: Origin, element: str, value: np.floating) -> Finding:
+        message = f"`{element}` is given {'a NaN' if np.isnan(value) else 'an infinity'}, which arises on this line"
+        label = Label(origin.place, origin.text)
+        note = f"it first happens in {self.job.geometry.who(origin.block, origin.thread)}"
+        quoted = f'"{element}"'
+        help = f"use a wider type, rescale, or guard this case; {self.command('why', quoted)} shows the steps"
+        return Finding("not-finite", message, (label,), (note,), help, origin.block, origin.thread, is_hint=True)
+
+
+def _operands(step: Step) -> Iterator[Array]:
+    """The floating-point operands, each as (blocks, threads, items)."""
+    op = step.op
+    for role, value in zip(op.roles, step.inputs):
+        dtype = value.dtype
+        if op.effects.operation is Operation.MMA:
+            dtype = matrix.element_dtype(op.form, role)
+        elif op.effects.packed and op.effects.rounds_to and dtype not in FORMAT_OF:
+            dtype = op.effects.rounds_to.dtype
+        if dtype in FORMAT_OF:
+            yield pack([value], dtype)
+
+
+def _arising(step: Step, results: Array) -> Array:
+    """The lanes where a NaN comes from operands that have none, or an infinity from finite ones."""
+    operands = list(_operands(step))
+    had_nan = reduce(np.logical_or, (is_nan(x).any(axis=2) for x in operands), NONE)
+    had_either = reduce(np.logical_or, map(_not_finite, operands), NONE)
+    if step.op.effects.is_collective:
+        had_nan, had_either = across_warp(step.batch, had_nan), across_warp(step.batch, had_either)
+    return np.asarray((is_nan(results).any(axis=2) & ~had_nan) | (_not_finite(results) & ~had_either))
+
+
+def _describe(step: Step, operands: list[np.generic], result: np.floating) -> str:
+    effects, fmt = step.op.effects, FORMAT_OF[result.dtype]
+    formula = f"`{step.op.instruction.spelling}`"
+    if effects.is_pure and not effects.packed:
+        formula = Rounding(effects.operation, tuple(operands), result).formula(lambda x: f"{float(x):.6g}")
+    if np.isnan(result):
+        return f"{formula} gives NaN"
+    return f"{formula} gives {float(result)}; {fmt.name} ends at {fmt.largest:.5g}"
