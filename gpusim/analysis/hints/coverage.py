@@ -20,7 +20,7 @@ from gpusim.ptx.effects import Control
 
 _ELEMENTS_PER_THREAD = (1, 2, 4, 8)
 _MOST_READS_OF_A_STREAM = 4
-"""An input whose elements are read more often than this, on average, is a table: nobody expects all of it to be read."""
+"""An input whose elements are read more often than this, on average, is a table, and need not all be read."""
 
 
 @dataclass
@@ -35,6 +35,10 @@ class _Use:
     """Of its first store, or failing that its first load."""
     is_output: bool = False
     is_judged: bool = True
+
+    @property
+    def reached(self) -> Array:
+        return (self.stored if self.is_output else self.touched).shaped
 
 
 class Coverage(Hinter):
@@ -101,25 +105,32 @@ class Coverage(Hinter):
         return integer_arguments(self.job)
 
     def _judge(self, region: Region, use: _Use) -> Finding | None:
-        reached = use.stored.shaped if use.is_output else use.touched.shaped
-        if reached.all() or not reached.flat[0] or (use.touched.shaped & ~reached).any():
+        reached = use.reached
+        if reached.all() or not reached.flat[0] or self._others_go_further(use):
             return None
         if 0 in self._scalars:  # It may be an offset, which later launches move on.
             return None
+        # A program's allocation may be a pool, of which only an argument can tell how much is meant.
+        is_pool = bool(region.allocation and region.allocation.host_name)
         for shape in self._possible_shapes(use.view):
             if (corner := _corner(reached.reshape(shape))) is None:
                 continue
-            short = [(count, extent) for count, extent in zip(corner, shape) if count < extent]
-            if any(self._is_asked_for(count, use.view) for count, _ in short) or prod(corner) in self._sizes(use.view):
-                if not (self._missing_axis and 1 not in self._scalars and 1 in dict(short)):
-                    return None
-            # A program's allocation may be a pool, of which only an argument can tell how much is meant.
-            is_pool = bool(region.allocation and region.allocation.host_name)
-            if is_pool and not self._scalars & {extent for _, extent in short}:
+            short = {count: extent for count, extent in zip(corner, shape) if count < extent}
+            lacks_axis = 1 in short and self._missing_axis and 1 not in self._scalars
+            if not lacks_axis and any(self._is_asked_for(count, use.view) for count in (*short, prod(corner))):
+                return None
+            if is_pool and not lacks_axis and self._scalars.isdisjoint(short.values()):
                 continue
-            if all(self._threads_ran_out(count, use.is_output) for count, _ in short):
-                return self._hint(use, reached, [count for count, _ in short])
+            if all(self._threads_ran_out(count, use.is_output) for count in short):
+                return self._hint(use, reached, list(short))
         return None
+
+    def _others_go_further(self, use: _Use) -> bool:
+        """Whether the kernel has read all that there is, and merely has fewer results, as a difference has."""
+        if (use.touched.shaped & ~use.reached).any():
+            return True
+        alike = [other for other in self._uses.values() if other and other.view.shape == use.view.shape]
+        return use.is_output and any(o.is_judged and not o.is_output and o.reached.all() for o in alike)
 
     def _possible_shapes(self, view: ArrayView) -> list[tuple[int, ...]]:
         """C code passes a matrix as a flat array, and its width as a number."""
@@ -146,7 +157,7 @@ class Coverage(Hinter):
 
     @cached_property
     def _missing_axis(self) -> str:
-        """An axis that the kernel asks about, and that the launch lacks. Code that only numbers its threads asks too."""
+        """An axis that the kernel asks about, and that the launch lacks. Merely numbering threads is no asking."""
         read = {symbol.name for routine in self.job.program.routines.values() for symbol in routine.symbols}
         geometry = self.job.geometry
         numbers_threads = "%tid.z" in read and "%ctaid.y" not in read

@@ -30,7 +30,7 @@ from gpusim.ptx.effects import Operation
 _MOST_STEPS = 100_000
 _SPARE_TAPE_BYTES = 2**25
 _LEAST_REDUCTION = 4
-"""A kernel counts as a reduction if it loads this many times what it stores. Others drop halos and the ends of scans."""
+"""A reduction loads at least this many times what it stores. Other kernels drop halos, and the ends of scans."""
 _MOST_READS = 2
 """An input that is read more often than this, on average, is not what is being reduced."""
 
