@@ -9,7 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from gpusim.analysis.hints.hinter import ElementFlags, Hinter, first_element, integer_arguments
+import numpy as np
+
+from gpusim.analysis.hints.elements import ElementSet, element_name
+from gpusim.analysis.hints.hinter import Hinter, integer_arguments
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.machine.allocations import ArrayView
 from gpusim.machine.job import Job
@@ -28,8 +31,8 @@ class _Use:
     """What a launch did with one array argument."""
 
     view: ArrayView
-    touched: ElementFlags
-    stored: ElementFlags
+    loaded: ElementSet
+    stored: ElementSet
     reads_left: int
     place: Place
     """Of its first store, or failing that its first load."""
@@ -37,8 +40,8 @@ class _Use:
     is_judged: bool = True
 
     @property
-    def reached(self) -> Array:
-        return (self.stored if self.is_output else self.touched).shaped
+    def reached(self) -> ElementSet:
+        return self.stored if self.is_output else self.loaded
 
 
 class Coverage(Hinter):
@@ -64,9 +67,9 @@ class Coverage(Hinter):
             if access.kind == "store":
                 if not use.is_output:
                     use.is_output, use.place = True, step.op.instruction.place
-                use.stored.mark(access, access.mask)
+                use.stored.add(access, access.mask)
             else:
-                use.touched.mark(access, access.mask)
+                use.loaded.add(access, access.mask)
                 use.reads_left -= 0 if use.is_output else max(access.offset.size, 32)
                 use.is_judged = access.kind == "load" and use.reads_left > 0
 
@@ -74,7 +77,7 @@ class Coverage(Hinter):
         if (view := self.argument_in(region)) is None or prod(view.shape) < 2:
             return None
         reads = _MOST_READS_OF_A_STREAM * max(prod(view.shape), self.job.geometry.blocks * self.job.geometry.width)
-        return _Use(view, ElementFlags(region, view), ElementFlags(region, view), reads, place)
+        return _Use(view, ElementSet(region, view), ElementSet(region, view), reads, place)
 
     def hints(self) -> Iterator[Finding]:
         if not self._has_effect:
@@ -105,15 +108,15 @@ class Coverage(Hinter):
         return integer_arguments(self.job)
 
     def _judge(self, region: Region, use: _Use) -> Finding | None:
-        reached = use.reached
-        if reached.all() or not reached.flat[0] or self._others_go_further(use):
+        if use.reached.is_full or 0 in self._scalars:  # A 0 may be an offset, which later launches move on.
             return None
-        if 0 in self._scalars:  # It may be an offset, which later launches move on.
+        reached = use.reached.indices()
+        if 0 not in reached[:1] or self._reads_go_further(use, reached):
             return None
         # A program's allocation may be a pool, of which only an argument can tell how much is meant.
         is_pool = bool(region.allocation and region.allocation.host_name)
         for shape in self._possible_shapes(use.view):
-            if (corner := _corner(reached.reshape(shape))) is None:
+            if (corner := _corner(reached, shape)) is None:
                 continue
             short = {count: extent for count, extent in zip(corner, shape) if count < extent}
             lacks_axis = 1 in short and self._missing_axis and 1 not in self._scalars
@@ -125,12 +128,12 @@ class Coverage(Hinter):
                 return self._hint(use, reached, list(short))
         return None
 
-    def _others_go_further(self, use: _Use) -> bool:
+    def _reads_go_further(self, use: _Use, reached: Array) -> bool:
         """Whether the kernel has read all that there is, and merely has fewer results, as a difference has."""
-        if (use.touched.shaped & ~use.reached).any():
+        if not np.isin(use.loaded.indices(), reached).all():
             return True
         alike = [other for other in self._uses.values() if other and other.view.shape == use.view.shape]
-        return use.is_output and any(o.is_judged and not o.is_output and o.reached.all() for o in alike)
+        return use.is_output and any(o.is_judged and not o.is_output and o.loaded.is_full for o in alike)
 
     def _possible_shapes(self, view: ArrayView) -> list[tuple[int, ...]]:
         """C code passes a matrix as a flat array, and its width as a number."""
@@ -170,8 +173,9 @@ class Coverage(Hinter):
         return ""
 
     def _hint(self, use: _Use, reached: Array, counts: list[int]) -> Finding:
-        geometry, first = self.job.geometry, first_element(use.view, ~reached)
-        amount = f"{reached.size - int(reached.sum()):,} of the {reached.size:,} elements of `{use.view.name}`"
+        geometry, size = self.job.geometry, prod(use.view.shape)
+        first = element_name(use.view, int(np.count_nonzero(reached == np.arange(len(reached)))))
+        amount = f"{size - len(reached):,} of the {size:,} elements of `{use.view.name}`"
         kind, verb = ("unwritten-output", "written") if use.is_output else ("dropped-input", "read")
         message = f"{amount} were never {verb}, from `{first}` on"
         notes = [f"the threads ran out there: the grid is {geometry.grid}, and each block is {geometry.block}"]
@@ -185,8 +189,9 @@ class Coverage(Hinter):
         return Finding(kind, message, (label,), tuple(notes), f"{advice}; {more}", is_hint=True)
 
 
-def _corner(flags: Array) -> list[int] | None:
-    """If the flags that are set form a box at the array's origin, its extents."""
-    axes = range(flags.ndim)
-    counts = [int(flags.any(axis=tuple(other for other in axes if other != axis)).sum()) for axis in axes]
-    return counts if flags[tuple(map(slice, counts))].all() else None
+def _corner(indices: Array, shape: tuple[int, ...]) -> list[int] | None:
+    """If some flat indices form a box at the origin of an array, its extents."""
+    extents = [int(index) + 1 for index in np.unravel_index(indices[-1], shape)]
+    if prod(extents) != len(indices):
+        return None
+    return extents if all(along.max() < n for along, n in zip(np.unravel_index(indices, shape), extents)) else None

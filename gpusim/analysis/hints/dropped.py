@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusim.analysis.hints.hinter import ElementFlags, Hinter, derived_slots, first_element, integer_arguments
+from gpusim.analysis.hints.elements import ElementSet, element_name
+from gpusim.analysis.hints.hinter import Hinter, derived_slots, integer_arguments
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.machine.allocations import ArrayView
 from gpusim.machine.batch import Batch
@@ -45,8 +46,8 @@ class _Taped(NamedTuple):
 class _Input(NamedTuple):
     view: ArrayView
     place: Place
-    loaded: ElementFlags
-    used: ElementFlags
+    loaded: ElementSet
+    used: ElementSet
 
 
 @lru_cache(maxsize=64)
@@ -125,24 +126,25 @@ class DroppedInputs(Hinter):
             needed = needs.go_back_over(taped)
             for access in taped.accesses:
                 if access.kind == "load" and (found := self._input(access.region, taped.op)):
-                    found.loaded.mark(access, access.mask)
-                    found.used.mark(access, both(access.mask, needed))
+                    found.loaded.add(access, access.mask)
+                    found.used.add(access, both(access.mask, needed))
 
     def _input(self, region: Region, op: Op) -> _Input | None:
         if region not in self._inputs and region.space == "global" and (view := self.argument_in(region)):
-            flags = ElementFlags(region, view), ElementFlags(region, view)
-            self._inputs[region] = _Input(view, op.instruction.place, *flags)
+            self._inputs[region] = _Input(
+                view, op.instruction.place, ElementSet(region, view), ElementSet(region, view)
+            )
         return self._inputs.get(region)
 
     def hints(self) -> Iterator[Finding]:
         for region, (view, place, loaded, used) in self._inputs.items():
-            dropped, kept = loaded.shaped & ~used.shaped, int(used.shaped.sum())
+            kept, total = len(used), len(loaded)
             is_reduced = self._bytes_loaded[region] <= _MOST_READS * region.nbytes
-            if not is_reduced or not dropped.any() or not kept or kept in integer_arguments(self.job):
+            if not is_reduced or kept in (0, total) or kept in integer_arguments(self.job):
                 continue
-            count = int(dropped.sum())
-            message = f"{count:,} of the {count + kept:,} elements loaded from `{view.name}` reach no output"
-            label = Label(place, f"`{first_element(view, dropped)}` is the first of them")
+            first = np.setdiff1d(loaded.indices(), used.indices(), assume_unique=True)[0]
+            message = f"{total - kept:,} of the {total:,} elements loaded from `{view.name}` reach no output"
+            label = Label(place, f"`{element_name(view, first)}` is the first of them")
             help = (
                 "check that the reduction takes in every slot and every warp, also where their number is odd; "
                 f"{self.command('why', 'ELEMENT')} shows what an output was made from"

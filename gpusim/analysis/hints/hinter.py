@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-import numpy as np
-
 from gpusim.diagnostics import Finding
 from gpusim.machine.allocations import ArrayView
 from gpusim.machine.decode import Op
 from gpusim.machine.job import Job
-from gpusim.machine.lanes import ALL
-from gpusim.machine.memory import Access, Region
+from gpusim.machine.memory import Region
 from gpusim.machine.observer import Observer
-from gpusim.numerics.formats import Array
 
 
 class Hinter(Observer):
@@ -38,36 +34,6 @@ class Hinter(Observer):
         """The array argument in a region, unless there is none or there are several."""
         views = [array.view for array in self.job.arrays if array.allocation is region.allocation]
         return views[0] if len(views) == 1 else None
-
-
-class ElementFlags:
-    """A flag for each element of an array argument."""
-
-    def __init__(self, region: Region, view: ArrayView) -> None:
-        self._view, self._size = view, view.dtype.itemsize
-        self._flags = np.zeros(region.nbytes // self._size + 1, bool)
-
-    def mark(self, access: Access, lanes: Array) -> None:
-        offset = access.offset
-        if lanes is not ALL:
-            offset, lanes = np.broadcast_arrays(offset, lanes)
-            offset = offset[lanes]
-        first = offset // self._size
-        for element in range(max(access.size // self._size, 1)):
-            self._flags[element:][first] = True
-
-    @property
-    def shaped(self) -> Array:
-        """In the shape of the array."""
-        view, size = self._view, self._size
-        strides = [stride // size for stride in view.byte_strides]
-        return np.ndarray(view.shape, bool, self._flags, view.offset // size, strides)
-
-
-def first_element(view: ArrayView, flags: Array) -> str:
-    """The name of the first element whose flag is set."""
-    index = np.unravel_index(int(flags.argmax()), view.shape)
-    return f"{view.name}[{', '.join(map(str, index))}]"
 
 
 def integer_arguments(job: Job) -> set[int]:

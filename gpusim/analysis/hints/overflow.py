@@ -71,6 +71,14 @@ def _magnitude(register: Array) -> int:
     return abs(int(numbers.item())) if numbers.size == 1 else max(int(numbers.max()), -int(numbers.min()))
 
 
+def _picks_bits(step: Step) -> bool:
+    """Whoever masks or mixes a number's bits expects it to wrap. But `& 0xFFFFFFFF` does nothing to an int32."""
+    operation = step.op.effects.operation
+    if operation is Operation.AND and step.outputs[0].itemsize == 4:
+        return not any(x.size == 1 and x.view(_INT32).item() == -1 for x in step.inputs)
+    return operation in _BIT_OPERATIONS
+
+
 class Overflow(Hinter):
     """Gives `integer-overflow`, and can tell whether one caused a fault."""
 
@@ -137,7 +145,7 @@ class Overflow(Hinter):
             # The whole of a hash is one, also in the lanes where this step happens to fit.
             carried = np.where((carried == 0) & (wrapped | self._maybe_meant[mark]), mark, carried)
         for slot, output in zip(step.op.targets, step.outputs):
-            is_number = output.dtype.kind in "iu" and step.op.effects.operation not in _BIT_OPERATIONS
+            is_number = output.dtype.kind in "iu" and not _picks_bits(step)
             marks.give(step, slot, carried if is_number else UNMARKED)
         marks.forget_dead(step)
 
