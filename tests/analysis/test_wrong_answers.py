@@ -233,13 +233,20 @@ def test_only_an_infinity_that_reaches_an_output_is_blamed():
     assert not hints(double[1, 32], np.full(32, np.nan, f32), zeros(32), 32)
 
 
-@pytest.mark.parametrize("function", [math.log, math.sqrt])
-def test_a_function_outside_its_domain(function):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_function_outside_its_domain(dtype):
     @cuda.jit
     def apply(x):
-        x[0] = function(x[0])
+        x[0] = math.log(x[0])
 
+    @cuda.jit
+    def guarded(x):
+        x[0] = math.log(x[0]) if x[0] > 0 else -math.inf
+
+    assert not hints(guarded[1, 1], zeros(1, dtype))
+    only("not-finite", apply[1, 1], zeros(1, dtype))
     only("not-finite", apply[1, 1], -ones(1))
+    assert not hints(apply[1, 1], np.full(1, np.nan, f32))
     assert not hints(apply[1, 1], ones(1))
 
 

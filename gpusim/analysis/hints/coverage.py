@@ -119,7 +119,8 @@ class Coverage(Hinter):
             if (corner := _corner(reached, shape)) is None:
                 continue
             short = {count: extent for count, extent in zip(corner, shape) if count < extent}
-            lacks_axis = 1 in short and self._missing_axis and 1 not in self._scalars
+            has_more_rows = short.get(1) in {*self._scalars, *use.view.shape} and 1 not in self._scalars
+            lacks_axis = has_more_rows and self._missing_axis
             if not lacks_axis and any(self._is_asked_for(count, use.view) for count in (*short, prod(corner))):
                 return None
             if is_pool and not lacks_axis and self._scalars.isdisjoint(short.values()):

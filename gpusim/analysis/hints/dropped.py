@@ -58,6 +58,8 @@ def _data_ops(program: Program) -> frozenset[Op]:
     if not shares_data or len(program.routines) > 1 or any(not _can_follow(op) for op in ops):
         return frozenset()
     data = derived_slots(ops, lambda op: bool(op.effects.loads_from) and op.effects.space != "param")
+    if not any(op.effects.is_pure and sum(slot in data for slot, _ in op.sources) > 1 for op in ops):
+        return frozenset()  # It combines nothing, so it picks some inputs on purpose.
     for op in ops:
         if op.guard in data or any(op.sources[index].slot in data for index in op.address_sources):
             return frozenset()

@@ -4,9 +4,11 @@ Those that the kernel was given or names as constants are not marked, and one th
 its mark. So masks of -inf and saturating sigmoids are silent.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +24,12 @@ from gpusim.machine.lanes import NONE, first_lane, lane_of, pack
 from gpusim.machine.memory import Access
 from gpusim.machine.observer import Step
 from gpusim.machine.program import Program
-from gpusim.numerics.formats import FORMAT_OF, Array, DType, is_nan, magnitude_bits
+from gpusim.numerics.formats import FORMAT_OF, Array, DType, bits, is_nan, magnitude_bits
 from gpusim.ptx.effects import Operation
+from gpusim.ptx.ir import Immediate
+
+_PARTIAL_FUNCTION = re.compile(r"\b(log(?:2|10|1p)?|pow|exp(?:2|10|m1)?|asin|acosh?|atanh|[lt]?gamma|fmod)f?\s*\(|\*\*")
+_NAMES_THE_CONSTANT = re.compile("inf|nan", re.IGNORECASE)
 
 
 @lru_cache(maxsize=64)
@@ -36,6 +42,27 @@ def _result_types(program: Program) -> dict[Op, DType]:
         elif op.effects.rounds_to:
             types[op] = op.effects.rounds_to.dtype
     return {op: dtype for op, dtype in types.items() if dtype in FORMAT_OF}
+
+
+@lru_cache(maxsize=64)
+def _special_cases(program: Program) -> dict[Op, tuple[int, DType]]:
+    """Where a maths function answers with a constant, as log(0) does with -inf: that operand, and its type.
+
+    The function is inlined, so only the source line can tell its constants from the user's own.
+    """
+    found = {}
+    for routine in program.routines.values():
+        for op in routine.ops:
+            if op.effects.operation not in (Operation.MOVE, Operation.SELECT):
+                continue
+            for index, (operand, (slot, dtype)) in enumerate(zip(op.instruction.operands[1:], op.sources)):
+                if not isinstance(operand, Immediate) or not (operand.float_bytes or dtype.kind == "f"):
+                    continue
+                dtype, text = np.dtype(f"f{max(dtype.itemsize, 2)}"), op.instruction.place.text
+                is_special = not _all_finite(routine.initial[slot], dtype)
+                if is_special and _PARTIAL_FUNCTION.search(text) and not _NAMES_THE_CONSTANT.search(text):
+                    found[op] = index, dtype
+    return found
 
 
 def _all_finite(register: Array, dtype: DType) -> bool:
@@ -56,6 +83,7 @@ class NotFinite(Hinter):
     def __init__(self, job: Job, launch_number: int) -> None:
         super().__init__(job, launch_number)
         self._types = _result_types(job.program)
+        self._special_cases = dict(_special_cases(job.program))
         self._marks: dict[Batch, Marks] = defaultdict(Marks)
         self._numbers: dict[Op, int] = {}
         self._origins: list[Origin] = []
@@ -74,10 +102,14 @@ class NotFinite(Hinter):
 
     def on_step(self, step: Step) -> None:
         dtype = self._types.get(step.op)
-        if (dtype is None and not self._origins) or self._hint:
+        if self._special_cases and any(map(_loads_not_finite, step.accesses)):
+            self._special_cases.clear()  # From here on, they may only be passing on what the kernel was given.
+        if (dtype is None and not self._origins and step.op not in self._special_cases) or self._hint:
             return
         marks = self._marks[step.batch]
-        if dtype is not None and not step.accesses:
+        if step.op in self._special_cases:
+            self._special_case(step, marks, *self._special_cases[step.op])
+        elif dtype is not None and not step.accesses:
             self._compute(step, marks, dtype)
         elif dtype is not None or marks.touch(step):
             self._move(step, marks)
@@ -98,6 +130,14 @@ class NotFinite(Hinter):
         for slot, mark in zip(step.op.targets, given):
             marks.give(step, slot, mark)
 
+    def _special_case(self, step: Step, marks: Marks, constant: int, dtype: DType) -> None:
+        carried, result = marks.carried(step), step.outputs[0]
+        if (chosen := (bits(result) == bits(step.inputs[constant])) & step.mask).any():
+            earlier = marks.of_any(step, range(len(step.inputs)))
+            carried = np.where(chosen, self._number(step, pack([result], dtype), chosen), carried)
+            carried = np.where(chosen & (earlier > 0), earlier, carried)
+        marks.give(step, step.op.targets[0], carried)
+
     def _move(self, step: Step, marks: Marks) -> None:
         for access in step.accesses:
             if access.kind != "load" and access.region.space == "global":
@@ -106,9 +146,7 @@ class NotFinite(Hinter):
         for slot, output in zip(step.op.targets, step.outputs):
             mark = carried
             if output.dtype in FORMAT_OF and not step.accesses:
-                # A maths library's special cases compute a NaN, and then select a constant such as log(0) in its place.
-                is_select = step.op.effects.operation is Operation.SELECT
-                mark = (marks.of_any(step, [0, 1]) if is_select else carried) * _not_finite(output[..., None])
+                mark = carried * _not_finite(output[..., None])
             elif output.dtype == bool or step.op.effects.operation is Operation.CVT:
                 mark = UNMARKED
             marks.give(step, slot, mark)
@@ -155,6 +193,13 @@ class NotFinite(Hinter):
         return Finding("not-finite", message, (label,), (note,), help, origin.block, origin.thread, is_hint=True)
 
 
+def _loads_not_finite(access: Access) -> bool:
+    dtype, values = access.region.views[0].dtype, access.values
+    if access.kind != "load" or access.region.space != "global" or values is None or dtype not in FORMAT_OF:
+        return False
+    return access.size >= dtype.itemsize and bool((_not_finite(values.view(dtype)) & access.mask).any())
+
+
 def _operands(step: Step) -> Iterator[Array]:
     """The floating-point operands, each as (blocks, threads, items)."""
     op = step.op
@@ -178,10 +223,14 @@ def _arising(step: Step, results: Array) -> Array:
     return np.asarray((is_nan(results).any(axis=2) & ~had_nan) | (_not_finite(results) & ~had_either))
 
 
-def _describe(step: Step, operands: list[np.generic], result: np.floating) -> str:
+def _describe(step: Step, operands: list[Any], result: np.floating) -> str:
     effects, fmt = step.op.effects, FORMAT_OF[result.dtype]
     formula = f"`{step.op.instruction.spelling}`"
-    if effects.is_pure and not effects.packed:
+    if effects.operation in (Operation.MOVE, Operation.SELECT):
+        return f"a maths function gives {float(result)}: its argument is outside the range where it has a finite value"
+    if effects.operation is Operation.CVT:
+        formula = "converting " + " and ".join(f"{float(x):.6g}" for x in operands)
+    elif effects.is_pure and not effects.packed:
         formula = Rounding(effects.operation, tuple(operands), result).formula(lambda x: f"{float(x):.6g}")
     if np.isnan(result):
         return f"{formula} gives NaN"
