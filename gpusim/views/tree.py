@@ -44,10 +44,14 @@ def _input_name(node: Node) -> str:
     return node.label if node.kind == "input" else ""
 
 
-def _products(mma: Node, depth: int) -> Iterator[Text]:
+def _is_mma(node: Node) -> bool:
+    return node.rounding is not None and node.rounding.operation is Operation.MMA
+
+
+def _products(mma: Node) -> Iterator[Text]:
     """The elements that an MMA multiplied. Factors that are not inputs show as branches."""
     factors = mma.children[1:]
-    if depth < 1 or not any(map(_input_name, factors)):
+    if not any(map(_input_name, factors)):
         return
     names = [_input_name(factor) or decimal(factor.value) for factor in factors]
     products = [f"{a} × {b}" for a, b in zip(names[::2], names[1::2])]
@@ -92,6 +96,8 @@ class Tree:
         not_finite = [node for node in self.nodes if node.rounding and node.rounding.first_not_finite]
         self.first_not_finite = min(not_finite, key=lambda node: node.time, default=None)
         self._drawn: set[Node] = set()
+        self._has_listed_products = False
+        """At depth 1, only the first MMA lists its products."""
 
     @cached_property
     def _weights(self) -> dict[Node, tuple[int, bool]]:
@@ -167,8 +173,9 @@ class Tree:
                 yield line((f"┆ {plural(folded, 'more step')}, folded", DIM))
                 folded = 0
             yield line(("● ", CHANGED), self._describe(node))
-            if node.rounding and node.rounding.operation is Operation.MMA:
-                yield from _products(node, depth)
+            if _is_mma(node) and (depth > 1 or not self._has_listed_products):
+                self._has_listed_products = True
+                yield from _products(node)
             yield from self._draw_branches(branches, depth, levels_left, chain_goes_on=index + 1 < len(chain))
 
     def _draw_branches(self, branches: list[Node], depth: int, levels_left: int, chain_goes_on: bool) -> Iterator[Text]:
@@ -217,7 +224,7 @@ class Tree:
     def lines(self, width: int, depth: int = 1) -> Lines:
         """`depth` is how many levels of branches are opened. Those that lead to a marked step always are."""
         root = self.root
-        self._drawn = set()
+        self._drawn, self._has_listed_products = set(), False
         stored = f", stored at {root.place.brief} by thread {root.thread}" if not self.title and root.place else ""
         top = root.children[0] if stored else root
         rows = [
