@@ -19,7 +19,7 @@ from gpusim.machine.batch import Batch
 from gpusim.machine.decode import Op
 from gpusim.machine.frames import Frame
 from gpusim.machine.job import Job
-from gpusim.machine.lanes import first_lane, lane_of
+from gpusim.machine.lanes import ALL, first_lane, lane_of
 from gpusim.machine.observer import Step
 from gpusim.machine.program import Program
 from gpusim.numerics.formats import FORMAT_OF, Array
@@ -92,6 +92,8 @@ class Overflow(Hinter):
         self._origins: list[Origin] = []
         self._maybe_meant = np.zeros(1, bool)
         """For each mark, whether it comes from a shift or from a factor such as hashes and random generators use."""
+        self._hashes: set[Op] = set()
+        """The instructions that wrapped with such a factor. All their results count as wrapped, unexamined."""
         self._hint: Finding | None = None
 
     @staticmethod
@@ -107,8 +109,8 @@ class Overflow(Hinter):
         self._bounds.pop(batch, None)
 
     def on_step(self, step: Step) -> None:
-        wrapped = None
-        if arithmetic := self._watched.get(step.op):
+        wrapped, arithmetic = ALL if step.op in self._hashes else None, self._watched.get(step.op)
+        if arithmetic and wrapped is None and not self._is_all_marked(step):
             wrapped = self._wrapped(step, arithmetic)
         else:
             bounds = self._bounds[step.batch]
@@ -116,6 +118,12 @@ class Overflow(Hinter):
                 bounds.pop((step.frame, slot), None)
         if wrapped is not None or (self._origins and self._marks[step.batch].touch(step)):
             self._follow(step, self._marks[step.batch], wrapped)
+
+    def _is_all_marked(self, step: Step) -> bool:
+        if not self._hashes:
+            return False
+        marks = self._marks[step.batch].of_any(step, range(len(step.inputs)))
+        return bool(marks.all())
 
     def _wrapped(self, step: Step, arithmetic: _Arithmetic) -> Array | None:
         """The lanes whose result does not fit; None if there are none."""
@@ -142,8 +150,7 @@ class Overflow(Hinter):
         carried = marks.carried(step)
         if wrapped is not None:
             mark = self._number(step, wrapped)
-            # The whole of a hash is one, also in the lanes where this step happens to fit.
-            carried = np.where((carried == 0) & (wrapped | self._maybe_meant[mark]), mark, carried)
+            carried = np.where((carried == 0) & (ALL if step.op in self._hashes else wrapped), mark, carried)
         for slot, output in zip(step.op.targets, step.outputs):
             is_number = output.dtype.kind in "iu" and not _picks_bits(step)
             marks.give(step, slot, carried if is_number else UNMARKED)
@@ -162,6 +169,8 @@ class Overflow(Hinter):
             self._numbers[op] = len(self._origins)
             constants = [x for x, (slot, _) in zip(operands, op.sources) if slot >= len(step.frame.routine.slots)]
             is_hash = any(abs(x) > _LEAST_HASH_FACTOR and x % 2 and x != _LIMIT - 1 for x in constants)
+            if is_hash:
+                self._hashes.add(op)
             self._maybe_meant = np.append(self._maybe_meant, is_hash or op.effects.operation is Operation.SHL)
         return np.int16(self._numbers[op])
 
