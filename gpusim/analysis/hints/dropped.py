@@ -8,14 +8,13 @@ judged: in those, what is lost is lost for every input.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusim.analysis.hints.elements import ElementSet, element_name
-from gpusim.analysis.hints.hinter import Hinter, derived_slots, integer_arguments
+from gpusim.analysis.hints.hinter import Hinter, derived_slots, integer_arguments, once_per_program
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.machine.allocations import ArrayView
 from gpusim.machine.batch import Batch
@@ -50,7 +49,7 @@ class _Input(NamedTuple):
     used: ElementSet
 
 
-@lru_cache(maxsize=64)
+@once_per_program
 def _data_ops(program: Program) -> frozenset[Op]:
     """The instructions that handle loaded data; none if this kernel is not one to judge."""
     ops = program.entry.ops

@@ -7,13 +7,13 @@ its mark. So masks of -inf and saturating sigmoids are silent.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from gpusim.analysis.exact import Rounding
-from gpusim.analysis.hints.hinter import Hinter
+from gpusim.analysis.hints.hinter import Hinter, once_per_program
 from gpusim.analysis.hints.marks import UNMARKED, Marks, Origin, across_warp, first_marked
 from gpusim.diagnostics import Finding, Label
 from gpusim.machine.batch import Batch
@@ -32,7 +32,7 @@ _PARTIAL_FUNCTION = re.compile(r"\b(log(?:2|10|1p)?|pow|exp(?:2|10|m1)?|asin|aco
 _NAMES_THE_CONSTANT = re.compile("inf|nan", re.IGNORECASE)
 
 
-@lru_cache(maxsize=64)
+@once_per_program
 def _result_types(program: Program) -> dict[Op, DType]:
     """The instructions that can make an infinity or a NaN, each with the type of the numbers that it gives."""
     types = {}
@@ -44,7 +44,7 @@ def _result_types(program: Program) -> dict[Op, DType]:
     return {op: dtype for op, dtype in types.items() if dtype in FORMAT_OF}
 
 
-@lru_cache(maxsize=64)
+@once_per_program
 def _special_cases(program: Program) -> dict[Op, tuple[int, DType]]:
     """Where a maths function answers with a constant, as log(0) does with -inf: that operand, and its type.
 

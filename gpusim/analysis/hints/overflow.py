@@ -7,12 +7,11 @@ is only marked; it is reported if it is then used as a signed quantity, or leads
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusim.analysis.hints.hinter import Hinter, derived_slots
+from gpusim.analysis.hints.hinter import Hinter, derived_slots, once_per_program
 from gpusim.analysis.hints.marks import UNMARKED, Marks, Origin, first_marked
 from gpusim.diagnostics import Finding, Label
 from gpusim.machine.batch import Batch
@@ -48,7 +47,7 @@ _ARITHMETIC = {
 }
 
 
-@lru_cache(maxsize=64)
+@once_per_program
 def _watched(program: Program) -> dict[Op, _Arithmetic]:
     """The arithmetic on numbers, as opposed to that on bits: those of a hash, or of a float."""
 
