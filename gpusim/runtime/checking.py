@@ -20,7 +20,7 @@ def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
     With `hints`, those come first: things that are legal or harmless here, but often a mistake.
     """
     job = job_of(launch)
-    outcome = run_job(job, context.current().observers, check=True)
+    outcome = run_job(job, context.current().observers, check=True, hints=hints)
     found = merged(debug_findings(job), [*outcome.hints, *outcome.findings])
     return [finding for finding in found if (hints or not finding.is_hint) and not is_accepted(finding)]
 

@@ -10,12 +10,14 @@ from rich.text import Text
 
 from gpusim.analysis.provenance import Node
 from gpusim.diagnostics import plural
+from gpusim.ptx.effects import Operation
 from gpusim.views.rounding import error_text, remark
 from gpusim.views.text import ACCENT, BAD, CHANGED, DIM, SECOND, STRONG, Lines, decimal, fitted, line, paragraph
 
 MAX_DEPTH = 40
 # At depth 1, a chain shows this many steps at its start and at its end, and this many branches at each step.
 _CHAIN_HEAD, _CHAIN_TAIL, _BRANCHES = 7, 2, 4
+_PRODUCTS_WIDTH = 72
 
 
 def _post_order(root: Node) -> list[Node]:
@@ -40,6 +42,22 @@ def _input_name(node: Node) -> str:
     while len(node.children) == 1 and (node.kind == "memory" or (node.label == "cvt" and not node.rounding)):
         node = node.children[0]
     return node.label if node.kind == "input" else ""
+
+
+def _is_mma(node: Node) -> bool:
+    return node.rounding is not None and node.rounding.operation is Operation.MMA
+
+
+def _products(mma: Node) -> Iterator[Text]:
+    """The elements that an MMA multiplied. Factors that are not inputs show as branches."""
+    factors = mma.children[1:]
+    if not any(map(_input_name, factors)):
+        return
+    names = [_input_name(factor) or decimal(factor.value) for factor in factors]
+    products = [f"{a} × {b}" for a, b in zip(names[::2], names[1::2])]
+    per_row = max(1, _PRODUCTS_WIDTH // (max(map(len, products)) + 3))
+    for start in range(0, len(products), per_row):
+        yield line(("│ ", DIM), (" ".join(f"+ {product}" for product in products[start : start + per_row]), SECOND))
 
 
 def _error(node: Node) -> Fraction:
@@ -78,6 +96,8 @@ class Tree:
         not_finite = [node for node in self.nodes if node.rounding and node.rounding.first_not_finite]
         self.first_not_finite = min(not_finite, key=lambda node: node.time, default=None)
         self._drawn: set[Node] = set()
+        self._has_listed_products = False
+        """At depth 1, only the first MMA lists its products."""
 
     @cached_property
     def _weights(self) -> dict[Node, tuple[int, bool]]:
@@ -153,6 +173,9 @@ class Tree:
                 yield line((f"┆ {plural(folded, 'more step')}, folded", DIM))
                 folded = 0
             yield line(("● ", CHANGED), self._describe(node))
+            if _is_mma(node) and (depth > 1 or not self._has_listed_products):
+                self._has_listed_products = True
+                yield from _products(node)
             yield from self._draw_branches(branches, depth, levels_left, chain_goes_on=index + 1 < len(chain))
 
     def _draw_branches(self, branches: list[Node], depth: int, levels_left: int, chain_goes_on: bool) -> Iterator[Text]:
@@ -201,7 +224,7 @@ class Tree:
     def lines(self, width: int, depth: int = 1) -> Lines:
         """`depth` is how many levels of branches are opened. Those that lead to a marked step always are."""
         root = self.root
-        self._drawn = set()
+        self._drawn, self._has_listed_products = set(), False
         stored = f", stored at {root.place.brief} by thread {root.thread}" if not self.title and root.place else ""
         top = root.children[0] if stored else root
         rows = [
