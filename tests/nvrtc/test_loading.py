@@ -292,6 +292,6 @@ def test_a_files_kernels_agree_on_function_addresses_and_variables(load, capsys)
     assert capsys.readouterr().out == "asked times asked times asked asked "
 
 
-def test_a_librarys_own_macros_decide_a_condition(nvrtc, write):
+def test_a_librarys_own_macros_decide_a_condition(load):
     source = "#define CUB_STDERR\n#include <cub/cub.cuh>\n#if CUB_VERSION >= 100\n__global__ void k() {}\n#endif\n"
-    assert list(load(write(source))) == ["k"]
+    assert list(load(source)) == ["k"]
