@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -106,7 +107,7 @@ class ProgramRun:
 @contextmanager
 def ending_tidily() -> Iterator[None]:
     """Being terminated unwinds the stack, as Ctrl-C does, so that no process or file is left behind."""
-    numbers = (signal.SIGTERM, signal.SIGHUP)
+    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.getsignal(number) for number in numbers}
     for number in numbers:
         if before[number] == signal.SIG_DFL:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpusim.ptx.debug_info import LocalVariable
+from gpusim.ptx.effects import EffectsOf, Operation
 from gpusim.ptx.ir import (
     Address,
     Function,
@@ -27,37 +28,37 @@ _GENERIC, _LOCAL = "%SP", "%SPL"
 """The registers that hold the frame's address, as a generic address and as one in local memory."""
 
 
-def restore_locals(function: Function, variables: list[LocalVariable]) -> None:
-    _name_registers(function, variables)
+def restore_locals(function: Function, variables: list[LocalVariable], effects_of: EffectsOf) -> None:
+    _name_registers(function, variables, effects_of)
     in_frame = [variable for variable in variables if variable.frame_bytes]
     alone = [v for v in in_frame if not any(other is not v and _overlap(v, other) for other in in_frame)]
     if alone:
-        _split_frame(function, alone)
+        _split_frame(function, alone, effects_of)
 
 
 def _overlap(one: LocalVariable, other: LocalVariable) -> bool:
     return one.frame_bytes.start in other.frame_bytes or other.frame_bytes.start in one.frame_bytes
 
 
-def _name_registers(function: Function, variables: list[LocalVariable]) -> None:
+def _name_registers(function: Function, variables: list[LocalVariable], effects_of: EffectsOf) -> None:
     """DWARF does not list the register that stands for a variable with no value yet. A `mov` leads from it to one."""
     names = function.source_names
     for variable in variables:
         for register in variable.registers:
             if register in function.registers:
                 names.setdefault(register, SourceName(variable.name, function.registers[register]))
-    moves = [registers_in(instruction.operands) for instruction in function.body if instruction.opcode == "mov"]
+    moves = [registers_in(each.operands) for each in function.body if effects_of(each).operation is Operation.MOVE]
     moves = [move for move in moves if len(move) == 2]
     while more := {source: names[target] for target, source in moves if target in names and source not in names}:
         names |= more
 
 
-def _split_frame(function: Function, variables: list[LocalVariable]) -> None:
+def _split_frame(function: Function, variables: list[LocalVariable], effects_of: EffectsOf) -> None:
     """Temporaries stay in the frame. A function that uses its frame in an unknown way is left as it is."""
     start, rest = function.body[:2], function.body[2:]
     if [registers_in(instruction.operands) for instruction in start] != [[_LOCAL], [_GENERIC, _LOCAL]]:
         return
-    if not all(map(_only_adds_constants, rest)):
+    if not all(_only_adds_constants(instruction, effects_of) for instruction in rest):
         return
     frame = next(variable for name, variable in function.variables.items() if name.startswith(_FRAME))
     prologue = []
@@ -81,10 +82,12 @@ def _is_frame(operand: Operand) -> bool:
     return isinstance(operand, Register) and operand.name in (_GENERIC, _LOCAL)
 
 
-def _only_adds_constants(instruction: Instruction) -> bool:
+def _only_adds_constants(instruction: Instruction, effects_of: EffectsOf) -> bool:
     """Whether it uses the frame only as `[%SP+8]`, as `add d, %SP, 8`, or not at all."""
     operands = instruction.operands
-    return not any(map(_is_frame, operands)) or (instruction.opcode == "add" and isinstance(operands[2], Immediate))
+    if not any(map(_is_frame, operands)):
+        return True
+    return effects_of(instruction).operation is Operation.ADD and isinstance(operands[-1], Immediate)
 
 
 def _rebased(instruction: Instruction, variables: list[LocalVariable]) -> Instruction:

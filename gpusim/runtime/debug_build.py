@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from gpusim.diagnostics import CompileError, InputError
+from gpusim.machine.instruction_set import effects_of
 from gpusim.machine.job import DebugBuild
 from gpusim.machine.program import Program
 from gpusim.ptx.ir import PtxModule
@@ -68,7 +69,7 @@ class DebugFile:
         own = {name for name, f in module.functions.items() if any(i.place.file != f.place.file for i in f.body)}
         variables = read_locals(ptx, own)
         for name, declared in variables.items():
-            restore_locals(module.functions[name], declared)
+            restore_locals(module.functions[name], declared, effects_of)
         return module, variables
 
 

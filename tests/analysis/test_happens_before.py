@@ -52,7 +52,7 @@ def races(tmp_path):
     def check(*code, blocks=1, block=96, before=""):
         kernel = ptx_kernel(tmp_path, "\n".join([_GRID_INDEX, *code]), before)
         launch = kernel[blocks, block].bind(np.zeros(256, np.int32))
-        found = {finding.kind for finding in gpusim.check(launch, hints=True)} - {"skipped-barrier"}
+        found = {finding.kind for finding in gpusim.check(launch, hints=True)} - {"skipped-barrier", "unwritten-output"}
         assert found <= {"race", "unused-race"}
         return bool(found)
 

@@ -155,7 +155,7 @@ def test_print(apply, capsys):
 
     apply(function, [0, 255], np.float16([0.5, -2]))
     assert capsys.readouterr().out.splitlines() == [
-        "lane, 0, 0.500000, False, (0, 2),   0.50|0x0|n=0|100%",
+        "lane, 0, 0.500000, False, (0, 2),   0.50|0|n=0|100%",  # A GPU formats it as C does, where 0 gets no 0x.
         "lane, 255, -2.000000, True, (255, 2),  -2.00|0xff|n=255|100%",
     ]
 

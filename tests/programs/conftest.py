@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gpusim.cli import main
 from gpusim.programs import toolchain
 
 ROOT = Path(__file__).parents[2]
@@ -28,8 +29,21 @@ def environment(build_cache):
 
 
 @pytest.fixture
+def in_process(build_cache, monkeypatch, capfd):
+    """Like `command`, but without starting Python again, for the many cases of one program."""
+    monkeypatch.setenv("GPUSIM_CACHE_DIR", str(build_cache))
+    monkeypatch.chdir(ROOT)
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        return subprocess.CompletedProcess(words, status, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
 def command(environment):
-    """Runs gpusim in a process of its own, since a program writes to the real standard output."""
+    """Runs gpusim in a process of its own."""
 
     def run(*words, cwd=ROOT, input="", **variables):
         return subprocess.run(

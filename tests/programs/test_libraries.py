@@ -35,8 +35,8 @@ MISTAKES = {
 
 
 @pytest.fixture
-def run(command):
-    return lambda *arguments: command("run", PROGRAM, "--", *arguments)
+def run(in_process):
+    return lambda *arguments: in_process("run", PROGRAM, "--", *arguments)
 
 
 def headings(report):

@@ -19,9 +19,9 @@ HINTS["checked_in_a_macro"] = "bad-free"
 
 
 @pytest.fixture
-def check(command):
+def check(in_process):
     def run(*arguments):
-        ran = command("check", SOURCE, "--json", "--", *arguments)
+        ran = in_process("check", SOURCE, "--json", "--", *arguments)
         return ran.returncode, json.loads(ran.stdout)
 
     return run

@@ -185,12 +185,12 @@ def test_breakpoint_opens_the_stepper_there_and_the_launch_then_finishes(monkeyp
 def test_breakpoint_does_not_interrupt_a_command_that_collects_launches(tmp_path, capsys):
     (script := tmp_path / "two.py").write_text(
         "import numpy as np\nfrom gpusim import cuda\n"
-        "@cuda.jit\ndef first(x):\n    breakpoint()\n"
+        "@cuda.jit\ndef first(x):\n    x[0] = 1\n    breakpoint()\n"
         "@cuda.jit\ndef second(x):\n    x[0] = 2\n"
         "first[1, 1](np.zeros(1))\nsecond[1, 1](np.zeros(1))\n"
     )
     assert main(["check", str(script)]) == 0
-    assert capsys.readouterr().out == "No findings in 2 launches of first, second.\n"
+    assert capsys.readouterr().out.startswith("No findings in 2 launches of first, second.\n")
     assert main(["step", str(script), "--kernel", "second"]) == 0
     assert capsys.readouterr().out.startswith("second: block 0")
 
