@@ -106,6 +106,7 @@ class Program:
         """By (function, name); the function is "" at module level."""
         self.refused: dict[str, CompileError] = {}
         """Functions that are not modelled, but that only a function pointer could lead to."""
+        self._entry_directives = module.functions[entry].directives
         self._reach_all(entry)
         self.entry = self.routines[entry]
         self.calls_through_pointers = any(routine.calls_through_pointers for routine in self.routines.values())
@@ -139,6 +140,8 @@ class Program:
 
     def _reach(self, name: str, place: Place) -> None:
         module = self.module
+        if name.startswith("%cluster") and any("cluster" in directive for directive in self._entry_directives):
+            raise CompileError.at(place, "clusters are not modelled", "use global memory between blocks", "unsupported")
         if name in self.routines or name in self.variables or is_special(name):
             return
         if name.startswith(RESERVED_SHARED):  # scratch space that cooperative groups uses

@@ -12,7 +12,8 @@ CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
 UNPREDICTABLE = (*CLOCKS, "%smid", "%warpid")
 """A GPU's values for these depend on its timing."""
 _KNOWN = re.compile(
-    r"%(n?(tid|ctaid)\.[xyz]|laneid|lanemask_(eq|lt|le|gt|ge)|n?(warpid|smid)|(dynamic|total)_smem_size)"
+    r"%(n?(tid|ctaid)\.[xyz]|laneid|lanemask_(eq|lt|le|gt|ge)|n?(warpid|smid)|(dynamic|total)_smem_size"
+    r"|cluster_n?ctarank)"
 )
 
 
@@ -38,6 +39,8 @@ def special_register(name: str, geometry: Geometry, blocks: Array, machine_facts
         value = geometry.lane_ids
     elif family == "warpid":
         value = geometry.thread_ids // WARP_SIZE
+    elif family.startswith("cluster"):  # A launch without clusters has each block in a cluster of its own.
+        value = int(family == "cluster_nctarank")
     elif family == "smid":
         value = blocks % machine_facts["nsmid"]
     else:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from gpusim.diagnostics import CompileError
 from gpusim.machine.barriers import Barriers
 from gpusim.machine.instructions.declarations import SCOPES, scope_named
 from gpusim.machine.observer import Step
@@ -44,6 +45,14 @@ def _tally(operation: str, ayes: Array, voters: Array) -> Array:
 )
 def syncwarp(step: Step, membermask: Array) -> None:
     """The waiting is all there is to it."""
+
+
+@instruction("barrier.cluster.ACTION", Effects(ExecutionUnit.CONTROL, control=Control.TRAP), ACTION="arrive wait")
+def cluster_barrier(step: Step) -> None:
+    """It is refused only if it is reached: a generic `thread_group` has code for every kind of group."""
+    raise CompileError.at(
+        step.op.instruction.place, "`barrier.cluster` is not modelled", "use global memory between blocks", "unsupported"
+    )
 
 
 def _fence(form: Form) -> Effects:
