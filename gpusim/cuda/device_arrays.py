@@ -149,7 +149,11 @@ class DeviceArray(DeviceMemory):
     def __setitem__(self, index: Any, value: Any) -> None:
         with DEVICE.lock:
             self._array[index] = value
-            self._take_defined(value, index)
+            fields = [name for name in (index if isinstance(index, list) else [index]) if isinstance(name, str)]
+            for name in fields:
+                self[name]._take_defined(value)
+            if not fields:
+                self._take_defined(value, index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         with DEVICE.lock:

@@ -54,6 +54,12 @@ def test_exactly_the_elements_that_the_host_wrote_are_defined(seed):
         assert (kinds(increment[1, 1].bind(x[row, column : column + 1])) == []) == written[row, column]
 
 
+def test_one_field_of_a_record_can_be_written_alone():
+    x = cuda.device_array(4, np.dtype([("a", np.int32), ("b", np.int32)]))
+    x["a"] = 1
+    assert [kinds(increment[1, 4].bind(x[name])) for name in "ab"] == [[], ["undefined-value"]]
+
+
 def test_printing_an_unwritten_value_is_reported():
     assert kinds(print_unwritten[1, 1].bind()) == ["undefined-value"]
 
