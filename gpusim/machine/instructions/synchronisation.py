@@ -51,7 +51,10 @@ def syncwarp(step: Step, membermask: Array) -> None:
 def cluster_barrier(step: Step) -> None:
     """It is refused only if it is reached: a generic `thread_group` has code for every kind of group."""
     raise CompileError.at(
-        step.op.instruction.place, "`barrier.cluster` is not modelled", "use global memory between blocks", "unsupported"
+        step.op.instruction.place,
+        "`barrier.cluster` is not modelled",
+        "use global memory between blocks",
+        "unsupported",
     )
 
 
