@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING
 
 from gpusim.cli.words import Request, truth
 from gpusim.diagnostics import InputError
+from gpusim.nvrtc.files import PROGRAM_SUFFIXES
 from gpusim.programs import builds
-from gpusim.programs.nvcc_command import SOURCE_SUFFIXES, check_files, parse
+from gpusim.programs.nvcc_command import check_files, parse
 from gpusim.runtime import context
 from gpusim.runtime.execution import report
 
@@ -33,7 +34,7 @@ def say(remark: str) -> None:
 
 def split_sources(names: list[str]) -> tuple[list[str], list[str]]:
     """The source files that define `main`, and the other source files."""
-    sources = [name for name in names if Path(name).suffix.lower() in SOURCE_SUFFIXES]
+    sources = [name for name in names if Path(name).suffix.lower() in PROGRAM_SUFFIXES]
     mains = [name for name in sources if Path(name).is_file() and builds.defines_main(Path(name))]
     return mains, [name for name in sources if name not in mains]
 

@@ -23,6 +23,7 @@ from gpusim.cli.words import Request, sort_words, truth
 from gpusim.diagnostics import InputError, did_you_mean, plural
 from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
+from gpusim.nvrtc.files import PROGRAM_SUFFIXES
 from gpusim.nvrtc.loading import CUDA_SUFFIXES
 from gpusim.runtime import context
 from gpusim.runtime.checking import is_chosen
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     from gpusim.cli.programs import ProgramRun
 
 _COMPILER_OPTIONS = {"kernel", "fast_math", "use_fast_math", "fmad"}
-_PROGRAM_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 
 
 @dataclass
@@ -229,7 +229,7 @@ def _script(path: Path, request: Request) -> Target:
 
 def _programs_among(request: Request) -> tuple[list[str], list[str]]:
     """The files that are programs, and the source files that each of those is linked with."""
-    if not any(Path(name).suffix.lower() in _PROGRAM_SUFFIXES for name in request.targets):
+    if not any(Path(name).suffix.lower() in PROGRAM_SUFFIXES for name in request.targets):
         return [], []
     from gpusim.cli import programs
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from gpusim.diagnostics import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
-_SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".py")
+PROGRAM_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+"""Of the files that nvcc compiles."""
+_SOURCE_SUFFIXES = (*PROGRAM_SUFFIXES, ".cuh", ".h", ".hpp", ".py")
 _LIBRARY = re.compile(
     r"[/\\](?:(?:site|dist)-packages[/\\](?:nvidia|cutlass_library|triton|torch)|cuda[-\d.]*|CUDA|usr[/\\]include)[/\\](?:.*[/\\])?"
 )

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from gpusim.diagnostics import Finding, InputError
 from gpusim.gpus import Gpu
+from gpusim.nvrtc.files import PROGRAM_SUFFIXES
 
-SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _OLDEST_ARCHITECTURE = 75
 _MAX_OPTION_FILES = 100
 
@@ -67,7 +67,7 @@ class NvccCommand:
     dependency_options: list[str] = field(default_factory=list)
 
     def is_source(self, file: str) -> bool:
-        return Path(file).suffix.lower() in SOURCE_SUFFIXES
+        return Path(file).suffix.lower() in PROGRAM_SUFFIXES
 
     def is_cuda(self, file: str) -> bool:
         return Path(file).suffix.lower() == ".cu" or (self.all_inputs_are_cuda and self.is_source(file))

@@ -57,7 +57,7 @@ class Collector:
 
     def run_debug_build(self, job: Job) -> None:
         """A listener. What it finds is added with the launch, unless the launch finds the same."""
-        is_wanted = context.current().check and self.kernel in (None, job.name)
+        is_wanted = context.current().check and is_chosen(job, self.kernel)
         self._from_debug_build = debug_findings(job) if is_wanted else []
 
     def add_launch(self, job: Job, outcome: Outcome) -> None:

@@ -149,6 +149,29 @@ def test_a_template_goes_by_its_plain_name_too(command):
         )
 
 
+def test_a_shortened_kernel_name_and_a_c_file_lose_no_finding(in_process, tmp_path):
+    write(
+        tmp_path,
+        a_cu="""template <class T> __global__ void total(T* x) {
+    T sum;
+    for (int i = 0; i < 4; i++) sum += x[i];
+    x[0] = sum;
+}
+extern "C" void release(void*);
+int main() {
+    float* x;
+    cudaMallocManaged(&x, 16);
+    total<<<1, 1>>>(x);
+    release(x);
+}
+""",
+        b_c="#include <cuda_runtime.h>\nvoid release(void* x) {\n    cudaFree(x);\n    cudaFree(x);\n}\n",
+    )
+    report = json.loads(in_process("check", tmp_path / "a.cu", tmp_path / "b.c", "--kernel", "total", "--json").stdout)
+    found = [(finding["kind"], finding["places"][-1]["line"]) for finding in report["findings"]]
+    assert found == [("undefined-value", 4), ("double-free", 4)]
+
+
 def test_a_missing_host_compiler_gets_its_remedy(command, tmp_path):
     ran = command("run", VECTOR_ADD, PATH=str(tmp_path))
     assert ran.returncode == 2
