@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
+from gpusim.analysis.caching import once_per_program
 from gpusim.machine.decode import Op
 from gpusim.machine.frames import Frame
 from gpusim.machine.observer import Step
@@ -30,13 +30,7 @@ class Signalling:
         self.has_block_scope = any(effects.scope is MemoryScope.BLOCK for effects in ordering)
 
 
-_signalling: WeakKeyDictionary[Program, Signalling] = WeakKeyDictionary()
-
-
-def signalling_of(program: Program) -> Signalling:
-    if program not in _signalling:
-        _signalling[program] = Signalling(program)
-    return _signalling[program]
+signalling_of = once_per_program(Signalling)
 
 
 def _reaching(reads: list[Op], routine: Routine, only_branches: bool) -> set[Op]:

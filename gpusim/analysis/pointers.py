@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gpusim.analysis.caching import once_per_program
 from gpusim.machine.address_map import HEAP, REACH
 from gpusim.machine.allocations import AddressTable, Allocation
 from gpusim.machine.decode import Op
@@ -37,16 +37,8 @@ class PointerFlow:
     """Of the values that are stored, or passed to a function."""
 
 
-_flows: WeakKeyDictionary[Program, PointerFlow] = WeakKeyDictionary()
-
-
+@once_per_program
 def pointer_flow(program: Program) -> PointerFlow:
-    if program not in _flows:
-        _flows[program] = _analyse(program)
-    return _flows[program]
-
-
-def _analyse(program: Program) -> PointerFlow:
     """Spread origins through the kernel's registers until nothing changes. Device functions are not looked into."""
     entry, flow = program.entry, PointerFlow()
     parameters = {param.name for param in entry.function.params}

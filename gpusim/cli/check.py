@@ -34,7 +34,7 @@ def command(
         file = sys.stderr if targets[0].program else sys.stdout
         _show_findings(found, file)
         _show_verdict(found, targets[0], file)
-    return max(target.status for target in targets) or output.FINDING * verdict.fails(found, strict)
+    return max(target.status for target in targets) or verdict.exit_status(found, strict)
 
 
 def _check(target: Target, found: Collector) -> None:

@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpusim.cli.words import Request, truth
+from gpusim.cli.words import Request
 from gpusim.diagnostics import InputError
 from gpusim.nvrtc.files import PROGRAM_SUFFIXES
 from gpusim.programs import builds
-from gpusim.programs.nvcc_command import check_files, parse
 from gpusim.runtime import context
 from gpusim.runtime.execution import report
 
@@ -45,6 +44,7 @@ class ProgramRun:
     """The one with `main` comes first."""
     request: Request
     names_locals: bool = False
+    """Whether to work out the names of kernels' local variables, which only the stepper shows."""
     status: int = 0
     """Once it has ended, its exit status as a shell would give it."""
 
@@ -57,9 +57,6 @@ class ProgramRun:
         from gpusim.programs import serving
 
         gpu = context.current_gpu()
-        asked = parse(self._nvcc_options())
-        asked.inputs = self.sources
-        check_files(asked)
         with ending_tidily():
             executable = builds.build(self.sources, self._nvcc_options(), gpu, self._building)
             print(executable.warnings, end="", file=sys.stderr)
@@ -93,7 +90,7 @@ class ProgramRun:
         options = ["-D" + macro.replace(",", "\\,") for macro in self._macros]  # nvcc would split one at a comma.
         options += [f"-I{folder}" for folder in request.include_dirs]
         options += ["--use_fast_math"] if request.fast_math else []
-        return options if truth("--fmad", request.options.get("fmad", "true")) else [*options, "--fmad=false"]
+        return options if request.fmad else [*options, "--fmad=false"]
 
     @contextmanager
     def _building(self) -> Iterator[None]:

@@ -119,7 +119,7 @@ def command(
         saved = _field("saved", str(save)) if save else []
         checks = _verdict(found) if check else _field("checks", "off")
         output.show([*_summary(target, gpu, launches, outputs, error), *checks, *saved], file=file)
-    return target.status or output.FINDING * verdict.fails(found, strict)
+    return target.status or verdict.exit_status(found, strict)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def main(gpu: str, connection: socket.socket, memory_file: int, pid: int) -> Non
     def exit_status(status: int) -> int:
         for name in sorted(found.partly_checked):
             say(f"there are too many accesses to `{name}` to judge at once, so a race could be missed")
-        return status or output.FINDING * verdict.fails(found)
+        return status or verdict.exit_status(found)
 
     program.exit_status = exit_status
     with output.working(), context.changed(collector=found):

@@ -259,7 +259,7 @@ def _file(path: Path, request: Request) -> Target:
         defines=request.defines,
         include_dirs=request.include_dirs,
         fast_math=request.fast_math,
-        fmad=truth("--fmad", options.get("fmad", "true")),
+        fmad=request.fmad,
     )
     if "kernel" not in options and len(names := list(module)) != 1:
         raise InputError(f"{path.name} has {plural(len(names), 'kernel')}; choose with --kernel: {', '.join(names)}")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gpusim.cli.output import FINDING
 from gpusim.diagnostics import Finding, plural
 from gpusim.runtime.checking import Collector
 
@@ -19,8 +20,8 @@ def kinds(ignore: list[str] | None) -> frozenset[str]:
     return frozenset(kind.strip() for given in ignore or () for kind in given.split(","))
 
 
-def fails(found: Collector, strict: bool = False) -> bool:
-    return bool(found.findings or (strict and found.hints))
+def exit_status(found: Collector, strict: bool = False) -> int:
+    return FINDING if found.findings or (strict and found.hints) else 0
 
 
 def checked_for(is_program: bool) -> str:

@@ -26,6 +26,10 @@ class Request:
     def fast_math(self) -> bool:
         return truth("--fast-math", self.options.get("fast_math", self.options.get("use_fast_math", "false")))
 
+    @property
+    def fmad(self) -> bool:
+        return truth("--fmad", self.options.get("fmad", "true"))
+
 
 def sort_words(words: list[str]) -> Request:
     request, left = Request(), list(words)

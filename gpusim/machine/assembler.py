@@ -22,11 +22,15 @@ class Resources(NamedTuple):
     constant_bytes: int
 
 
-def find_ptxas() -> Path | None:
-    """Only pip's will do. A system's toolkit may be too old for the PTX."""
-    name = "ptxas.exe" if sys.platform == "win32" else "ptxas"
-    files = (Path(entry, "nvidia", "cu13", "bin", name) for entry in sys.path if entry)
+def find_tool(name: str) -> Path | None:
+    """One of NVIDIA's programs. Only pip's will do: a system's toolkit may be another version."""
+    file_name = f"{name}.exe" if sys.platform == "win32" else name
+    files = (Path(entry, "nvidia", "cu13", "bin", file_name) for entry in sys.path if entry)
     return next((file for file in files if file.is_file()), None)
+
+
+def find_ptxas() -> Path | None:
+    return find_tool("ptxas")
 
 
 def resources(ptx: str, entry: str, gpu: Gpu, relocatable: bool = False) -> Resources:

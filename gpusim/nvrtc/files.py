@@ -10,6 +10,7 @@ MAX_FILE_BYTES = 64 * 2**20
 PROGRAM_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 """Of the files that nvcc compiles."""
 _SOURCE_SUFFIXES = (*PROGRAM_SUFFIXES, ".cuh", ".h", ".hpp", ".py")
+_NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _LIBRARY = re.compile(
     r"[/\\](?:(?:site|dist)-packages[/\\](?:nvidia|cutlass_library|triton|torch)|cuda[-\d.]*|CUDA|usr[/\\]include)[/\\](?:.*[/\\])?"
 )
@@ -31,6 +32,11 @@ def decode(data: bytes) -> str:
     else:
         text = data.decode("latin-1")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def code_only(text: str) -> str:
+    """C++ with its comments and strings blanked out. Every other character stays where it was."""
+    return _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
 
 
 def read_source(file: Path) -> str:

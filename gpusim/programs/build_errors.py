@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpusim.diagnostics import Finding, Label, Place, plural, remember_source
 from gpusim.nvrtc.characters import with_character_named
-from gpusim.nvrtc.files import user_source
+from gpusim.nvrtc.files import code_only, user_source
 from gpusim.nvrtc.hints import compiler_warning
 from gpusim.programs.toolchain import INSTALL
 
@@ -51,8 +51,7 @@ _FIELD_ATTRIBUTES = {
     "cooperativeMultiDeviceLaunch": "CooperativeLaunch",
 }
 _REMOVED = re.compile(
-    r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"'  # Comments and strings are matched only to be skipped.
-    rf"|(?:\.|->)\s*(?P<field>{'|'.join(_FIELD_ATTRIBUTES)})\b"
+    rf"(?:\.|->)\s*(?P<field>{'|'.join(_FIELD_ATTRIBUTES)})\b"
     r"|\b(?P<call>cudaThread(?:Synchronize|Exit|[GS]etLimit|[GS]etCacheConfig))\s*\("
     r"|\b(?P<warp>__(?:shfl(?:_up|_down|_xor)?|any|all|ballot))\s*\(",
     re.DOTALL,
@@ -143,7 +142,7 @@ def removed_names(files: list[str]) -> Iterator[Finding]:
     """A hint for the first use of each. Our headers put them back, so that the program builds."""
     seen = set()
     for file in files:
-        text = user_source(file) or ""
+        text = code_only(user_source(file) or "")
         for found in _REMOVED.finditer(text):
             if not found.lastgroup or (name := found[found.lastgroup]) in seen:
                 continue

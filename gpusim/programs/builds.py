@@ -13,16 +13,16 @@ from pathlib import Path
 from gpusim import cache
 from gpusim.diagnostics import Finding
 from gpusim.gpus import Gpu
-from gpusim.nvrtc.files import read_source
+from gpusim.nvrtc.files import code_only, read_source
 from gpusim.programs import build_errors, compiler, nvcc_command
 
-_MAIN = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\b(main)\s*\([^;{}]*\)[^;{}]*\{', re.DOTALL)
+_MAIN = re.compile(r"\bmain\s*\([^;{}]*\)[^;{}]*\{")
 _PERMISSIVE = ["--extended-lambda", "--expt-relaxed-constexpr"]
 """Flags that only let more programs compile, so that nobody has to ask for them."""
 
 
 def defines_main(file: Path) -> bool:
-    return any(found[1] for found in _MAIN.finditer(read_source(file)))
+    return bool(_MAIN.search(code_only(read_source(file))))
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ def build(
     openmp = ["-Xcompiler", "-fopenmp"] if compiler.uses_openmp(sources) else []
     command, started = nvcc_command.parse([*options, *_PERMISSIVE, *openmp]), time.time()
     command.inputs = sources
+    nvcc_command.check_files(command)
     with while_building(), compiler.scratch_folder() as scratch:
         tools = compiler.ProgramCompiler(command, gpu, scratch)
         objects = tools.objects()

@@ -14,11 +14,11 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gpusim.diagnostics import Label, Place, remember_source, source_lines
+from gpusim.nvrtc.files import code_only
 from gpusim.programs.names import program_source
 from gpusim.ptx.mangling import name_parts
 
 _LOCATION = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
-_NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _MOST_LINES_OF_A_CALL = 8
 _MACRO = re.compile(r"^[ \t]*#\s*define\s+(\w+)(?:\([^()]*\))?(.*)", re.MULTILINE)
 _BRANCH = re.compile(r"\b(if|else|case|goto)\b|\?")
@@ -143,8 +143,7 @@ class CallSite:
     @cached_property
     def code(self) -> str:
         """The whole file, with its comments and strings blanked out."""
-        text = "\n".join(source_lines(self.place.file)) if self.place else ""
-        return _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+        return code_only("\n".join(source_lines(self.place.file))) if self.place else ""
 
     @cached_property
     def _candidates(self) -> list[re.Match[str]]:
@@ -156,11 +155,7 @@ class CallSite:
             len("\n".join(lines[: max(n, 0)])) for n in (self.place.line - _MOST_LINES_OF_A_CALL, self.place.line)
         )
         this_line = end - len(lines[self.place.line - 1]) if self.place.line <= len(lines) else end
-        calls = list(
-            re.compile(rf"\b{self.written_name.removesuffix('_v2')}\s*(?:<[^;()]*>\s*)?\(").finditer(
-                self.code, start, end
-            )
-        )
+        calls = list(re.compile(rf"\b{self.written_name}\s*(?:<[^;()]*>\s*)?\(").finditer(self.code, start, end))
         on_this_line = [found for found in calls if found.start() >= this_line]
         if on_this_line:
             return on_this_line

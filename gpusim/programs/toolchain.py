@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from gpusim.diagnostics import InputError
+from gpusim.machine.assembler import find_tool
 
 OUR_HEADERS = Path(__file__).with_name("include")
 INSTALL = 'in a clone of gpusim, run: pip install ".[cuda]"'
@@ -26,9 +27,8 @@ _ELSEWHERE = {
 
 @cache
 def _find_toolkit() -> Path | None:
-    """Only pip's will do. A system's toolkit may be another version, with other structs and other PTX."""
-    folders = (Path(entry, "nvidia", "cu13") for entry in sys.path if entry)
-    return next((folder for folder in folders if (folder / "bin" / "nvcc").is_file()), None)
+    nvcc = find_tool("nvcc")
+    return nvcc.parents[1] if nvcc else None
 
 
 def is_available() -> bool:

@@ -22,8 +22,9 @@ def address_taken(module: PtxModule, effects_of: EffectsOf) -> list[str]:
     return [name for name, function in module.functions.items() if name in mentioned and not function.is_entry]
 
 
-_COMPILERS_OWN = re.compile(r"\$|__unnamed_|__const_")
-"""Constants that nvcc numbers afresh in each file. It gives a user's `static` things names that are unique."""
+def is_numbered_constant(name: str) -> bool:
+    """nvcc numbers its own constants afresh in each build. It gives a user's `static` things names that are unique."""
+    return name.startswith(("$", "__unnamed_", "__const_"))
 
 
 def link(
@@ -63,7 +64,7 @@ def link(
 def link_relocatable(module: PtxModule, addition: PtxModule) -> None:
     """Add a separately compiled file, in which a declaration stands for another file's definition of that name."""
     names = {name: name for name in (*addition.variables, *addition.functions)}
-    names |= {name: _unused(name, module) for name in addition.variables if _COMPILERS_OWN.match(name)}
+    names |= {name: _unused(name, module) for name in addition.variables if is_numbered_constant(name)}
     for name, variable in addition.variables.items():
         if names[name] not in module.variables or module.variables[names[name]].extern:
             module.variables[names[name]] = _renamed_variable(variable, names)

@@ -22,7 +22,6 @@ DTYPES: dict[str, DType] = {
     "e4m3x2": np.dtype(np.uint16),
     "e5m2x2": np.dtype(np.uint16),
 }
-FLOAT_TYPES = ("f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
 
 
 def size_of(type: str) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -52,6 +53,8 @@ class Collector:
     """Whatever else the checks left out, as phrases."""
     launch_numbers: dict[Finding, int] = field(default_factory=dict)
     """Each finding, with how many launches there had been when it was first seen."""
+    debug_work: Counter[str] = field(default_factory=Counter)
+    """How much work has gone into each kernel's debug build."""
     _seen: set[tuple[str, tuple[Place, ...]]] = field(default_factory=set)
     _from_debug_build: list[Finding] = field(default_factory=list)
 

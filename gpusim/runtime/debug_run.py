@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 import re
-import weakref
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +21,7 @@ from gpusim.machine.batch import Batch
 from gpusim.machine.frames import Frame
 from gpusim.machine.job import DebugBuild, Job
 from gpusim.machine.observer import Observer, Step, StopRun
+from gpusim.ptx.linker import is_numbered_constant
 from gpusim.ptx.mangling import stable_symbol
 from gpusim.runtime import context
 from gpusim.runtime.debug_build import reason_for
@@ -35,15 +35,13 @@ _WORK_TO_START = 200
 _LANES_PER_UNIT, _BYTES_PER_UNIT = 2048, 32768
 _SAMPLE_LANES = 4096
 
-_work_done: dict[int, Counter[str]] = {}
-"""For each command's collector, by its id: the work that has gone into each kernel."""
-
 
 def debug_findings(job: Job) -> list[Finding]:
     """Unset local variables, and overruns of local arrays. Call it before the job runs; it changes no memory."""
     if job.ptx.debug_build is None:
         return []
-    done = _work_so_far()
+    collector = context.current().collector
+    done = collector.debug_work if collector else Counter[str]()  # Outside a command, each launch is checked afresh.
     if done[job.name] >= WORK_PER_KERNEL or done.total() >= WORK_IN_ALL:
         _left_out(job, "in its later launches" if done[job.name] else "as other kernels used up the time")
         return []
@@ -78,17 +76,6 @@ def _left_out(job: Job, which: str) -> None:
     note_unchecked(f"the local variables of `{job.name}`, {which}")
 
 
-def _work_so_far() -> Counter[str]:
-    """Outside a command, each launch is checked afresh."""
-    collector = context.current().collector
-    if collector is None:
-        return Counter()
-    if id(collector) not in _work_done:
-        _work_done[id(collector)] = Counter()
-        weakref.finalize(collector, _work_done.pop, id(collector))
-    return _work_done[id(collector)]
-
-
 def _debug_job(job: Job, build: DebugBuild) -> Job:
     program = build.program
     if [param.nbytes for param in program.entry.function.params] != list(map(len, job.parameters)):
@@ -104,8 +91,7 @@ def _variable(job: Job, build: DebugBuild, name: str) -> Allocation:
     """The optimised kernel's own variable, with the value that it has now; or else one with its initial value."""
     declared = build.program.variables[name]
     for known, allocation in job.variables.items():
-        is_numbered = known.startswith(("$", "__unnamed_", "__const_"))  # Each build numbers its constants afresh.
-        if stable_symbol(known) == stable_symbol(name) and not is_numbered:
+        if stable_symbol(known) == stable_symbol(name) and not is_numbered_constant(known):
             if allocation.nbytes != declared.nbytes:
                 raise InputError(f"`{allocation.view.name}` is laid out differently")
             return allocation

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -114,13 +113,8 @@ def _with_cause(fault: Finding, job: Job, blocks: range | None) -> Finding:
 
     if not Overflow.applies_to(job):
         return fault
-    run = Run(job, [overflow := Overflow(job)])
-    try:
-        with suppress(KernelError):
-            run.execute(blocks)
-    finally:
-        run.memory.undo()
-    return overflow.explain(fault, run.batch) if run.batch else fault
+    run_job(job, [overflow := Overflow(job)], blocks=blocks)
+    return overflow.explain(fault)
 
 
 def run_as_launch(job: Job, review: Callable[[Outcome], None] | None = None) -> Outcome:
@@ -146,6 +140,13 @@ def report(finding: Finding) -> None:
         collector.add(finding)
     if finding.level == "hazard":
         _warn(finding)
+
+
+def report_fault(fault: Finding) -> None:
+    """With nobody collecting findings, as under `gpusim profile`, a fault ends the command."""
+    if context.current().collector is None:
+        raise KernelError(fault)
+    report(fault)
 
 
 def note_unchecked(what: str) -> None:

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim.analysis.caching import once_per_program
 from gpusim.analysis.hints.elements import ElementSet, element_name
-from gpusim.analysis.hints.hinter import Hinter, derived_slots, integer_arguments, once_per_program
+from gpusim.analysis.hints.hinter import Hinter, derived_slots, integer_arguments
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.machine.allocations import ArrayView
 from gpusim.machine.batch import Batch

@@ -1,8 +1,6 @@
 """What the observers that give hints have in common."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from gpusim.diagnostics import Finding
 from gpusim.machine.allocations import ArrayView
@@ -10,21 +8,6 @@ from gpusim.machine.decode import Op
 from gpusim.machine.job import Job
 from gpusim.machine.memory import Region
 from gpusim.machine.observer import Observer
-from gpusim.machine.program import Program
-
-_T = TypeVar("_T")
-
-
-def once_per_program(analyse: Callable[[Program], _T]) -> Callable[[Program], _T]:
-    """A cache that does not keep the program, and so its module's memory, alive."""
-    results: WeakKeyDictionary[Program, _T] = WeakKeyDictionary()
-
-    def cached(program: Program) -> _T:
-        if program not in results:
-            results[program] = analyse(program)
-        return results[program]
-
-    return cached
 
 
 class Hinter(Observer):

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from gpusim.analysis.caching import once_per_program
 from gpusim.analysis.exact import Rounding
-from gpusim.analysis.hints.hinter import Hinter, once_per_program
+from gpusim.analysis.hints.hinter import Hinter
 from gpusim.analysis.hints.marks import UNMARKED, Marks, Origin, across_warp, first_marked
 from gpusim.diagnostics import Finding, Label
 from gpusim.machine.batch import Batch

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusim.analysis.hints.hinter import Hinter, derived_slots, once_per_program
+from gpusim.analysis.caching import once_per_program
+from gpusim.analysis.hints.hinter import Hinter, derived_slots
 from gpusim.analysis.hints.marks import UNMARKED, Marks, Origin, first_marked
 from gpusim.diagnostics import Finding, Label
 from gpusim.machine.batch import Batch
@@ -197,9 +198,10 @@ class Overflow(Hinter):
         label = Label(origin.place, origin.text)
         return Finding("integer-overflow", message, (label,), (note,), help, origin.block, origin.thread, is_hint=True)
 
-    def explain(self, fault: Finding, batch: Batch) -> Finding:
-        """The fault at which a batch stopped, with its cause if that is an index that wrapped."""
-        if fault.block is None or fault.thread is None:
+    def explain(self, fault: Finding) -> Finding:
+        """The fault at which the run stopped, with its cause if that is an index that wrapped."""
+        batch = next((batch for batch in self._marks if fault.block in batch.blocks), None)
+        if batch is None or fault.block is None or fault.thread is None:
             return fault
         op, frame, registers = batch.scheduler.op, batch.scheduler.current.frame, self._marks[batch].registers
         for slot in [*(index for index, _ in op.axes), *(op.sources[index].slot for index in op.address_sources)]:

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any, TypeVar
 
 from gpusim.diagnostics import KernelError
-from gpusim.programs.api.library_work import DeviceLost, report_fault
+from gpusim.programs.api.library_work import DeviceLost, library_faulted
 from gpusim.programs.calls import call_without_context
 from gpusim.programs.failures import CudaError, LibraryError
 from gpusim.programs.host_program import HostProgram
@@ -64,7 +64,7 @@ class Library:
                 status = self.bad_value if error.name == "cudaErrorInvalidValue" else self.other_failure
                 raise self.translated(error, status) from None
             except KernelError as error:
-                report_fault(program, error)
+                library_faulted(program, error)
                 return self.after_fault.value
             except DeviceLost:
                 return self.after_fault.value

@@ -16,8 +16,7 @@ from gpusim.numerics.formats import Array, DType
 from gpusim.programs.call_sites import CallSite
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.queues import NodeType
-from gpusim.runtime import context
-from gpusim.runtime.execution import report
+from gpusim.runtime.execution import report, report_fault
 from gpusim.runtime.streams import Stream
 
 
@@ -30,11 +29,8 @@ def check_device_works(program: HostProgram) -> None:
         raise DeviceLost
 
 
-def report_fault(program: HostProgram, error: KernelError) -> None:
-    """With nobody collecting findings, it ends the command."""
-    if context.current().collector is None:
-        raise error
-    report(error.finding)
+def library_faulted(program: HostProgram, error: KernelError) -> None:
+    report_fault(error.finding)
     program.kernel_faulted(error.finding)
 
 
@@ -194,7 +190,7 @@ def submit(program: HostProgram, stream: Stream, compute: Callable[[LibraryWork]
             with np.errstate(all="ignore"):
                 compute(work)
         except KernelError as error:
-            report_fault(program, error)
+            library_faulted(program, error)
         else:
             program.issue(on, f"`{site.name}`", site, work.touches if program.checks else [])
 

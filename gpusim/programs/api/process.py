@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from enum import IntEnum
 
-from gpusim.diagnostics import Finding, KernelError, Label, Place, plural
+from gpusim.diagnostics import Finding, Label, Place, plural
 from gpusim.machine.allocations import Allocation, MemoryKind
 from gpusim.programs import fatbin
 from gpusim.programs.calls import Long, Pointer, call_without_context
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.modules import ProgramKernel, ProgramModule
 from gpusim.programs.program_memory import element_at
-from gpusim.runtime import context
-from gpusim.runtime.execution import report
+from gpusim.runtime.execution import report, report_fault
 
 _MOST_LEAKS_SHOWN = 4
 _NULL_PAGE = 1 << 16
@@ -57,7 +56,7 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
         help = (
             "this is a mistake in the host code; check its pointers and the sizes of its arrays, large local ones too"
         )
-        _fail(
+        report_fault(
             Finding("crash", f"the program crashes with a segmentation fault, at {pointer}", site.labels(), help=help)
         )
         return AfterFault.CRASH
@@ -67,7 +66,7 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
         return AfterFault.RETRY
     kind, problem, help = _host_mistake(program, allocation)
     message = f"the host uses {element_at(allocation, offset)}, but `{allocation.view.name}` {problem}"
-    _fail(Finding(kind, message, site.labels(), tuple(allocation.origin), help))
+    report_fault(Finding(kind, message, site.labels(), tuple(allocation.origin), help))
     program.failures.finish()
     return AfterFault.STOP
 
@@ -79,13 +78,6 @@ def _host_mistake(program: HostProgram, allocation: Allocation) -> tuple[str, st
         return "out-of-bounds", f"has only {plural(allocation.nbytes, 'byte')}", "check the index, and the size"
     help = "copy it to the host with `cudaMemcpy` first, or allocate it with `cudaMallocManaged`"
     return "device-pointer", "is in device memory, which only kernels can use", help
-
-
-def _fail(fault: Finding) -> None:
-    """With nobody collecting findings, as under `gpusim profile`, it ends the command."""
-    if context.current().collector is None:
-        raise KernelError(fault)
-    report(fault)
 
 
 @call_without_context
