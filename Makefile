@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench pictures
+.PHONY: demo test test-slow lint bench pictures
 
 demo: .venv/base
 	@$(BIN)/gpusim step hgemv_k32_f16
 
 test: .venv/test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m "not slow"
+
+test-slow: .venv/test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m slow
 
 lint: .venv/lint
 	$(BIN)/ruff check .
