@@ -28,8 +28,7 @@ def command(
     b = random.standard_normal((k, n), np.float32).astype(np.float16)
     modes = {"gemv_mode": gemv(a, b), "padded": gemv(a, b, gemv_mode=False)}
     error = max(float(np.abs(mode.result - a.astype(np.float64) @ b).max()) for mode in modes.values())
-    _, _, on_nvidia = measured_gemv(1)
-    nvidia = on_nvidia.totals["mma_useful_fraction"]
+    nvidia = measured_gemv(1).fraction
     if as_json:
         counted = {
             name: {

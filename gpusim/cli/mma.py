@@ -4,32 +4,28 @@ from typing import Annotated
 
 import typer
 
-from gpusim.analysis.profile import Measured
-from gpusim.analysis.timeline import Timeline
 from gpusim.cli import output
 from gpusim.cli.output import Json, Svg
 from gpusim.cli.targets import resolve_one
 from gpusim.cli.values import whole_numbers
 from gpusim.diagnostics import InputError
 from gpusim.layout.fragments import mma_atom, mma_atoms
-from gpusim.machine.job import Job
 from gpusim.ptx.types import size_of
-from gpusim.runtime.inspection import measure, record
 from gpusim.runtime.launch import job_of
-from gpusim.views import fragments
+from gpusim.views import fragments, waste
 
 _ACCUMULATORS = {"f16": ("f16", "f32"), "s8": ("s32",), "u8": ("s32",)}
 """The accumulator types that each input type allows, with the default first. Other inputs allow only f32."""
 
 
-def measured_gemv(vectors: int) -> tuple[str, Job, Measured]:
-    """Profile a bundled 64 x 64 tensor-core GEMV. Returns the kernel's name, its job and its counters."""
+def measured_gemv(vectors: int) -> waste.Waste:
+    """Run a bundled 64 x 64 tensor-core GEMV."""
     if vectors == 1:
         name, options = "hgemv_tensor_core_cute", []
     else:
         name, options = "hgemv_batched_mma", ["--n", str(vectors)]
     job = job_of(resolve_one([name, "--m", "64", "--k", "64", *options]).launch())
-    return name, job, measure(job)
+    return waste.Waste.measured(name, job, vectors)
 
 
 def command(
@@ -59,9 +55,9 @@ def command(
             raise InputError(
                 "--n runs a real kernel, which uses m16n8k16 in f16; leave out --shape, --type and --accumulator"
             )
-        name, job, measured = measured_gemv(n)
-        data: dict[str, object] = {key: value for key, value in measured.totals.items() if key.startswith("mma_")}
-        picture = fragments.waste(Timeline(record(job, 0), 0), measured.totals, name, n)
+        gemv = measured_gemv(n)
+        data: dict[str, object] = dict(gemv.counters)
+        picture = waste.picture(gemv, "gpusim mma")
     else:
         row, column = whole_numbers("--element", element or "0,0", (2,))
         if row >= atom.m or column >= atom.n:

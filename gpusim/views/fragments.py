@@ -1,4 +1,4 @@
-"""MMA pictures: who owns each element, the values in a real run, and which of them are used."""
+"""MMA pictures: who owns each element, and the values in a real run."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from itertools import groupby
 
 import numpy as np
 
-from gpusim.analysis.profile import share
 from gpusim.analysis.recording import RecordedStep
-from gpusim.analysis.timeline import Timeline, landmark
+from gpusim.analysis.timeline import Timeline
 from gpusim.diagnostics import numbered, plural
 from gpusim.layout.fragments import MmaAtom
 from gpusim.machine.instructions import matrix
@@ -17,16 +16,13 @@ from gpusim.machine.lanes import pack
 from gpusim.numerics.formats import Array
 from gpusim.views.text import (
     ACCENT,
-    CHANGED,
     CHOSEN,
     DIM,
     SECOND,
     STRONG,
     Lines,
-    decimal,
     line,
     paragraph,
-    side_by_side,
 )
 
 
@@ -130,70 +126,3 @@ def values(
                 )
             rows.append(text)
     return rows
-
-
-def waste(timeline: Timeline, totals: dict[str, float], kernel: str, vectors: int) -> Lines:
-    """The last MMA of one warp of a real GEMV, and the share of all of them that was used."""
-    event = next(event for event in reversed(timeline.events) if landmark(event) == "mma")
-    atom, used = matrix.atom_of(event.op.form), timeline.recording.mma_used[event.time][timeline.warp]
-
-    def block(title: str, note: str, cells: Array, kept: str, gap: str = " ") -> Lines:
-        marks = [line(gap).join(line((kept, CHANGED) if cell else ("·", DIM)) for cell in row) for row in cells]
-        return [line((title, STRONG)), line((note, DIM)), *marks]
-
-    def sign(text: str) -> Lines:
-        return [*[line()] * (atom.m // 2 + 1), line((text, STRONG))]
-
-    targets = [
-        line((f"→ y[{row}]" if vectors == 1 else f"→ y[{row}, 0:{cells.sum()}]", DIM)) for row, cells in enumerate(used)
-    ]
-    picture = side_by_side(
-        block(f"A: {atom.m} x {atom.k}", "a matrix tile", np.ones((atom.m, atom.k), bool), "a", ""),
-        sign("×"),
-        block(f"B: {atom.k} x {atom.n}", "a vector a column", np.broadcast_to(used.any(axis=0), (atom.k, atom.n)), "x"),
-        sign("="),
-        block(f"D: {atom.m} x {atom.n}", "█ kept · dropped", used, "█"),
-        [line(), line(), *targets],
-        gap=" ",
-    )
-    first_row = [
-        line((decimal(v, 6), CHANGED) if keep else (f"({decimal(v, 6)})", DIM))
-        for v, keep in zip(values_of(timeline, event, "d")[0], used[0])
-    ]
-    done, fraction = int(totals["mma_operations"]) // 2, totals["mma_useful_fraction"]
-    if fraction < 1:
-        why = (
-            f"A tensor core's MMA instruction always multiplies by {atom.n} columns; it has no narrower form. "
-            f"With N = {vectors} you have {plural(vectors, 'vector')} to put there, "
-            f"so the other {plural(atom.n - vectors, 'column')} "
-            f"hold{'s' * (atom.n - vectors == 1)} filler. Their results are "
-            "computed all the same, and then thrown away."
-        )
-        remedy = (
-            f"Batch {atom.n} vectors, one in each column: the same MMAs and the "
-            f"same reading of A then give {atom.n} results. "
-            f"See `gpusim mma --n {atom.n}`. With only one vector, a plain warp "
-            "reduction (hgemv_k32_f16) does as well: "
-            "GEMV is limited by reading A, so the idle columns cost no time."
-        )
-    else:
-        why = (
-            f"A tensor core's MMA instruction always multiplies by {atom.n} columns. "
-            f"With N = {vectors}, each holds a vector of its own."
-        )
-        remedy = "Nothing: these are the same MMAs that one vector needs. Compare `gpusim mma --n 1`."
-    measured = (
-        f"{kernel} ran {totals['mma_instructions']:,} MMAs, which is {done:,} multiply-adds. "
-        f"{round(done * fraction):,} of them reached y: "
-    )
-    verdict = f"{share(fraction)} useful, {share(1 - fraction)} wasted."
-    return [
-        line((f"Matrix times {plural(vectors, 'vector')} on a tensor core: {verdict}", STRONG)),
-        *paragraph(why, 80),
-        line(),
-        *picture,
-        line(),
-        line(("Row 0 of D: ", STRONG), line(" ").join(first_row)),
-        *paragraph(measured + f"{share(fraction)}.", 80, first="Measured:   "),
-        *paragraph(remedy, 80, first="What to do: "),
-    ]
