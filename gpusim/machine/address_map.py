@@ -7,7 +7,12 @@ import hashlib
 
 SCRATCH_SHIFT = 20
 SCRATCH_END = 1 << 31
-"""Shared or local array number n starts at n << SCRATCH_SHIFT. Such addresses fit 32 bits, as on a GPU."""
+"""The addresses of shared or local array number n have n << SCRATCH_SHIFT in them. They fit 32 bits, as on a GPU.
+
+The bits below are a shared array's real address, since swizzles and matrix descriptors are made of those.
+"""
+SHARED_START = 1024
+"""An H100 keeps the first kilobyte of a block's shared memory for itself."""
 
 HEAP = range(0x2000_0000_0000, 0x5000_0000_0000)
 """The device's own allocations. A process leaves this range unused, so these can be real addresses in a program."""
@@ -27,6 +32,11 @@ REACH = 1 << 35
 
 def without_window(address: int) -> int:
     return address - WINDOW if 0 <= address - WINDOW < SCRATCH_END else address
+
+
+def real_shared_address(address: int) -> int:
+    """What a GPU would have in place of one of our shared addresses."""
+    return address % (1 << SCRATCH_SHIFT)
 
 
 def function_address(name: str) -> int:

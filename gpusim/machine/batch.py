@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpusim.diagnostics import InputError
-from gpusim.machine.address_map import SCRATCH_END, SCRATCH_SHIFT, function_address
+from gpusim.machine.address_map import SCRATCH_END, SCRATCH_SHIFT, function_address, real_shared_address
 from gpusim.machine.decode import Op
 from gpusim.machine.frames import EVERY_REGISTER, Frame
 from gpusim.machine.lanes import ALL, NONE, both, compact, reinterpret
@@ -68,6 +68,13 @@ class Batch:
         if address >= SCRATCH_END:
             return self.run.memory.region_near(address)
         return self._scratch.get((address + (1 << (SCRATCH_SHIFT - 1))) >> SCRATCH_SHIFT)
+
+    def shared_address(self, real: int) -> int:
+        """Our address for a GPU's, such as the one in a matrix descriptor. Between arrays, it is in the one below."""
+        arrays = [region.address + region.start for region in self._scratch.values() if region.space == "shared"]
+        below = (address for address in arrays if real_shared_address(address) <= real)
+        start = max(below, key=real_shared_address, default=0)
+        return start + real - real_shared_address(start)
 
     def enter(self, frame: Frame, parameters: dict[str, int]) -> Frame:
         """Give a new frame its special registers and the addresses of its symbols."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from gpusim.diagnostics import CompileError, InputError, Place
-from gpusim.machine.address_map import SCRATCH_SHIFT, function_address
+from gpusim.machine.address_map import SCRATCH_SHIFT, SHARED_START, function_address
 from gpusim.machine.allocations import WIDEST_ACCESS, ArrayView
 from gpusim.machine.decode import Decoder, Op
 from gpusim.machine.instruction_set import effects_of, registers_read
@@ -25,6 +25,7 @@ from gpusim.ptx.types import DTYPES, size_of
 
 MAX_SHARED_ARRAYS = 512
 MAX_VARIABLE_BYTES = 2**32
+_DYNAMIC_ALIGNMENT = 16
 
 
 def _bit_numbers(mask: int) -> Iterator[int]:
@@ -173,17 +174,21 @@ class Program:
     def shared_addresses(self) -> dict[tuple[str, str], int]:
         """All `extern` arrays are the one dynamic allocation.
 
-        The others lie far apart, but each is only as well aligned as the assembler's packing leaves it. A debug build
-        is packed in another order, which says nothing about the real one, so there each starts aligned.
+        The others lie far apart, but the low bits of each address are those that the assembler's packing gives it. A
+        debug build is packed in another order, which says nothing about the real one, so there each starts aligned.
         """
-        packed = {} if self.entry.function.debug else self._packed_shared
-        return {
-            key: ((1 if variable.extern else number) << SCRATCH_SHIFT) + packed.get(key, 0) % WIDEST_ACCESS
-            for number, (key, variable) in enumerate(self.shared.items(), 2)
-        }
+        packed = self._packed_shared(WIDEST_ACCESS if self.entry.function.debug else 1)
+        end = max((start + self.shared[key].nbytes for key, start in packed.items()), default=0)
+        alignment = max([_DYNAMIC_ALIGNMENT, *(v.alignment for v in self.shared.values() if v.extern)])
+        addresses = {}
+        for number, (key, variable) in enumerate(self.shared.items(), 2):
+            if variable.extern:
+                addresses[key] = (1 << SCRATCH_SHIFT) + SHARED_START + end + -end % alignment
+            else:
+                addresses[key] = (number << SCRATCH_SHIFT) + (SHARED_START + packed[key] if key in packed else 0)
+        return addresses
 
-    @cached_property
-    def _packed_shared(self) -> dict[tuple[str, str], int]:
+    def _packed_shared(self, least_alignment: int = 1) -> dict[tuple[str, str], int]:
         """Where each static shared array starts on a GPU. The order was read off the assembler's machine code."""
         if not self.shared:
             return {}
@@ -198,7 +203,7 @@ class Program:
         starts, end = {}, 0
         for key in order:
             if (variable := self.shared.get(key)) and not variable.extern:
-                starts[key] = end + -end % variable.alignment
+                starts[key] = end + -end % max(variable.alignment, least_alignment)
                 end = starts[key] + variable.nbytes
         return starts
 
@@ -212,7 +217,7 @@ class Program:
 
     @cached_property
     def static_shared_bytes(self) -> int:
-        return max((start + self.shared[key].nbytes for key, start in self._packed_shared.items()), default=0)
+        return max((start + self.shared[key].nbytes for key, start in self._packed_shared().items()), default=0)
 
     @cached_property
     def parameter_bytes(self) -> int:

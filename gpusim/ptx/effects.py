@@ -91,8 +91,25 @@ class MemoryScope(Enum):
     """The threads for which a fence or an atomic access holds."""
 
     BLOCK = auto()
+    CLUSTER = auto()
     GPU = auto()
     SYSTEM = auto()
+
+
+class Proxy(Enum):
+    """The path by which an access reaches memory. A store through one is seen through another only after a fence."""
+
+    GENERIC = "ordinary loads and stores"
+    ASYNC = "bulk copies, and the reads of `wgmma`"
+    TENSORMAP = "a tensor copy's read of its tensor map"
+
+
+class Completion(Enum):
+    """How threads learn that an asynchronous operation is over. Until then, its accesses may still be going on."""
+
+    MBARRIER = "a phase of the mbarrier that it names completes"
+    BULK_GROUP = "its thread commits it to a group, and waits for that group"
+    MMA_GROUP = "its warpgroup commits it to a group, and any warp of the four waits for that group"
 
 
 class Wait(Enum):
@@ -151,6 +168,18 @@ class Effects:
     orders_warp: bool = False
     """Whether it orders the memory accesses of the lanes that take part, as `__syncwarp` does."""
 
+    completes_by: Completion | None = None
+    """Set for an asynchronous operation. Its step has its accesses, though they last until it is known to be over."""
+    proxy: Proxy = Proxy.GENERIC
+    commits: Completion | None = None
+    """It closes a group of this kind: the operations that its thread has issued since the last."""
+    awaits: Completion | None = None
+    """It waits for all but the newest `n` groups of this kind. That operand must be named `n`."""
+    awaits_only_reads: bool = False
+    """Whether the operations of those groups may still be writing afterwards."""
+    fences_proxy: Proxy | None = None
+    """It makes earlier ordinary stores to `space` visible through this proxy."""
+
     waits_for: Wait = Wait.NOTHING
     control: Control = Control.NEXT
     uses_hidden_state: bool = False
@@ -164,7 +193,8 @@ class Effects:
     def is_pure(self) -> bool:
         """Whether all that it does is to compute each lane's results from that lane's operands."""
         goes_straight_on = self.waits_for is Wait.NOTHING and self.control is Control.NEXT
-        return goes_straight_on and not (self.touches_memory or self.is_fence or self.uses_hidden_state)
+        synchronises = self.is_fence or self.fences_proxy or self.commits or self.awaits
+        return goes_straight_on and not (self.touches_memory or synchronises or self.uses_hidden_state)
 
     @cached_property
     def is_collective(self) -> bool:
