@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -13,17 +13,19 @@ from cuda_backend import driver, recordings
 from cuda_backend.buffers import allocations_of, compared_arrays
 from cuda_backend.differences import differences
 from cuda_backend.driver import GpuInfo, NoGpu
+from cuda_backend.older_gpus import architecture_for, nearest_model
 from cuda_backend.recordings import GpuOutputs
 from cuda_backend.twins import port_and_twin
 from gpusim import CompileError, Error, InputError, Launch
-from gpusim.gpus import GPUS
+from gpusim.machine.generations import unavailable_instructions
 from gpusim.machine.limits import check_limits
 from gpusim.numerics.formats import Array
 from gpusim.ptx.targets import OLDEST
 from gpusim.runtime.execution import run_job
-from gpusim.runtime.launch import job_of
+from gpusim.runtime.launch import compiled_for, job_of
 
-_NEAREST_MODEL = {7: "t4", 8: "rtx4090", 9: "h100", 10: "h100", 11: "h100", 12: "rtx5080"}
+_ARCHITECTURE_OF_RELEASE_1 = "80"
+"""Release 1.0.0 compiled C++ for this on every GPU."""
 
 
 class Mismatch(Error, AssertionError):
@@ -52,12 +54,6 @@ class Report:
         return f"{self.kernel}: {' = '.join(self.compared)} in every bit{other}{missing}{caveats}"
 
 
-def _model(device: GpuInfo) -> tuple[str, bool]:
-    """The model to simulate, and whether it is really of this GPU's generation."""
-    exact = next((gpu.name for gpu in GPUS.values() if gpu.capability == device.capability), None)
-    return exact or _NEAREST_MODEL.get(device.capability[0], "a100"), exact is not None
-
-
 def _simulated(launch: Launch) -> dict[str, Array]:
     job = job_of(launch)
     written = run_job(job).finished().written
@@ -70,8 +66,8 @@ def _require_equal(launch: Launch, results: dict[str, dict[str, Array]], device:
         return
     causes = [f"{finding.kind}: {finding.message} ({finding.places[-1].brief})" for finding in gpusim.check(launch)]
     causes += job_of(launch).program.caveats(job_of(launch).gpu.name)
-    if device and not (model := _model(device))[1]:
-        causes.append(f"the {device.name} is not modelled; its nearest model, {model[0]}, was simulated")
+    if device and (model := nearest_model(device.capability)).capability != device.capability:
+        causes.append(f"the {device.name} is not modelled; its nearest model, {model.name}, was simulated")
     if not causes and not device:
         causes.append("the two do not do the same operations in the same order")
     lines += [f"likely cause: {cause}" for cause in causes or ["none is known"]]
@@ -83,11 +79,16 @@ def _check_model(launch: Launch, device: GpuInfo) -> None:
     if device.capability < OLDEST.capability:
         raise NoGpu("it is older than the T4, the oldest GPU that is modelled")
     try:
-        check_limits(replace(job_of(launch), gpu=GPUS[_model(device)[0]]))
+        with _options_for(device):
+            job = job_of(launch)
+        check_limits(job)
+        problems = unavailable_instructions(job)
     except CompileError as error:
-        raise NoGpu(f"{error.finding.message} ({error.finding.places[-1].brief})") from None
+        problems = [error.finding]
     except InputError as error:
         raise NoGpu(str(error)) from None
+    if problems:
+        raise NoGpu(problems[0].message + "".join(f" ({place.brief})" for place in problems[0].places[-1:]))
 
 
 def _simulated_as(device: GpuInfo | None, launch: Launch, port: Launch | None) -> dict[str, Array]:
@@ -100,30 +101,43 @@ def _simulated_as(device: GpuInfo | None, launch: Launch, port: Launch | None) -
 
 
 def _options_for(device: GpuInfo | None) -> AbstractContextManager[None]:
-    return gpusim.options(gpu=_model(device)[0] if device else None)
+    return gpusim.options(gpu=nearest_model(device.capability).name if device else None)
 
 
-def _on_gpu(launch: Launch, port: Launch | None) -> tuple[dict[str, Array], GpuOutputs]:
-    """The simulator's results and the GPU's. Raises NoGpu, with the reason, if no GPU here can run the launch."""
+def _on_gpu(launch: Launch, port: Launch | None) -> tuple[Launch, dict[str, Array], GpuOutputs]:
+    """The launch as compiled for the GPU here, the simulator's results and the GPU's. Raises NoGpu with the reason."""
     device = driver.device()
     try:
         for each in filter(None, (launch, port)):
             _check_model(each, device)
+        launch = compiled_for(launch, architecture_for(device.capability))
         simulated = _simulated_as(device, launch, port)  # first, so that a kernel that faults never reaches the GPU
-        return simulated, GpuOutputs(device, driver.run_buffers(launch))
+        return launch, simulated, GpuOutputs(device, driver.run_buffers(launch))
     except NoGpu as reason:
         raise NoGpu(f"the {device.name} here (CUDA {device.driver}) cannot run `{launch.name}`: {reason}") from None
+
+
+def _as_recorded(path: Path, launch: Launch) -> tuple[Launch, GpuOutputs]:
+    """A recording's outputs, and the launch with the code that the recording was made from, if that can be had."""
+    outputs = recordings.load(path, launch)
+    own = compiled_for(launch, architecture_for(outputs.device.capability))
+    for architecture in (architecture_for(outputs.device.capability), _ARCHITECTURE_OF_RELEASE_1):
+        with suppress(CompileError, recordings.StaleRecording):
+            candidate = compiled_for(launch, architecture)
+            if not (same := recordings.load(path, candidate)).other_code:
+                return candidate, same
+    return own, replace(outputs, other_code=True)
 
 
 def _compare(launch: Launch, path: Path | None, port: Launch | None = None, save: bool = True) -> Report:
     """With `port`, `launch` is its twin, and having no GPU is no error."""
     outputs: GpuOutputs | None
     try:
-        (simulated, outputs), why_not = _on_gpu(launch, port), ""
+        (launch, simulated, outputs), why_not = _on_gpu(launch, port), ""
     except NoGpu as reason:
         why_not = str(reason)
         try:
-            outputs = recordings.load(path, launch) if path and path.exists() else None
+            launch, outputs = _as_recorded(path, launch) if path and path.exists() else (launch, None)
         except recordings.StaleRecording:
             _simulated(launch)  # a fault matters more
             raise

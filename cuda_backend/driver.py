@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuda_backend.buffers import Relocation, allocations_of, changed_variables
-from cuda_backend.older_gpus import with_older_header
+from cuda_backend.older_gpus import architecture_for, with_older_header
 from gpusim import Error, InputError, Launch
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
-from gpusim.runtime.launch import arrays_after, job_of
+from gpusim.runtime.launch import arrays_after, compiled_for, job_of
 
 _LOG_BYTES = 16384
 _NOT_THE_KERNELS_FAULT = (
@@ -150,6 +150,7 @@ class Staged(NamedTuple):
 
 def stage(stack: ExitStack, launch: Launch, copies: int = 1) -> list[Staged]:
     """Put a launch on the GPU, once for each copy of its buffers."""
+    launch = compiled_for(launch, architecture_for(device().capability))
     job, module = job_of(launch), _load(stack, launch.ptx)
     own_names = {linked: own for own, linked in job.ptx.linked_names.items()}
     entry = job.program.entry.function.name

@@ -2,10 +2,26 @@
 
 import re
 
+from gpusim.gpus import GPUS, Gpu
 from gpusim.ptx.targets import target_name, version_name
 
 _VERSION = re.compile(r"^\s*\.version\s+(\d+)\.(\d+)", re.MULTILINE)
 _TARGET = re.compile(r"^\s*\.target\s+sm_(\d+)(\d)[a-z]?", re.MULTILINE)
+_NEAREST_MODEL = {7: "t4", 8: "rtx4090", 9: "h100", 10: "h100", 11: "h100", 12: "rtx5080"}
+
+
+def nearest_model(capability: tuple[int, int]) -> Gpu:
+    exact = next((gpu for gpu in GPUS.values() if gpu.capability == capability), None)
+    return exact or GPUS[_NEAREST_MODEL.get(capability[0], "a100")]
+
+
+def architecture_for(capability: tuple[int, int]) -> str:
+    """What to compile C++ for, so that a real GPU and the simulator can run the very same code."""
+    model = nearest_model(capability)
+    if model.capability == capability:
+        return model.architecture
+    older = [gpu for gpu in GPUS.values() if gpu.capability < capability] or [model]
+    return max(older, key=lambda gpu: gpu.capability).architecture.removesuffix("a")
 
 
 def newest_ptx(driver: str) -> tuple[int, int]:
@@ -27,4 +43,7 @@ def with_older_header(ptx: str, capability: tuple[int, int], driver: str) -> str
     ):
         if (found := pattern.search(ptx)) and (int(found[1]), int(found[2])) > most:
             ptx = ptx[: found.start()] + line + ptx[found.end() :]
+    found = _TARGET.search(ptx)
+    if found and (int(found[1]), int(found[2])) < capability:  # With a suffix, no later GPU would take it.
+        ptx = ptx[: found.end(2)] + ptx[found.end() :]
     return ptx

@@ -120,7 +120,8 @@ def stamp(name: str, defines: Defines) -> str:
 
 def compiled(name: str, defines: Defines) -> str:
     """NVRTC's PTX, less its line information and the thousands of constants that libraries leave unused."""
-    module = gpusim.load(KERNELS / f"{name}.cu", defines=dict(defines))
+    with gpusim.options(gpu="a100"):  # whose code runs on every later GPU
+        module = gpusim.load(KERNELS / f"{name}.cu", defines=dict(defines))
     code = code_only(module[next(iter(module))]._ptx.text())  # type: ignore[attr-defined]
     variable = re.compile(
         r"^(?:\.weak |\.visible )?\.(?:global|const) .*? ([\w$]+)(?:\[\d*\])?(?: = .*)?;\n", re.MULTILINE

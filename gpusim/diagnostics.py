@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 _HAZARDS = (
-    *("race", "undefined-value", "divergent-barrier", "stale-global"),
+    *("race", "undefined-value", "divergent-barrier", "stale-global", "unavailable-instruction"),
     "undefined-behaviour",
     # These are mistakes of a program's host code.
     *("failed-call", "failed-launch", "copy-overrun", "copy-direction", "count-for-bytes", "bad-free", "double-free"),

@@ -53,6 +53,12 @@ class Gpu:
     memory_bus_bits: int
 
     @property
+    def architecture(self) -> str:
+        """What code is compiled for, as in `sm_80`. Hopper's `a` adds the instructions that later GPUs dropped."""
+        major, minor = self.capability
+        return f"{major}{minor}{'a' if self.capability == (9, 0) else ''}"
+
+    @property
     def reserved_shared_bytes(self) -> int:
         """What the system keeps of each block's shared memory. It began to with Ampere."""
         return RESERVED_SHARED_BYTES if self.capability >= (8, 0) else 0

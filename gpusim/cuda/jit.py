@@ -13,6 +13,7 @@ from typing import Any, overload
 
 from gpusim.cuda.compiler.driver import CompiledKernel, compile_kernel
 from gpusim.cuda.compiler.parameters import ArgumentType, pack_argument
+from gpusim.cuda.compiler.portable import portable_spelling
 from gpusim.cuda.compiler.source import remember_source
 from gpusim.cuda.signatures import Signature, conform_arguments, parse_signatures
 from gpusim.diagnostics import ArgumentError, Finding, InputError, Label, did_you_mean, plural
@@ -95,7 +96,7 @@ class PythonKernel(Kernel):
         for name, array in compiled.captured:
             pack_argument(name, array, arguments)
         _warn_of_changed_globals(compiled)
-        return Prepared(compiled.program, PtxText(lambda: compiled.ptx), arguments)
+        return Prepared(compiled.program, PtxText(lambda: compiled.ptx, as_given=portable_spelling), arguments)
 
 
 def _warn_of_changed_globals(compiled: CompiledKernel) -> None:

@@ -39,8 +39,7 @@ def resources(ptx: str, entry: str, gpu: Gpu, relocatable: bool = False) -> Reso
 
     if (ptxas := find_ptxas()) is None:
         raise InputError('NVIDIA\'s assembler is not installed; in a clone of gpusim, run: pip install ".[cuda]"')
-    major, minor = gpu.capability
-    flags = ["-v", f"-arch=sm_{major}{minor}", "-e", entry, *(["--compile-only"] if relocatable else [])]
+    flags = ["-v", f"-arch=sm_{gpu.architecture}", "-e", entry, *(["--compile-only"] if relocatable else [])]
     key = ["resources", hashlib.sha256(ptx.encode()).hexdigest(), flags, ptxas.stat().st_size]
     if (figures := cache.read(key)) is None:
         log = _assemble(ptxas, flags, ptx, entry)

@@ -43,6 +43,12 @@ class PtxText:
     """What the front end has noticed, such as the compiler's warnings."""
     debug_build: Callable[[], DebugBuild | str] | None = None
     """For C++, gives the debug build, or the reason why there is none."""
+    architecture: str = ""
+    """For a C++ file, what it was compiled for."""
+    code_for: Callable[[str], tuple[Program, PtxText]] | None = None
+    """For a C++ file, compiles the kernel for another architecture."""
+    as_given: Callable[[str], str] = str
+    """From an instruction's spelling in the program to that in the text. Python kernels are printed for older GPUs."""
 
     def explained(self, fault: Finding) -> Finding:
         """Where the compiler warns that it cannot do something, it emits a `trap`, on whichever line is at hand."""

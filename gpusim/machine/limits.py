@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 from gpusim import gpus
 from gpusim.diagnostics import Finding, InputError, Label
 from gpusim.machine import assembler
-from gpusim.machine.generations import check_instructions
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.program import Program
@@ -44,7 +43,6 @@ def check_limits(job: Job) -> None:
     """Refuse what the GPU would refuse."""
     program, gpu = job.program, job.gpu
     check_shape(program, job.geometry)
-    check_instructions(program, gpu)
     static, dynamic = program.static_shared_bytes, job.shared_bytes
     for what, used, limit, remedy in (
         ("static shared", static, gpus.MAX_STATIC_SHARED_BYTES, "use smaller tiles, or dynamic shared memory"),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from gpusim.diagnostics import CompileError, Finding, InputError, Place
+from gpusim.gpus import GPUS
 from gpusim.nvrtc import errors, hints
 from gpusim.nvrtc.arguments import Parameter
 from gpusim.nvrtc.c_types import CType, reported
@@ -23,7 +25,7 @@ from gpusim.ptx import ir
 from gpusim.ptx.parser import parse
 from gpusim.runtime.debug_build import DebugFile
 
-AMPERE, HOPPER = 80, 90
+HOPPER = GPUS["h100"].architecture
 _ASSEMBLY = {"asm", "__asm__", "__asm"}
 _CPP20 = {"concept", "requires", "consteval", "constinit", "bit_cast"}
 
@@ -45,6 +47,7 @@ class Build:
     files: SourceFiles
     flags: list[str]
     options: Options
+    architecture: str
 
     @cached_property
     def _types(self) -> dict[tuple[int, int], set[CType]]:
@@ -152,33 +155,34 @@ class FileCompiler:
     def __init__(self, file: Path, options: Options) -> None:
         self._file, self._options = file, options
         self._files = SourceFiles(options.include_dirs)
-        self._corrections: dict[int, dict[Place, bool]] = {AMPERE: {}, HOPPER: {}}
-        self._outlines: dict[int, Outline] = {}
+        self._corrections: dict[str, dict[Place, bool]] = defaultdict(dict)
+        self._outlines: dict[str, Outline] = {}
 
-    def outline(self, architecture: int = AMPERE) -> Outline:
+    def outline(self, architecture: str) -> Outline:
         if architecture not in self._outlines:
             corrections = self._corrections[architecture]
             self._outlines[architecture] = Outline(self._file, self._options, architecture, self._files, corrections)
         return self._outlines[architecture]
 
-    def build(self, requests: Sequence[KernelRequest]) -> Build:
-        """For Ampere, whose PTX runs on the most GPUs, unless the code only compiles for Hopper."""
+    def build(self, architecture: str, requests: Sequence[KernelRequest]) -> Build:
+        """Code that only compiles for Hopper is built for that, so that a launch can say what the chosen GPU lacks."""
         try:
-            return self.build_for(AMPERE, requests)
+            return self.build_for(architecture, requests)
         except BuildError as error:
             failure = error
-        if failure.finding.message.startswith("expected"):  # A syntax error is one on any architecture.
+        # A syntax error is one on any architecture.
+        if architecture == HOPPER or failure.finding.message.startswith("expected"):
             raise failure
         try:
             build = self.build_for(HOPPER, requests)
         except BuildError as error:
-            # If Ampere only asked for Hopper, then Hopper's error is the real one.
+            # If the first build only asked for Hopper, then Hopper's error is the real one.
             raise (error if "sm_90" in failure.finding.message else failure) from None
         if any(request not in build.unit.kernels for request in requests):
             raise failure
         return build
 
-    def build_for(self, architecture: int, requests: Sequence[KernelRequest] | None) -> Build:
+    def build_for(self, architecture: str, requests: Sequence[KernelRequest] | None) -> Build:
         """With no requests, it compiles the whole file.
 
         It tries again if an error comes from a wrongly guessed `#if`, from one of our probes, or from a declaration
@@ -191,7 +195,7 @@ class FileCompiler:
             flags = _flags(unit, architecture)
             output = compile_to_ptx(unit.text, flags, [*unit.addresses.values()], self._options)
             if output.succeeded:
-                return Build(unit, output, self._files, flags, self._options)
+                return Build(unit, output, self._files, flags, self._options, architecture)
             if self._correct_wrong_branch(architecture, output.log):
                 continue
             found = errors.logged_errors(output, unit)
@@ -207,7 +211,7 @@ class FileCompiler:
                 causes = [error for declaration, error in dropped.items() if declaration.names & quoted_names]
                 raise BuildError(errors.finding(causes or found, unit), _culprits(found))
 
-    def _correct_wrong_branch(self, architecture: int, log: str) -> bool:
+    def _correct_wrong_branch(self, architecture: str, log: str) -> bool:
         """If NVRTC disagrees with a guessed `#if` for the first time, reverse the guess and return True."""
         wrong = re.search(rf"#error directive: {WRONG_BRANCH} (\d+)", log)
         if not wrong:
@@ -239,7 +243,7 @@ def _may_be_unused(error: errors.LoggedError) -> bool:
     return declaration.kind in ("constant", "using", "check", "type") and declaration.tokens[0].text != "template"
 
 
-def _flags(unit: TranslationUnit, architecture: int) -> list[str]:
+def _flags(unit: TranslationUnit, architecture: str) -> list[str]:
     standard = "-std=c++20" if unit.names & _CPP20 else "-std=c++17"
     if unit.names & _ASSEMBLY:  # Only the assembler reads inline assembly, and only an `sm_` target runs it.
         return [standard, f"-arch=sm_{architecture}", "-Xptxas=-O0"]

@@ -14,17 +14,19 @@ from gpusim.analysis.pointers import pointer_flow
 from gpusim.diagnostics import ArgumentError, CompileError, Finding, InputError
 from gpusim.machine.instruction_set import effects_of
 from gpusim.machine.job import PtxText
+from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array, DType
 from gpusim.nvrtc import compiler, hints, templates
-from gpusim.nvrtc.builds import AMPERE, Build, BuildError, FileCompiler
+from gpusim.nvrtc.builds import Build, BuildError, FileCompiler
 from gpusim.nvrtc.compiler import Options
 from gpusim.nvrtc.files import read_source
-from gpusim.nvrtc.outline import KernelSource
+from gpusim.nvrtc.outline import KernelSource, Outline
 from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
 from gpusim.nvrtc.unit import KernelRequest
 from gpusim.ptx import ir
 from gpusim.ptx.linker import link
 from gpusim.ptx.mangling import without_unit_name
+from gpusim.runtime.context import current_gpu
 from gpusim.runtime.device import DEVICE
 from gpusim.runtime.execution import note_unchecked
 from gpusim.runtime.kernel import Kernel, Prepared
@@ -33,17 +35,34 @@ from gpusim.runtime.module import Module, PtxKernel, UnknownName, unknown_name
 _MOST_GUESSES = 4
 
 
-class CudaKernel(PtxKernel):
-    """A kernel whose parameters have C types, which its arguments are checked against."""
+def _name_of(request: KernelRequest) -> str:
+    return request.title if request.arguments is None else f"{request.title}<{request.arguments}>"
 
-    def __init__(
-        self, name: str, build: Build, request: KernelRequest, module: ir.PtxModule, names: dict[str, str]
-    ) -> None:
-        """`module` is the file's, into which `build` was linked; `names` are the build's names there."""
-        entry = build.entry(request)
-        ptx = PtxText(lambda: build.output.ptx, names, build.hints(request), lambda: build.debug_file.kernel(entry))
-        super().__init__(name, module, names[entry], ptx)
+
+class CudaKernel(PtxKernel):
+    """A kernel whose parameters have C types, which its arguments are checked against.
+
+    It is compiled for one architecture. A launch on a GPU of another goes to the same kernel, compiled for that.
+    """
+
+    def __init__(self, owner: CudaModule, request: KernelRequest, architecture: str, build: Build) -> None:
+        entry, names = build.entry(request), owner._linked_names[build]
+        ptx = PtxText(
+            lambda: build.output.ptx,
+            names,
+            build.hints(request),
+            lambda: build.debug_file.kernel(entry),
+            build.architecture,
+            self._code_for,
+        )
+        super().__init__(_name_of(request), owner._parsed, names[entry], ptx)
+        self._owner, self._architecture = owner, architecture
         self._build, self._request, self._parameters = build, request, build.parameters(request)
+
+    def _code_for(self, architecture: str) -> tuple[Program, PtxText]:
+        with DEVICE.lock:
+            kernel = self._owner._kernel(self._request, architecture)
+            return kernel._program, kernel._ptx
 
     def _name_registers_of(self, function: ir.Function) -> None:
         """`function` is another compiler's PTX for this same kernel."""
@@ -57,6 +76,8 @@ class CudaKernel(PtxKernel):
         return self._parameters[index].checked(value)
 
     def _prepare(self, args: tuple[Any, ...]) -> Prepared:
+        if (architecture := current_gpu().architecture) != self._architecture:
+            return self._owner._kernel(self._request, architecture)._prepare(args)
         prepared = super()._prepare(args)
         for header in self._build.unit.outline.preprocessor.skipped_headers:
             note_unchecked(f"the header `{header}`, which was not found")
@@ -98,7 +119,8 @@ class Overloads(Kernel):
 class CudaModule(Module):
     """Plain kernels are compiled together at once, and each instance of a template when it is asked for.
 
-    Later builds are linked into the first, so all the kernels share their variables and function addresses.
+    That is done again for each GPU that they are launched on. Later builds are linked into the first, so all the
+    kernels share their variables and function addresses.
     """
 
     def __init__(self, file: Path, options: Options) -> None:
@@ -106,41 +128,48 @@ class CudaModule(Module):
         compiler.require()
         self._builder = FileCompiler(file.absolute(), options)
         self._kernels = {}
-        first = self._first_build()
+        self._architecture = current_gpu().architecture
+        first = self._first_build(self._architecture)
         self._parsed = first.module
-        self._builds = {first: {name: name for name in (*first.module.functions, *first.module.variables)}}
+        self._builds = {self._architecture: [first]}
+        self._compiled: dict[tuple[KernelRequest, str], CudaKernel] = {}
+        self._linked_names = {first: {name: name for name in (*first.module.functions, *first.module.variables)}}
         """For each build, the names that its functions and variables have in `_parsed`."""
 
-    def _first_build(self) -> Build:
+    def _first_build(self, architecture: str) -> Build:
         """Kernels that do not compile are set aside until they are asked for, provided that some others do."""
         requests: list[KernelRequest] | None = None
         while True:
             try:
-                return self._builder.build_for(AMPERE, requests)
+                return self._builder.build_for(architecture, requests)
             except BuildError as error:
-                outline, culprits = self._builder.outline(), error.culprits
+                outline, culprits = self._builder.outline(architecture), error.culprits
             requests = requests or [KernelRequest(title) for title in outline.kernels]
             needs = {r: outline.needed_by(outline.kernels[r.title].declarations, (), set()) for r in requests}
             sound = [request for request in requests if not needs[request] & culprits]
             if not sound or sound == requests:
-                return self._any_build(requests, is_located=not sound)
+                return self._any_build(architecture, requests, is_located=not sound)
             requests = sound
 
-    def _any_build(self, requests: list[KernelRequest], is_located: bool) -> Build:
+    def _any_build(self, architecture: str, requests: list[KernelRequest], is_located: bool) -> Build:
         try:
-            return self._builder.build(requests)
+            return self._builder.build(architecture, requests)
         except BuildError as error:
             failure = error
         # The assembler does not always say which kernel it means.
         for request in requests if not is_located and "assembler" in failure.finding.message else ():
             try:
-                return self._builder.build([request])
+                return self._builder.build(architecture, [request])
             except BuildError:
                 continue
         raise CompileError(failure.finding)
 
+    @property
+    def _outline(self) -> Outline:
+        return self._builder.outline(self._architecture)
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._builder.outline().kernels)
+        return iter(self._outline.kernels)
 
     def variable(self, name: str, dtype: DTypeLike | None = None) -> Array:
         *namespaces, plain = name.split("::")
@@ -156,7 +185,7 @@ class CudaModule(Module):
         return self._variable_array(name if name in found else found[0], dtype)
 
     def _find(self, name: str) -> Kernel:
-        outline = self._builder.outline()
+        outline = self._outline
         tokens = tokenize(str(name).strip().removeprefix("::").replace("/*", "/ *"))
         end = next((index for index, token in enumerate(tokens) if token.text in ("<", "(")), len(tokens))
         stem, mark = spell(tokens[:end]), spell(tokens[end : end + 1])
@@ -176,24 +205,36 @@ class CudaModule(Module):
             expanded = outline.preprocessor.macros.expand(tokens[end:])
             arguments = templates.normalised(outline, in_angles(expanded, 0)) if mark == "<" else ""
             return self._kernel(KernelRequest(template.title, arguments)) if arguments else self._guessed(template)
-        kernels = [self._kernel(KernelRequest(kernel.title)) for kernel in plain]
+        kernels: list[Kernel] = [self._kernel(KernelRequest(kernel.title)) for kernel in plain]
         return kernels[0] if len(kernels) == 1 else Overloads(plain[0].name, kernels)
 
-    def _kernel(self, request: KernelRequest) -> Kernel:
-        name = request.title if request.arguments is None else f"{request.title}<{request.arguments}>"
-        build = next((build for build in self._builds if request in build.unit.addresses), None)
-        if build is None:
+    def _kernel(self, request: KernelRequest, architecture: str = "") -> CudaKernel:
+        key = request, architecture or self._architecture
+        if key not in self._compiled:
             try:
-                build = self._builder.build([request])
+                self._compiled[key] = CudaKernel(self, *key, self._build_with(*key))
             except BuildError as error:
-                notes = (*error.finding.notes, f"while compiling `{name}`")
+                notes = (*error.finding.notes, f"while compiling `{_name_of(request)}`")
                 raise CompileError(replace(error.finding, notes=notes)) from None
-            self._builds[build] = link(self._parsed, build.module, without_unit_name, effects_of)
-        return CudaKernel(name, build, request, self._parsed, self._builds[build])
+        return self._compiled[key]
+
+    def _build_with(self, request: KernelRequest, architecture: str) -> Build:
+        if request.title not in self._builder.outline(architecture).kernels:
+            architecture = self._architecture  # An `#if` hides it from that GPU. The launch will say so.
+        if architecture not in self._builds:
+            self._builds[architecture] = [self._linked(self._first_build(architecture))]
+        builds = self._builds[architecture]
+        if not any(request in build.unit.addresses for build in builds):
+            builds.append(self._linked(self._builder.build(architecture, [request])))
+        return next(build for build in builds if request in build.unit.addresses)
+
+    def _linked(self, build: Build) -> Build:
+        self._linked_names[build] = link(self._parsed, build.module, without_unit_name, effects_of)
+        return build
 
     def _guessed(self, template: KernelSource) -> Kernel:
         failures = []
-        for arguments in templates.candidates(self._builder.outline(), template)[:_MOST_GUESSES]:
+        for arguments in templates.candidates(self._outline, template)[:_MOST_GUESSES]:
             try:
                 return self._kernel(KernelRequest(template.title, arguments))
             except CompileError as error:

@@ -49,11 +49,11 @@ class Outline:
     """A preprocessed file: its declarations in order, an index of them by name, and its kernels by title."""
 
     def __init__(
-        self, file: Path, options: Options, architecture: int, files: SourceFiles, corrections: dict[Place, bool]
+        self, file: Path, options: Options, architecture: str, files: SourceFiles, corrections: dict[Place, bool]
     ) -> None:
         self.preprocessor = preprocessor = Preprocessor(files, corrections)
         preprocessor.read(PRELUDE)
-        for macro in (f"__CUDA_ARCH__={architecture}0", *options.defines):
+        for macro in (*_architecture_macros(architecture), *options.defines):
             preprocessor.define(_definition(macro))
         preprocessor.read(file)
         check_brackets(preprocessor.tokens)
@@ -90,6 +90,12 @@ class Outline:
             if name == "for":  # A loop over a range calls `begin` and `end` without naming them.
                 pending |= {"begin", "end"} - seen
         return needed
+
+
+def _architecture_macros(architecture: str) -> list[str]:
+    number = architecture.removesuffix("a")
+    specific = [f"__CUDA_ARCH_FEAT_SM{number}_ALL", f"__CUDA_ARCH_SPECIFIC__={number}0"]
+    return [f"__CUDA_ARCH__={number}0", *(specific if architecture != number else ())]
 
 
 def _definition(macro: str) -> Tokens:

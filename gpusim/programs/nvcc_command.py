@@ -62,7 +62,8 @@ class NvccCommand:
     all_inputs_are_cuda: bool = False
     is_relocatable: bool = False
     """Whether device code may use what another file defines."""
-    architectures: list[int] = field(default_factory=list)
+    architectures: list[str] = field(default_factory=list)
+    """Those that are asked for, such as "80" or "90a"."""
     run_arguments: list[str] = field(default_factory=list)
     dependency_options: list[str] = field(default_factory=list)
 
@@ -72,14 +73,14 @@ class NvccCommand:
     def is_cuda(self, file: str) -> bool:
         return Path(file).suffix.lower() == ".cu" or (self.all_inputs_are_cuda and self.is_source(file))
 
-    def architecture(self, gpu: Gpu) -> int:
+    def architecture(self, gpu: Gpu) -> str:
         """The newest that is asked for and that the GPU could run, as a driver would choose; or else the GPU's own."""
-        own = 10 * gpu.capability[0] + gpu.capability[1]
-        return max((number for number in self.architectures if _OLDEST_ARCHITECTURE <= number <= own), default=own)
+        possible = [name for name in self.architectures if _can_run(gpu, name)]
+        return max(possible, key=lambda name: (_number(name), name), default=gpu.architecture)
 
     def architecture_hints(self, gpu: Gpu) -> list[Finding]:
         chosen = self.architecture(gpu)
-        old = [number for number in self.architectures if number < _OLDEST_ARCHITECTURE]
+        old = [name for name in self.architectures if _number(name) < _OLDEST_ARCHITECTURE]
         if not old and (chosen in self.architectures or not self.architectures):
             return []
         if old:
@@ -89,6 +90,16 @@ class NvccCommand:
                 f"the {gpu.title} cannot run code for sm_{self.architectures[0]}, so this was built for sm_{chosen}"
             )
         return [Finding("architecture", message, help=f"say -arch=sm_{chosen}, or -arch=native", is_hint=True)]
+
+
+def _number(architecture: str) -> int:
+    return int(architecture.rstrip("af"))
+
+
+def _can_run(gpu: Gpu, architecture: str) -> bool:
+    """Code for a plain architecture runs on later GPUs too. With a suffix, it runs only on its own."""
+    number, own = _number(architecture), _number(gpu.architecture)
+    return _OLDEST_ARCHITECTURE <= number <= own if architecture.isdigit() else number == own
 
 
 def parse(words: list[str]) -> NvccCommand:
@@ -161,7 +172,7 @@ def _take(command: NvccCommand, name: str, value: str | None) -> None:
     elif name in ("-MF", "-MT"):
         command.dependency_options += [name, value]
     elif name in ("-arch", "-gencode"):
-        command.architectures += map(int, re.findall(r"(?:sm|compute)_(\d{2,3})", value)[:1])
+        command.architectures += re.findall(r"(?:sm|compute)_(\d{2,3}[af]?)", value)[:1]
     elif name == "-x" and value == "cu":
         command.all_inputs_are_cuda = True
     elif name == "-l":

@@ -13,6 +13,12 @@ class Needs(NamedTuple):
 
     capability: tuple[int, int]
     version: tuple[int, int]
+    is_specific: bool = False
+    """Whether the target needs the suffix `a`, whose code runs on no later GPU."""
+
+    @property
+    def target(self) -> str:
+        return target_name(self.capability) + "a" * self.is_specific
 
 
 OLDEST = Needs((7, 5), (6, 3))
@@ -20,6 +26,8 @@ OLDEST = Needs((7, 5), (6, 3))
 
 _LARGE_PARAMETERS = Needs((7, 5), (8, 1))
 _SMALL_PARAMETER_BYTES = 4096
+
+_HOPPER_ONLY = "wgmma"
 
 # An instruction needs the most that any row asks for whose pattern is found in its spelling.
 _ROWS = (
@@ -49,22 +57,37 @@ _ROWS = (
     (r"^(add|sub|mul|set|setp|ex2|tanh|atom|red)\..*bf16", (9, 0), (7, 8)),
     (r"^cvt.*\.(bf16\.(?!f32)|(?<!f32\.)bf16$)|^cvt.*\.ftz.*\.f32\.bf16|^cvt\.r[nz]\..*tf32", (9, 0), (7, 8)),
     (r"^(stmatrix|griddepcontrol|mapa|getctarank)|cluster|^mma.*\.m16n8k\d+\..*f64", (9, 0), (7, 8)),
-    (r"^(add|min|max).*\.[su]16x2|^(min|max).*\.relu|^(elect|wgmma|cp\.async\.bulk)", (9, 0), (8, 0)),
+    (r"^(add|min|max).*\.[su]16x2|^(min|max).*\.relu|^(elect|wgmma|setmaxnreg|cp\.async\.bulk)", (9, 0), (8, 0)),
     (r"^(atom|red)\..*\.v[248]\.", (9, 0), (8, 1)),
-    (r"^atom.*\.b128", (9, 0), (8, 3)),
+    (r"^mbarrier.*(try_wait|_tx)|^fence\.(proxy\.async|mbarrier_init)|^(st|red)\.async", (9, 0), (8, 1)),
+    (r"^atom.*\.b128|tensormap", (9, 0), (8, 3)),
     (r"^cvt\.r[nz]\..*satfinite.*\.tf32", (10, 0), (8, 6)),
 )
 
 
 def _most(needs: Iterable[Needs]) -> Needs:
-    capabilities, versions = zip(OLDEST, *needs)
-    return Needs(max(capabilities), max(versions))
+    capabilities, versions, specific = zip(OLDEST, *needs)
+    return Needs(max(capabilities), max(versions), any(specific))
+
+
+def is_specific(spelling: str) -> bool:
+    """Whether an instruction needs an architecture-specific target, such as `sm_90a`."""
+    return spelling.startswith(("wgmma", "setmaxnreg", "tensormap.replace"))
 
 
 @lru_cache(maxsize=4096)
 def needs_of(spelling: str) -> Needs:
     """For one instruction, such as `redux.sync.add.s32`."""
-    return _most(Needs(capability, version) for pattern, capability, version in _ROWS if re.search(pattern, spelling))
+    needs = _most(Needs(capability, version) for pattern, capability, version in _ROWS if re.search(pattern, spelling))
+    return needs._replace(is_specific=is_specific(spelling))
+
+
+@lru_cache(maxsize=4096)
+def exists_on(spelling: str, capability: tuple[int, int]) -> bool:
+    """Whether a GPU has an instruction. Every launch asks, so this tries only the rows that could say no."""
+    if spelling.startswith(_HOPPER_ONLY):
+        return capability == (9, 0)
+    return not any(needed > capability and re.search(pattern, spelling) for pattern, needed, _ in _ROWS)
 
 
 def needs_of_kernel(kernel: Function) -> Needs:

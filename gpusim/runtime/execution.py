@@ -13,6 +13,7 @@ from gpusim.analysis.races import Races
 from gpusim.analysis.undefined import UndefinedValues
 from gpusim.diagnostics import Finding, KernelError, KernelWarning
 from gpusim.machine.allocations import Allocation
+from gpusim.machine.generations import unavailable_instructions
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer, StopRun
@@ -82,6 +83,7 @@ def run_job(
             output("".join(run.printed))
     for finding in (finding for source in (*checks, run) if check for finding in source.findings):
         (outcome.hints if finding.is_hint else outcome.hazards).append(finding)
+    outcome.hazards += unavailable_instructions(job) if check else ()
     outcome.hints += job.ptx.hints if check else ()
     outcome.partly_checked = races.partly_checked if races else set()
     if outcome.fault is None:

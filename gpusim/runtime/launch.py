@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 
 from gpusim.diagnostics import ArgumentError, InputError
@@ -40,7 +41,7 @@ class Launch:
     @property
     def ptx(self) -> str:
         """What a real GPU is given."""
-        return self._job.ptx.text()
+        return job_of(self).ptx.text()
 
     @property
     def inputs(self) -> dict[str, Array]:
@@ -61,7 +62,24 @@ def job_of(launch: Launch) -> Job:
         remedy = "get one from `kernel[grid, block].bind(...)`, or pick one from `gpusim.capture()`'s list"
         raise ArgumentError(f"expected a Launch, not {type(launch).__name__}; {remedy}")
     gpu = context.current().gpu
-    return replace(launch._job, gpu=gpu) if gpu else launch._job
+    return replace(_recompiled(launch._job, gpu.architecture), gpu=gpu) if gpu else launch._job
+
+
+def _recompiled(job: Job, architecture: str) -> Job:
+    """A C++ kernel is compiled again, unless that code would need other data than the job has a copy of."""
+    if job.ptx.code_for is None or job.ptx.architecture == architecture:
+        return job
+    program, ptx = job.ptx.code_for(architecture)
+    if program.parameter_bytes != job.program.parameter_bytes or program.variables.keys() - job.variables.keys():
+        return job
+    return replace(job, program=program, ptx=ptx)
+
+
+def compiled_for(launch: Launch, architecture: str) -> Launch:
+    """The same launch, with one architecture's code on whichever GPU it is simulated."""
+    job, result = _recompiled(launch._job, architecture), copy(launch)
+    result._job = replace(job, ptx=replace(job.ptx, code_for=None))
+    return result
 
 
 def arrays_after(job: Job, written: Mapping[Allocation, Array]) -> dict[str, Array]:

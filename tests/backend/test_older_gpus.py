@@ -153,10 +153,10 @@ def test_bench_times_what_the_gpu_can_run(t4, cli, monkeypatch):
     assert (status, "1.50" in printed, "cannot run hgemv_tensor_core_cute" in printed) == (0, True, True)
 
 
-def test_the_t4_model_refuses_by_name_what_it_lacks():
+def test_the_t4_model_names_what_it_lacks():
     with gpusim.options(gpu="t4"):
         kernels_py.hgemv_k32_f16(**PORTS["hgemv_k32_f16"].inputs(m=4))
-        with pytest.raises(gpusim.CompileError, match=r"T4 \(sm_75\) has no `mma.*m16n8k16"):
+        with pytest.warns(gpusim.KernelWarning, match=r"(?s)T4 \(sm_75\) has no `mma.*m16n8k16.*--gpu a100"):
             kernels_py.hgemv_batched_mma(**PORTS["hgemv_batched_mma"].inputs(**PORTS["hgemv_batched_mma"].step_sizes))
 
 

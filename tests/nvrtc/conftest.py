@@ -41,4 +41,4 @@ def load(nvrtc: None, write: Callable[..., Path]) -> Callable[..., Module]:
 
 @pytest.fixture
 def outline(write: Callable[..., Path]) -> Callable[..., Outline]:
-    return lambda text, *defines: Outline(write(text), Options(defines), 80, SourceFiles(()), {})
+    return lambda text, *defines: Outline(write(text), Options(defines), "80", SourceFiles(()), {})

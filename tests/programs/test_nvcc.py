@@ -96,12 +96,15 @@ def test_other_phases_are_the_real_nvccs(command, tmp_path):
 @pytest.mark.parametrize(
     ("words", "architecture", "hints"),
     [
-        ("", 90, 0),
-        ("-arch=native", 90, 0),
-        ("-arch sm_80", 80, 0),
-        ("--gpu-architecture=sm_52", 90, 1),
-        ("-arch=sm_120", 90, 1),
-        ("-gencode arch=compute_75,code=sm_75 -gencode=arch=compute_86,code=sm_86 -arch=sm_100", 86, 0),
+        ("", "90a", 0),
+        ("-arch=native", "90a", 0),
+        ("-arch=sm_90", "90", 0),
+        ("-arch=sm_90 -gencode arch=compute_90a,code=sm_90a", "90a", 0),
+        ("-arch=sm_100a", "90a", 1),
+        ("-arch sm_80", "80", 0),
+        ("--gpu-architecture=sm_52", "90a", 1),
+        ("-arch=sm_120", "90a", 1),
+        ("-gencode arch=compute_75,code=sm_75 -gencode=arch=compute_86,code=sm_86 -arch=sm_100", "86", 0),
     ],
 )
 def test_the_architecture_is_the_one_that_a_driver_would_choose(words, architecture, hints):

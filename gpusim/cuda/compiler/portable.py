@@ -3,11 +3,12 @@
 The simulator runs the kernel as it was compiled. Only the text of `launch.ptx` goes through here.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gpusim.ptx.ir import Function, Immediate, Instruction, PtxModule, Register
 from gpusim.ptx.printer import format_module
-from gpusim.ptx.targets import needs_of_kernel, target_name, version_name
+from gpusim.ptx.targets import needs_of_kernel, version_name
 
 _BF16_ONE, _BF16_MINUS_ONE, _BF16_MINUS_ZERO = 0x3F80, 0xBF80, 0x8000
 
@@ -19,14 +20,20 @@ def portable_ptx(module: PtxModule, kernel: Function) -> str:
     """The text of `module`, with `kernel` rewritten."""
     kernel = _legalized(kernel)
     needs = needs_of_kernel(kernel)
-    target, version = target_name(needs.capability), version_name(needs.version)
+    target, version = needs.target, version_name(needs.version)
     functions = module.functions | {kernel.name: kernel}
     return format_module(replace(module, version=version, target=target, functions=functions), True)
 
 
+def portable_spelling(spelling: str) -> str:
+    """How the text spells an instruction of the kernel."""
+    opcode, *modifiers = spelling.split(".")
+    return ".".join(("fma", *modifiers)) if _is_bf16_arithmetic(opcode, modifiers) else spelling
+
+
 def _legalized(function: Function) -> Function:
     """Replace the instructions that a GPU cannot run, one for one, after a prologue that loads their constants."""
-    bf16_types = {instruction.modifiers[-1] for instruction in function.body if _is_bf16_arithmetic(instruction)}
+    bf16_types = {i.modifiers[-1] for i in function.body if _is_bf16_arithmetic(i.opcode, i.modifiers)}
     constants: _Constants = {}
     registers = dict(function.registers)
     prologue = []
@@ -45,7 +52,7 @@ def _legal_instruction(instruction: Instruction, constants: _Constants) -> Instr
     if instruction.opcode == "brkpt":
         # A breakpoint is for the stepper. On a GPU it becomes an instruction that does nothing.
         return replace(instruction, opcode="nanosleep", modifiers=("u32",), operands=(Immediate(0),))
-    if not _is_bf16_arithmetic(instruction):
+    if not _is_bf16_arithmetic(instruction.opcode, instruction.modifiers):
         return instruction
     # Before sm_90, bf16 has `fma` but no `add`, `sub` or `mul`.
     d, a, b = instruction.operands
@@ -58,5 +65,5 @@ def _legal_instruction(instruction: Instruction, constants: _Constants) -> Instr
     return replace(instruction, opcode="fma", operands=operands[instruction.opcode])
 
 
-def _is_bf16_arithmetic(instruction: Instruction) -> bool:
-    return instruction.opcode in ("add", "sub", "mul") and instruction.modifiers[-1].startswith("bf16")
+def _is_bf16_arithmetic(opcode: str, modifiers: Sequence[str]) -> bool:
+    return opcode in ("add", "sub", "mul") and modifiers[-1].startswith("bf16")
