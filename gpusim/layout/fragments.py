@@ -3,6 +3,7 @@
 As in CuTe, each matrix has a layout from (lane, value) to its column-major index: A is M x K, B is N x K, C is M x N.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,7 +17,7 @@ from gpusim.layout.tuples import LayoutError
 
 @dataclass(frozen=True)
 class MmaAtom:
-    """One warp-wide tensor-core instruction, D = A B + C: its shape, and how its matrices are spread over the lanes.
+    """One tensor-core instruction, D = A B + C: its shape, and how its matrices are spread over the lanes.
 
     `a`, `b` and `c` are thread-value layouts: from (lane, value) to the element's column-major index. D lies as C does.
     """
@@ -32,12 +33,17 @@ class MmaAtom:
     def name(self) -> str:
         return f"m{self.m}n{self.n}k{self.k}"
 
+    @property
+    def threads(self) -> int:
+        """How many execute it together: a warp, or for `wgmma` a warpgroup of four."""
+        return int(self.c[0].size)
+
     def extents(self, matrix: str) -> tuple[int, int]:
         """The (rows, columns) of "a", "b" or "c"."""
         return {"a": (self.m, self.k), "b": (self.n, self.k), "c": (self.m, self.n)}[matrix]
 
     def elements(self, matrix: str) -> NDArray[np.intp]:
-        """(32, values): the column-major index of the element that each lane holds in each value."""
+        """(threads, values): the column-major index of the element that each lane holds in each value."""
         return _elements(getattr(self, matrix))
 
     def owners(self, matrix: str) -> NDArray[np.intp]:
@@ -50,7 +56,7 @@ class MmaAtom:
 
 @cache
 def _elements(layout: Layout) -> NDArray[np.intp]:
-    lanes = np.arange(32)[:, None]
+    lanes = np.arange(layout[0].size)[:, None]
     values = np.arange(layout[1].size)
     return np.asarray(layout(lanes, values))
 
@@ -90,7 +96,7 @@ _MMA = {
         _atom(8, 8, 16, _8X16_8BIT, _8X16_8BIT, "((4,8),2):((16,1),8)"),
     ),
 }
-_BITS = {"f16": 16, "bf16": 16, "tf32": 32, "s8": 8, "u8": 8}
+_BITS = {"f16": 16, "bf16": 16, "tf32": 32, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8}
 
 # PTX leaves the `wmma` layouts unspecified; these were read off an H100. f16 fragments repeat to fill 8 registers.
 _32X16 = "((4,8),(2,2,2,2)):((64,1),(32,8,256,16))"
@@ -122,17 +128,37 @@ def mma_atoms(inputs: str) -> tuple[MmaAtom, ...]:
     """Every `mma.sync` shape for an input type, the deepest first."""
     if inputs not in _BITS:
         raise LayoutError(f"no MMA takes {inputs} inputs here; choose one of {', '.join(_BITS)}")
-    return _MMA[_BITS[inputs]]
+    return _MMA[_BITS[inputs]][: 2 if inputs.startswith("e") else None]
 
 
 def mma_atom(shape: str = "m16n8k16", inputs: str = "f16") -> MmaAtom:
-    """The `mma.sync` instruction of this shape, for A and B of type f16, bf16, tf32, s8 or u8."""
+    """The `mma.sync` instruction of this shape, for A and B of type f16, bf16, tf32, e4m3, e5m2, s8 or u8."""
     return _named(shape, inputs, mma_atoms(inputs))
 
 
 def wmma_atom(shape: str, inputs: str) -> MmaAtom:
     """The same for `wmma`, the older instructions behind C++'s `nvcuda::wmma`."""
     return _named(shape, inputs, _WMMA["s8" if inputs == "u8" else inputs])
+
+
+@cache
+def wgmma_atom(shape: str = "m64n8k16", inputs: str = "f16", warps: int = 4) -> MmaAtom:
+    """Hopper's `wgmma`. Each of a warpgroup's four warps holds 16 rows of A and of C, laid out as for `mma.sync`.
+
+    B is in shared memory, where every thread sees all of it, so its layout has stride 0 from thread to thread. A may
+    be there too. `warps=1` gives one warp's share of the instruction: an atom of 16 rows.
+    """
+    k = mma_atoms(inputs)[0].k
+    step = 16 if inputs in ("s8", "u8") else 8
+    found = re.fullmatch(rf"m64n([1-9]\d{{0,2}})k{k}", shape)
+    if not found or (n := int(found[1])) > 256 or n % (step if n > 32 else 8):
+        rule = "8, 16, 24 or a multiple of 16" if step == 16 else "a multiple of 8"
+        raise LayoutError(f"there is no {shape} for {inputs} inputs; choose m64nNk{k}, where N is {rule} up to 256")
+    m, per_word = 16 * warps, k // 8
+    a = f"((4,8,{warps}),({per_word},2,2)):(({per_word * m},1,16),({m},8,{m * k // 2}))"
+    b = f"({32 * warps},({n},{k})):(0,(1,{n}))"
+    c = f"((4,8,{warps}),(2,2,{n // 8})):(({2 * m},1,16),({m},8,{8 * m}))"
+    return _atom(m, n, k, a, b, c)
 
 
 def _named(shape: str, inputs: str, atoms: tuple[MmaAtom, ...]) -> MmaAtom:
