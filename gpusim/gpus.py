@@ -6,6 +6,7 @@ from gpusim.diagnostics import InputError
 
 KIB = 1024
 WARP_SIZE = 32
+WARPGROUP_SIZE = 128
 SCHEDULERS_PER_SM = 4
 SECTOR_BYTES = 32
 BANK_COUNT = 32

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpusim.gpus import WARPGROUP_SIZE
 from gpusim.machine import faults
 from gpusim.machine.frames import LaneGroup, LaneGroups
 from gpusim.machine.lanes import ALL, FULL_MASK, Geometry, split, to_lanes, union
@@ -34,6 +35,8 @@ class Collectives(WaitCondition):
         return list(self._groups.values())
 
     def describe(self, group: LaneGroup) -> str:
+        if group.op.effects.waits_for is Wait.WARPGROUP:
+            return "waiting for the other warps of the warpgroup"
         return "waiting for the other lanes of the mask"
 
     def arrive(self, group: LaneGroup) -> None:
@@ -94,6 +97,8 @@ def _lanes_with_all_partners(step: Step) -> Array | None:
     geometry = batch.geometry
     everyone_is_here, one_mask = here is batch.live, members.size == 1
 
+    if step.op.effects.waits_for is Wait.WARPGROUP:
+        return _whole_warpgroups(step)
     needs_whole_warp = step.op.effects.waits_for is Wait.WHOLE_WARP
     if (
         needs_whole_warp
@@ -114,6 +119,25 @@ def _lanes_with_all_partners(step: Step) -> Array | None:
         return here
     still_to_come = members & geometry.ballot(batch.live) & ~present
     return split(here, still_to_come == 0)[0]
+
+
+def _whole_warpgroups(step: Step) -> Array | None:
+    """The lanes of a step whose warpgroups are all there."""
+    batch = step.batch
+
+    def in_whole(mask: Array) -> Array:
+        width = batch.geometry.width
+        padded = np.zeros((len(mask), width + -width % WARPGROUP_SIZE), bool)
+        padded[:, :width] = mask
+        whole = padded.reshape(len(mask), -1, WARPGROUP_SIZE).all(axis=2)
+        return np.repeat(whole, WARPGROUP_SIZE, axis=1)[:, :width]
+
+    complete, short = split(step.mask, in_whole(step.mask))
+    if short is not None and (never := short & ~in_whole(batch.live)).any():
+        message = f"executes `{step.op.form.opcode}`, but not all {WARPGROUP_SIZE} threads of its warpgroup are running"
+        help = "a warpgroup is four warps, from a multiple of 128 threads: launch all of them, and let none leave early"
+        raise faults.fault(step, "bad-mask", never, message, help)
+    return complete
 
 
 def _same_mask(geometry: Geometry, members: Array, here: Array) -> Array:

@@ -147,6 +147,8 @@ class Decoder:
         for spec, operand in zip(specs, operands):
             if op.effects.has_result and spec is specs[0]:
                 self._results(op, spec, operand, lengths)
+                if op.effects.accumulates:
+                    shapes.append(self._source(op, spec._replace(name="c"), operand, lengths))
             elif spec.name not in _NO_VALUE:
                 shapes.append(self._source(op, spec, operand, lengths))
         if any(shape != _AS_IT_IS for shape in shapes):

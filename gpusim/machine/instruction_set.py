@@ -19,7 +19,7 @@ class Definition(NamedTuple):
 def definition_of(instruction: Instruction) -> Definition | None:
     """None for an instruction that is not modelled."""
     opcode, modifiers = instruction.opcode, instruction.modifiers
-    if opcode in ("mov", "call"):
+    if opcode in ("mov", "call", "wgmma"):
         modifiers = _variant(instruction) + modifiers
     return _look_up(opcode, modifiers, len(instruction.operands))
 
@@ -33,6 +33,8 @@ def _variant(instruction: Instruction) -> tuple[str, ...]:
             return ("pack",)
         case "mov", (_, Symbol(name)) if name in CLOCKS:
             return ("clock",)
+        case "wgmma", (_, Group(), *_):
+            return ("registers",)
         case "call", (Group(), *_):
             return ("returning",)
     return ()

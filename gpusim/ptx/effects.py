@@ -118,6 +118,7 @@ class Wait(Enum):
     NOTHING = "it goes straight on"
     NAMED_LANES = "the lanes in its `membermask` get there too"
     WHOLE_WARP = "all 32 lanes of its warp get to this very instruction"
+    WARPGROUP = "all 128 lanes of its warpgroup get to this very instruction"
     BARRIER = "a barrier completes"
     COPIES = "its own asynchronous copies land"
 
@@ -148,6 +149,8 @@ class Effects:
     operation: Operation = Operation.OTHER
     has_result: bool = False
     """Whether it writes its first operand; it reads the others. The notation says so, by naming that operand `d`."""
+    accumulates: bool = False
+    """Whether it also reads that operand first, as `wgmma` does. What it reads there goes by the name `c`."""
 
     rounds_to: Format | None = None
     """For floating-point arithmetic, the format of its result."""
@@ -199,7 +202,7 @@ class Effects:
     @cached_property
     def is_collective(self) -> bool:
         """Whether several lanes of a warp execute it together."""
-        return self.waits_for in (Wait.NAMED_LANES, Wait.WHOLE_WARP)
+        return self.waits_for in (Wait.NAMED_LANES, Wait.WHOLE_WARP, Wait.WARPGROUP)
 
     @cached_property
     def is_strong(self) -> bool:
@@ -234,7 +237,7 @@ class Effects:
         return registers_in(instruction.operands[:1]) if self.has_result else []
 
     def registers_read(self, instruction: Instruction) -> list[str]:
-        read = instruction.operands[self.has_result :]
+        read = instruction.operands[self.has_result and not self.accumulates :]
         if instruction.subscript:
             read += instruction.subscript.indices + instruction.subscript.extents
         return registers_in((*read, instruction.guard) if instruction.guard else read)
