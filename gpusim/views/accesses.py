@@ -73,8 +73,8 @@ def _sectors(timeline: Timeline, access: Access, lane: int, width: int) -> Lines
     )
 
 
-def _banks(timeline: Timeline, event: RecordedStep, access: Access, lane: int, width: int) -> Lines:
-    """A column for each bank and a row for each pass. A cell has the first lane that wants that word."""
+def bank_passes(timeline: Timeline, event: RecordedStep, access: Access) -> list[tuple[bool, list[list[int]]]]:
+    """For each pass: whether a conflict made it necessary, and the lanes that each bank serves in it."""
     offset, active = _warp(timeline, access)
     group = int(traffic.group_sizes(offset, active, access.size, may_pair(event.op.effects, access))[0])
     passes: list[tuple[bool, list[list[int]]]] = []
@@ -86,7 +86,12 @@ def _banks(timeline: Timeline, event: RecordedStep, access: Access, lane: int, w
                 queues[word % BANK_COUNT].setdefault(word, []).append(user)
         for turn in range(max(map(len, queues))):
             passes.append((turn > 0, [[*queue.values(), *[[]] * (turn + 1)][turn] for queue in queues]))
+    return passes
 
+
+def _banks(timeline: Timeline, event: RecordedStep, access: Access, lane: int, width: int) -> Lines:
+    """A column for each bank and a row for each pass. A cell has the first lane that wants that word."""
+    passes = bank_passes(timeline, event, access)
     rows, across = [], BANK_COUNT if width >= 20 + 3 * BANK_COUNT else BANK_COUNT // 2
     for banks in (range(first, first + across) for first in range(0, BANK_COUNT, across)):
         shown = [(number, *each) for number, each in enumerate(passes, 1) if any(each[1][bank] for bank in banks)]

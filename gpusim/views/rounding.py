@@ -32,10 +32,22 @@ def remark(rounding: Rounding) -> str:
     return f"the addend {digits(lost, 4)} is lost entirely" if lost else ""
 
 
-def picture(rounding: Rounding) -> Lines:
-    fmt, exact = rounding.format, rounding.exact
+def bit_fields(rounding: Rounding) -> tuple[str, str, str]:
+    """The result's sign, exponent and fraction."""
+    fmt = rounding.format
     raw = f"{int.from_bytes(rounding.result.tobytes(), 'little'):0{fmt.width}b}"
-    sign, exponent, fraction = raw[0], raw[1 : 1 - fmt.precision], raw[1 - fmt.precision :]
+    return raw[0], raw[1 : 1 - fmt.precision], raw[1 - fmt.precision :]
+
+
+def exact_and_rounded(rounding: Rounding) -> tuple[str, str]:
+    exact, result = rounding.exact, rounding.result
+    ideal = "no finite value" if exact is None else digits(exact) if rounding.is_rational else f"{float(exact):.16g}…"
+    return ideal, digits(Fraction(float(result))) if math.isfinite(result) else decimal(result)
+
+
+def picture(rounding: Rounding) -> Lines:
+    fmt = rounding.format
+    sign, exponent, fraction = bit_fields(rounding)
     if "0" not in exponent:
         meaning = "NaN" if "1" in fraction else "infinity"
     else:
@@ -47,8 +59,7 @@ def picture(rounding: Rounding) -> Lines:
     names = ("sign ", "  exponent ", "  fraction ") if fmt.width < 64 else ("", " ", " ")
     fields = zip(("bits     " + names[0], *names[1:]), (BAD, SECOND, ACCENT))
     kind = "fused: one rounding" if rounding.fused else "not fused"
-    ideal = "no finite value" if exact is None else digits(exact) if rounding.is_rational else f"{float(exact):.16g}…"
-    stored = digits(Fraction(float(rounding.result))) if math.isfinite(rounding.result) else decimal(rounding.result)
+    ideal, stored = exact_and_rounded(rounding)
     return [
         line((f"{rounding.operation + '.' + fmt.name:<9}", DIM), rounding.formula(decimal), (f"   ({kind})", DIM)),
         line(("exact    ", DIM), ideal),
