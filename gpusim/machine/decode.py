@@ -131,7 +131,7 @@ class Decoder:
         return op
 
     def _operands(self, op: Op, syntax: Syntax) -> None:
-        operands = op.instruction.operands
+        operands = [part for operand in op.instruction.operands for part in _parts(operand)]
         needed = sum(not spec.optional for spec in syntax.operands)
         if not needed <= len(operands) <= len(syntax.operands):
             names = ", ".join(spec.name for spec in syntax.operands) or "no operands"
@@ -244,6 +244,15 @@ class Decoder:
             for item in group.items if isinstance(group, Group) else ():
                 type = self.function.registers[item.name] if isinstance(item, Register) else "s64"
                 self._add_source(op, role, item, DTYPES[type])
+
+
+def _parts(operand: Operand) -> tuple[Operand, ...]:
+    """`[a, {x, y}]` counts as two operands, `[a]` and `{x, y}`."""
+    if not isinstance(operand, Group) or operand.style != "[":
+        return (operand,)
+    base, *others = operand.items
+    assert isinstance(base, Register | Symbol | Immediate)
+    return Address(base), *others
 
 
 def _malformed(op: Op, problem: str) -> CompileError:

@@ -307,14 +307,15 @@ class _Parser:
     def address(self) -> Operand:
         tokens = self.tokens
         base = self.simple_operand()
-        if tokens.accept(","):  # a texture's handle and coordinates
-            while not tokens.accept("]"):
-                if tokens.next.text in (";", ""):
-                    raise tokens.unexpected("`]`")
-                tokens.take()
-            return Group((base,), "[")
+        if tokens.accept(","):  # a texture or a tensor map, and coordinates
+            return Group((base, *self.comma_list(self.coordinates, "]")), "[")
         tokens.expect("]")
         return Address(Symbol(base.name), base.offset) if isinstance(base, Symbol) else Address(base)
+
+    def coordinates(self) -> Operand:
+        if self.tokens.accept("{"):
+            return Group(tuple(self.comma_list(self.simple_operand, "}")))
+        return self.simple_operand()
 
     def simple_operand(self) -> Register | Symbol | Immediate:
         """A number or a name. Names are Symbols until the second pass, but a negated one must be a predicate."""
