@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusim.analysis.contents import Memory
 from gpusim.analysis.dataflow import routes
 from gpusim.analysis.exact import Rounding, rounded_format
 from gpusim.analysis.recording import OUTPUTS, Recording
+from gpusim.analysis.values import InMemory, InRegisters, Value
 from gpusim.diagnostics import Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.instructions import matrix
@@ -19,6 +21,7 @@ from gpusim.machine.lanes import lane_of
 from gpusim.machine.memory import Access, Region
 from gpusim.numerics.formats import FORMAT_OF, Array, DType
 from gpusim.ptx.effects import Operation
+from gpusim.ptx.types import DTYPES
 
 MAX_NODES = 100_000
 _MOVERS = {Operation[name] for name in ("MOVE", "RESIZE", "CVT", "SELECT", "PERMUTE", "SHL", "SHR", "AND", "OR")}
@@ -73,6 +76,16 @@ class Walker:
 
     def explain_result(self, piece: Piece) -> Node:
         return self._finished(self._result(piece))
+
+    def explain_value(self, value: Value, thread: int, number: int, memory: Memory) -> Node:
+        """One thread's variable, as it is after an event. Of a pair of halves, the first is explained."""
+        dtype = DTYPES[value.type.removesuffix("x2")]
+        node = Node("constant", "", value_of(value.reading.values[None], thread, 0, dtype))
+        if isinstance(value, InRegisters) and (producer := value.producer(thread)):
+            return self.explain_result(Piece(*producer, thread, 0, dtype))
+        if isinstance(value, InMemory) and (found := memory.locate(int(value.addresses[thread]))):
+            self._explain_memory(node, number + 1, *found, thread)
+        return self._finished(node)
 
     def _finished(self, root: Node) -> Node:
         while self._unexplained:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from gpusim.analysis.pointers import MaybeWritten
+from gpusim.analysis.undefined import UndefinedValues
 from gpusim.diagnostics import Finding
 from gpusim.machine.batch import Batch
 from gpusim.machine.decode import Op
 from gpusim.machine.frames import Frame
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import NONE, first_lane
-from gpusim.machine.memory import Access
+from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Step, StopRun
-from gpusim.numerics.formats import Array
+from gpusim.numerics.formats import UNSIGNED, Array
 from gpusim.ptx.effects import Operation
 
 MAX_EVENTS = 100_000
@@ -35,6 +38,8 @@ class RecordedStep:
     mask: Array
     live: Array
     waiting: Array
+    threads: int
+    """`mask` as a number, with a bit for each thread."""
     inputs: list[Array] = field(default_factory=list)
     outputs: list[Array] = field(default_factory=list)
     producers: list[Array] = field(default_factory=list)
@@ -43,6 +48,12 @@ class RecordedStep:
     source_threads: Array | None = None
     absent: Array | None = None
     byte_permutation: Array | None = None
+    garbage: Mapping[int, Array] = field(default_factory=dict)
+    """For each result that is undefined in some thread: (1, threads, bytes), true where it is."""
+    stores_garbage: Array | None = None
+    """The same for what it stores."""
+    after_atomic: Mapping[int, Array] = field(default_factory=dict)
+    """For each access that is an atomic, what memory holds afterwards."""
 
 
 @dataclass
@@ -58,6 +69,33 @@ class Recording:
     cut: bool = False
     """Whether it reached its limit before the block ended."""
     mma_used: dict[int, Array] = field(default_factory=dict)
+    region_near: Callable[[int], Region | None] = lambda _: None
+    """Finds the array that an address was meant for."""
+    shared_with_others: set[Region] = field(default_factory=set)
+    """The arrays that it reads, and that other blocks may write."""
+    optimised: Job | None = None
+    """If `job` is the launch's debug build, the launch itself."""
+    why_not_debug: str = ""
+    """For C++ that is shown optimised, the reason."""
+    differences: str = ""
+    """If the debug build's results differ from the optimised one's, a sentence that says how."""
+
+    @property
+    def is_debug(self) -> bool:
+        """Whether the kernel's own variables and scopes are known."""
+        return self.job.program.entry.function.scope is not None
+
+    @cached_property
+    def local_arrays(self) -> set[str]:
+        """In a debug build, the names of the variables that are arrays."""
+        scopes = filter(None, (routine.function.scope for routine in self.job.program.routines.values()))
+        return {variable.name for scope in scopes for variable in scope.all_variables() if variable.type.is_array}
+
+    @cached_property
+    def call_parameters(self) -> set[Region]:
+        """The local memory through which functions get their arguments and give their results."""
+        passing = (event for event in self.events if event.accesses and event.op.effects.space == "param")
+        return {access.region for event in passing for access in event.accesses}
 
 
 class Recorder(Observer):
@@ -67,16 +105,20 @@ class Recorder(Observer):
         self.recording = recording
         self.needs_other_blocks = False
         """Set if the block was run alone, and turned out to read what other blocks may write."""
-        has_others = alone and recording.job.geometry.blocks > 1
+        self._alone = alone
+        has_others = recording.job.geometry.blocks > 1
         self._written_by_others = MaybeWritten(recording.job) if has_others else ()
         self.batch: Batch | None = None
         self.producers: dict[tuple[Frame, int], Array] = {}
         """For each register, the event and result that last wrote it, in each lane."""
         self.nbytes = 0
+        self._undefined = UndefinedValues()
+        self._latest_mask: tuple[Array, int] = NONE, 0
 
     def on_batch_start(self, batch: Batch) -> None:
         if self.recording.block in batch.blocks:
             self.batch, self.row = batch, batch.blocks.index(self.recording.block)
+            self.recording.region_near = batch.region_near
 
     def mine(self, array: Array) -> Array:
         """The recorded block's row."""
@@ -87,7 +129,15 @@ class Recorder(Observer):
         waiting = NONE
         for group in self.batch.scheduler.waiting():
             waiting = waiting | self.mine(group.mask)
-        return RecordedStep(op, frame, self.batch.run.time, self.mine(mask), self.mine(self.batch.live), waiting)
+        time, live = self.batch.run.time, self.mine(self.batch.live)
+        return RecordedStep(op, frame, time, self.mine(mask), live, waiting, self._threads(mask))
+
+    def _threads(self, mask: Array) -> int:
+        """Those of the recorded block. One mask usually serves many instructions in a row."""
+        if mask is not self._latest_mask[0]:
+            row = np.broadcast_to(self.mine(mask), (1, self.recording.job.geometry.width))
+            self._latest_mask = mask, int.from_bytes(np.packbits(row, bitorder="little").tobytes(), "little")
+        return self._latest_mask[1]
 
     def add_fault(self, fault: Finding) -> None:
         """An instruction that faults is never reported as a step, so it is added here."""
@@ -102,31 +152,63 @@ class Recorder(Observer):
             self.recording.events.append(self.event(scheduler.op, scheduler.current.frame, scheduler.current.mask))
 
     def on_step(self, step: Step) -> None:
-        if step.batch is not self.batch or not self.mine(step.mask).any():
+        if step.batch is not self.batch:
             return
-        if any(a.kind != "store" and a.region in self._written_by_others for a in step.accesses):
-            self.needs_other_blocks = True
-            raise StopRun
-        events, event = self.recording.events, self.event(step.op, step.frame, step.mask)
-        event.inputs, event.outputs = list(map(self.mine, step.inputs)), list(map(self.mine, step.outputs))
-        event.accesses, event.byte_permutation = list(map(self._access, step.accesses)), step.byte_permutation
-        event.taken, event.source_threads, event.absent = (
-            None if array is None else self.mine(array) for array in (step.taken, step.source_threads, step.absent)
-        )
-        event.producers = [self.producers.get((step.frame, slot), NO_PRODUCER) for slot, _ in step.op.sources]
-        for partner in step.partners:  # Each lane offers the register that its own instruction names.
-            offered = self.producers.get((partner.frame, partner.op.sources[0].slot), NO_PRODUCER)
-            event.producers[0] = np.where(self.mine(partner.mask), offered, event.producers[0])
-        for number, slot in enumerate(step.op.targets):
-            code = np.full((1, 1), len(events) * OUTPUTS + number, np.int32)
-            if step.mask is not step.batch.live:
-                code = np.where(event.mask, code, self.producers.get((step.frame, slot), NO_PRODUCER))
-            self.producers[step.frame, slot] = code
+        stored = step.op.sources_of(step.op.effects.stored) if step.accesses else []
+        stores_garbage = [self._garbage(step, step.op.sources[at].slot, step.inputs[at]) for at in stored]
+        self._undefined.on_step(step)
+        if not self._threads(step.mask):
+            return
+        for region in (a.region for a in step.accesses if a.kind != "store" and a.region in self._written_by_others):
+            self.recording.shared_with_others.add(region)
+            if self._alone:
+                self.needs_other_blocks = True
+                raise StopRun
+        events, event = self.recording.events, self._described(step)
+        if self._undefined.shadows(step.batch):
+            results = (self._garbage(step, slot, value) for slot, value in zip(step.op.targets, step.outputs))
+            event.garbage = {number: garbage for number, garbage in enumerate(results) if garbage is not None}
+        if any(garbage is not None for garbage in stores_garbage):
+            clean = np.zeros((1, 1, step.inputs[stored[0]].itemsize), bool)
+            parts = np.broadcast_arrays(*(clean if garbage is None else garbage for garbage in stores_garbage))
+            event.stores_garbage = np.concatenate(parts, axis=2)
+        self._note_producers(step, event)
         events.append(event)
         self.nbytes += 2 * sum(array.nbytes for array in (*event.outputs, *(a.offset for a in event.accesses)))
         if len(events) >= MAX_EVENTS or self.nbytes > MAX_BYTES:
             self.recording.cut = True
             raise StopRun
+
+    def _described(self, step: Step) -> RecordedStep:
+        event = self.event(step.op, step.frame, step.mask)
+        event.inputs, event.outputs = list(map(self.mine, step.inputs)), list(map(self.mine, step.outputs))
+        event.accesses, event.byte_permutation = list(map(self._access, step.accesses)), step.byte_permutation
+        event.taken, event.source_threads, event.absent = (
+            None if array is None else self.mine(array) for array in (step.taken, step.source_threads, step.absent)
+        )
+        if atomics := [(number, access) for number, access in enumerate(step.accesses) if access.kind == "atomic"]:
+            event.after_atomic = {number: self.mine(access.read(UNSIGNED[1])) for number, access in atomics}
+        return event
+
+    def _garbage(self, step: Step, slot: int, value: Array) -> Array | None:
+        """Which bytes of a register are undefined."""
+        shadow = self._undefined.shadows(step.batch).get((step.frame, slot))
+        if shadow is None:
+            return None
+        bad = self.mine(shadow)[..., : value.itemsize] != 0
+        bad = bad if bad.shape[2] == value.itemsize else bad.any(axis=2, keepdims=True)
+        return np.broadcast_to(bad, (*bad.shape[:2], value.itemsize))
+
+    def _note_producers(self, step: Step, event: RecordedStep) -> None:
+        event.producers = [self.producers.get((step.frame, slot), NO_PRODUCER) for slot, _ in step.op.sources]
+        for partner in step.partners:  # Each lane offers the register that its own instruction names.
+            offered = self.producers.get((partner.frame, partner.op.sources[0].slot), NO_PRODUCER)
+            event.producers[0] = np.where(self.mine(partner.mask), offered, event.producers[0])
+        for number, slot in enumerate(step.op.targets):
+            code = np.full((1, 1), len(self.recording.events) * OUTPUTS + number, np.int32)
+            if step.mask is not step.batch.live:
+                code = np.where(event.mask, code, self.producers.get((step.frame, slot), NO_PRODUCER))
+            self.producers[step.frame, slot] = code
 
     def _access(self, access: Access) -> Access:
         values, loads = access.values, access.copied_from

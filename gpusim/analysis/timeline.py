@@ -2,46 +2,81 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from gpusim.analysis.contents import Memory
 from gpusim.analysis.recording import RecordedStep, Recording
+from gpusim.analysis.steps import StepCutter, landmark
+from gpusim.analysis.values import Value
+from gpusim.analysis.variables import Local, Variables
 from gpusim.diagnostics import InputError
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.frames import Frame
-from gpusim.machine.lanes import reinterpret
+from gpusim.machine.lanes import FULL_MASK, reinterpret
+from gpusim.machine.memory import Access, Region
 from gpusim.numerics.formats import Array
-from gpusim.ptx.effects import Control, Operation
-from gpusim.ptx.types import DTYPES
+from gpusim.ptx.effects import Operation
+from gpusim.ptx.ir import Operand, Register
 
+__all__ = ["BlockHistory", "Round", "Timeline", "Version", "landmark"]
+
+_Places = list[tuple[Frame | Region, int]]
 _LANES = np.arange(WARP_SIZE)
 _COMBINERS = {Operation[name] for name in ("ADD", "MIN", "MAX", "MUL", "AND", "OR", "XOR")}
 _CARRIERS = (Operation.MOVE, Operation.SELECT, Operation.RESIZE)
-_LANDMARKS = {Operation.MMA: "mma", Operation.SHUFFLE: "shuffle", Operation.BREAKPOINT: "breakpoint"}
+_FLOATS = ("f16", "bf16", "f32", "f16x2", "bf16x2")
 
 
-def landmark(event: RecordedStep) -> str | None:
-    """The kind of an instruction that the stepper can jump to."""
-    effects = event.op.effects
-    only_syncs_warp = effects.orders_warp and not effects.touches_memory
-    return "barrier" if effects.control is Control.SYNCHRONISE or only_syncs_warp else _LANDMARKS.get(effects.operation)
+@dataclass(eq=False)
+class Version:
+    """A variable in the 32 lanes, as it is after some step."""
 
-
-class Version(NamedTuple):
-    """A variable in the 32 lanes, after one assignment."""
-
-    name: str
+    value: Value
+    warp: int
     position: int
-    type: str
-    values: Array
-    assigned: Array
-    written: Array
-    event: int
-    output: int
+    """Of the latest assignment in this warp; -1 for a constant."""
+    since: int
+    """The number of the first event that counts as having just written it."""
+
+    @property
+    def name(self) -> str:
+        return self.value.name
+
+    @property
+    def type(self) -> str:
+        """PTX's name for it."""
+        return self.value.type
+
+    @property
+    def declared(self) -> str:
+        """Its type as the source has it."""
+        return self.value.source_type.spelling if self.value.source_type else self.type
+
+    def _lanes(self, array: Array) -> Array:
+        return array[self.warp * WARP_SIZE : (self.warp + 1) * WARP_SIZE]
+
+    @property
+    def values(self) -> Array:
+        return self._lanes(self.value.reading.values)
+
+    @property
+    def assigned(self) -> Array:
+        return self._lanes(self.value.reading.assigned)
+
+    @property
+    def garbage(self) -> Array:
+        """The lanes whose value was made from an undefined one."""
+        return self._lanes(self.value.reading.garbage)
+
+    @cached_property
+    def written(self) -> Array:
+        """The lanes that the step assigned to; or if there are none, those of the latest assignment."""
+        return self.assigned & (self._lanes(self.value.reading.written_at) >= self.since)
 
 
 @dataclass(eq=False)
@@ -85,16 +120,31 @@ class _Partial(NamedTuple):
     just_arrived: bool
 
 
+class BlockHistory:
+    """What all the warps of a recording share."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.memory = recording, Memory(recording)
+        self.variables = Variables(recording, self.memory)
+        self.cutter = StepCutter(recording.is_debug)
+
+    @cached_property
+    def steps(self) -> list[range]:
+        """Of the block as a whole, in the numbers of its events."""
+        return self.cutter.steps(self.recording.events)
+
+
 class Timeline:
     """One warp's events, in order. A *position* is an index into them; `numbers` has their indices in the block's."""
 
-    def __init__(self, recording: Recording, warp: int) -> None:
+    def __init__(self, recording: Recording, warp: int, history: BlockHistory | None = None) -> None:
         geometry = recording.job.geometry
         if not 0 <= warp < geometry.warps:
             raise InputError(f"there is no warp {warp}; each block has warps 0 to {geometry.warps - 1}")
-        self.recording, self.warp = recording, warp
+        self.recording, self.warp, self.history = recording, warp, history or BlockHistory(recording)
         self._launched = warp * WARP_SIZE + _LANES < geometry.threads
-        self.numbers = [n for n, event in enumerate(recording.events) if self._part(event.mask).any()]
+        lanes = FULL_MASK << warp * WARP_SIZE
+        self.numbers = [number for number, event in enumerate(recording.events) if event.threads & lanes]
         self.events = [recording.events[number] for number in self.numbers]
 
     def _part(self, array: Array) -> Array:
@@ -109,99 +159,69 @@ class Timeline:
 
     @cached_property
     def steps(self) -> list[range]:
-        """A step is a source line. A line that loops, or has several shuffles, MMAs or barriers, is several steps."""
-        starts, last, has_landmark = [], None, False
-        for position, event in enumerate(self.events):
-            place, is_landmark = event.op.instruction.place, landmark(event) is not None
-            line = (place.file, place.line, place.caller)
-            looped = position and event.op.index <= self.events[position - 1].op.index
-            # The kernel's last `ret` stands on no line of its own: it belongs to whatever led to it.
-            is_end = position and not event.frame.caller and event.op is event.frame.routine.ops[-1]
-            if not is_end and (line != last or looped or (is_landmark and has_landmark)):
-                starts.append(position)
-                has_landmark = False
-            last, has_landmark = None if is_end else line, has_landmark or is_landmark
-        return list(map(range, starts, [*starts[1:], len(self.events)]))
+        is_in_all = len(self.events) == len(self.recording.events)
+        return self.history.steps if is_in_all else self.history.cutter.steps(self.events)
+
+    def position_of(self, number: int) -> int:
+        """Of an event of the block; or else of this warp's next, if it has one."""
+        return min(bisect_left(self.numbers, number), len(self.numbers) - 1)
 
     def step_at(self, position: int) -> int:
         return bisect_right(self.steps, position, key=lambda step: step.start) - 1
 
     def states(self, span: range) -> list[str]:
         """For each lane: active, masked (off), waiting, exited, or absent (never launched)."""
-        first, last = self.events[span[0]], self.events[span[-1]]
-        active = np.any([self.lanes(self.events[position].mask) for position in (span[0], span[-1])], axis=0)
+        first = self.events[span[0]]
+        on_its_line = (
+            self.events[p]
+            for p in reversed(span)
+            if self.events[p].op.instruction.place.line == first.op.instruction.place.line
+        )
+        last = next(on_its_line)
+        active = self.lanes(first.mask) | self.lanes(last.mask)
         tests = [active, ~self._launched, ~self.lanes(first.live), self.lanes(last.waiting)]
         return [str(state) for state in np.select(tests, ["active", "absent", "exited", "waiting"], "masked")]
 
-    @cached_property
-    def _versions(self) -> dict[str, list[Version]]:
-        """Every assignment to each variable, in order."""
-        versions: dict[str, list[Version]] = {}
-        shown: dict[Frame, dict[int, tuple[str, str]]] = {}
-        for position, event in enumerate(self.events):
-            if event.frame not in shown:
-                shown[event.frame] = _variables_by_slot(event.frame)
-            for output, (slot, value) in enumerate(zip(event.op.targets, event.outputs)):
-                if slot in shown[event.frame] and not event.op.instruction.undefined:
-                    name, type = shown[event.frame][slot]
-                    history = versions.setdefault(name, [])
-                    old = history[-1] if history else None
-                    history.append(self._version(name, position, output, type or _type_of_result(event, value), old))
-        return versions
+    def locals(self, span: range) -> list[Local]:
+        """The variables in scope, as they are after these positions."""
+        return self.history.variables.in_scope(self.numbers[span.start : span.stop])
 
-    def _version(self, name: str, position: int, output: int, type: str, old: Version | None) -> Version:
-        event = self.events[position]
-        written, values = self.lanes(event.mask), reinterpret(self.lanes(event.outputs[output]), DTYPES[type])
-        assigned = written
-        if old and not written.all():
-            with np.errstate(all="ignore"):
-                values, assigned = np.where(written, values, old.values.astype(values.dtype)), written | old.assigned
-        return Version(name, position, type, values, assigned, written, self.numbers[position], output)
-
-    def variables(self, position: int) -> dict[str, Version]:
-        """As they are after that position, in order of first assignment."""
-        found = (
-            (name, history, bisect_right(history, position, key=lambda v: v.position))
-            for name, history in self._versions.items()
-        )
-        return {name: history[count - 1] for name, history, count in found if count}
-
-    def last_write(self, latest: Version, lane: int) -> Version | None:
-        """The assignment that gave one lane the value that it has in `latest`."""
-        earlier = (version for version in reversed(self._versions[latest.name]) if version.position <= latest.position)
-        return next((version for version in earlier if version.written[lane]), None)
+    def version(self, value: Value, span: range) -> Version | None:
+        """This warp's part of a value. None if no lane has one."""
+        if (number := value.last_written(self.warp)) is None:
+            return None
+        position = -1 if number < 0 else bisect_left(self.numbers, number)
+        if position not in range(len(self.numbers)) or self.numbers[position] != number:  # Another warp wrote it.
+            position = -1
+        return Version(value, self.warp, position, min(number, self.numbers[span.start]))
 
     @cached_property
     def rounds(self) -> dict[int, Round]:
         """By position. Found by following shuffled values through moves to the instruction that combines them."""
         rounds: dict[int, Round] = {}
-        partial: dict[tuple[Frame, int], _Partial] = {}
+        partial: dict[tuple[Frame | Region, int], _Partial] = {}
         for position, event in enumerate(self.events):
             if event.source_threads is None and not partial:
                 continue
-            held = [partial.get((event.frame, slot)) for slot, _ in event.op.sources]
+            sources, targets = _sources_and_targets(event)
+            held = [partial.get(source) for source in sources]
             if event.source_threads is not None:
                 round = rounds[position] = self._round(event, event.source_threads, held[0])
                 result: _Partial | None = _Partial(round.covers[round.source], round, True)
             else:
                 result = self._follow(event, [part for part in held if part])
-            for slot in event.op.targets:
+            for target in targets:
                 if result:
-                    partial[event.frame, slot] = result
+                    partial[target] = result
                 else:
-                    partial.pop((event.frame, slot), None)
+                    partial.pop(target, None)
         return rounds
 
     def _round(self, event: RecordedStep, threads: Array, held: _Partial | None) -> Round:
         active, distances = self.lanes(event.mask), self.lanes(event.inputs[1])
         mode = event.op.form["MODE"].replace("bfly", "xor")
         name = f"{mode} {distances[active][0]}" if len(set(distances[active].tolist())) == 1 else mode
-        routine = event.frame.routine
-        names = (
-            routine.function.source_names.get(getattr(operand, "name", ""))
-            for operand in event.op.instruction.operands[:2]
-        )
-        type = next((known.type for known in names if known), "b32")
+        type = _named_type(event, event.op.instruction.operands[:2]) or "b32"
         source, sent, received = (self.lanes(x) for x in (threads % WARP_SIZE, event.inputs[0], event.outputs[0]))
         round = Round(name, active, source, sent, received, type, self._launched << _LANES, ())
         if held and not held.just_arrived:
@@ -212,30 +232,45 @@ class Timeline:
     def _follow(self, event: RecordedStep, held: list[_Partial]) -> _Partial | None:
         """What an instruction's result holds, if its operands hold these parts of reductions."""
         effects = event.op.effects
-        if not held or not event.outputs:
+        if not held:
             return None
-        if effects.operation in _CARRIERS:
+        if effects.operation in _CARRIERS or _own_memory(event):
+            if held[0].just_arrived and held[0].round.type == "b32":  # Where it goes tells what kind of number it is.
+                type = event.op.form.get("T", "")
+                named = _named_type(event, event.op.instruction.operands[:1])
+                held[0].round.type = named or (type if type in _FLOATS else "b32")
             return held[0]
         arrived = next((part for part in held if part.just_arrived), None)
         if arrived is None or effects.operation not in _COMBINERS or not effects.is_pure:
             return None
         round, active = arrived.round, self.lanes(event.mask)
         result = self.lanes(event.outputs[0])
+        own = reinterpret(round.sent, result.dtype)
+        if not any(self.lanes(value)[active].tobytes() == own[active].tobytes() for value in event.inputs):
+            return None  # It is combined with something other than what the lane itself sent.
         round.operation, round.type, round.combined = effects.operation, event.op.form["T"], active
-        round.after = np.where(active, result, reinterpret(round.sent, result.dtype))
+        round.after = np.where(active, result, own)
         round.covers = np.where(active, round.covers | arrived.covers, round.covers)
         return _Partial(round.covers, round, False)
 
 
-def _variables_by_slot(frame: Frame) -> dict[int, tuple[str, str]]:
-    """(name, type). If the source names no variables, registers stand in for them, with no type."""
-    slots, source_names = frame.routine.slots, frame.routine.function.source_names
-    named = {slots[register]: (known.name, known.type) for register, known in source_names.items() if register in slots}
-    return named or {slot: (register, "") for register, slot in slots.items()}
+def _own_memory(event: RecordedStep) -> Access | None:
+    """An access to a variable or an argument in local memory, through which a debug build moves its values."""
+    access = event.accesses[0] if len(event.accesses) == 1 else None
+    return access if access and access.region.space == "local" and access.offset.size == 1 else None
 
 
-def _type_of_result(event: RecordedStep, value: Array) -> str:
-    if value.dtype == bool:
-        return "pred"
-    type = event.op.form.get("T", "b32")
-    return type if DTYPES[type].itemsize == value.itemsize else f"b{8 * value.itemsize}"
+def _sources_and_targets(event: RecordedStep) -> tuple[_Places, _Places]:
+    """The registers, and the places in local memory, that an instruction reads and writes."""
+    sources: _Places = [(event.frame, slot) for slot, _ in event.op.sources]
+    targets: _Places = [(event.frame, slot) for slot in event.op.targets]
+    if access := _own_memory(event):
+        pieces: _Places = [(access.region, access.offset.item() + byte) for byte in range(0, access.size, 2)]
+        return (pieces, targets) if access.kind == "load" else (sources, pieces)
+    return sources, targets
+
+
+def _named_type(event: RecordedStep, operands: tuple[Operand, ...]) -> str:
+    """The type of the first of these that is a variable's register."""
+    names = event.frame.routine.function.source_names
+    return next((names[each.name].type for each in operands if isinstance(each, Register) and each.name in names), "")

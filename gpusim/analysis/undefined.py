@@ -8,6 +8,7 @@ Until then each tainted register has a shadow, (blocks, threads, bytes), that ho
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -151,6 +152,10 @@ class UndefinedValues(Observer):
     @property
     def findings(self) -> list[Finding]:
         return list(self._found.values())
+
+    def shadows(self, batch: Batch) -> Mapping[tuple[Frame, int], Array]:
+        """Of the registers that hold garbage now, by frame and slot."""
+        return self._registers[batch]
 
     def on_batch_end(self, batch: Batch) -> None:
         self._registers.pop(batch, None)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gpusim.cli.words import Request
 from gpusim.diagnostics import InputError
@@ -18,9 +17,6 @@ from gpusim.nvrtc.files import PROGRAM_SUFFIXES
 from gpusim.programs import builds
 from gpusim.runtime import context
 from gpusim.runtime.execution import report
-
-if TYPE_CHECKING:
-    from gpusim.programs.modules import ProgramKernel
 
 _KILLED = 128
 """A shell adds this to the number of the signal that ended a process."""
@@ -43,8 +39,6 @@ class ProgramRun:
     sources: list[str]
     """The one with `main` comes first."""
     request: Request
-    names_locals: bool = False
-    """Whether to work out the names of kernels' local variables, which only the stepper shows."""
     status: int = 0
     """Once it has ended, its exit status as a shell would give it."""
 
@@ -64,20 +58,12 @@ class ProgramRun:
                 report(hint)
             name = f"./{Path(self.sources[0]).stem}"
             invocation = serving.Invocation(executable.path, name, self.request.script_arguments)
-            status = serving.run(invocation, gpu, say, self._name_locals)
+            status = serving.run(invocation, gpu, say)
         if status == -signal.SIGINT:
             raise KeyboardInterrupt
         if status < 0 and status != -signal.SIGPIPE:
             say(f"the program was ended by a signal: {signal.strsignal(-status)}")
         self.status = status if status >= 0 else _KILLED - status
-
-    def _name_locals(self, kernel: ProgramKernel) -> None:
-        if self.names_locals:
-            from gpusim.nvrtc.compiler import Options
-            from gpusim.programs.local_names import name_locals
-
-            folders = tuple(str(Path(folder).resolve()) for folder in self.request.include_dirs)
-            name_locals(kernel, self.sources, Options(tuple(self._macros), folders))
 
     @property
     def _macros(self) -> list[str]:

@@ -32,8 +32,6 @@ def command(
     words, at_block = take_block_choice(words, at_block)
     with output.working(as_json), gpusim.options(gpu=gpu):
         target = resolve_one(words, small=True)
-        if target.program:
-            target.program.names_locals = True
         chosen = target.launch(launch)
         recording = api.recording_of(chosen, at_block)
     cursor = Cursor(chosen.name if target.is_script else target.label, recording, warp, lane)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gpusim.diagnostics import CompileError, Finding, InputError, Place
 from gpusim.gpus import GPUS
+from gpusim.machine.instruction_set import effects_of
 from gpusim.nvrtc import errors, hints
 from gpusim.nvrtc.arguments import Parameter
 from gpusim.nvrtc.c_types import CType, reported
@@ -18,12 +19,12 @@ from gpusim.nvrtc.compiler import DEBUG, Options, Output, compile_to_ptx
 from gpusim.nvrtc.declarations import Declaration
 from gpusim.nvrtc.outline import Outline, parameter_name, parameter_type
 from gpusim.nvrtc.preprocessor import PRELUDE, WRONG_BRANCH, SourceFiles
-from gpusim.nvrtc.register_names import name_registers
 from gpusim.nvrtc.source_names import Variables, name_module
 from gpusim.nvrtc.unit import KernelRequest, TranslationUnit
 from gpusim.ptx import ir
+from gpusim.ptx.debug_libraries import LibraryCopier
 from gpusim.ptx.parser import parse
-from gpusim.runtime.debug_build import DebugFile
+from gpusim.runtime.debug_build import DebugFile, code_of, describe
 
 HOPPER = GPUS["h100"].architecture
 _ASSEMBLY = {"asm", "__asm__", "__asm"}
@@ -57,9 +58,12 @@ class Build:
     @cached_property
     def module(self) -> ir.PtxModule:
         """The parsed PTX, with the user's paths, variable names and types put back."""
-        module = self._parse(self.output.ptx, self.output.lowered_names)
-        for request in self.unit.addresses:
-            self.name_registers_of(module.functions[self.entry(request)], request)
+        module = self._parse(code_of(self.output.ptx), self.output.lowered_names)
+        if self.options.debug:
+            describe(module, self.output.ptx)
+            copier = LibraryCopier(module, effects_of)
+            for entry in self.output.lowered_names:
+                copier.place_calls_from(entry)
         return module
 
     def _parse(self, ptx: str, entries: list[str], suffix: str = "ptx") -> ir.PtxModule:
@@ -124,10 +128,6 @@ class Build:
         for number, probe in self.unit.probes.items():
             variables.setdefault(probe.declaration, {}).setdefault(probe.name, set()).update(self._types[number, 0])
         return variables
-
-    def name_registers_of(self, function: ir.Function, request: KernelRequest) -> None:
-        scalars = {parameter.name for parameter in self.parameters(request) if parameter.type.is_number}
-        name_registers(function, self.unit.kernels[request].main, scalars, self._variables)
 
     def entry(self, request: KernelRequest) -> str:
         """The kernel's mangled name, which is that of its `.entry` in the PTX."""

@@ -35,10 +35,6 @@ class CType:
     """Of an array; 0 for `[]`."""
 
     @property
-    def is_number(self) -> bool:
-        return not self.is_pointer and not self.extents and self.lanes == 1 and self.kind != "record"
-
-    @property
     def nbytes(self) -> int:
         return self.element_bytes * math.prod(self.extents)
 

@@ -29,6 +29,7 @@ class Options:
     include_dirs: tuple[str, ...] = ()
     fast_math: bool = False
     fmad: bool = True
+    debug: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,12 @@ def compile_to_ptx(source: str, flags: Sequence[str], expressions: Sequence[str]
 
     `source` holds the user's own headers in full, so a change to any of them misses the cache.
     """
-    flags = [*flags, *([] if DEBUG in flags else ["-lineinfo"]), "-default-device", "-frandom-seed=0"]
+    flags = [
+        *flags,
+        *([] if DEBUG in flags else [DEBUG if options.debug else "-lineinfo"]),
+        "-default-device",
+        "-frandom-seed=0",
+    ]
     if options.fast_math:
         flags.append("--use_fast_math")
     if not options.fmad:

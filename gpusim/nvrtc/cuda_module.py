@@ -23,7 +23,6 @@ from gpusim.nvrtc.files import read_source
 from gpusim.nvrtc.outline import KernelSource, Outline
 from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
 from gpusim.nvrtc.unit import KernelRequest
-from gpusim.ptx import ir
 from gpusim.ptx.linker import link
 from gpusim.ptx.mangling import without_unit_name
 from gpusim.runtime.context import current_gpu
@@ -51,7 +50,7 @@ class CudaKernel(PtxKernel):
             lambda: build.output.ptx,
             names,
             build.hints(request),
-            lambda: build.debug_file.kernel(entry),
+            None if build.options.debug else lambda: build.debug_file.kernel(entry),
             build.architecture,
             self._code_for,
         )
@@ -63,10 +62,6 @@ class CudaKernel(PtxKernel):
         with DEVICE.lock:
             kernel = self._owner._kernel(self._request, architecture)
             return kernel._program, kernel._ptx
-
-    def _name_registers_of(self, function: ir.Function) -> None:
-        """`function` is another compiler's PTX for this same kernel."""
-        self._build.name_registers_of(function, self._request)
 
     @property
     def _array_types(self) -> dict[str, DType | None]:

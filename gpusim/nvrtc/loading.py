@@ -19,11 +19,12 @@ def load(
     include_dirs: Sequence[str | PathLike[str]] = (),
     fast_math: bool = False,
     fmad: bool = True,
+    debug: bool = False,
 ) -> Module:
-    """Load a `.ptx` file, or compile a `.cu` file. The keywords are nvcc's -D, -I, --use_fast_math and --fmad."""
+    """Load a `.ptx` file, or compile a `.cu` file. The keywords are nvcc's -D, -I, --use_fast_math, --fmad and -G."""
     file = Path(path)
     if file.suffix.lower() == ".ptx":
-        if defines or include_dirs or fast_math or not fmad:
+        if defines or include_dirs or fast_math or not fmad or debug:
             raise InputError(f"{file} is compiled already, so compiler options cannot apply; load the .cu file")
         text = read_source(file)
         return Module(parse(text, str(file), user_source), text)
@@ -34,4 +35,5 @@ def load(
     from gpusim.nvrtc.cuda_module import CudaModule
 
     macros = tuple(name if value is None else f"{name}={value}" for name, value in (defines or {}).items())
-    return CudaModule(file, Options(macros, tuple(str(Path(d).resolve()) for d in include_dirs), fast_math, fmad))
+    folders = tuple(str(Path(folder).resolve()) for folder in include_dirs)
+    return CudaModule(file, Options(macros, folders, fast_math, fmad, debug))

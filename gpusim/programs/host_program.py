@@ -67,7 +67,6 @@ class HostProgram:
         self.is_simulating = False
         self.exit_status: Callable[[int], int] = lambda status: status
         """Has the last word on the status that the program exits with."""
-        self.before_loading: Callable[[ProgramKernel], None] = lambda kernel: None
         self._handles: dict[int, object] = {}
         self._handle_numbers = itertools.count(_FIRST_HANDLE, 16)
         self._thread_streams: dict[int, Stream] = defaultdict(ProgramStream)

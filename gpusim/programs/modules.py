@@ -122,10 +122,6 @@ class ProgramKernel:
         ptx = PtxText(lambda: self.module.text, debug_build=debug_build)
         return LoadedKernel(self.name, Program(self.module.parsed, self.function.name), ptx)
 
-    @property
-    def is_loaded(self) -> bool:
-        return "loaded" in vars(self)
-
     def dynamic_shared_limit(self, static_bytes: int) -> int:
         """Over 48 KiB in all, a kernel has to opt in."""
         chosen = self.max_dynamic_shared_bytes

@@ -18,7 +18,6 @@ from gpusim.gpus import Gpu
 from gpusim.programs import api  # noqa: F401 (importing it fills the table of calls)
 from gpusim.programs.channel import ProgramEnded
 from gpusim.programs.host_program import HostProgram
-from gpusim.programs.modules import ProgramKernel
 from gpusim.runtime import context
 
 _GRACE_SECONDS = 0.2
@@ -79,9 +78,7 @@ def _stopping_if_it_dies(program: HostProgram, connection: socket.socket) -> Ite
         signal.signal(signal.SIGUSR1, before)
 
 
-def run(
-    invocation: Invocation, gpu: Gpu, say: Callable[[str], None], before_loading: Callable[[ProgramKernel], None]
-) -> int:
+def run(invocation: Invocation, gpu: Gpu, say: Callable[[str], None]) -> int:
     """Run a program with our own input and output. Returns its exit status, or minus the signal that ended it."""
     with ExitStack() as stack:
         ours, theirs = (stack.enter_context(end) for end in socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
@@ -98,7 +95,6 @@ def run(
         stack.callback(process.kill)
         theirs.close()
         program = HostProgram(ours, memory_file, process.pid, gpu, say)
-        program.before_loading = before_loading
         serve(program, ours)
         return process.wait()
 

@@ -6,19 +6,18 @@ Optimised PTX has only mangled names and arrays of bytes. A debug build of the s
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gpusim.ptx.debug_types import DeclaredName, DeclaredType, declared_type, has_gaps, readable_name
-from gpusim.ptx.dwarf import DwarfTree, Section, assemble_section, attribute, frame_offset, registers_of, type_entry
+from gpusim.ptx.debug_types import DeclaredName, DeclaredType, declared_type, readable_name
+from gpusim.ptx.dwarf import DwarfTree, assemble_section, attribute, type_entry
 from gpusim.ptx.mangling import name_parts, stable_symbol
 
 if TYPE_CHECKING:
     from elftools.dwarf.die import DIE
 
-__all__ = ["DebugNames", "DeclaredName", "DeclaredType", "KernelNames", "LocalVariable", "read_locals", "read_names"]
+__all__ = ["DebugNames", "DeclaredName", "DeclaredType", "KernelNames", "read_names"]
 
 _Item = TypeVar("_Item")
 _PIECE = re.compile(r"(.+)_\$_(\d+)")
@@ -66,53 +65,6 @@ class DebugNames:
         }
         variables = {symbol: DeclaredName.from_json(variable) for symbol, variable in data["variables"].items()}
         return DebugNames(kernels, variables)
-
-
-@dataclass(frozen=True)
-class LocalVariable:
-    """A function's variable or parameter. It is either in the function's stack frame, or in registers."""
-
-    name: str
-    type: DeclaredType
-    has_gaps: bool
-    """Whether some of its bytes may belong to no member, as padding does."""
-    frame_bytes: range
-    registers: tuple[str, ...]
-    """Each register that holds it at some time."""
-
-
-def read_locals(ptx: str, functions: Collection[str]) -> dict[str, list[LocalVariable]]:
-    """The variables of these functions, by mangled name. None if the debug sections are missing or damaged."""
-    info, abbreviations, locations = (assemble_section(ptx, f".debug_{name}") for name in ("info", "abbrev", "loc"))
-    if info is None or abbreviations is None:
-        return {}
-    try:
-        return {
-            name: list(_locals(function, locations))
-            for function in DwarfTree(info, abbreviations).functions()
-            if (name := attribute(_origin(function), "MIPS_linkage_name")) in functions
-        }
-    except ImportError:
-        raise
-    except Exception:  # As in `read_names`.
-        return {}
-
-
-def _origin(entry: DIE) -> DIE:
-    """What is inlined has its name and type in one entry, to which each copy refers."""
-    is_copy = "DW_AT_abstract_origin" in entry.attributes
-    return entry.get_DIE_from_attribute("DW_AT_abstract_origin") if is_copy else entry
-
-
-def _locals(scope: DIE, locations: Section | None) -> Iterator[LocalVariable]:
-    for entry in scope.iter_children():
-        if entry.tag in ("DW_TAG_lexical_block", "DW_TAG_inlined_subroutine"):
-            yield from _locals(entry, locations)
-        elif entry.tag in ("DW_TAG_variable", "DW_TAG_formal_parameter") and attribute(_origin(entry), "name"):
-            declared, offset = _declaration(_origin(entry)), frame_offset(entry)
-            frame_bytes = range(0) if offset is None else range(offset, offset + declared.type.nbytes)
-            gaps = has_gaps(type_entry(_origin(entry)))
-            yield LocalVariable(declared.name, declared.type, gaps, frame_bytes, registers_of(entry, locations))
 
 
 def read_names(ptx: str) -> DebugNames:

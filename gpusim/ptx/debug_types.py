@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpusim.ptx.dwarf import attribute, children, member_offset, type_entry
 from gpusim.ptx.mangling import name_parts
@@ -25,6 +26,7 @@ _STRUCTS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
 # The first letter of the PTX type for each DWARF encoding: boolean, float, signed, signed char, unsigned,
 # unsigned char and Unicode character.
 _ENCODINGS = {2: "u", 4: "f", 5: "s", 6: "s", 7: "u", 8: "u", 16: "u"}
+_BOOLEAN = 2
 # CUDA's headers define these as structs around an `unsigned short`.
 _FLOAT_STRUCTS = {"__half": "f16", "__nv_bfloat16": "bf16"}
 # nvcc describes a base class as a member with such a name: `__b_4Base`, or `__v_4Base` if it is virtual.
@@ -63,6 +65,111 @@ class DeclaredName:
         members = tuple((offset, DeclaredName.from_json(member)) for offset, member in fields["pointer_members"])
         tuples = {"shape": tuple(fields["shape"]), "pointer_members": members}
         return DeclaredName(data["name"], DeclaredType(**(fields | tuples)))
+
+
+class Member(NamedTuple):
+    """A member of a struct, or an item of an array."""
+
+    name: str
+    """As it is written after the name of the whole: `.x` or `[2]`."""
+    type: SourceType
+    offset: int
+    bits: range | None = None
+    """For a bit field, which bits of a whole `type` it has."""
+
+
+class SourceType:
+    """A variable's type in full, for the stepper. Its parts are read only when they are asked for."""
+
+    def __init__(self, entry: DIE) -> None:
+        self._entry = entry
+
+    @cached_property
+    def _bare(self) -> DIE:
+        return _bare(self._entry)
+
+    @cached_property
+    def declared(self) -> DeclaredType:
+        return declared_type(self._entry)
+
+    @cached_property
+    def spelling(self) -> str:
+        return _spelling(self._entry)
+
+    @cached_property
+    def nbytes(self) -> int:
+        return _nbytes(self._bare)
+
+    @property
+    def has_gaps(self) -> bool:
+        return has_gaps(self._bare)
+
+    @property
+    def is_bool(self) -> bool:
+        return self._bare.tag == "DW_TAG_base_type" and attribute(self._bare, "encoding") == _BOOLEAN
+
+    @property
+    def is_array(self) -> bool:
+        return bool(self._bare.tag == "DW_TAG_array_type")
+
+    @property
+    def is_reference(self) -> bool:
+        return self._bare.tag in ("DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
+
+    @cached_property
+    def scalar(self) -> str:
+        """The PTX type of a number or a pointer; "" for anything else."""
+        if self.is_array or (self._bare.tag in _STRUCTS and attribute(self._bare, "name") not in _FLOAT_STRUCTS):
+            return ""
+        element, shape = _layout(self._bare)
+        return "" if shape or not self.nbytes else element
+
+    @cached_property
+    def target(self) -> SourceType | None:
+        """What a pointer or a reference points to."""
+        return SourceType(type_entry(self._bare)) if self._bare.tag in _POINTERS else None
+
+    @cached_property
+    def enumerators(self) -> dict[int, str]:
+        values = children(self._bare, "DW_TAG_enumerator") if self._bare.tag == "DW_TAG_enumeration_type" else []
+        return {attribute(value, "const_value"): attribute(value, "name") for value in reversed(values)}
+
+    @cached_property
+    def items(self) -> tuple[tuple[int, ...], SourceType] | None:
+        """For an array: the length of each axis, 0 if it is unknown, and the type of one item."""
+        if not self.is_array:
+            return None
+        item = SourceType(type_entry(self._bare))
+        lengths, innermost = item.items or ((), item)
+        return (*_lengths(self._bare), *lengths), innermost
+
+    @cached_property
+    def members(self) -> list[Member]:
+        """Of a struct. C++ names those of a base class or an anonymous union as the struct's own."""
+        found = []
+        for entry in _members(self._bare) if self._bare.tag in _STRUCTS and not self.scalar else ():
+            name, type, offset = attribute(entry, "name", ""), SourceType(type_entry(entry)), member_offset(entry)
+            if not name or _BASE_CLASS.match(name):
+                found += [member._replace(offset=offset + member.offset) for member in type.members]
+            elif size := attribute(entry, "bit_size"):  # DWARF counts its offset from the highest bit.
+                end = 8 * type.nbytes - attribute(entry, "bit_offset", 0)
+                found.append(Member(f".{name}", type, offset, range(end - size, end)))
+            elif name != "__vptr":
+                found.append(Member(f".{name}", type, offset))
+        return found
+
+    def scalars(self) -> Iterator[Member]:
+        """Every number and pointer in an object, under a name such as `.rows[1].x`."""
+        if self.scalar:
+            yield Member("", self, 0)
+        parts: Iterable[Member] = self.members
+        if self.items:
+            lengths, item = self.items
+            indices = enumerate(product(*map(range, lengths)))
+            parts = (Member(_subscripts(index), item, number * item.nbytes) for number, index in indices)
+        for part in parts:
+            for inner in part.type.scalars():
+                yield Member(part.name + inner.name, inner.type, part.offset + inner.offset, part.bits or inner.bits)
 
 
 def declared_type(type: DIE) -> DeclaredType:

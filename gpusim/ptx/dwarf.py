@@ -11,8 +11,8 @@ import io
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from elftools.dwarf.compileunit import CompileUnit
@@ -21,12 +21,22 @@ if TYPE_CHECKING:
 _DIRECTIVE = re.compile(r"^[ \t]*\.b(8|16|32|64)[ \t]+([^/\n]+)", re.MULTILINE)
 _IN_LOCATIONS = ".debug_loc"
 """`.debug_loc+40` is an offset into that section."""
-_ADDRESS, _ADD, _REGISTER = 0x03, 0x23, 0x90
-"""Steps of the little programs that say where a variable is: DW_OP_addr, DW_OP_plus_uconst and DW_OP_regx."""
-_LOCAL_SPACE = 6
+# Steps of the little programs that say where a variable is: DW_OP_addr, constu, consts, plus_uconst and regx.
+_ADDRESS, _UNSIGNED, _SIGNED, _ADD, _REGISTER = 0x03, 0x10, 0x11, 0x23, 0x90
 _FUNCTION_LABEL = "$L__func_begin"
 # Labels, sections, stack frames and parameters have addresses too.
 _NOT_A_VARIABLE = re.compile(r"[$.]|__local_depot|.*_param_\d+$")
+
+Holder: TypeAlias = str | int | None
+"""What holds a variable's value: a register, by name; a constant, by its bits; or nothing."""
+
+
+class LocationRange(NamedTuple):
+    """From one label to another. With no labels, in the whole function."""
+
+    start: str
+    stop: str
+    holder: Holder
 
 
 @dataclass(frozen=True)
@@ -34,8 +44,8 @@ class Section:
     data: bytes
     symbols: dict[str, int]
     """The byte offset at which each symbol's address is first used. Only a linker knows it, so `data` has zeros."""
-    addresses: frozenset[int] = frozenset()
-    """The byte offset of every use of a symbol."""
+    addresses: dict[int, str] = field(default_factory=dict)
+    """Every use of a symbol, by its byte offset."""
 
 
 def assemble_section(ptx: str, name: str) -> Section | None:
@@ -45,7 +55,7 @@ def assemble_section(ptx: str, name: str) -> Section | None:
         return None
     data = bytearray()
     symbols: dict[str, int] = {}
-    addresses = set()
+    addresses = {}
     for bits, operands in _DIRECTIVE.findall(found[1]):
         nbytes = int(bits) // 8
         for operand in operands.split(","):
@@ -56,9 +66,9 @@ def assemble_section(ptx: str, name: str) -> Section | None:
                 data += int(operand.removeprefix(_IN_LOCATIONS) or 0).to_bytes(nbytes, "little")
             else:
                 symbols.setdefault(operand, len(data))
-                addresses.add(len(data))
+                addresses[len(data)] = operand
                 data += bytes(nbytes)
-    return Section(bytes(data), symbols, frozenset(addresses))
+    return Section(bytes(data), symbols, addresses)
 
 
 class DwarfTree:
@@ -68,8 +78,8 @@ class DwarfTree:
     address of what it describes, and PTX writes that as a symbol, so we know where in the bytes to look.
     """
 
-    def __init__(self, info: Section, abbreviations: Section) -> None:
-        self._info = info
+    def __init__(self, info: Section, abbreviations: Section, locations: Section | None = None) -> None:
+        self._info, self._locations = info, locations
         self._unit = _compile_unit(info, abbreviations)
         self._function_addresses = [at for symbol, at in info.symbols.items() if symbol.startswith(_FUNCTION_LABEL)]
         # Entries vary in length, so reading must begin where one is known to begin.
@@ -86,6 +96,29 @@ class DwarfTree:
         for symbol, entry in zip(addresses, self._entries_holding(list(addresses.values()))):
             if entry.tag == "DW_TAG_variable":
                 yield symbol, entry
+
+    def code_labels(self, scope: DIE) -> tuple[str, str]:
+        """The labels at which a function or a block starts and stops."""
+        low, high = (scope.attributes.get(f"DW_AT_{end}_pc") for end in ("low", "high"))
+        addresses = self._info.addresses
+        return (addresses.get(low.offset, ""), addresses.get(high.offset, "")) if low and high else ("", "")
+
+    def memory_of(self, variable: DIE) -> tuple[str, int]:
+        """A symbol and an offset, or "" if it is not in memory. DWARF says: "take this address, and add a constant"."""
+        program = attribute(variable, "location")
+        if not isinstance(program, list) or program[:1] != [_ADDRESS]:
+            return "", 0
+        # The program follows its length, and the address follows its first step.
+        symbol = self._info.addresses.get(variable.attributes["DW_AT_location"].offset + 2, "")
+        return symbol, _number(program[10:]) if program[9:10] == [_ADD] else 0
+
+    def registers_of(self, variable: DIE) -> tuple[LocationRange, ...]:
+        """A variable that moves from register to register has a list of them, in the section `.debug_loc`."""
+        location = attribute(variable, "location")
+        if isinstance(location, int) and self._locations:
+            return tuple(_location_list(self._locations, location))
+        holder = _holder(location) if isinstance(location, list) else None
+        return () if holder is None else (LocationRange("", "", holder),)
 
     def _starts_function(self, offset: int) -> bool:
         """A function's entry opens with its abbreviation's code, nearly always one byte, and then its address."""
@@ -139,33 +172,24 @@ def member_offset(member: DIE) -> int:
     return _number(digits)
 
 
-def frame_offset(variable: DIE) -> int | None:
-    """Where a variable lies in its function's stack frame. DWARF says: "take this address, and add this constant"."""
-    location = attribute(variable, "location")
-    if attribute(variable, "address_class") != _LOCAL_SPACE or not isinstance(location, list):
-        return None
-    return _number(location[10:]) if location[:1] == [_ADDRESS] and location[9:10] == [_ADD] else None
-
-
-def registers_of(variable: DIE, locations: Section | None) -> tuple[str, ...]:
-    """The registers that hold a variable. One that moves has a list of places, in the section `.debug_loc`."""
-    location = attribute(variable, "location")
-    programs = [location] if isinstance(location, list) else []
-    if locations and isinstance(location, int):
-        programs = _location_list(locations, location)
-    # A register's number is its name in ASCII.
-    numbers = [_number(program[1:]) for program in programs if program[:1] == [_REGISTER]]
-    return tuple(number.to_bytes(16).lstrip(b"\0").decode(errors="replace") for number in numbers)
-
-
-def _location_list(section: Section, offset: int) -> list[list[int]]:
+def _location_list(section: Section, offset: int) -> Iterator[LocationRange]:
     """Each item is two code addresses, a length and a program. Two zeros, where there would be labels, end the list."""
-    programs = []
     while offset in section.addresses:
         length = int.from_bytes(section.data[offset + 16 : offset + 18], "little")
-        programs.append(list(section.data[offset + 18 : offset + 18 + length]))
+        program = list(section.data[offset + 18 : offset + 18 + length])
+        yield LocationRange(section.addresses[offset], section.addresses[offset + 8], _holder(program))
         offset += 18 + length
-    return programs
+
+
+def _holder(program: list[int]) -> Holder:
+    first, *digits = program or [0]
+    number = _number(digits)
+    if first == _REGISTER:  # A register's number is its name in ASCII.
+        return number.to_bytes(16).lstrip(b"\0").decode(errors="replace")
+    if first == _SIGNED:  # The highest bit of the last digit is the sign.
+        bits = 7 * next(place for place, digit in enumerate(digits, 1) if digit < 0x80)
+        return number - (number >> (bits - 1) << bits)
+    return number if first == _UNSIGNED else None
 
 
 def _number(digits: list[int]) -> int:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from gpusim.diagnostics import Place
 from gpusim.ptx.types import size_of
+
+if TYPE_CHECKING:
+    from gpusim.ptx.debug_scopes import Scope
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +159,8 @@ class Function:
     source_names: dict[str, SourceName] = field(default_factory=dict)
     debug: bool = False
     """Whether its file's `.target` says `debug`, as with `nvcc -G`. The assembler then optimises nothing."""
+    scope: Scope | None = None
+    """In a debug build, the C++ variables of a function that has any of the user's code."""
 
 
 @dataclass(eq=False)
@@ -167,3 +172,5 @@ class PtxModule:
     functions: dict[str, Function] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
     source_names: dict[str, SourceName] = field(default_factory=dict)
+    user_files: dict[int, str] = field(default_factory=dict)
+    """The user's own source files, by the numbers that `.file` gives them."""

@@ -33,7 +33,7 @@ class LineTable:
     def __init__(self, user_source: Callable[[str], str | None]) -> None:
         self.current: DebugLocation | None = None
         self._user_source = user_source
-        self._user_files: dict[int, str] = {}
+        self.user_files: dict[int, str] = {}
         self._latest: dict[tuple[int, ...], DebugLocation] = {}
         self._last_place: dict[Function, Place] = {}
 
@@ -48,7 +48,7 @@ class LineTable:
         elif found := _FILE.match(directive):
             name = _ESCAPE.sub(_unescape, found[2].encode()).decode(errors="replace")
             if (text := self._user_source(name)) is not None:
-                self._user_files[int(found[1])] = name
+                self.user_files[int(found[1])] = name
                 remember_source(name, text)
         return found is not None
 
@@ -69,9 +69,9 @@ class LineTable:
         if location is None:
             return None
         caller = self._user_place(location.inlined_at)
-        if location.file not in self._user_files or location.line == 0:
+        if location.file not in self.user_files or location.line == 0:
             return caller
-        return Place(self._user_files[location.file], location.line, caller=caller)
+        return Place(self.user_files[location.file], location.line, caller=caller)
 
 
 def _unescape(escape: re.Match[bytes]) -> bytes:

@@ -6,9 +6,12 @@ an array of its own, with its own bounds. Registers are named after the variable
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
-from gpusim.ptx.debug_info import LocalVariable
+from gpusim.diagnostics import Place
+from gpusim.ptx.debug_assignments import AssignmentFinder
+from gpusim.ptx.debug_scopes import LocalVariable, Scope
 from gpusim.ptx.effects import EffectsOf, Operation
 from gpusim.ptx.ir import (
     Address,
@@ -23,30 +26,56 @@ from gpusim.ptx.ir import (
     registers_in,
 )
 
-_FRAME = "__local_depot"
+FRAME = "__local_depot"
 _GENERIC, _LOCAL = "%SP", "%SPL"
 """The registers that hold the frame's address, as a generic address and as one in local memory."""
 
 
-def restore_locals(function: Function, variables: list[LocalVariable], effects_of: EffectsOf) -> None:
-    _name_registers(function, variables, effects_of)
-    in_frame = [variable for variable in variables if variable.frame_bytes]
+def restore_locals(function: Function, scope: Scope, effects_of: EffectsOf) -> None:
+    variables = scope.all_variables()
+    in_frame = [variable for variable in variables if variable.symbol.startswith(FRAME) and variable.type.nbytes]
     alone = [v for v in in_frame if not any(other is not v and _overlap(v, other) for other in in_frame)]
     if alone:
         _split_frame(function, alone, effects_of)
+    # The parser gives a label inside braces a suffix, which DWARF knows nothing of.
+    labels = {re.sub(r"(?<=\d)\$\d+$", "", name): index for name, index in function.labels.items()}
+    for each in scope.walk():
+        each.span = range(labels.get(each.labels[0], 0), labels.get(each.labels[1], 0))
+    function.scope = scope
+    _place_inlined_code(function.body, list(function.body), scope, None)
+    AssignmentFinder(function, labels, effects_of).fill(scope)
+    _name_registers(function, variables, effects_of)
+
+
+def _frame_bytes(variable: LocalVariable) -> range:
+    return range(variable.offset, variable.offset + variable.type.nbytes)
 
 
 def _overlap(one: LocalVariable, other: LocalVariable) -> bool:
-    return one.frame_bytes.start in other.frame_bytes or other.frame_bytes.start in one.frame_bytes
+    return one.offset in _frame_bytes(other) or other.offset in _frame_bytes(one)
+
+
+def _place_inlined_code(body: list[Instruction], written: list[Instruction], scope: Scope, call: Place | None) -> None:
+    """An inlined function's lines get their caller, and a library's code goes on the line that called it.
+
+    `written` has the instructions as they were parsed. `call` is the user's call that `scope` lies in.
+    """
+    for child in scope.children:
+        inner = replace(child.called_at, caller=call) if child.called_at else call
+        for index in child.span if child.function and inner else ():
+            place = replace(written[index].place, caller=inner) if child.is_users else inner
+            body[index] = replace(written[index], place=place or written[index].place)
+        _place_inlined_code(body, written, child, inner)
 
 
 def _name_registers(function: Function, variables: list[LocalVariable], effects_of: EffectsOf) -> None:
     """DWARF does not list the register that stands for a variable with no value yet. A `mov` leads from it to one."""
     names = function.source_names
     for variable in variables:
-        for register in variable.registers:
-            if register in function.registers:
-                names.setdefault(register, SourceName(variable.name, function.registers[register]))
+        for register in (*(each.holder for each in variable.ranges), *variable.assignments.values()):
+            if isinstance(register, str) and register in function.registers:
+                type = variable.type.scalar or function.registers[register]
+                names.setdefault(register, SourceName(variable.name, type))
     moves = [registers_in(each.operands) for each in function.body if effects_of(each).operation is Operation.MOVE]
     moves = [move for move in moves if len(move) == 2]
     while more := {source: names[target] for target, source in moves if target in names and source not in names}:
@@ -60,10 +89,10 @@ def _split_frame(function: Function, variables: list[LocalVariable], effects_of:
         return
     if not all(_only_adds_constants(instruction, effects_of) for instruction in rest):
         return
-    frame = next(variable for name, variable in function.variables.items() if name.startswith(_FRAME))
+    frame = next(variable for name, variable in function.variables.items() if name.startswith(FRAME))
     prologue = []
     for variable in variables:
-        offset, type = variable.frame_bytes.start, variable.type
+        offset, type = variable.offset, variable.type.declared
         name, generic, local = (
             f"{frame.name}_{offset}",
             Register(f"{_GENERIC}_{offset}"),
@@ -76,6 +105,8 @@ def _split_frame(function: Function, variables: list[LocalVariable], effects_of:
         prologue += [replace(start[0], operands=(local, Symbol(name))), replace(start[1], operands=(generic, local))]
     function.body = [*start, *prologue, *(_rebased(instruction, variables) for instruction in rest)]
     function.labels = {name: at + len(prologue) if at >= len(start) else at for name, at in function.labels.items()}
+    for variable in variables:
+        variable.symbol, variable.offset = f"{frame.name}_{variable.offset}", 0
 
 
 def _is_frame(operand: Operand) -> bool:
@@ -94,7 +125,7 @@ def _rebased(instruction: Instruction, variables: list[LocalVariable]) -> Instru
     """The instruction, counting from the start of a variable where it counted from the start of the frame."""
 
     def rebase(base: Register, offset: int) -> tuple[Register, int]:
-        start = next((v.frame_bytes.start for v in variables if offset in v.frame_bytes), None)
+        start = next((v.offset for v in variables if offset in _frame_bytes(v)), None)
         return (base, offset) if start is None else (Register(f"{base.name}_{start}"), offset - start)
 
     operands = list(instruction.operands)

@@ -90,6 +90,7 @@ class _Parser:
             self.module_statement()
         for function, scope, instruction, location in self.pending:
             function.body.append(self.resolved(instruction, function, scope, location))
+        self.result.user_files = self.lines.user_files
         return self.result
 
     def module_statement(self) -> None:

@@ -6,17 +6,14 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from gpusim.diagnostics import CompileError, InputError
 from gpusim.machine.instruction_set import effects_of
 from gpusim.machine.job import DebugBuild
 from gpusim.machine.program import Program
+from gpusim.ptx.debug_libraries import LibraryCopier
 from gpusim.ptx.ir import PtxModule
 from gpusim.ptx.mangling import stable_symbol
-
-if TYPE_CHECKING:
-    from gpusim.ptx.debug_info import LocalVariable
 
 MOST_LINES = 60_000
 """Of a debug build's code. Reading more would take many seconds."""
@@ -44,18 +41,15 @@ class DebugFile:
         if entry not in self._kernels:
             try:
                 self._kernels[entry] = (
-                    self._contents if isinstance(self._contents, str) else _build(*self._contents, entry)
+                    self._contents if isinstance(self._contents, str) else _build(self._contents, entry)
                 )
             except InputError as error:
                 self._kernels[entry] = reason_for(error)
         return self._kernels[entry]
 
     @cached_property
-    def _contents(self) -> tuple[PtxModule, dict[str, list[LocalVariable]]] | str:
-        """The module and each function's variables, or why they are not to be had."""
-        from gpusim.ptx.debug_info import read_locals
-        from gpusim.ptx.local_variables import restore_locals
-
+    def _contents(self) -> LibraryCopier | str:
+        """Or why they are not to be had."""
         if not find_spec("elftools"):
             return "it needs pyelftools; install it with: pip install pyelftools"
         try:
@@ -65,19 +59,30 @@ class DebugFile:
             module = self._parse(code)
         except InputError as error:
             return reason_for(error)
-        # An instruction that has no line of the user's is placed in the PTX, as its function is.
-        own = {name for name, f in module.functions.items() if any(i.place.file != f.place.file for i in f.body)}
-        variables = read_locals(ptx, own)
-        for name, declared in variables.items():
-            restore_locals(module.functions[name], declared, effects_of)
-        return module, variables
+        describe(module, ptx)
+        return LibraryCopier(module, effects_of)
 
 
-def _build(module: PtxModule, variables: dict[str, list[LocalVariable]], entry: str) -> DebugBuild:
-    entries = [name for name in variables if stable_symbol(name) == stable_symbol(entry)]
+def describe(module: PtxModule, ptx: str) -> None:
+    """Give the functions of a debug build their scopes and variables. `ptx` is its whole text."""
+    from gpusim.ptx.debug_scopes import read_scopes
+    from gpusim.ptx.local_variables import restore_locals
+
+    # An instruction that has no line of the user's is placed in the PTX, as its function is.
+    own = {name for name, f in module.functions.items() if any(i.place.file != f.place.file for i in f.body)}
+    for name, scope in read_scopes(ptx, own, module.user_files).items():
+        restore_locals(module.functions[name], scope, effects_of)
+
+
+def _build(copier: LibraryCopier, entry: str) -> DebugBuild:
+    module = copier.module
+    described = [name for name, function in module.functions.items() if function.is_entry and function.scope]
+    entries = [name for name in described if stable_symbol(name) == stable_symbol(entry)]
     if len(entries) != 1:
         raise InputError("its debug information does not describe this kernel")
+    copier.place_calls_from(entries[0])
     program = Program(module, entries[0])
-    declared = [variable for name in program.routines for variable in variables.get(name, ())]
+    scopes = filter(None, (routine.function.scope for routine in program.routines.values()))
+    declared = [variable for scope in scopes for variable in scope.all_variables()]
     names = frozenset(variable.name for variable in declared)
-    return DebugBuild(program, names, frozenset(variable.name for variable in declared if variable.has_gaps))
+    return DebugBuild(program, names, frozenset(variable.name for variable in declared if variable.type.has_gaps))

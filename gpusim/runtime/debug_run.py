@@ -14,13 +14,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpusim.analysis.undefined import UndefinedValues
-from gpusim.diagnostics import Finding, InputError, Label, Place
+from gpusim.diagnostics import Finding, InputError, Place
 from gpusim.machine.address_map import SCRATCH_END
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.batch import Batch
-from gpusim.machine.frames import Frame
 from gpusim.machine.job import DebugBuild, Job
 from gpusim.machine.observer import Observer, Step, StopRun
+from gpusim.ptx.debug_libraries import is_users
 from gpusim.ptx.linker import is_numbered_constant
 from gpusim.ptx.mangling import stable_symbol
 from gpusim.runtime import context
@@ -34,6 +34,7 @@ WORK_PER_LAUNCH, WORK_PER_KERNEL, WORK_IN_ALL = 50_000, 100_000, 300_000
 _WORK_TO_START = 200
 _LANES_PER_UNIT, _BYTES_PER_UNIT = 2048, 32768
 _SAMPLE_LANES = 4096
+FOUND_IN_DEBUG_BUILD = "found in a debug build; the optimiser can hide this mistake"
 
 
 def debug_findings(job: Job) -> list[Finding]:
@@ -51,7 +52,10 @@ def debug_findings(job: Job) -> list[Finding]:
         return []
     watcher = _Watcher(build)
     try:
-        _run_parts(_debug_job(job, build), watcher)
+        copy = debug_job(job, build)
+        for allocation in (*copy.memory, *copy.argument_allocations):
+            allocation.defined = None  # Unwritten global memory is the optimised run's to find.
+        _run_parts(copy, watcher)
     except InputError as error:
         _left_out(job, f"whose debug build cannot run: {reason_for(error)}")
     done[job.name] += int(watcher.work)
@@ -76,15 +80,13 @@ def _left_out(job: Job, which: str) -> None:
     note_unchecked(f"the local variables of `{job.name}`, {which}")
 
 
-def _debug_job(job: Job, build: DebugBuild) -> Job:
+def debug_job(job: Job, build: DebugBuild) -> Job:
+    """The same launch of the debug build, on a snapshot. Raises InputError if that cannot stand in for the other."""
     program = build.program
     if [param.nbytes for param in program.entry.function.params] != list(map(len, job.parameters)):
         raise InputError("its parameters differ")
     variables = {name: _variable(job, build, name) for name in program.variables}
-    copy = snapshot(replace(job, program=program, variables=variables))
-    for allocation in (*copy.memory, *copy.argument_allocations):
-        allocation.defined = None  # Unwritten global memory is the optimised run's to find.
-    return copy
+    return snapshot(replace(job, program=program, variables=variables))
 
 
 def _variable(job: Job, build: DebugBuild, name: str) -> Allocation:
@@ -132,8 +134,6 @@ class _Watcher(Observer):
     def __init__(self, build: DebugBuild) -> None:
         self._build, self.work = build, 0.0
         self.findings: dict[tuple[str, Place], Finding] = {}
-        self._ptx_file = build.program.entry.function.place.file
-        """Library code has no line of the user's, so it is placed in this file."""
         self._step: Step | None = None
 
     def start(self, work: float) -> None:
@@ -162,8 +162,8 @@ class _Watcher(Observer):
         is_local = "was not assigned" in finding.message or finding.help.startswith("local memory")
         if is_local and name in self._build.local_names - self._build.names_with_gaps:
             # A library may branch on garbage, as `expf` does, and the result may never be used.
-            is_doubtful = step.op.instruction.place.file == self._ptx_file and not step.accesses
-            self._keep(replace(finding, is_hint=finding.is_hint or is_doubtful), step.frame)
+            is_doubtful = not is_users(step.frame.routine.function) and not step.accesses
+            self._keep(replace(finding, is_hint=finding.is_hint or is_doubtful))
 
     def take_fault(self, fault: Finding) -> bool:
         """Keep it if it is an overrun of one of the user's local arrays."""
@@ -172,18 +172,12 @@ class _Watcher(Observer):
         region = self._step.batch.region_near(fault.address)
         if not region or region.space != "local" or _first_name(fault.message) not in self._build.local_names:
             return False
-        self._keep(replace(fault, address=None), self._step.frame)
+        self._keep(replace(fault, address=None))
         return True
 
-    def _keep(self, finding: Finding, frame: Frame) -> None:
-        """A place inside a library is replaced by the user's line that called it."""
-        *earlier, main = finding.labels
-        calls = (each.caller[1].instruction.place for each in frame.call_stack() if each.caller)
-        place = next((place for place in (main.place, *calls) if place.file != self._ptx_file), main.place)
-        labels = (*(label for label in earlier if label.place.file != self._ptx_file), Label(place, main.text))
-        notes = (*finding.notes, "found in a debug build; the optimiser can hide this mistake")
-        finding = replace(finding, labels=labels, notes=notes)
-        self.findings.setdefault((_first_name(finding.message), place), finding)
+    def _keep(self, finding: Finding) -> None:
+        notes = (*finding.notes, FOUND_IN_DEBUG_BUILD)
+        self.findings.setdefault((_first_name(finding.message), finding.places[-1]), replace(finding, notes=notes))
 
 
 def _first_name(message: str) -> str:

@@ -122,7 +122,7 @@ class Trace(Shown, Sequence[TraceStep]):
 
 def trace(launch: Launch, block: int = 0, *, warp: int = 0) -> Trace:
     """Record one block, given by its linear index, and return the steps of one of its warps."""
-    recording = record(job_of(launch), block)
+    recording = recording_of(launch, block)
     return Trace(Cursor(launch.name, recording, warp))
 
 
@@ -151,8 +151,9 @@ def browse(cursor: Cursor) -> None:
         print(for_standard_output(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS))))
 
 
-def recording_of(launch: Launch, block: int | None) -> Recording:
-    return record_notable(job_of(launch)) if block is None else record(job_of(launch), block)
+def recording_of(launch: Launch, block: int | None, optimised: bool = False) -> Recording:
+    job, debug = job_of(launch), not optimised
+    return record_notable(job, debug) if block is None else record(job, block, debug)
 
 
 def step(launch: Launch, block: int | None = None, *, warp: int | None = None, lane: int | None = None) -> None:

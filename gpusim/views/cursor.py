@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpusim.analysis.recording import RecordedStep, Recording
-from gpusim.analysis.timeline import Timeline, landmark
+from gpusim.analysis.timeline import BlockHistory, Timeline, landmark
 from gpusim.diagnostics import InputError
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.job import Job
@@ -36,12 +36,14 @@ class Cursor:
 
     @property
     def job(self) -> Job:
-        return self.timeline.recording.job
+        """The launch as the user made it, whichever build is shown."""
+        return self.timeline.recording.optimised or self.timeline.recording.job
 
     def _open(self, recording: Recording, warp: int | None, lane: int | None) -> None:
         if not recording.events:
             raise InputError(f"block {recording.block} never ran, because an earlier one faulted:\n{recording.fault}")
         self._timelines: dict[int, Timeline] = {}
+        self._history = BlockHistory(recording)
         stop, thread = _point_of_interest(recording)
         self.timeline = self._timeline(recording, thread // WARP_SIZE if warp is None else warp)
         self.lane = thread % WARP_SIZE if lane is None else lane
@@ -49,7 +51,7 @@ class Cursor:
 
     def _timeline(self, recording: Recording, warp: int) -> Timeline:
         if warp not in self._timelines:
-            self._timelines[warp] = Timeline(recording, warp)
+            self._timelines[warp] = Timeline(recording, warp, self._history)
         return self._timelines[warp]
 
     @property
@@ -99,7 +101,7 @@ class Cursor:
         )
 
     def choose_block(self, block: int) -> None:
-        step, recording = self.step, record(self.job, block)
+        step, recording = self.step, record(self.job, block, debug=self.timeline.recording.optimised is not None)
         self._open(recording, None if recording.fault else self.timeline.warp, None if recording.fault else self.lane)
         if not recording.fault:
             self.go_to_step(step)

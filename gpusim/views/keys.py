@@ -6,10 +6,9 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from gpusim.analysis.provenance import Piece, Walker
+from gpusim.analysis.provenance import Walker
 from gpusim.diagnostics import Error
 from gpusim.gpus import WARP_SIZE
-from gpusim.ptx.types import DTYPES
 from gpusim.runtime.inspection import measure
 from gpusim.views import counters, lanes, screen, shuffles
 from gpusim.views.cursor import Cursor
@@ -203,15 +202,14 @@ class Stepper:
 
     def _why(self, width: int) -> Lines:
         moment = self.cursor.moment
-        timeline, name = moment.timeline, screen.focus(moment, self.panes)
-        if not name or not (version := timeline.last_write(moment.variables[name], moment.lane)):
+        name = screen.focus(moment, self.panes)
+        if not name or not moment.variables[name].assigned[moment.lane]:
             return paragraph(
                 f"Lane {moment.lane} has no value for {name or 'any variable'} yet. Choose another with v, or step on.",
                 width,
             )
-        thread = timeline.warp * WARP_SIZE + moment.lane
-        type = version.type.removesuffix("x2")  # Of a pair of halves, the first is explained.
-        node = Walker(timeline.recording).explain_result(Piece(version.event, version.output, thread, 0, DTYPES[type]))
+        walker = Walker(moment.timeline.recording)
+        node = walker.explain_value(moment.variables[name].value, moment.thread, moment.number, moment.memory)
         return Tree(node, f"{name} in lane {moment.lane}").lines(width)
 
     def _everything(self, width: int) -> Lines:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from gpusim.analysis.contents import KernelArray, Memory
 from gpusim.analysis.exact import Rounding, rounded_format
 from gpusim.analysis.recording import RecordedStep
 from gpusim.analysis.timeline import Round, Timeline, Version, landmark
+from gpusim.analysis.variables import Call, Local, call_stack
 from gpusim.diagnostics import Finding, Place
+from gpusim.gpus import WARP_SIZE
 from gpusim.machine.lanes import reinterpret
 from gpusim.machine.memory import Access
 from gpusim.numerics.formats import Array
@@ -42,12 +46,43 @@ class Moment:
     def states(self) -> list[str]:
         return self.timeline.states(self.span)
 
+    @property
+    def number(self) -> int:
+        """Of the step's last event in the recording. Variables and memory are shown as they are after it."""
+        return self.timeline.numbers[self.span[-1]]
+
+    @property
+    def thread(self) -> int:
+        """The chosen lane's number in its block."""
+        return self.timeline.warp * WARP_SIZE + self.lane
+
+    @property
+    def memory(self) -> Memory:
+        return self.timeline.history.memory
+
+    @cached_property
+    def stack(self) -> list[Call]:
+        """The function that this line is in, then its caller, and so on up to the kernel."""
+        return call_stack(self.timeline.events[self.span.start])
+
+    @cached_property
+    def locals(self) -> list[Local]:
+        """Every variable in scope, whether or not it has a value yet."""
+        return self.timeline.locals(self.span)
+
     @cached_property
     def variables(self) -> dict[str, Version]:
-        """A device function's name is left off its variables, unless that would make two alike."""
-        found = self.timeline.variables(self.span[-1])
-        short = [name.rpartition(".")[2] for name in found]
-        return {brief if short.count(brief) == 1 else name: v for brief, (name, v) in zip(short, found.items())}
+        """The numbers that have a value in some lane, such as `acc`, `v.x` and `row[2]`.
+
+        A Python device function's name is left off its variables, unless that would make two alike.
+        """
+        versions = (self.timeline.version(value, self.span) for local in self.locals for value in local.values)
+        found = {version.name: version for version in versions if version}
+        if self.timeline.recording.is_debug:
+            return found
+        short = {name: name.rpartition(".")[2] for name in found}
+        counts = Counter(short.values())
+        return {short[name] if counts[short[name]] == 1 else name: version for name, version in found.items()}
 
     @cached_property
     def changed(self) -> list[str]:
@@ -70,6 +105,31 @@ class Moment:
     def show(self, value: Any, type: str, width: int = 24) -> str:
         return shown(value, type, self.style, width)
 
+    def text(self, version: Version, lane: int, width: int = 24) -> str:
+        """A variable's value in one lane: "–" if it has none, and "?" if it was made from an undefined value."""
+        if not version.assigned[lane]:
+            return "–"
+        if version.garbage[lane]:
+            return "?"
+        value, type = version.values[lane], version.value.source_type
+        if type is None or self.style != "decimal":
+            return self.show(value, version.type, width)
+        if type.target:
+            return self._pointer(int(value))
+        if type.is_bool:
+            return "true" if value else "false"
+        return type.enumerators.get(value.item()) or self.show(value, version.type, width)
+
+    def _pointer(self, address: int) -> str:
+        """Such as `&tile[2, 0]`."""
+        found = self.memory.locate(address)
+        if found is None or not self.memory.is_variable(found[0]):
+            return hex(address) if address else "nullptr"
+        region, offset = found
+        view = region.view_at(offset)
+        inside = (offset - view.offset) % view.dtype.itemsize
+        return f"&{view.element(offset)}" + (f"+{inside}B" if inside else "")
+
     def landmark(self, kind: str) -> RecordedStep | None:
         return next((event for event in self.events if landmark(event) == kind), None)
 
@@ -85,9 +145,18 @@ class Moment:
             (event, access)
             for event in self.events
             for access in event.accesses
-            if event.op.effects.space != "param"
+            if self.memory.shows(event, access)
             if self.timeline.lanes(access.mask).any()
         ]
+
+    @cached_property
+    def arrays(self) -> list[KernelArray]:
+        """Those that this warp touches, in the order that it does."""
+        found = []
+        for _, access in self.accesses:
+            offset = int(self.timeline.lanes(access.offset)[self.timeline.lanes(access.mask)][0])
+            found.append(KernelArray(access.region, access.region.view_at(offset)))
+        return [array for array in dict.fromkeys(found) if array.size]
 
     @cached_property
     def roundings(self) -> list[Rounding]:

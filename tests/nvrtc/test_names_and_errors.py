@@ -1,10 +1,9 @@
-"""Findings, compiler errors and the stepper speak in the user's lines and names."""
+"""Findings and compiler errors speak in the user's lines and names."""
 
 import numpy as np
 import pytest
 
 from gpusim.diagnostics import CompileError, KernelError
-from gpusim.machine.instruction_set import registers_written
 
 X = np.zeros(128, np.float32)
 
@@ -61,64 +60,3 @@ def test_compiler_errors(load, source, message, line, column):
         load(source)
     place = caught.value.finding.places[0]
     assert (place.brief, place.column) == (f"kernel.cu:{line}", column)
-
-
-@pytest.fixture
-def named(load):
-    def named(body, before=""):
-        """For each variable, its type and the opcodes that write it."""
-        source = f"{before}\n__global__ void k(float* x, half* h, int n) {{\n{body}\n}}"
-        function, found = load(source)["k"]._program.entry.function, {}
-        for instruction in function.body:
-            for register in set(registers_written(instruction)) & set(function.source_names):
-                known = function.source_names[register]
-                found.setdefault(f"{known.type} {known.name}", []).append(instruction.opcode)
-        return found
-
-    return named
-
-
-def test_a_warp_reduction_shows_each_partial_sum(named):
-    found = named("""
-        int i = blockIdx.x * blockDim.x + threadIdx.x;
-        float sum = x[i];
-        for (int offset = 16; offset > 0; offset /= 2)
-            sum += __shfl_down_sync(0xffffffff, sum, offset);
-        x[n] = sum;""")
-    assert found == {"s32 n": ["ld"], "s32 i": ["mad"], "f32 sum": ["ld", *["add"] * 5]}
-
-
-def test_an_integer_reduction(named):
-    body = "int v = n * threadIdx.x;\n v += __shfl_xor_sync(~0u, v, 1);\n x[0] = v;"
-    assert named(body)["s32 v"] == ["mul", "add"]
-
-
-def test_a_part_of_an_expression_is_not_taken_for_the_whole(named):
-    body = "float a = x[1];\n float v = x[2];\n v += (a + a) - v;\n x[0] = v;"
-    assert named(body)["f32 v"] == ["ld", "add"]
-
-
-def test_a_step_that_is_compiled_out_does_not_hide_a_variable(named):
-    body = "float v = x[1];\n if (sizeof(n) > 4)\n v += x[2];\n v += x[3];\n x[0] = v;"
-    assert named(body)["f32 v"] == ["ld", "add"]
-
-
-def test_a_device_template_has_its_own_variables(named):
-    before = "template <class T> __device__ T pair_sum(T val) {\n val += __shfl_xor_sync(~0u, val, 1);\n return val;\n}"
-    assert named("h[0] = pair_sum(h[1]);", before) == {"f16 val": ["add"]}
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "float v = x[1] * 3.0f;\n x[0] = v + x[2];",  # The product is fused away, and the line is left with a load.
-        "float v = x[1] * x[2] * x[3];\n x[0] = v + x[4];",
-        "int v = n * n + 1;\n x[0] = v - 1;",
-        "float v = x[1];\n v = tanhf(v);\n x[0] = v;",
-        "float v = x[1];\n bump(v);\n x[0] = v;",
-        "float v = x[1];\n if (threadIdx.x > 1) {\n v = 3.0f - v;\n }\n x[0] = v;",  # Every lane subtracts.
-        "float v = x[1]; float w = x[2];\n x[0] = v / w;",
-    ],
-)
-def test_a_register_that_may_hold_something_else_gets_no_name(named, body):
-    assert not [name for name in named(body, "__device__ void bump(float& r) { r += 1; }") if name.endswith(" v")]

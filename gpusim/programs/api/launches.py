@@ -24,8 +24,6 @@ def kernel_at(program: HostProgram, stub: Pointer) -> ProgramKernel:
     if (kernel := program.kernels.get(stub)) is None:
         error = "InvalidResourceHandle" if stub else "InvalidDeviceFunction"
         raise CudaError(error, "this is not a kernel", "give a `__global__` function")
-    if not kernel.is_loaded:
-        program.before_loading(kernel)
     return kernel
 
 
