@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gpusim.notebook import Drawn
+
 _HAZARDS = (
     *("race", "undefined-value", "divergent-barrier", "stale-global", "unavailable-instruction"),
     "undefined-behaviour",
@@ -73,7 +75,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(Drawn):
     """Something wrong with a kernel: what, where, and what to do about it."""
 
     kind: str

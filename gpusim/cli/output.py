@@ -26,16 +26,24 @@ from gpusim.views.text import Lines, finding_lines, plain, save_svg
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from gpusim.views.page.schema import Page
+
 FINDING, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
-def _picture_file(path: Path | None) -> Path | None:
-    """In `profile --svg a.py b.py`, the picture's name was forgotten."""
-    if path and path.is_file() and path.stat().st_size and path.suffix.lower() != ".svg":
-        with path.open("rb") as file:
-            if b"<svg" not in file.read(256):
-                raise typer.BadParameter(f"{path} is no picture, and would be overwritten; give a name such as out.svg")
-    return path
+def _output_file(noun: str, suffix: str) -> Callable[[Path | None], Path | None]:
+    """Refuses to overwrite a file of another kind. In `profile --svg a.py b.py`, the picture's name was forgotten."""
+
+    def checked(path: Path | None) -> Path | None:
+        if path and path.is_file() and path.stat().st_size and path.suffix.lower() != f".{suffix}":
+            with path.open("rb") as file:
+                if f"<{suffix}".encode() not in file.read(256):
+                    raise typer.BadParameter(
+                        f"{path} is no {noun}, and would be overwritten; give a name such as out.{suffix}"
+                    )
+        return path
+
+    return checked
 
 
 Words = Annotated[
@@ -50,7 +58,12 @@ Words = Annotated[
 ]
 Gpu = Annotated[str, typer.Option(help="h100, a100, rtx4090, rtx5080 or t4 (the last two read, not measured).")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-Svg = Annotated[Path | None, typer.Option(help="Save the picture to this file.", callback=_picture_file)]
+Svg = Annotated[
+    Path | None, typer.Option(help="Save the picture to this file.", callback=_output_file("picture", "svg"))
+]
+Html = Annotated[
+    Path | None, typer.Option(help="Save an interactive page to this file.", callback=_output_file("page", "html"))
+]
 WhichLaunch = Annotated[
     int, typer.Option("--launch", min=1, help="Which launch of a script or a program; --kernel NAME narrows them.")
 ]
@@ -79,6 +92,15 @@ def show(lines: Lines, svg: Path | None = None, title: str = "gpusim", file: Tex
     if svg:
         save_svg(lines, svg, title)
         print(f"Saved {svg}", file=sys.stderr)
+
+
+def save_page(page: Page, path: Path) -> None:
+    from gpusim.views.page.document import save
+
+    save(page, path)
+    print(f"Saved {path}", file=sys.stderr)
+    for cut in page["cuts"] if page["kind"] == "step" else ():
+        print(f"note: {cut}", file=sys.stderr)
 
 
 def show_finding(finding: Finding, file: TextIO | None = None) -> None:

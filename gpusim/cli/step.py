@@ -4,7 +4,7 @@ import typer
 
 import gpusim
 from gpusim.cli import output
-from gpusim.cli.output import Gpu, Json, Svg, WhichLaunch, Words
+from gpusim.cli.output import Gpu, Html, Json, Svg, WhichLaunch, Words
 from gpusim.cli.targets import resolve_one, take_block_choice
 from gpusim.cli.values import whole_numbers
 from gpusim.diagnostics import InputError
@@ -25,6 +25,7 @@ def command(
     launch: WhichLaunch = 1,
     gpu: Gpu = "h100",
     svg: Svg = None,
+    html: Html = None,
     size: Annotated[str, typer.Option(help="Columns and rows of a saved or printed step.")] = "80x24",
     as_json: Json = False,
 ) -> int:
@@ -44,6 +45,8 @@ def command(
         if step > len(cursor.timeline.steps):
             raise InputError(f"there is no step {step}; this warp has steps 1 to {len(cursor.timeline.steps):,}")
         cursor.go_to_step(step - 1)
+    if html:
+        output.save_page(api.page_of(cursor), html)
     if as_json:
         trace = api.Trace(cursor)
         steps = [
@@ -59,11 +62,11 @@ def command(
         output.show_json(
             {"steps": steps, "cut": trace.cut, "findings": [finding.as_dict() for finding in trace.findings]}
         )
-    elif svg or (step and not api.has_terminal()):
+    elif svg or (step and not html and not api.has_terminal()):
         columns, rows = whole_numbers("--size", size, (2,))
         if not (40 <= columns <= 400 and 12 <= rows <= 200):
             raise InputError(f"--size must be from 40x12 to 400x200, not {size}")
         output.show(Stepper(cursor).lines(columns, rows), svg, "gpusim step")
-    else:
+    elif not html:
         api.browse(cursor)
     return output.FINDING if recording.fault or recording.findings else 0

@@ -20,10 +20,11 @@ from gpusim.layout.tuples import (
     product,
     split_index,
 )
+from gpusim.notebook import Drawn
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Layout:
+class Layout(Drawn):
     """A function from coordinates to offsets: multiply each index by its stride, and add.
 
     `Layout((4, 8), (8, 1))` is CuTe's (4,8):(8,1), a row-major 4 x 8 matrix. Each axis is a *mode*, and its length is
@@ -165,7 +166,7 @@ class Swizzle:
 
 
 @dataclass(frozen=True, repr=False)
-class SwizzledLayout:
+class SwizzledLayout(Drawn):
     """The composition swizzle o layout: the layout gives an offset, and the swizzle then permutes it."""
 
     swizzle: Swizzle

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from gpusim.layout.core import Layout
 from gpusim.layout.notation import parse_layout
 from gpusim.layout.tuples import LayoutError
+from gpusim.notebook import Drawn
 
 
 @dataclass(frozen=True)
-class MmaAtom:
+class MmaAtom(Drawn):
     """One tensor-core instruction, D = A B + C: its shape, and how its matrices are spread over the lanes.
 
     `a`, `b` and `c` are thread-value layouts: from (lane, value) to the element's column-major index. D lies as C does.

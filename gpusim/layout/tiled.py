@@ -14,6 +14,7 @@ from gpusim.layout.core import Layout, make_layout
 from gpusim.layout.fragments import MmaAtom
 from gpusim.layout.tensor import Tensor, copy_runs
 from gpusim.layout.tuples import LayoutError
+from gpusim.notebook import Drawn
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def _thread_part(
 
 
 @dataclass(frozen=True)
-class TiledCopy:
+class TiledCopy(Drawn):
     """A copy atom spread over a group of threads, which together cover one tile. `make_tiled_copy` builds it."""
 
     atom: CopyAtom

@@ -8,11 +8,16 @@ from dataclasses import dataclass, field
 
 from gpusim.diagnostics import Finding, Place
 from gpusim.machine.job import Job
+from gpusim.notebook import Drawn
 from gpusim.runtime import context
 from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.debug_run import debug_findings, merged
 from gpusim.runtime.execution import Outcome, run_job
 from gpusim.runtime.launch import Launch, job_of
+
+
+class _Findings(list[Finding], Drawn):
+    """A list that a notebook draws."""
 
 
 def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
@@ -23,7 +28,7 @@ def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
     job = job_of(launch)
     outcome = run_job(job, context.current().observers, check=True, hints=hints)
     found = merged(debug_findings(job), [*outcome.hints, *outcome.findings])
-    return [finding for finding in found if (hints or not finding.is_hint) and not is_accepted(finding)]
+    return _Findings(finding for finding in found if (hints or not finding.is_hint) and not is_accepted(finding))
 
 
 def is_chosen(job: Job, kernel: str | None) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from gpusim.analysis.profile import Measured, verdict
 from gpusim.analysis.recording import Recording
 from gpusim.diagnostics import Finding
+from gpusim.notebook import is_notebook
 from gpusim.numerics.formats import FORMATS, Array
 from gpusim.runtime import context
 from gpusim.runtime.inspection import explain, first_breakpoint, measure, record, record_notable
@@ -20,6 +21,7 @@ from gpusim.views import counters, screen
 from gpusim.views.cursor import Cursor
 from gpusim.views.keys import Stepper
 from gpusim.views.moment import Moment
+from gpusim.views.page.schema import StepPage
 from gpusim.views.sentences import sentence
 from gpusim.views.text import Lines, Shown, for_standard_output, plain
 from gpusim.views.tree import Tree
@@ -130,8 +132,19 @@ def has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout))
 
 
+def page_of(cursor: Cursor) -> StepPage:
+    from gpusim.views.page.steps import page
+
+    return page(cursor)
+
+
 def browse(cursor: Cursor) -> None:
-    """The stepper; or, with no terminal, the steps as text."""
+    """The stepper: in a notebook as a page, and with no terminal as text."""
+    if is_notebook():
+        from gpusim.views.page.notebook import show
+
+        show(page_of(cursor), plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS)))
+        return
     if not has_terminal():
         print(for_standard_output(plain(screen.listing(cursor, 80, MOST_PRINTED_STEPS))))
         return

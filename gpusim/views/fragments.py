@@ -10,6 +10,7 @@ import numpy as np
 from gpusim.analysis.recording import RecordedStep
 from gpusim.analysis.timeline import Timeline
 from gpusim.diagnostics import numbered, plural
+from gpusim.gpus import WARP_SIZE
 from gpusim.layout.fragments import MmaAtom
 from gpusim.machine.instructions import matrix
 from gpusim.machine.lanes import pack
@@ -25,6 +26,9 @@ from gpusim.views.text import (
     paragraph,
 )
 
+_REPEAT = 8
+"""The columns after which the lanes of a wide accumulator repeat."""
+
 
 def _upright(name: str, by_column: Array) -> Array:
     """As a textbook writes it: A is M x K, B is K x N, and C and D are M x N."""
@@ -38,9 +42,20 @@ def owners(atom: MmaAtom, name: str) -> tuple[Array, Array]:
     return lanes, values
 
 
+def is_in_memory(atom: MmaAtom, name: str) -> bool:
+    """Whether every thread sees the whole matrix, as `wgmma` sees its B in shared memory."""
+    return bool(getattr(atom, name)[0].cosize == 1)
+
+
+def instruction_name(atom: MmaAtom) -> str:
+    return f"{'wgmma' if is_in_memory(atom, 'b') else 'mma.sync'} {atom.name}"
+
+
 def _ownership(atom: MmaAtom, name: str, per_register: int, picked: Array | None) -> Lines:
     lanes, values = owners(atom, name)
     (height, width), label = lanes.shape, name.upper().replace("C", "C and D")
+    if is_in_memory(atom, name):
+        return [line((f"{label}: {height} x {width}", STRONG), ("   in shared memory, and in no register", DIM))]
     packing = f"{per_register} elements to a register" if per_register > 1 else "1 element to a register"
     rows = [
         line(
@@ -48,21 +63,25 @@ def _ownership(atom: MmaAtom, name: str, per_register: int, picked: Array | None
             (f"   {plural(int(values.max()) + 1, 'element')} in each lane, {packing}", DIM),
         )
     ]
+    columns, digits = range(width), len(str(atom.threads - 1))
+    if name == "c" and width > _REPEAT:
+        first = 0 if picked is None else int(picked.any(axis=0).argmax()) // _REPEAT * _REPEAT
+        columns = range(first, first + _REPEAT)
+        rows.append(line((f"Every {_REPEAT} columns have the same lanes as these, in other registers.", DIM)))
     for row in range(height):
         registers = list(zip(lanes[row], values[row] // per_register))
-        cells = [list(run) for _, run in groupby(range(width), registers.__getitem__)]
+        cells = [list(run) for _, run in groupby(columns, registers.__getitem__)]
         if not row:
-            rows.append(
-                line(("     " + "".join(f"{f'{run[0]}-{run[-1]}' if run[1:] else run[0]:^8}" for run in cells), DIM))
-            )
+            headings = (f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in cells)
+            rows.append(line(("     " + "".join(f"{heading:^{6 + digits}}" for heading in headings), DIM)))
         text = line((f"{row:>3}  ", DIM))
         for run in cells:
             lane, register = lanes[row, run[0]], values[row, run[0]] // per_register
-            cell = f"T{lane:<2} {name}{register}"
+            cell = f"T{lane:<{digits}} {name}{register}"
             if picked is None:
                 text.append(f" {cell} ", (ACCENT, SECOND)[register % 2])
             else:
-                text.append(*((f"[{cell}]", CHOSEN) if picked[row, run].any() else ("   ·    ", DIM)))
+                text.append(*((f"[{cell}]", CHOSEN) if picked[row, run].any() else ("   ·".ljust(6 + digits), DIM)))
         rows.append(text)
     return rows
 
@@ -72,19 +91,24 @@ def ownership(
 ) -> Lines:
     """Everyone's elements; or one lane's; or those that feed one output."""
     picked: dict[str, Array] = {}
-    text = "No lane has a whole matrix: the warp's 32 lanes hold them jointly. `T5 a1` is register 1 of A in lane 5."
+    team = "warp" if atom.threads == WARP_SIZE else "warpgroup"
+    text = (
+        f"No lane has a whole matrix: the {team}'s {atom.threads} lanes hold them jointly. "
+        "`T5 a1` is register 1 of A in lane 5."
+    )
     if lane is not None:
         picked = {name: owners(atom, name)[0] == lane for name in "abc"}
-        text = (
-            f"Lane {lane} holds only these. Its results need a whole row of A and column of B, which other lanes hold."
-        )
+        elsewhere = "" if is_in_memory(atom, "b") else ", which other lanes hold"
+        text = f"Lane {lane} holds only these. Its results need a whole row of A and column of B{elsewhere}."
     elif element is not None:
         row, column = element
         picked = {name: np.zeros(owners(atom, name)[0].shape, bool) for name in "abc"}
         picked["a"][row], picked["b"][:, column], picked["c"][row, column] = True, True, True
         a, b, c = (numbered("lane", set(owners(atom, name)[0][picked[name]].tolist())) for name in "abc")
+        b = "shared memory" if is_in_memory(atom, "b") else b
         text = f"D[{row}, {column}] is row {row} of A, from {a}, times column {column} of B, from {b}. It lands in {c}."
-    rows = [line((f"mma.sync {atom.name}: D = A B + C, by one warp in one instruction", STRONG)), *paragraph(text, 80)]
+    title = f"{instruction_name(atom)}: D = A B + C, by one {team} in one instruction"
+    rows = [line((title, STRONG)), *paragraph(text, 80)]
     for name in "abc":
         rows += [line(), *_ownership(atom, name, 4 // (sum_bytes if name == "c" else input_bytes), picked.get(name))]
     return rows

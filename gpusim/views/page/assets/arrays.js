@@ -1,0 +1,2 @@
+"use strict";
+function arrayCards() { return { touched: [], others: [] }; }

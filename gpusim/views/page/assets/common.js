@@ -1,0 +1,275 @@
+// What every page shares: building elements, the frame, tooltips, and a matrix of cells.
+// Text only ever enters the page as a text node or an attribute, so a user's source stays text.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const WARP_SIZE = 32;
+
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
+
+/** [0, 1, 2, 3, 8] as "lanes 0-3, 8". */
+function numbered(noun, numbers) {
+  const sorted = [...new Set(numbers)].sort((a, b) => a - b);
+  const runs = [];
+  for (const number of sorted) {
+    if (runs.length && runs.at(-1)[1] === number - 1) runs.at(-1)[1] = number;
+    else runs.push([number, number]);
+  }
+  const words = runs.map(([first, last]) => (first === last ? `${first}` : `${first}-${last}`));
+  if (words.length > 6) words.splice(4, words.length - 5, "…");
+  return `${noun}${sorted.length === 1 ? "" : "s"} ${words.join(", ")}`;
+}
+
+// Elements
+
+/** An attribute whose value is a function is a listener. Children that are false or null are left out. */
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else if (value !== undefined && value !== null) element.setAttribute(name, value);
+  }
+  replace(element, children);
+  return element;
+}
+
+function replace(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+}
+
+function html(tag, attributes = {}, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes = {}, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** A drawing whose text is 12 units high. It shrinks to `least` of the page's text size, and then scrolls. */
+function drawing(width, height, label, children, { least = 0.7, most = 1.1 } = {}) {
+  const style = `min-width: ${(least * width) / 12}rem; max-width: ${(most * width) / 12}rem`;
+  return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label, style }, children);
+}
+
+/** Text in which `backquotes` mark code. */
+function prose(text) {
+  return text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+}
+
+function card(title, note, ...body) {
+  const heading = html("header", {}, html("h2", {}, title), note && html("span", { class: "note" }, note));
+  return html("section", { class: "card" }, heading, body);
+}
+
+function button(text, label, click) {
+  return html("button", { type: "button", "aria-label": label, title: label, click }, text);
+}
+
+/** Buttons of which one is pressed. */
+function choices(label, names, chosen, choose) {
+  const buttons = names.map((name, index) =>
+    html("button", { type: "button", "aria-pressed": index === chosen, click: () => press(index) }, name),
+  );
+  function press(index) {
+    buttons.forEach((each, other) => each.setAttribute("aria-pressed", other === index));
+    choose(index);
+  }
+  return Object.assign(html("div", { class: "choices", role: "group", "aria-label": label }, buttons), { press });
+}
+
+function slider(label, min, max, move) {
+  return html("input", { type: "range", min, max, "aria-label": label, input: (event) => move(+event.target.value) });
+}
+
+/** `entries` are pairs of a cell's class and what it means. */
+function legend(entries) {
+  const item = ([kind, text]) => html("span", {}, html("i", { class: `swatch ${kind}` }), text);
+  return html("p", { class: "legend" }, entries.filter(Boolean).map(item));
+}
+
+/** Eight hues, which neighbouring numbers do not share. */
+const hue = (number) => [255, 150, 55, 330, 200, 100, 20, 295][number % 8];
+
+// Tooltips
+
+const tooltip = html("div", { id: "tooltip", role: "status", hidden: "" });
+
+/** The first line is the heading. With no lines, the tooltip goes away. */
+function showTip(element, lines) {
+  tooltip.hidden = !lines;
+  if (!lines) return;
+  replace(tooltip, lines.filter(Boolean).map((text, index) => html(index ? "div" : "strong", {}, text)));
+  const cell = element.getBoundingClientRect();
+  const { width, height } = tooltip.getBoundingClientRect();
+  const left = clamp(cell.left + cell.width / 2 - width / 2, 4, document.documentElement.clientWidth - width - 4);
+  tooltip.style.left = `${left}px`;
+  tooltip.style.top = `${cell.top > height + 12 ? cell.top - height - 8 : cell.bottom + 8}px`;
+}
+
+/** `describe` gives the lines to show while the element is hovered over, tapped, or reached by keyboard. */
+function withTip(element, describe) {
+  return Object.assign(element, { describe });
+}
+
+function showTipOf(event) {
+  let element = event.target;
+  while (element && !element.describe) element = element.parentNode;
+  showTip(element, element?.describe());
+}
+
+// Matrices
+
+const CELL_HEIGHT = 22;
+const CHARACTER_WIDTH = 7.3;
+const cellWidth = (characters) => Math.max(CELL_HEIGHT, Math.ceil(characters * CHARACTER_WIDTH + 9));
+
+/** One cell of a drawing: { text, kind, hue, tip, click }. */
+function box(x, y, width, height, cell) {
+  const style = cell.hue === undefined ? null : `--hue: ${cell.hue}`;
+  const group = svg(
+    "g",
+    { class: `cell ${cell.kind ?? ""}`, style, click: cell.click },
+    svg("rect", { x: x + 0.75, y: y + 0.75, width: width - 1.5, height: height - 1.5, rx: 2.5 }),
+    (cell.text ?? "") !== "" && svg("text", { x: x + width / 2, y: y + height / 2 }, cell.text),
+  );
+  return withTip(group, cell.tip);
+}
+
+function caption(x, y, text, kind = "") {
+  return svg("text", { x, y, class: `caption ${kind}` }, text);
+}
+
+/**
+ * A grid with numbered rows and columns. `cell(row, column)` describes each cell, as `box` takes it.
+ * Returns its size, its elements, and its cells by row and column.
+ */
+function grid({ rows, columns, cell, width, height = CELL_HEIGHT, rowName = String, columnName = String }) {
+  const described = range(rows).map((row) => range(columns).map((column) => cell(row, column)));
+  width ??= cellWidth(Math.max(...described.flat().map(({ text }) => `${text ?? ""}`.length)));
+  const longest = (count, name) => Math.max(...range(count).map((index) => name(index).length)) * 6.2;
+  const [left, top] = [Math.max(longest(rows, rowName), 13) + 6, 15];
+  // Where the cells are too small for every number, every second or fourth one is written.
+  const stride = (needed, room) => 2 ** Math.max(0, Math.ceil(Math.log2(needed / room)));
+  const [down, across] = [stride(11, height), stride(longest(columns, columnName) + 3, width)];
+  const cells = described.map((row, r) => row.map((each, c) => box(left + c * width, top + r * height, width, height, each)));
+  const elements = [
+    range(rows).map((r) => r % down === 0 && caption(left - 4, top + (r + 0.5) * height, rowName(r), "end")),
+    range(columns).map((c) => c % across === 0 && caption(left + (c + 0.5) * width, 7, columnName(c))),
+    cells,
+  ];
+  return { width: left + columns * width, height: top + rows * height, left, top, elements, cells };
+}
+
+/** Lets the keyboard do what the pointer does: Tab reaches the grid, the arrows go from cell to cell, Enter clicks. */
+function navigable(element, label, cells) {
+  let [row, column] = [0, 0];
+  function visit(toRow, toColumn) {
+    cells[row][column].classList.remove("visited");
+    [row, column] = [clamp(toRow, 0, cells.length - 1), clamp(toColumn, 0, cells[0].length - 1)];
+    const cell = cells[row][column];
+    cell.classList.add("visited");
+    cell.scrollIntoView({ block: "nearest", inline: "nearest" });
+    cell.dispatchEvent(new PointerEvent("pointerover", { bubbles: true }));
+  }
+  function keydown(event) {
+    const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
+    if (move) visit(row + move[0], column + move[1]);
+    else if (event.key === "Enter") cells[row][column].dispatchEvent(new MouseEvent("click", { bubbles: true }));
+    else if (event.key === "Escape") element.blur();
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  for (const [name, value] of Object.entries({ tabindex: 0, role: "application", "aria-label": label })) {
+    element.setAttribute(name, value);
+  }
+  element.addEventListener("keydown", keydown);
+  element.addEventListener("focusin", () => element.matches(":focus-visible") && visit(row, column));
+  element.addEventListener("focusout", () => {
+    if (cells[row][column].matches(".visited")) showTip();
+    cells[row][column].classList.remove("visited");
+  });
+  element.addEventListener("mouseup", () => element.blur()); // A click leaves the arrows to the page.
+  return element;
+}
+
+/** A grid as a drawing of its own. */
+function matrix(label, options, scale) {
+  const { width, height, elements, cells } = grid(options);
+  return navigable(html("div", { class: "drawing" }, drawing(width, height, label, elements, scale)), label, cells);
+}
+
+/** Named grids, laid out as a textbook multiplies: A to the left of D, and B above it. */
+function product(label, grids, scale) {
+  const [gap, heading] = [14, 22];
+  const { a, b, d } = grids;
+  const [x, y] = [a.width + gap, b.height + heading + gap];
+  const placed = (part, left, top) =>
+    svg(
+      "g",
+      { transform: `translate(${left} ${top})` },
+      svg("text", { x: part.left, y: 10, class: "heading" }, part.name, svg("tspan", { dx: 8 }, part.note)),
+      navigable(svg("g", { transform: `translate(0 ${heading})` }, part.elements), part.name, part.cells),
+    );
+  const [width, height] = [x + Math.max(b.width, d.width) + 2, y + heading + d.height + 2];
+  const picture = drawing(width, height, label, [placed(a, 0, y), placed(b, x, 0), placed(d, x, y)], scale);
+  picture.setAttribute("role", "group");
+  return html("div", { class: d.cells.length > 32 ? "drawing" : "drawing fits" }, picture);
+}
+
+// The frame
+
+const dialog = html("dialog", { click: (event) => event.target === dialog && dialog.close() });
+
+function showDialog(title, ...body) {
+  const close = button("×", "Close", () => dialog.close());
+  replace(dialog, html("div", {}, html("header", {}, html("h2", {}, title), close), body));
+  dialog.showModal();
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const now = root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  root.dataset.theme = now === "dark" ? "light" : "dark";
+}
+
+/** Whether the element that has the focus needs this key for itself. */
+function ownsKey(element, key) {
+  if (element.matches("select, input:not([type=range])")) return true;
+  return element.matches("button, summary") && (key === " " || key === "Enter");
+}
+
+/** Puts the page together. `keys` are rows of: how the keys are written, what they do, and an action for each. */
+function start({ controls = [], body, keys, remarks = [] }) {
+  const help = () => {
+    const row = ([names, text]) =>
+      html("tr", {}, html("th", {}, names.split(" ").map((name) => html("kbd", {}, name))), html("td", {}, text));
+    showDialog("Keys", html("table", { class: "keys" }, keys.map(row)), remarks.map((text) => html("p", { class: "note" }, text)));
+  };
+  keys.push(
+    ["Tab", "reach a picture; the arrows then visit its cells, and Esc leaves it", {}],
+    ["t", "light or dark", { t: switchTheme }],
+    ["?", "these keys", { "?": help }],
+  );
+  const actions = Object.assign({}, ...keys.map((row) => row[2]));
+  const tools = html("div", { class: "tools" }, button("◐", "Light or dark (t)", switchTheme), button("?", "Keys (?)", help));
+  const bar = html("header", { class: "bar" }, html("h1", {}, data.title), html("div", { class: "controls" }, controls), tools);
+  document.body.classList.add(data.kind);
+  document.body.append(bar, body, tooltip, dialog);
+
+  document.addEventListener("keydown", (event) => {
+    const isPlain = !(event.ctrlKey || event.metaKey || event.altKey);
+    if (isPlain && !dialog.open && Object.hasOwn(actions, event.key) && !ownsKey(event.target, event.key)) {
+      event.preventDefault();
+      showTip();
+      actions[event.key]();
+    }
+  });
+  document.addEventListener("pointerover", showTipOf);
+  document.addEventListener("wheel", () => showTip(), { passive: true });
+  document.addEventListener("touchmove", () => showTip(), { passive: true });
+  // After a click on a button, Space should still reach the page.
+  document.addEventListener("click", (event) => event.detail && event.target.closest?.("button")?.blur());
+}

@@ -1,0 +1,95 @@
+"""The data of a step's close-ups: its shuffle, its MMA, its memory traffic and its roundings."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpusim.analysis import exact, timeline
+from gpusim.analysis.recording import RecordedStep
+from gpusim.gpus import SECTOR_BYTES
+from gpusim.machine.instructions import matrix
+from gpusim.machine.memory import Access
+from gpusim.views import accesses, fragments, rounding, shuffles
+from gpusim.views.moment import Moment, round_values
+from gpusim.views.page.mma import atom_data
+from gpusim.views.page.schema import Atom, Index, Mma, Round, Rounding, Table, Traffic
+from gpusim.views.page.values import Values, lane_bits
+from gpusim.views.text import decimal
+
+_MOST_ROUNDS = 8
+_CELL_BYTES = 2
+"""A sector is drawn as 16 cells."""
+
+
+def round_index(round: timeline.Round, rounds: Table[Round], values: Values, depth: int = _MOST_ROUNDS) -> Index:
+    """Adds the round, after the earlier ones of its reduction."""
+    if (known := rounds.indices.get(round)) is not None:
+        return known
+    after = round.received if round.after is None else round.after
+    data = Round(
+        name=round.name,
+        title=shuffles.title(round),
+        operation=round.operation,
+        sources=[int(source) if active else None for source, active in zip(round.source, round.active)],
+        combined=lane_bits(round.active if round.combined is None else round.combined),
+        before=values.row(*round_values(round, round.sent), round.active),
+        after=values.row(*round_values(round, after), round.active),
+        covers=round.covers.tolist(),
+        previous=round_index(round.earlier[-1], rounds, values, depth - 1) if round.earlier and depth else None,
+    )
+    return rounds.add(data, round)
+
+
+def mma(moment: Moment, atoms: Table[Atom], values: Values) -> Mma | None:
+    event, warp = moment.landmark("mma"), moment.timeline
+    if event is None or not event.outputs:
+        return None
+    op, atom = event.op, matrix.atom_of(event.op.form)
+    sizes = [matrix.element_dtype(op.form, name).itemsize for name in "ad"]
+    names = {slot: register for register, slot in event.frame.routine.slots.items()}
+    slots = {name: [op.sources[index].slot for index in op.sources_of(name)] for name in "ab"} | {"d": op.targets}
+    used = warp.recording.mma_used.get(event.time)
+    return Mma(
+        atom=atoms.add(atom_data(atom, *sizes), (atom, *sizes)),
+        values={name: values.row(fragments.values_of(warp, event, name), "f32") for name in "abd"},
+        registers={name: [names.get(slot, "a constant") for slot in slots[name]] for name in "abd"},
+        used=None if used is None or used[warp.warp].all() else used[warp.warp].ravel().tolist(),
+    )
+
+
+def traffic(warp: timeline.Timeline, event: RecordedStep, access: Access) -> Traffic:
+    region = access.region
+    if region.space == "shared":
+        passes = accesses.bank_passes(warp, event, access)
+        names, conflicts = [f"pass {number + 1}" for number in range(len(passes))], [each for each, _ in passes]
+        lanes = [sum(1 << lane for lane in users) for _, banks in passes for users in banks]
+    else:
+        offset, active = warp.lanes(access.offset).astype(np.int64), warp.lanes(access.mask)
+        starts = np.unique(offset[active] // SECTOR_BYTES) * SECTOR_BYTES
+        names, conflicts = [region.element(start) for start in starts.tolist()], []
+        cells = np.add.outer(starts, np.arange(0, SECTOR_BYTES, _CELL_BYTES)).reshape(-1, 1)
+        users = active & (offset < cells + _CELL_BYTES) & (cells < offset + access.size)
+        lanes = np.packbits(users, axis=1, bitorder="little").view("<u4").ravel().tolist()
+    return Traffic(
+        space=region.space,
+        title=f"{region.space} {access.kind}, {access.size} B each",
+        summary=accesses.summary(warp, [(event, access)]),
+        names=names,
+        lanes=lanes,
+        conflicts=conflicts,
+    )
+
+
+def rounded(each: exact.Rounding) -> Rounding:
+    ideal, stored = rounding.exact_and_rounded(each)
+    return Rounding(
+        operation=f"{each.operation}.{each.format.name}",
+        formula=each.formula(decimal),
+        fused=each.fused,
+        exact=ideal,
+        rounded=stored,
+        bits=rounding.bit_fields(each),
+        ulps=None if each.ulps is None else round(each.ulps, 3),
+        error=rounding.error_text(each),
+        remark=rounding.remark(each),
+    )

@@ -1,0 +1,136 @@
+"""The data of the stepper's page: the moments that the terminal draws, for the warps of one block."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from gpusim.analysis.timeline import Timeline, landmark
+from gpusim.diagnostics import Place
+from gpusim.gpus import WARP_SIZE
+from gpusim.ptx.printer import format_instruction
+from gpusim.views.cursor import Cursor
+from gpusim.views.moment import Moment
+from gpusim.views.page import close_ups, schema
+from gpusim.views.page.findings import finding_html
+from gpusim.views.page.limits import MOST_ACCESSES, MOST_VARIABLES, Selection, select
+from gpusim.views.page.schema import Index, Table
+from gpusim.views.page.sources import highlighted
+from gpusim.views.page.values import Values, lane_bits
+from gpusim.views.sentences import sentence
+from gpusim.views.text import printable
+
+
+class _Writer:
+    """Turns moments into data, and fills the tables that they refer to."""
+
+    def __init__(self, cursor: Cursor, selection: Selection) -> None:
+        self.cursor, self.selection = cursor, selection
+        recording = cursor.timeline.recording
+        self.findings = [*recording.findings, *filter(None, [recording.fault])]
+        self.values = Values()
+        self.texts: Table[str] = Table()
+        self.files: Table[str] = Table()
+        self.stacks: Table[list[tuple[Index, int, str]]] = Table()
+        self.variables: Table[schema.Variable] = Table()
+        self.rounds: Table[schema.Round] = Table()
+        self.atoms: Table[schema.Atom] = Table()
+        self.traffic: Table[schema.Traffic] = Table()
+        self.roundings: Table[schema.Rounding] = Table()
+
+    def warp(self, timeline: Timeline, numbers: range) -> schema.Warp:
+        steps = [self._step(Moment(timeline, timeline.steps[number], self.cursor.lane)) for number in numbers]
+        return schema.Warp(warp=timeline.warp, first=numbers.start, total=len(timeline.steps), steps=steps)
+
+    def _step(self, moment: Moment) -> schema.Step:
+        positions = moment.span if self.selection.has_instructions and len(moment.span) > 1 else ()
+        return schema.Step(
+            **self._moment(moment, self.selection.has_every_lane or moment.round is not None),
+            landmark="fault" if moment.fault else next(filter(None, map(landmark, moment.events)), None),
+            ptx=self.texts.add("\n".join(format_instruction(event.op.instruction) for event in moment.events)),
+            instructions=[self._moment(replace(moment, span=range(at, at + 1)), False) for at in positions],
+        )
+
+    def _moment(self, moment: Moment, every_lane: bool) -> schema.Moment:
+        timeline, names = moment.timeline, moment.by_age[::-1]
+        sentences = [sentence(moment)]
+        is_about_a_lane = "lane " in sentences[0].lower() or bool(moment.roundings)
+        by_lane = [moment]
+        if every_lane and is_about_a_lane:
+            by_lane = [replace(moment, lane=lane) for lane in range(WARP_SIZE)]
+            sentences = list(map(sentence, by_lane))
+        costly = [pair for pair in moment.accesses if pair[1].region.space in ("global", "shared")]
+        return schema.Moment(
+            stack=self._stack(moment),
+            states=self.texts.add(" ".join(moment.states)),
+            sentences=[self.texts.add(text) for text in (sentences if len(set(sentences)) > 1 else sentences[:1])],
+            variables=[self._variable(moment, name) for name in names[:MOST_VARIABLES]],
+            changed=len(moment.changed),
+            more_variables=len(names[MOST_VARIABLES:]),
+            round=close_ups.round_index(moment.round, self.rounds, self.values) if moment.round else None,
+            mma=close_ups.mma(moment, self.atoms, self.values),
+            traffic=[self.traffic.add(close_ups.traffic(timeline, *pair)) for pair in costly[:MOST_ACCESSES]],
+            roundings={m.lane: self.roundings.add(close_ups.rounded(m.roundings[-1])) for m in by_lane if m.roundings},
+            findings=[self.findings.index(each) for each in (*filter(None, [moment.fault]), *moment.findings)],
+            event=timeline.numbers[moment.span[-1]],
+        )
+
+    def _stack(self, moment: Moment) -> Index:
+        place: Place | None = moment.place
+        calls = []
+        while place:
+            calls.append((self.files.add(place.file), place.line, ""))
+            place = place.caller
+        return self.stacks.add(calls)
+
+    def _variable(self, moment: Moment, name: str) -> Index:
+        version = moment.variables[name]
+        key = moment.timeline.warp, name, version.position
+        if (known := self.variables.indices.get(key)) is not None:
+            return known
+        row = self.values.row(version.values, version.type, version.assigned)
+        variable = schema.Variable(name=name, type=version.type, values=row, written=lane_bits(version.written))
+        return self.variables.add(variable, key)
+
+    def source_files(self) -> list[schema.SourceFile]:
+        visited: dict[Index, set[int]] = defaultdict(set)
+        for stack in self.stacks.items:
+            for file, line, _ in stack:
+                visited[file].add(line)
+        return [
+            schema.SourceFile(
+                name=printable(Path(file).name),
+                lines=highlighted(file, visited[index]),
+                flagged=[place.line for finding in self.findings for place in finding.places if place.file == file],
+            )
+            for index, file in enumerate(self.files.items)
+        ]
+
+
+def page(cursor: Cursor) -> schema.StepPage:
+    """It opens where the cursor is."""
+    selection = select(cursor)
+    writer = _Writer(cursor, selection)
+    warps = [writer.warp(timeline, numbers) for timeline, numbers in selection.steps.items()]
+    return schema.StepPage(
+        kind="step",
+        title=printable(cursor.name),
+        block=cursor.timeline.recording.block,
+        blocks=cursor.job.geometry.blocks,
+        warps=warps,
+        start=(cursor.timeline.warp, cursor.step, cursor.lane),
+        cuts=selection.cuts,
+        simplified=selection.simplified,
+        files=writer.source_files(),
+        findings=list(map(finding_html, writer.findings)),
+        texts=writer.texts.items,
+        stacks=writer.stacks.items,
+        values=writer.values.values.items,
+        rows=writer.values.rows.items,
+        variables=writer.variables.items,
+        rounds=writer.rounds.items,
+        atoms=writer.atoms.items,
+        traffic=writer.traffic.items,
+        roundings=writer.roundings.items,
+    )

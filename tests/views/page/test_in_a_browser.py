@@ -1,0 +1,211 @@
+"""The pages in a real browser. Expected values come from NumPy, the PTX manual, or the terminal's stepper."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpusim import layout
+from gpusim.views.page import limits
+
+pytestmark = pytest.mark.slow
+PAGE = Path("page.html")
+
+WARP_SUM = """
+import numpy as np
+from gpusim import cuda
+
+@cuda.jit
+def warp_sum(x, out):
+    v = x[cuda.threadIdx.x]
+    for mask in (16, 8, 4, 2, 1):
+        v += cuda.shfl_xor_sync(0xFFFFFFFF, v, mask)
+    if cuda.laneid == 0:
+        out[cuda.threadIdx.x // 32] = v
+
+warp_sum[1, 64](np.arange(64, dtype=np.float32) ** 2, np.zeros(2, np.float32))
+"""
+
+MARKUP = "</script><script>window.ran = 1</script><!-- <img src=x onerror='window.ran = 1'> &amp; {data}"
+FULL_OF_MARKUP = f'''
+import numpy as np
+from gpusim import cuda
+
+@cuda.jit
+def kernel(out):  # {MARKUP}
+    """{MARKUP}"""
+    out[cuda.threadIdx.x + 1] = 1  # {MARKUP}
+
+kernel[1, 32](np.zeros(32, np.float32))
+'''
+
+
+@pytest.fixture
+def show(cli, tab):
+    """Saves a command's page, and opens it."""
+
+    def show(command, script=None, status=0, **screen):
+        if script:
+            Path("k.py").write_text(script)
+        assert cli(f"{command} --html {PAGE}")[0] == status
+        tab.open(PAGE, **screen)
+
+    return show
+
+
+def numbers(texts):
+    return [float(text) for text in texts]
+
+
+def test_the_lanes_and_arrows_follow_a_butterfly(show, tab):
+    show("step k.py", WARP_SUM)
+    lanes, values = np.arange(32), np.arange(32.0) ** 2
+    tab.press("DOWN DOWN")
+    for round, mask in enumerate((16, 8, 4, 2, 1), 1):
+        before, values = values, values + values[lanes ^ mask]
+        tab.press("n")
+        assert numbers(tab.texts(".lane .value")) == values.tolist()
+        assert tab.text(".sentence").startswith(f"Lane 2 reads {before[2 ^ mask]:.0f} from lane {2 ^ mask} ")
+        # An arrow runs from the middle of one lane's cell to the middle of another's.
+        paths = tab.evaluate("[...document.querySelectorAll('.arrow.now path')].map((p) => p.getAttribute('d'))")
+        ends = sorted((float(path.split()[-1]), float(path.split()[1])) for path in paths)
+        heights = [to for to, _ in ends]
+        assert [heights.index(start) for _, start in ends] == (lanes ^ mask).tolist()
+        assert len(tab.texts(".arrow.heavy")) == 2**round - 1
+    assert tab.hover(".shuffle .cell", 6 * 5 + 5)[1:] == [f"reads {before[4]:.0f} from lane 4", "covers lanes 0-31"]
+    tab.press("w")
+    assert numbers(tab.texts(".lane .value")) == [(np.arange(32, 64) ** 2).sum()] * 32
+
+
+def test_every_step_says_what_the_terminal_says(show, tab, cli):
+    show("step hgemv_k32_f16")
+    for step in json.loads(cli("step hgemv_k32_f16 --json")[1])["steps"]:
+        assert tab.text(".sentence") == step["summary"].replace("`", "")
+        assert tab.text(".line.current .gutter") == str(step["line"])
+        assert len(tab.texts(".lane.active")) == step["lanes"].count("active")
+        tab.press("RIGHT")
+
+
+def test_the_keys_and_the_slider_move(show, tab):
+    show("step k.py --step 4", WARP_SUM)
+    total = int(tab.text(".position").split()[-1])
+    for keys, step in [("", 4), ("LEFT", 3), ("END RIGHT", total), ("HOME LEFT", 1), ("g 7 ENTER", 7)]:
+        tab.press(keys)
+        assert tab.text(".position") == f"step {step} of {total}"
+    tab.press("l 1 1 ENTER")
+    assert (tab.text(".line.current .gutter"), len(tab.texts(".lane.active"))) == ("11", 1)
+    tab.press("l 2 ENTER")
+    assert "never runs line 2" in tab.text(".sentence")
+    tab.click(".line", 6)
+    assert tab.text(".line.current .gutter") == "7"
+    tab.press("f")
+    assert tab.texts(".lane .value")[3] == np.float32(9).tobytes()[::-1].hex()
+    tab.press("n LEFT .")
+    assert tab.text(".ptx .current").startswith("shfl.sync.bfly")
+    tab.click(".track input")
+    assert abs(int(tab.text(".position").split()[1].rstrip(",")) - total / 2) <= 1
+    tab.press("SPACE")
+    assert "Pause" in tab.texts(".transport button")
+    tab.press("SPACE ?")
+    assert "play or pause" in tab.text("dialog[open]")
+
+
+def test_source_that_is_full_of_markup_stays_text(cli, tab):
+    name = "<img src=x onerror=ran=1>&amp;.py"
+    Path(name).write_text(FULL_OF_MARKUP)
+    assert cli("step", name, "--html", PAGE)[0] == 1
+    tab.open(PAGE)
+    shown = [re.sub(r"^\d+", "", line) for line in tab.texts(".line")]
+    assert shown == FULL_OF_MARKUP.splitlines()
+    tab.press("c")
+    assert MARKUP in tab.text("dialog .finding") and name in tab.text("dialog .finding")
+    assert tab.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 2]
+
+
+def test_a_page_that_was_cut_says_so_and_keeps_the_step_numbers(show, tab, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_STEPS", 5)
+    monkeypatch.setattr(limits, "MOST_INSTRUCTIONS_TO_STEP_BY", 0)
+    show("step hgemv_k32_f16 --step 18")
+    assert "steps 16 to 20" in tab.element(".cuts").text
+    tab.press("HOME")
+    assert tab.text(".position") == "step 16 of 24"
+    tab.press("g 3 ENTER")
+    assert "not on this page" in tab.text(".sentence")
+
+
+def test_the_slider_for_n_fills_the_mma(show, tab):
+    show("mma")
+    for vectors in range(1, 9):
+        assert tab.text(".headline").startswith(f"{vectors}/8 useful" if vectors < 8 else "100% useful")
+        assert len(tab.texts("[aria-label=D] .used")) == 16 * vectors == 128 - len(tab.texts("[aria-label=D] .wasted"))
+        assert len(tab.texts(".meter .used")) == vectors
+        tab.press("RIGHT")
+    tab.click(".dial input")
+    assert tab.text(".count") in ("N = 4 vectors", "N = 5 vectors")
+
+
+def test_an_mmas_cells_name_the_lane_and_register_of_the_ptx_manual(show, tab):
+    show("mma --lane 5")
+    assert tab.texts("[aria-label=A] .picked") == ["a0", "a0", "a2", "a2", "a1", "a1", "a3", "a3"]
+    for row, column in [(0, 0), (3, 9), (12, 6), (15, 15)]:
+        lane, register = 4 * (row % 8) + column % 8 // 2, row // 8 + 2 * (column // 8)
+        assert tab.hover("[aria-label=A] .cell", 16 * row + column) == [
+            f"A[{row}, {column}]",
+            f"lane {lane}, register a{register}, {('low', 'high')[column % 2]} half",
+        ]
+    tab.click("[aria-label=D] .cell", 3 * 8)
+    assert tab.text(".lead").endswith("from lanes 12-15, times column 0 of B, from lanes 0-3. It lands in lane 12.")
+
+
+def test_a_step_names_the_registers_of_its_mma(show, tab):
+    show("step hgemv_tensor_core_cute")
+    tab.press("n x")
+    instruction = next(text for text in tab.texts(".ptx div") if text.startswith("mma"))
+    results = re.findall(r"%\w+", instruction)[:2]
+    assert tab.hover("[aria-label=D] .cell", 8 * 9 + 3)[1:] == [
+        f"lane 5, register {results[1]}, high half",
+        "never reaches memory",
+    ]
+
+
+def test_the_keyboard_reaches_what_the_pointer_does(show, tab):
+    show("layout (4,8):(8,1)")
+    assert numbers(tab.texts(".cell")) == list(range(32))
+    tab.press("TAB TAB TAB TAB DOWN DOWN RIGHT")
+    assert tab.tooltip() == ["(2, 1) → offset 17"]
+    tab.press("ENTER ESCAPE RIGHT")
+    assert tab.texts(".picked") == ["18"]
+
+
+def test_a_swizzle_and_a_partition(show, tab):
+    show("layout Sw<3,3,3>")
+    plain = np.arange(0, 512, 8)
+    assert numbers(tab.texts(".cell")) == (plain ^ (plain >> 3 & 0b111000)).tolist()
+    tab.press("v")
+    assert numbers(tab.texts(".cell")) == plain.tolist()
+    show("layout ((2,2),2):((1,0),2) --tile 2,2 --thread 3")
+    assert tab.texts(".picked") == ["T3V0", "T3V1"]
+    assert [line.split()[1] for line in tab.hover(".cell", 2)[1:]] == ["1", "3"]
+
+
+@pytest.mark.parametrize("command", ["step hgemv_k32_f16 --step 20", "mma", "layout (64,64)"])
+def test_a_phone_needs_no_sideways_scrolling_and_both_themes_differ(command, show, tab):
+    def is_dark():
+        return int(re.search(r"\d+", tab.evaluate("getComputedStyle(document.body).backgroundColor"))[0]) < 128
+
+    show(command, width=360, height=740, theme="dark")
+    assert tab.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth") == 0
+    assert is_dark()
+    tab.press("t")
+    assert not is_dark()
+
+
+def test_a_notebooks_frame_works_in_its_sandbox(tab, tmp_path):
+    (tmp_path / PAGE).write_text(layout.Layout((4, 8), (8, 1))._repr_html_(), encoding="utf-8")
+    tab.open(tmp_path / PAGE)
+    tab.driver.switch_to.frame(0)
+    tab.click(".cell", 9)
+    tab.press("RIGHT")
+    assert tab.texts(".picked") == ["10"]
