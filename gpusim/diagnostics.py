@@ -14,7 +14,7 @@ from gpusim.notebook import Drawn
 
 _HAZARDS = (
     *("race", "undefined-value", "divergent-barrier", "stale-global", "unavailable-instruction"),
-    "undefined-behaviour",
+    *("undefined-behaviour", "missing-wait"),
     # These are mistakes of a program's host code.
     *("failed-call", "failed-launch", "copy-overrun", "copy-direction", "count-for-bytes", "bad-free", "double-free"),
     *("copy-after-free", "stream-race", "missing-sync", "lost-output"),

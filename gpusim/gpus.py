@@ -33,6 +33,8 @@ class TensorCore:
     floor_f32: int
     floor_f16: int
     """The lowest exponent that terms are aligned to, by output type."""
+    result_bits: int = 23
+    """Fraction bits that an f32 result keeps."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,9 @@ from gpusim.analysis.recording import OUTPUTS, Recording
 from gpusim.analysis.values import InMemory, InRegisters, Value
 from gpusim.diagnostics import Place
 from gpusim.gpus import WARP_SIZE
-from gpusim.machine.instructions import matrix
+from gpusim.machine.instructions import matrix, sparsity
+from gpusim.machine.instructions.descriptors import shared_matrices
+from gpusim.machine.instructions.mma_operands import keeps_c, negates
 from gpusim.machine.lanes import lane_of
 from gpusim.machine.memory import Access, Region
 from gpusim.numerics.formats import FORMAT_OF, Array, DType
@@ -64,6 +66,7 @@ class Walker:
 
     def __init__(self, recording: Recording) -> None:
         self.events, self.block = recording.events, recording.block
+        self._geometry = recording.job.geometry
         self._nodes: dict[Piece, Node] = {}
         self._unexplained: list[tuple[Node, Piece]] = []
         self._stores: dict[Region, list[int]] = defaultdict(list)
@@ -161,7 +164,7 @@ class Walker:
                 node.label += ", which takes no part: undefined"
             else:
                 node.children = [self._operand(piece._replace(number=0, thread=source))]
-        elif event.accesses:
+        elif event.accesses and event.op.effects.operation is not Operation.MMA:
             self._explain_load(node, piece)
         else:
             self._explain_arithmetic(node, piece)
@@ -189,22 +192,44 @@ class Walker:
         return children
 
     def _mma_terms(self, piece: Piece) -> list[Node]:
-        """C's element, and then each pair of factors."""
-        op = self.events[piece.event].op
-        atom, lane = matrix.atom_of(op.form), piece.thread % WARP_SIZE
-        value = (4 * piece.number + piece.byte) // matrix.element_dtype(op.form, "d").itemsize
+        """C's element, and then each pair of factors. Integers narrower than a byte are shown by the byte."""
+        event = self.events[piece.event]
+        op, (warp, lane) = event.op, divmod(piece.thread, WARP_SIZE)
+        atom, sums = matrix.atom_of(op.form), matrix.element_dtype(op.form, "d")
+        value = (event.outputs[0].itemsize * piece.number + piece.byte) // sums.itemsize
         column, row = divmod(int(atom.elements("c")[lane, value]), atom.m)
+        rows_of_b = np.arange(atom.extents("a")[1])
+        if "metadata" in op.roles:
+            rows_of_b = sparsity.positions(op, event.inputs, self._geometry)[:, row, 0, warp]
 
-        def element(name: str, second: int, first: int) -> Node:
-            dtype = matrix.element_dtype(op.form, name)
-            owner, position = divmod(int(atom.owners(name)[second, first]), atom.elements(name).shape[1])
-            register, byte = divmod(position * dtype.itemsize, 4)
-            return self._operand(
-                Piece(piece.event, op.sources_of(name)[register], piece.thread - lane + owner, byte, dtype)
+        is_added = lane_of(keeps_c(event), 0, piece.thread)
+        terms = [self._mma_element(piece, "c", column, row) if is_added else Node("constant", "", sums.type(0))]
+        for stored, k in enumerate(rows_of_b.tolist()):
+            a = self._mma_element(piece, "a", stored, row)
+            if negates(event):
+                a = Node("operation", "neg", -a.value, op.instruction.place, piece.thread, None, [a], event.time)
+            terms += [a, self._mma_element(piece, "b", k, column)]
+        return terms
+
+    def _mma_element(self, piece: Piece, name: str, column: int, row: int) -> Node:
+        event = self.events[piece.event]
+        op, (warp, lane) = event.op, divmod(piece.thread, WARP_SIZE)
+        atom, dtype = matrix.atom_of(op.form), matrix.element_dtype(op.form, name)
+        if shared := shared_matrices(op, event.inputs, self._geometry).get(name):
+            thread, position = (int(x[column, row, warp]) for x in shared.owners)
+            access = _access_at(event.accesses, thread, position)
+            assert access is not None and access.values is not None
+            byte = position - access.position
+            node = Node("input", "", value_of(access.values, thread, byte, dtype))
+            self._explain_memory(
+                node, piece.event, access.region, int(lane_of(access.offset, 0, thread)) + byte, thread
             )
-
-        factors = (element(name, k, at) for k in range(atom.k) for name, at in (("a", row), ("b", column)))
-        return [element("c", column, row), *factors]
+            return node
+        owner, position = divmod(int(atom.owners(name)[column, row]), atom.elements(name).shape[1])
+        register, byte = divmod(position * dtype.itemsize, max(dtype.itemsize, 4))
+        return self._operand(
+            Piece(piece.event, op.sources_of(name)[register], piece.thread - lane + owner, byte, dtype)
+        )
 
     def _explain_load(self, node: Node, piece: Piece) -> None:
         event, thread = self.events[piece.event], piece.thread
@@ -212,9 +237,8 @@ class Walker:
         if event.byte_permutation is None:
             position = piece.number * (total // len(event.outputs)) + piece.byte
         else:
-            lane, position = divmod(
-                int(event.byte_permutation[thread % WARP_SIZE, 4 * piece.number + piece.byte]), total
-            )
+            byte = event.outputs[0].itemsize * piece.number + piece.byte
+            lane, position = divmod(int(event.byte_permutation[thread % WARP_SIZE, byte]), total)
             thread += lane - thread % WARP_SIZE
         if found := _touching(event.accesses, thread, position):
             self._explain_memory(node, piece.event, *found, thread)
@@ -262,9 +286,13 @@ class Walker:
         return Piece(number, indices[index], thread, byte, dtype)
 
 
+def _access_at(accesses: list[Access], thread: int, position: int) -> Access | None:
+    """The access that has the byte at `position`, of those that a thread loaded."""
+    return next((a for a in accesses if 0 <= position - a.position < a.size and lane_of(a.mask, 0, thread)), None)
+
+
 def _touching(accesses: list[Access], thread: int, position: int) -> tuple[Region, int] | None:
-    """Where the byte at `position`, of those that a thread loaded, lies in memory."""
-    for access in accesses:
-        if 0 <= position - access.position < access.size and lane_of(access.mask, 0, thread):
-            return access.region, int(lane_of(access.offset, 0, thread)) + position - access.position
+    """Where that byte lies in memory."""
+    if access := _access_at(accesses, thread, position):
+        return access.region, int(lane_of(access.offset, 0, thread)) + position - access.position
     return None

@@ -23,7 +23,7 @@ from gpusim.ptx.effects import Operation
 
 MAX_EVENTS = 100_000
 MAX_BYTES = 2**29
-OUTPUTS = 64
+OUTPUTS = 128
 """A register's producer is noted as event * OUTPUTS + the number of the result."""
 NO_PRODUCER = np.full((1, 1), -1, np.int32)
 

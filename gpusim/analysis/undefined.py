@@ -21,6 +21,8 @@ from gpusim.machine.allocations import Allocation, ArrayView, flag_words
 from gpusim.machine.batch import Batch
 from gpusim.machine.frames import Frame
 from gpusim.machine.instructions import matrix
+from gpusim.machine.instructions.descriptors import shared_matrices
+from gpusim.machine.instructions.mma_operands import keeps_c
 from gpusim.machine.instructions.warp import from_threads
 from gpusim.machine.lanes import ALL, first_lane, lane_of, to_lanes
 from gpusim.machine.memory import Access, Region
@@ -247,6 +249,8 @@ class UndefinedValues(Observer):
         if op.effects.control is Control.CALL:  # Only a system call, such as printf, touches memory itself.
             for _, origins in loaded:
                 self._report(step, origins, "is printed")
+        if op.effects.operation is Operation.MMA:
+            return _through_mma(step, inputs, _side_by_side(step, loaded) if loaded else None)
         return _in_registers(step, loaded) if loaded and op.targets else []
 
     def _through_scratch(self, step: Step, access: Access, memory: _ShadowMemory, stored: Array | None) -> Array | None:
@@ -347,13 +351,19 @@ def _copy_queue(batch: Batch, row: int, thread: int) -> str:
     return f"in flight for this thread by then: {', '.join(queue) or 'nothing'}"
 
 
-def _in_registers(step: Step, loaded: list[tuple[Access, Array]]) -> list[Array | None]:
-    """The loaded bytes' shadows, in the registers where the load puts those bytes."""
+def _side_by_side(step: Step, loaded: list[tuple[Access, Array]]) -> Array:
+    """The shadows of all the bytes that an instruction loads for each lane."""
     total = max(access.position + access.size for access in step.accesses)
     joined = np.zeros((max(len(origins) for _, origins in loaded), step.batch.shape[1], total), np.int64)
     for access, origins in loaded:
         part = joined[..., access.position : access.position + access.size]
         np.maximum(part, origins, out=part)
+    return joined
+
+
+def _in_registers(step: Step, loaded: list[tuple[Access, Array]]) -> list[Array | None]:
+    """The loaded bytes' shadows, in the registers where the load puts those bytes."""
+    joined = _side_by_side(step, loaded)
     if step.byte_permutation is not None:
         joined = matrix.permute_in_warp(step.batch.geometry, joined, step.byte_permutation)
     return list(np.split(joined, len(step.op.targets), axis=2))
@@ -379,16 +389,29 @@ def _through_arithmetic(step: Step, inputs: list[Array | None]) -> list[Array | 
     return outputs
 
 
-def _through_mma(step: Step, inputs: list[Array | None]) -> list[Array | None]:
-    """A bad row of A spoils only that row of D, and a bad column of B only that column."""
-    form, geometry = step.op.form, step.batch.geometry
-    atom = matrix.atom_of(form)
+def _through_mma(step: Step, inputs: list[Array | None], loaded: Array | None = None) -> list[Array | None]:
+    """A bad row of A spoils only that row of D, and a bad column of B only that column.
+
+    `loaded` is the shadow of what it read from shared memory.
+    """
+    op, geometry = step.op, step.batch.geometry
+    atom, shared = matrix.atom_of(op.form), shared_matrices(op, step.inputs, geometry)
 
     def shadow_of(name: str) -> Array:
-        by_byte = _joined([inputs[index] for index in step.op.sources_of(name)], 4)
-        by_value = by_byte.reshape(*by_byte.shape[:2], -1, matrix.element_dtype(form, name).itemsize).max(axis=3)
-        return matrix.to_matrices(geometry, atom, name, by_value)
+        indices, size = op.sources_of(name), matrix.element_dtype(op.form, name).itemsize
+        by_byte = loaded
+        if name not in shared:
+            parts = [inputs[index] for index in indices]
+            by_byte = None if all(part is None for part in parts) else _joined(parts, max(size, 4))
+        if by_byte is None:
+            return _CLEAN[None]
+        by_value = by_byte.reshape(*by_byte.shape[:2], -1, size).max(axis=3)
+        return shared[name].among(by_value) if name in shared else matrix.to_matrices(geometry, atom, name, by_value)
 
-    d = np.maximum(np.maximum(shadow_of("a").max(axis=0), shadow_of("b").max(axis=0)[:, None]), shadow_of("c"))
-    by_byte = np.repeat(matrix.to_fragments(atom, "c", d), matrix.element_dtype(form, "d").itemsize, axis=2)
-    return list(np.split(by_byte, len(step.op.targets), axis=2))
+    c = np.where(geometry.by_warp(keeps_c(step))[..., 0], shadow_of("c"), 0) if keeps_c(step).any() else 0
+    d = _harmful(np.maximum(np.maximum(shadow_of("a").max(axis=0), shadow_of("b").max(axis=0)[:, None]), c))
+    if not d.any():
+        return []
+    d = np.broadcast_to(d, (atom.n, atom.m, d.shape[2], geometry.warps))
+    by_byte = np.repeat(matrix.to_fragments(atom, "c", d), matrix.element_dtype(op.form, "d").itemsize, axis=2)
+    return list(np.split(by_byte, len(op.targets), axis=2))

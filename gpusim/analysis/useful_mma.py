@@ -16,6 +16,8 @@ from gpusim.diagnostics import Place
 from gpusim.machine.batch import Batch
 from gpusim.machine.frames import Frame
 from gpusim.machine.instructions import matrix
+from gpusim.machine.instructions.descriptors import SharedMatrix, shared_matrices
+from gpusim.machine.instructions.mma_operands import keeps_c
 from gpusim.machine.lanes import any_along, to_lanes
 from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Step
@@ -51,7 +53,7 @@ class UsefulMma(Observer):
         if not is_mma and not tape.touched:
             return
         targets = [(step.frame, slot) for slot in op.targets]
-        arrays = [access.region for access in step.accesses if access.region.is_scratch]
+        arrays = [access.region for access in step.accesses if access.region.is_scratch and not is_mma]
         if is_mma or not tape.touched.isdisjoint([*((step.frame, slot) for slot, _ in op.sources), *arrays]):
             tape.touched.update(targets, arrays)
         elif tape.touched.isdisjoint(targets):
@@ -128,11 +130,26 @@ class _Needs:
         atom, by_byte = matrix.atom_of(form), np.concatenate(outputs, axis=2)
         by_value = by_byte.reshape(*self.shape, -1, matrix.element_dtype(form, "d").itemsize)
         used = matrix.to_matrices(self.geometry, atom, "c", any_along(by_value, 3))
-        self._need_all(step, "c", by_byte)
-        for name, needed in (("a", used.any(axis=0)), ("b", used.any(axis=1))):
+        self._need_all(step, "c", by_byte & keeps_c(step)[..., None])
+        shared = shared_matrices(step.op, step.inputs, self.geometry)
+        for name, needed in (("a", any_along(used, 0)), ("b", any_along(used, 1))):
+            if name in shared:
+                self._need_in_memory(step, shared[name], needed)
+                continue
             fragments = matrix.to_fragments(atom, name, np.broadcast_to(needed, (atom.k, *needed.shape)))
             self._need_all(step, name, np.repeat(fragments, matrix.element_dtype(form, name).itemsize, axis=2))
         return used
+
+    def _need_in_memory(self, step: Step, shared: SharedMatrix, needed: Array) -> None:
+        """`needed` is (rows, blocks, warps)."""
+        loaded = np.zeros((*self.shape, shared.positions.stop // shared.itemsize), bool)
+        row, block, warp = np.nonzero(needed)
+        threads, positions = (x[:, row, warp] for x in shared.owners)
+        loaded[block, threads, positions // shared.itemsize] = True
+        by_byte = np.repeat(loaded, shared.itemsize, axis=2)
+        for access in step.accesses:
+            if access.position in shared.positions:
+                self._through_access(access, by_byte[..., access.position : access.position + access.size])
 
     def through_memory(self, step: Step, outputs: list[Array]) -> None:
         total = max(access.position + access.size for access in step.accesses)

@@ -55,6 +55,17 @@ class MmaAtom(Drawn):
         return _owners(getattr(self, matrix)).reshape(self.extents(matrix)[::-1])
 
 
+@dataclass(frozen=True)
+class _CompressedAtom(MmaAtom):
+    """One whose layouts are of what is stored: bytes of several narrow elements, or the half of a sparse A."""
+
+    stored_depths: tuple[int, int]
+
+    def extents(self, matrix: str) -> tuple[int, int]:
+        rows, columns = super().extents(matrix)
+        return rows, columns if matrix == "c" else self.stored_depths["ab".index(matrix)]
+
+
 @cache
 def _elements(layout: Layout) -> NDArray[np.intp]:
     lanes = np.arange(layout[0].size)[:, None]
@@ -68,10 +79,12 @@ def _owners(layout: Layout) -> NDArray[np.intp]:
     return first_holders
 
 
-def _atom(m: int, n: int, k: int, *texts: str) -> MmaAtom:
+def _atom(m: int, n: int, k: int, *texts: str, stored_depths: tuple[int, int] | None = None) -> MmaAtom:
     """`texts` are the layouts of A, B and C."""
     a, b, c = (layout for layout in map(parse_layout, texts) if isinstance(layout, Layout))
-    return MmaAtom(m, n, k, a, b, c)
+    if stored_depths is None or stored_depths == (k, k):
+        return MmaAtom(m, n, k, a, b, c)
+    return _CompressedAtom(m, n, k, a, b, c, stored_depths)
 
 
 # The first mode, (4,8), splits a lane into (lane mod 4, lane div 4): the PTX manual's threadID_in_group and groupID.
@@ -142,24 +155,68 @@ def wmma_atom(shape: str, inputs: str) -> MmaAtom:
     return _named(shape, inputs, _WMMA["s8" if inputs == "u8" else inputs])
 
 
+def _fragment(rows: int, columns: int, together: int, warps: int = 1) -> str:
+    """The rule behind every table of `mma.sync` above, for one warp's `rows` or for several warps'.
+
+    Four neighbouring lanes hold a piece of a row, `together` elements each, and the warp holds eight such rows. Further
+    registers go down the matrix, and then across.
+    """
+    height = rows * warps
+    shape = f"((4,8,{warps}),({together},{rows // 8},{columns // (4 * together)}))"
+    return f"{shape}:(({together * height},1,{rows}),({height},8,{4 * together * height}))"
+
+
+_NARROW_BITS = {"s4": 4, "u4": 4, "b1": 1}
+_OTHER_SHAPES = {
+    (64, False): "m8n8k4 m16n8k4 m16n8k8 m16n8k16",
+    (4, False): "m8n8k32 m16n8k32 m16n8k64",
+    (1, False): "m8n8k128 m16n8k128 m16n8k256",
+    (32, True): "m16n8k8 m16n8k16",
+    (16, True): "m16n8k16 m16n8k32",
+    (8, True): "m16n8k32 m16n8k64",
+    (4, True): "m16n8k64 m16n8k128",
+}
+"""By the bits in an element, and whether A is sparse."""
+
+
+def _bits(inputs: str) -> int:
+    return (_BITS | _NARROW_BITS | {"f64": 64})[inputs]
+
+
 @cache
-def wgmma_atom(shape: str = "m64n8k16", inputs: str = "f16", warps: int = 4) -> MmaAtom:
+def any_mma_atom(shape: str, inputs: str, sparse: bool = False) -> MmaAtom:
+    """Like `mma_atom`, but also for f64, for elements narrower than a byte, and for a sparse A."""
+    bits = _bits(inputs)
+    if inputs in _BITS and not sparse:
+        return mma_atom(shape, inputs)
+    shapes = _OTHER_SHAPES.get((bits, sparse), "").split()[inputs.startswith("e") :]
+    if shape not in shapes:
+        raise LayoutError(f"there is no {'sparse ' * sparse}{shape} for {inputs} inputs; choose {' or '.join(shapes)}")
+    m, n, k = map(int, re.findall(r"\d+", shape))
+    depth, together = k * min(bits, 8) // 8, min(max(32 // bits, 1), 4)
+    a_depth = depth // 2 if sparse else depth
+    layouts = _fragment(m, a_depth, together), _fragment(n, depth, together), _fragment(m, n, 2)
+    return _atom(m, n, k, *layouts, stored_depths=(a_depth, depth))
+
+
+@cache
+def wgmma_atom(shape: str = "m64n8k16", inputs: str = "f16", warps: int = 4, sparse: bool = False) -> MmaAtom:
     """Hopper's `wgmma`. Each of a warpgroup's four warps holds 16 rows of A and of C, laid out as for `mma.sync`.
 
     B is in shared memory, where every thread sees all of it, so its layout has stride 0 from thread to thread. A may
     be there too. `warps=1` gives one warp's share of the instruction: an atom of 16 rows.
     """
-    k = mma_atoms(inputs)[0].k
-    step = 16 if inputs in ("s8", "u8") else 8
+    if inputs not in (*_BITS, "b1"):
+        raise LayoutError(f"no `wgmma` takes {inputs} inputs; choose one of {', '.join(_BITS)}")
+    a_depth = min(256 // _bits(inputs), 32)  # A row of A is always stored in 32 bytes.
+    depth, k = a_depth << sparse, 256 // _bits(inputs) << sparse
+    step = 16 if inputs in ("s8", "u8", "b1") else 8
     found = re.fullmatch(rf"m64n([1-9]\d{{0,2}})k{k}", shape)
     if not found or (n := int(found[1])) > 256 or n % (step if n > 32 else 8):
         rule = "8, 16, 24 or a multiple of 16" if step == 16 else "a multiple of 8"
         raise LayoutError(f"there is no {shape} for {inputs} inputs; choose m64nNk{k}, where N is {rule} up to 256")
-    m, per_word = 16 * warps, k // 8
-    a = f"((4,8,{warps}),({per_word},2,2)):(({per_word * m},1,16),({m},8,{m * k // 2}))"
-    b = f"({32 * warps},({n},{k})):(0,(1,{n}))"
-    c = f"((4,8,{warps}),(2,2,{n // 8})):(({2 * m},1,16),({m},8,{8 * m}))"
-    return _atom(m, n, k, a, b, c)
+    a, c = _fragment(16, a_depth, a_depth // 8, warps), _fragment(16, n, 2, warps)
+    return _atom(16 * warps, n, k, a, f"({32 * warps},({n},{depth})):(0,(1,{n}))", c, stored_depths=(a_depth, depth))
 
 
 def _named(shape: str, inputs: str, atoms: tuple[MmaAtom, ...]) -> MmaAtom:

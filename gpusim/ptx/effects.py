@@ -72,6 +72,7 @@ class Operation(StrEnum):
     # Others
     CONVERT_ADDRESS = auto()
     BREAKPOINT = auto()
+    FENCE_REGISTERS = auto()
 
 
 class MemoryOrder(StrEnum):

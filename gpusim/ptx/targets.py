@@ -48,6 +48,7 @@ _ROWS = (
     (r"^cvt.*\.f32\.bf16|^w?mma.*\.and\.popc|^mma\.sp", (8, 0), (7, 1)),
     (r"\.L2::(cache_hint|256B|evict)|^(createpolicy|applypriority|discard)", (8, 0), (7, 4)),
     (r"^cvt.*\.satfinite.*\.tf32", (8, 0), (8, 1)),
+    (r"::ordered_metadata", (8, 0), (8, 5)),
     (r"\.xorsign", (8, 6), (7, 2)),
     # Ada
     (r"^cvt.*\.(e4m3|e5m2)", (8, 9), (8, 1)),
@@ -58,6 +59,8 @@ _ROWS = (
     (r"^cvt.*\.(bf16\.(?!f32)|(?<!f32\.)bf16$)|^cvt.*\.ftz.*\.f32\.bf16|^cvt\.r[nz]\..*tf32", (9, 0), (7, 8)),
     (r"^(stmatrix|griddepcontrol|mapa|getctarank)|cluster|^mma.*\.m16n8k\d+\..*f64", (9, 0), (7, 8)),
     (r"^(add|min|max).*\.[su]16x2|^(min|max).*\.relu|^(elect|wgmma|setmaxnreg|cp\.async\.bulk)", (9, 0), (8, 0)),
+    (r"^wgmma.*\.sp\.", (9, 0), (8, 2)),
+    (r"^wgmma.*\.(s8\.u8|u8\.s8)", (9, 0), (8, 4)),
     (r"^(atom|red)\..*\.v[248]\.", (9, 0), (8, 1)),
     (r"^mbarrier.*(try_wait|_tx)|^fence\.(proxy\.async|mbarrier_init)|^(st|red)\.async", (9, 0), (8, 1)),
     (r"^atom.*\.b128|tensormap", (9, 0), (8, 3)),

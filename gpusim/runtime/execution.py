@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from gpusim.analysis.accumulators import Accumulators, has_asynchronous_mma
 from gpusim.analysis.barriers import BarrierUse
 from gpusim.analysis.races import Races
 from gpusim.analysis.undefined import UndefinedValues
@@ -66,7 +67,9 @@ def run_job(
     was.
     """
     races = Races(job) if check else None
-    checks = (BarrierUse(), races, UndefinedValues()) if races else ()
+    accumulators = [Accumulators()] if races and has_asynchronous_mma(job.program) else []
+    checks: tuple[BarrierUse | Races | UndefinedValues | Accumulators, ...]
+    checks = (BarrierUse(), races, UndefinedValues(), *accumulators) if races else ()
     hinters = _hinters(job) if hints else []
     run, outcome = Run(job, [*checks, *hinters, *observers]), Outcome()
     try:

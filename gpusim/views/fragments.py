@@ -13,6 +13,7 @@ from gpusim.diagnostics import numbered, plural
 from gpusim.gpus import WARP_SIZE
 from gpusim.layout.fragments import MmaAtom
 from gpusim.machine.instructions import matrix
+from gpusim.machine.instructions.mma_operands import matrix_of
 from gpusim.machine.lanes import pack
 from gpusim.numerics.formats import Array
 from gpusim.views.text import (
@@ -116,8 +117,9 @@ def ownership(
 
 def values_of(timeline: Timeline, event: RecordedStep, name: str) -> Array:
     form = event.op.form
-    registers = event.outputs if name == "d" else [event.inputs[index] for index in event.op.sources_of(name)]
-    by_lane = timeline.lanes(pack(registers, matrix.element_dtype(form, name)))
+    if name != "d":
+        return _upright(name, matrix_of(event, timeline.recording.job.geometry, name)[:, :, 0, timeline.warp])
+    by_lane = timeline.lanes(pack(event.outputs, matrix.element_dtype(form, name)))
     return np.asarray(by_lane[owners(matrix.atom_of(form), name)])
 
 

@@ -12,10 +12,11 @@ import cuda_backend
 from cuda_backend import driver
 from cuda_backend.cases import cases
 from cuda_backend.checks import compare_port
-from tests.gpu import forms, probes, random_kernels
+from tests.gpu import forms, matrix_forms, probes, random_kernels, scalar_forms
 
 HERE = Path(__file__).parent
 FORMS_AT_ONCE = 100
+KERNELS = matrix_forms.PROBES | scalar_forms.PROBES
 
 
 def digest(*arrays):
@@ -50,6 +51,7 @@ def main(folder):
     digests["random"] = [
         " ".join(random_digests(run(random_kernels.launch(seed, folder)))) for seed in range(random_kernels.COUNT)
     ]
+    digests["kernels"] = {name: digest(run(make().launch(folder))["results"]) for name, make in KERNELS.items()}
     (HERE / "digests.json").write_text(json.dumps(digests, indent=0) + "\n", encoding="utf-8")
     for case in cases():
         compare_port(case.kernel, (), case.arguments, recording_of(case))

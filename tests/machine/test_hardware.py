@@ -35,6 +35,12 @@ def test_probe(name, tmp_path):
     assert record.digest(results) == DIGESTS["probes"][name]
 
 
+@pytest.mark.parametrize("name", [name for name in record.KERNELS if name.startswith(("mma", "wmma"))])
+def test_matrix_video_and_wide_instructions(name, tmp_path):
+    """A hazard would fail this too."""
+    assert record.digest(record.KERNELS[name]().launch(tmp_path).run()["results"]) == DIGESTS["kernels"][name]
+
+
 @pytest.mark.parametrize("seed", range(random_kernels.COUNT))
 def test_random_python_kernel(seed, tmp_path):
     arrays = random_kernels.launch(seed, tmp_path).run()

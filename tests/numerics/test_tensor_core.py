@@ -6,6 +6,7 @@ import pytest
 
 from gpusim.gpus import GPUS
 from gpusim.numerics.formats import F16, FORMATS
+from gpusim.numerics.matrix_product import Product, multiply
 from gpusim.numerics.tensor_core import multiply_accumulate
 
 # Khattak and Mikaitis's measurements (BSD-2-Clause), as <gpu>_<in>_<out>.npz. The project holds no copy of them.
@@ -17,7 +18,33 @@ def dot(gpu, fmt, a, b, c):
         return multiply_accumulate(GPUS[gpu].tensor_core, fmt, a.T[:, None], b.T[:, None], c[None, None])[0, 0]
 
 
-@pytest.mark.skipif(not VECTORS.is_dir(), reason="third-party tensor-core vectors are absent; set TENSOR_CORE_VECTORS")
+needs_vectors = pytest.mark.skipif(
+    not VECTORS.is_dir(), reason="third-party tensor-core vectors are absent; set TENSOR_CORE_VECTORS"
+)
+
+
+@needs_vectors
+@pytest.mark.parametrize("inputs", ["e4m3", "e5m2"])
+@pytest.mark.parametrize(
+    ("measured", "output", "gpu", "family"),
+    [
+        ("ada", "f16", "rtx4090", "mma"),
+        ("ada", "f32", "rtx4090", "mma"),
+        ("l40s", "f32", "rtx4090", "mma"),
+        ("h100", "f16", "h100", "mma"),
+        ("h100", "f32", "h100", "wgmma"),
+    ],
+)
+def test_published_measurements_of_fp8(measured, output, gpu, family, inputs):
+    with np.load(VECTORS / f"{measured}_{inputs}_{output}.npz") as data, np.errstate(all="ignore"):
+        a, b = (data[name].view(FORMATS[inputs].dtype).T[:, None] for name in "ab")
+        d = multiply(
+            GPUS[gpu], Product(inputs, inputs, family), a, b, data["c"].view(FORMATS[output].dtype)[None, None]
+        )
+        assert d.tobytes() == data["d"].tobytes()
+
+
+@needs_vectors
 @pytest.mark.parametrize(("inputs", "output"), [("f16", "f16"), ("f16", "f32"), ("bf16", "f32"), ("tf32", "f32")])
 @pytest.mark.parametrize(("measured", "gpu"), [("a100", "a100"), ("ada", "rtx4090"), ("h100", "h100")])
 def test_published_measurements(measured, gpu, inputs, output):

@@ -56,7 +56,10 @@ class Marks:
     def carried(self, step: Step) -> Array:
         """The marks that a step's results inherit. A store leaves its own in memory."""
         if step.accesses:
-            return reduce(np.maximum, (self._through_memory(step, access) for access in step.accesses))
+            loaded = reduce(np.maximum, (self._through_memory(step, access) for access in step.accesses))
+            if step.op.effects.operation is not Operation.MMA:
+                return loaded
+            return across_warp(step.batch, np.maximum(loaded, self.of_any(step, range(len(step.op.sources)))))
         if step.source_threads is not None:
             marks, sources = (np.broadcast_to(x, step.batch.shape) for x in (self.of(step, 0), step.source_threads))
             return np.take_along_axis(marks, sources, axis=1)

@@ -20,8 +20,9 @@ from gpusim.diagnostics import Finding, Label
 from gpusim.machine.batch import Batch
 from gpusim.machine.decode import Op
 from gpusim.machine.instructions import matrix
+from gpusim.machine.instructions.mma_operands import matrix_of
 from gpusim.machine.job import Job
-from gpusim.machine.lanes import NONE, first_lane, lane_of, pack
+from gpusim.machine.lanes import NONE, first_lane, lane_of, pack, to_lanes
 from gpusim.machine.memory import Access
 from gpusim.machine.observer import Step
 from gpusim.machine.program import Program
@@ -110,7 +111,7 @@ class NotFinite(Hinter):
         marks = self._marks[step.batch]
         if step.op in self._special_cases:
             self._special_case(step, marks, *self._special_cases[step.op])
-        elif dtype is not None and not step.accesses:
+        elif dtype is not None and (not step.accesses or step.op.effects.operation is Operation.MMA):
             self._compute(step, marks, dtype)
         elif dtype is not None or marks.touch(step):
             self._move(step, marks)
@@ -204,11 +205,14 @@ def _loads_not_finite(access: Access) -> bool:
 def _operands(step: Step) -> Iterator[Array]:
     """The floating-point operands, each as (blocks, threads, items)."""
     op = step.op
-    for role, value in zip(op.roles, step.inputs):
+    if op.effects.operation is Operation.MMA:
+        for name in "abc":
+            numbers = matrix_of(step, step.batch.geometry, name).astype(np.float64)
+            yield to_lanes(np.abs(numbers).max(axis=(0, 1)))[..., None]  # The largest is a NaN if any is.
+        return
+    for value in step.inputs:
         dtype = value.dtype
-        if op.effects.operation is Operation.MMA:
-            dtype = matrix.element_dtype(op.form, role)
-        elif op.effects.packed and op.effects.rounds_to and dtype not in FORMAT_OF:
+        if op.effects.packed and op.effects.rounds_to and dtype not in FORMAT_OF:
             dtype = op.effects.rounds_to.dtype
         if dtype in FORMAT_OF:
             yield pack([value], dtype)

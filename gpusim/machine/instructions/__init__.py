@@ -10,10 +10,11 @@ from gpusim.machine.instructions import (
     floating,
     integer,
     matrix,
+    mma,
     movement,
-    nibble_mma,
     synchronisation,
     warp,
+    wgmma,
 )
 
 NOT_MODELLED = {
@@ -23,7 +24,6 @@ NOT_MODELLED = {
     "sust.": "surfaces are not modelled; write the array with ordinary stores",
     "mbarrier": "use `cp.async.wait_group` and a block barrier instead",
     "cp.async.bulk": "use plain `cp.async` instead",
-    "wgmma": "use `mma.sync` instead",
     "tcgen05": "use `mma.sync` instead",
     "cluster": "thread-block clusters are not modelled; use global memory between blocks",
 }
@@ -39,8 +39,9 @@ __all__ = [
     "floating",
     "integer",
     "matrix",
+    "mma",
     "movement",
-    "nibble_mma",
     "synchronisation",
     "warp",
+    "wgmma",
 ]

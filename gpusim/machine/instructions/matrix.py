@@ -1,4 +1,7 @@
-"""Tensor-core instructions. A warp holds each matrix jointly, a few elements in each lane: a *fragment*."""
+"""Matrices in registers, and the instructions that move them. `mma.py` and `wgmma.py` multiply them.
+
+A warp holds each matrix jointly, a few elements in each lane: a *fragment*.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -6,53 +9,59 @@ from functools import cache
 import numpy as np
 
 from gpusim.gpus import WARP_SIZE
-from gpusim.layout.fragments import MmaAtom, mma_atom, wmma_atom
+from gpusim.layout.fragments import MmaAtom, any_mma_atom, wgmma_atom, wmma_atom
 from gpusim.machine import addressing, faults
 from gpusim.machine.instructions.declarations import memory_access
 from gpusim.machine.instructions.warp import from_threads
 from gpusim.machine.lanes import Geometry, both, pack, unpack
 from gpusim.machine.observer import Step
 from gpusim.machine.syntax import Form, Location, instruction
-from gpusim.numerics import tensor_core
 from gpusim.numerics.formats import FORMATS, UNSIGNED, Array, DType
 from gpusim.ptx.effects import Effects, ExecutionUnit, Operation, Wait
-from gpusim.ptx.types import DTYPES, size_of
+from gpusim.ptx.types import DTYPES
 
 _WORD = UNSIGNED[4]
 _INPUTS = "f16 bf16 tf32 s8 u8"
-_SUMS = "f16 f32 s32"
-_WMMA_SHAPES = "m16n16k16 m32n8k16 m8n32k16 m16n16k8"
+_SUMS = "f16 f32 f64 s32"
+_ONLY_INPUTS = {"m16n16k8": "tf32", "m8n8k4": "f64", "m8n8k32": "s4", "m8n8k128": "b1"}
+"""The shapes of `wmma` that go with just one size of input."""
+WMMA_SHAPES = f"m16n16k16 m32n8k16 m8n32k16 {' '.join(_ONLY_INPUTS)}"
+_NARROW = {"s4": 2, "u4": 2, "b1": 8}
+"""How many elements share a byte."""
 _LANES = np.arange(WARP_SIZE)[:, None]
 _WARP_ACCESS = Effects(ExecutionUnit.LOAD_STORE, waits_for=Wait.WHOLE_WARP, orders_warp=True)
 """A warp loads or stores a matrix as one, so that orders its lanes."""
 
 
-def _mma(form: Form) -> Effects:
-    return Effects(ExecutionUnit.TENSOR, Operation.MMA, rounds_to=FORMATS.get(form["D"]), waits_for=Wait.WHOLE_WARP)
-
-
 def element_type(form: Form, matrix: str) -> str:
-    """`wmma` leaves f16 inputs unsaid."""
-    return form.get(matrix.upper(), "f16")
+    """`wmma` leaves f16 inputs unsaid, and `wgmma` has no type for C but D's."""
+    return form.get(matrix.upper(), form.get("D", "f16") if matrix == "c" else "f16")
+
+
+def _stored_as(type: str) -> DType:
+    """Elements narrower than a byte are handled by the byte."""
+    return FORMATS[type].dtype if type in FORMATS else DTYPES.get(type, UNSIGNED[1])
+
+
+def element_dtype(form: Form, matrix: str) -> DType:
+    return _stored_as(element_type(form, matrix))
 
 
 def atom_of(form: Form) -> MmaAtom:
+    """What one warp computes. For `wgmma`, that is a quarter of the rows."""
+    shape, inputs = form["SHAPE"], element_type(form, "a")
     if "MATRIX" in form:  # a load or store, which names only its own matrix's type
-        inputs = "tf32" if form["SHAPE"].endswith("k8") else "f16" if form["MATRIX"] in "cd" else form["T"]
-        return wmma_atom(form["SHAPE"], inputs)
-    return (mma_atom if form.opcode == "mma" else wmma_atom)(form["SHAPE"], element_type(form, "a"))
+        inputs = _ONLY_INPUTS.get(shape, "f16") if form["MATRIX"] in "cd" else form["TYPE"]
+    if form.opcode == "wgmma":
+        return wgmma_atom(shape, inputs, 1, "SPARSE" in form)
+    if form.opcode == "wmma" and inputs in _INPUTS.split():
+        return wmma_atom(shape, inputs)
+    return any_mma_atom(shape, inputs, "SPARSE" in form)
 
 
-def _registers(atom: MmaAtom, matrix: str, type: str) -> int:
-    return int(atom.elements(matrix).shape[1]) * size_of(type) // 4
-
-
-def _mma_lengths(form: Form) -> dict[str, int]:
-    a, b, c, d = (element_type(form, matrix) for matrix in "abcd")
-    sums = {"f16": "f16 f32", "s8": "s32", "u8": "s32"}.get(a, "f32").split()
-    if c != d or c not in sums or (a != b and {a, b} != {"s8", "u8"}):
-        raise ValueError(f"with {a} inputs, B must be of that kind too, and C and D must both be {' or '.join(sums)}")
-    return {name: _registers(atom_of(form), name.replace("d", "c"), element_type(form, name)) for name in "abcd"}
+def register_count(atom: MmaAtom, matrix: str, type: str) -> int:
+    size = _stored_as(type).itemsize
+    return int(atom.elements(matrix).shape[1]) * size // max(size, 4)
 
 
 def to_matrices(geometry: Geometry, atom: MmaAtom, matrix: str, values: Array) -> Array:
@@ -68,62 +77,6 @@ def to_fragments(atom: MmaAtom, matrix: str, matrices: Array) -> Array:
     return np.ascontiguousarray(by_lane.transpose(2, 3, 0, 1)).reshape(blocks, -1, by_lane.shape[1])
 
 
-def element_dtype(form: Form, matrix: str) -> DType:
-    return FORMATS["tf32"].dtype if (type := element_type(form, matrix)) == "tf32" else DTYPES[type]
-
-
-@instruction(
-    "mma.sync.aligned.SHAPE.row.col{.satfinite}.D.A.B.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
-    _mma,
-    _mma_lengths,
-    SHAPE="m16n8k4 m16n8k8 m16n8k16 m16n8k32 m8n8k16",
-    D=_SUMS,
-    A=_INPUTS,
-    B=_INPUTS,
-    C=_SUMS,
-)
-@instruction(
-    "wmma.mma.sync.aligned.ALAYOUT.BLAYOUT.SHAPE{.satfinite}.D.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
-    _mma,
-    _mma_lengths,
-    ALAYOUT="row col",
-    BLAYOUT="row col",
-    SHAPE=_WMMA_SHAPES,
-    D=_SUMS,
-    C=_SUMS,
-)
-@instruction(
-    "wmma.mma.sync.aligned.ALAYOUT.BLAYOUT.SHAPE{.satfinite}.D.A.B.C d[]:b32, a[]:b32, b[]:b32, c[]:b32",
-    _mma,
-    _mma_lengths,
-    ALAYOUT="row col",
-    BLAYOUT="row col",
-    SHAPE=_WMMA_SHAPES,
-    D=_SUMS,
-    A=_INPUTS,
-    B=_INPUTS,
-    C=_SUMS,
-)
-def mma(step: Step, *fragments: list[Array]) -> list[Array]:
-    """D = A B + C, once for each warp."""
-    form, geometry = step.op.form, step.batch.geometry
-    atom = atom_of(form)
-    matrices = [
-        to_matrices(geometry, atom, name, pack(registers, element_dtype(form, name)))
-        for name, registers in zip("abc", fragments)
-    ]
-    tiles = (max(x.shape[2] for x in matrices), geometry.warps)
-    a, b, c = (np.broadcast_to(x, x.shape[:2] + tiles).reshape(*x.shape[:2], -1) for x in matrices)
-    if form["D"] == "s32":
-        exact = np.einsum("kmt,knt->nmt", a.astype(np.int64), b.astype(np.int64)) + c
-        d = (np.clip(exact, -(2**31), 2**31 - 1) if "satfinite" in form else exact).astype(np.int32)
-    else:
-        inputs = FORMATS[element_type(form, "a")]
-        block = 4 if form.opcode == "wmma" and inputs.name == "tf32" else None  # ptxas makes it two k = 4 steps
-        d = tensor_core.multiply_accumulate(step.batch.run.job.gpu.tensor_core, inputs, b, a, c, block)
-    return unpack(to_fragments(atom, "c", d.reshape(d.shape[:2] + tiles)).view(_WORD))
-
-
 def permute_in_warp(geometry: Geometry, items: Array, table: Array) -> Array:
     """Move items between a warp's lanes. `table` is (32, n): which of the whole warp's items each lane gets."""
     by_warp = geometry.by_warp(items).reshape(len(items), geometry.warps, -1)
@@ -133,7 +86,7 @@ def permute_in_warp(geometry: Geometry, items: Array, table: Array) -> Array:
 def _distribute(step: Step, loaded: Array, table: Array) -> list[Array]:
     """Give each lane its share of what the warp loaded, and tell observers where each byte went."""
     step.byte_permutation = (table[..., None] * loaded.itemsize + np.arange(loaded.itemsize)).reshape(WARP_SIZE, -1)
-    return unpack(permute_in_warp(step.batch.geometry, loaded, table).view(_WORD))
+    return unpack(permute_in_warp(step.batch.geometry, loaded, table).view(UNSIGNED[max(loaded.itemsize, 4)]))
 
 
 @cache
@@ -202,9 +155,11 @@ def movmatrix(step: Step, a: Array) -> Array:
 
 
 def _wmma_lengths(form: Form) -> dict[str, int]:
-    if (form["T"] in _SUMS.split()) != (form["MATRIX"] in "cd") and form["T"] != "f16":
-        raise ValueError(f"matrix {form['MATRIX']} cannot be {form['T']}")
-    return dict.fromkeys("db", _registers(atom_of(form), form["MATRIX"].replace("d", "c"), form["T"]))
+    if (form["TYPE"] in _SUMS.split()) != (form["MATRIX"] in "cd") and form["TYPE"] not in ("f16", "f64"):
+        raise ValueError(f"matrix {form['MATRIX']} cannot be {form['TYPE']}")
+    if form["TYPE"] in _NARROW and (form["LAYOUT"] == "row") != (form["MATRIX"] == "a"):
+        raise ValueError(f"with {form['TYPE']} inputs, A must be .row and B must be .col")
+    return dict.fromkeys("db", register_count(atom_of(form), form["MATRIX"].replace("d", "c"), form["TYPE"]))
 
 
 def _wmma_pieces(step: Step, at: Location, stride: Array | None) -> tuple[list[Location], int, Array]:
@@ -213,17 +168,17 @@ def _wmma_pieces(step: Step, at: Location, stride: Array | None) -> tuple[list[L
     Returns the pieces, their size, and for each value its index among the values of those pieces.
     """
     form, geometry = step.op.form, step.batch.geometry
-    matrix, size, atom = form["MATRIX"].replace("d", "c"), form.dtype.itemsize, atom_of(form)
+    matrix, size, atom = form["MATRIX"].replace("d", "c"), _stored_as(form["TYPE"]).itemsize, atom_of(form)
     rows, columns = atom.extents(matrix)
     _, first, index = np.unique(atom.elements(matrix)[0], return_index=True, return_inverse=True)
     column, row = np.divmod(atom.elements(matrix)[:, np.sort(first)], rows)
     by_rows = (form["LAYOUT"] == "row") != (matrix == "b")  # The atom has B as N x K.
     line, along, length = (row, column, columns) if by_rows else (column, row, rows)
-    stride = np.full((1, 1), length) if stride is None else stride.astype(np.int64)
+    stride = np.full((1, 1), length) if stride is None else stride.astype(np.int64) // _NARROW.get(form["TYPE"], 1)
     if (odd := step.mask & ((at.base + at.displacement | stride * size) % 16 != 0)).any():
         message = "gives `wmma` a pointer or a row stride that is not a multiple of 16 bytes"
         raise faults.fault(step, "misaligned", odd, message, "align the tile, and pad its rows to 16 bytes")
-    _check_wmma_rules(step, at, stride, _registers(atom, matrix, form["T"]))
+    _check_wmma_rules(step, at, stride, register_count(atom, matrix, form["TYPE"]))
     together = 4 // size if size < 4 and along[0, 1] == along[0, 0] + 1 else 1
     lane = geometry.lane_ids
     pieces = [
@@ -248,33 +203,35 @@ def _check_wmma_rules(step: Step, at: Location, stride: Array, registers: int) -
         faults.undefined_behaviour(step, step.mask & ((at.base + at.displacement) % 32 != 0), message, help, note)
 
 
-_WMMA_ACCESS = {"LAYOUT": "row col", "SHAPE": _WMMA_SHAPES, "SPACE": "global shared shared::cta"}
+_WMMA_ACCESS = {"LAYOUT": "row col", "SHAPE": WMMA_SHAPES, "SPACE": "global shared shared::cta"}
+_WMMA_LOAD, _WMMA_STORE = (f"wmma.{kind}.MATRIX.sync.aligned.LAYOUT.SHAPE{{.SPACE}}.TYPE" for kind in ("load", "store"))
+_LOADS = memory_access(replace(_WARP_ACCESS, loads_from="a"))
+_STORES = memory_access(replace(_WARP_ACCESS, stores_to="a", stored="b"))
 
 
 @instruction(
-    "wmma.load.MATRIX.sync.aligned.LAYOUT.SHAPE{.SPACE}.T d[]:b32, [a], stride?:u32",
-    memory_access(replace(_WARP_ACCESS, loads_from="a")),
+    f"{_WMMA_LOAD} d[]:b64, [a], stride?:u32", _LOADS, _wmma_lengths, MATRIX="a b c", TYPE="f64", **_WMMA_ACCESS
+)
+@instruction(
+    f"{_WMMA_LOAD} d[]:b32, [a], stride?:u32",
+    _LOADS,
     _wmma_lengths,
     MATRIX="a b c",
-    T=f"{_INPUTS} {_SUMS}",
+    TYPE=f"{_INPUTS} f32 s32 s4 u4 b1",
     **_WMMA_ACCESS,
 )
 def wmma_load(step: Step, a: Location, stride: Array | None = None) -> list[Array]:
     pieces, size, values = _wmma_pieces(step, a, stride)
-    item = UNSIGNED[step.op.form.dtype.itemsize]
+    item = UNSIGNED[_stored_as(step.op.form["TYPE"]).itemsize]
     loaded = [addressing.load(step, at, size, item, position=n * size) for n, at in enumerate(pieces)]
     _reject_local(step)
     joined = np.concatenate(np.broadcast_arrays(*loaded), axis=-1)
     return _distribute(step, joined, _LANES * joined.shape[-1] + values)
 
 
+@instruction(f"{_WMMA_STORE} [a], b[]:b64, stride?:u32", _STORES, _wmma_lengths, MATRIX="d", TYPE="f64", **_WMMA_ACCESS)
 @instruction(
-    "wmma.store.MATRIX.sync.aligned.LAYOUT.SHAPE{.SPACE}.T [a], b[]:b32, stride?:u32",
-    memory_access(replace(_WARP_ACCESS, stores_to="a", stored="b")),
-    _wmma_lengths,
-    MATRIX="d",
-    T=_SUMS,
-    **_WMMA_ACCESS,
+    f"{_WMMA_STORE} [a], b[]:b32, stride?:u32", _STORES, _wmma_lengths, MATRIX="d", TYPE="f16 f32 s32", **_WMMA_ACCESS
 )
 def wmma_store(step: Step, a: Location, b: list[Array], stride: Array | None = None) -> None:
     pieces, size, _ = _wmma_pieces(step, a, stride)
