@@ -15,7 +15,7 @@ import numpy as np
 from cuda_backend.buffers import Relocation, allocations_of, changed_variables
 from cuda_backend.older_gpus import architecture_for, with_older_header
 from gpusim import Error, InputError, Launch
-from gpusim.machine.allocations import Allocation
+from gpusim.machine.allocations import Allocation, MemoryKind
 from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
 from gpusim.runtime.launch import arrays_after, compiled_for, job_of
@@ -151,7 +151,9 @@ class Staged(NamedTuple):
 def stage(stack: ExitStack, launch: Launch, copies: int = 1) -> list[Staged]:
     """Put a launch on the GPU, once for each copy of its buffers."""
     launch = compiled_for(launch, architecture_for(device().capability))
-    job, module = job_of(launch), _load(stack, launch.ptx)
+    job = job_of(launch)
+    _refuse_what_cannot_move(job)
+    module = _load(stack, launch.ptx)
     own_names = {linked: own for own, linked in job.ptx.linked_names.items()}
     entry = job.program.entry.function.name
     function = call("cuModuleGetFunction", module, own_names.get(entry, entry).encode())
@@ -167,6 +169,17 @@ def stage(stack: ExitStack, launch: Launch, copies: int = 1) -> list[Staged]:
     uploads = [*allocations_of(job), *(allocation for allocation in changed.values() if allocation in variables)]
     _refuse_function_pointers(job, uploads)
     return [_stage_copy(stack, job, function, variables, uploads) for _ in range(copies)]
+
+
+def _refuse_what_cannot_move(job: Job) -> None:
+    if job.program.has_children:
+        raise InputError(f"`{job.name}` launches grids, which needs NVIDIA's linker; build it with nvcc -rdc=true")
+    for allocation in allocations_of(job):
+        if allocation.kind in (MemoryKind.KERNEL_HEAP, MemoryKind.DRIVER):
+            raise InputError(
+                f"`{job.name}` can reach {allocation.view.name}, which cannot be moved to a GPU; "
+                "build the whole program with nvcc"
+            )
 
 
 def _refuse_function_pointers(job: Job, uploads: list[Allocation]) -> None:
@@ -200,7 +213,11 @@ def _stage_copy(
     def start(stream: Any) -> None:
         table = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
         shape = (*job.geometry.grid, *job.geometry.block, job.shared_bytes)
-        call("cuLaunchKernel", function, *shape, stream, ctypes.addressof(table) if values else 0, 0)
+        arguments = ctypes.addressof(table) if values else 0
+        if job.is_cooperative:
+            call("cuLaunchCooperativeKernel", function, *shape, stream, arguments)
+        else:
+            call("cuLaunchKernel", function, *shape, stream, arguments, 0)
 
     return Staged(start, addresses)
 

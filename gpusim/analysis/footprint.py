@@ -46,6 +46,21 @@ class Touch(NamedTuple):
     writes: bool
 
 
+def merged_touches(touches: list[Touch]) -> list[Touch]:
+    """The same bytes, with one touch for the reads of each allocation and one for its writes."""
+    groups: dict[tuple[Allocation, bool], list[ByteSet]] = {}
+    for allocation, span, writes in touches:
+        groups.setdefault((allocation, writes), []).append(span)
+    merged = []
+    for (allocation, writes), spans in groups.items():
+        start, stop = min(span.start for span in spans), max(span.stop for span in spans)
+        members = np.zeros(stop - start, bool)
+        for span in spans:
+            members[span.start - start : span.stop - start] |= True if span.members is None else span.members
+        merged.append(Touch(allocation, ByteSet(start, stop, members), writes))
+    return merged
+
+
 @dataclass
 class _Marks:
     flags: Array

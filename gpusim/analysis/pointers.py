@@ -12,7 +12,7 @@ import numpy as np
 
 from gpusim.analysis.caching import once_per_program
 from gpusim.machine.address_map import HEAP, REACH
-from gpusim.machine.allocations import AddressTable, Allocation
+from gpusim.machine.allocations import AddressTable, Allocation, MemoryKind
 from gpusim.machine.decode import Op
 from gpusim.machine.job import Job
 from gpusim.machine.memory import Region
@@ -121,6 +121,8 @@ class MaybeWritten:
         allocation = region.allocation
         if allocation is None or not region.writable:
             return False
+        if allocation.kind in (MemoryKind.KERNEL_HEAP, MemoryKind.DRIVER):  # No argument leads to these.
+            return True
         return allocation in self._directly or (self._through_loaded_pointers and allocation.exposed)
 
     def add(self, region: Region) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from gpusim.analysis.dataflow import routes
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.gpus import WARP_SIZE
-from gpusim.machine.allocations import Allocation, ArrayView, flag_words
+from gpusim.machine.allocations import ArrayView, flag_words
 from gpusim.machine.batch import Batch
 from gpusim.machine.frames import Frame
 from gpusim.machine.instructions import matrix
@@ -149,7 +149,6 @@ class UndefinedValues(Observer):
         self._registers: dict[Batch, dict[tuple[Frame, int], Array]] = defaultdict(dict)
         self._memories: dict[Batch, dict[Region, _ShadowMemory]] = defaultdict(dict)
         self._entered: dict[Batch, set[Frame]] = defaultdict(set)
-        self._defined_in_snapshot: dict[Allocation, Array] = {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -248,7 +247,7 @@ class UndefinedValues(Observer):
                 loaded.append((access, origins))
         if op.effects.control is Control.CALL:  # Only a system call, such as printf, touches memory itself.
             for _, origins in loaded:
-                self._report(step, origins, "is printed")
+                self._report(step, origins, "is printed" if step.system_call == "vprintf" else "is passed to CUDA")
         if op.effects.operation is Operation.MMA:
             return _through_mma(step, inputs, _side_by_side(step, loaded) if loaded else None)
         return _in_registers(step, loaded) if loaded and op.targets else []
@@ -294,9 +293,10 @@ class UndefinedValues(Observer):
             return None
         if step.batch.run.job.in_place:
             return allocation.defined
-        if allocation not in self._defined_in_snapshot:
-            self._defined_in_snapshot[allocation] = allocation.defined.copy()
-        return self._defined_in_snapshot[allocation]
+        copies = step.batch.run.memory.defined_in_snapshot
+        if allocation not in copies:
+            copies[allocation] = allocation.defined.copy()
+        return copies[allocation]
 
     def _load(self, step: Step, access: Access, memory: _ShadowMemory) -> Array | None:
         state = access.gather(_words(memory.state, access.size))

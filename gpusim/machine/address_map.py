@@ -16,9 +16,14 @@ SHARED_START = 1024
 
 HEAP = range(0x2000_0000_0000, 0x5000_0000_0000)
 """The device's own allocations. A process leaves this range unused, so these can be real addresses in a program."""
+KERNEL_HEAP = range(0x4800_B7E0_0000, HEAP.stop)
+"""The part of it that kernels allocate from."""
 
 LOANS, LOAN_SPACING = 1 << 47, 1 << 36
 """NumPy arrays that are lent to the device for one launch."""
+
+GRID_WORKSPACE, DRIVER_TEXTS = 1 << 52, 1 << 53
+"""What the driver keeps for a kernel: the barrier of a cooperative launch, and the names of errors."""
 
 PARAMETERS, PARAMETER_SPACING = 1 << 54, 1 << 36
 FUNCTIONS = range(1 << 55, 1 << 56)

@@ -4,6 +4,8 @@ import numpy as np
 
 from gpusim.machine import faults
 from gpusim.machine.address_map import SCRATCH_END, SCRATCH_SHIFT, without_window
+from gpusim.machine.heap_bounds import check_blocks
+from gpusim.machine.kernel_heap import slab_of
 from gpusim.machine.lanes import ALL, both, first_lane, lane_of, reinterpret
 from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Step
@@ -20,7 +22,7 @@ def locate(step: Step, kind: str, at: Location, size: int, mask: Array | None = 
     assert effects.loads_from if kind == "load" else effects.stores_to, "an instruction must declare its accesses"
     mask, space = step.mask if mask is None else mask, space or effects.space
     region, origin = find(step, space, at.base.item(0) + at.displacement)
-    if region and (kind == "load" or region.writable):
+    if region and (kind == "load" or region.writable) and not slab_of(region):
         offset = at.base + (at.displacement - origin)
         if _all_fit(offset, size, region.nbytes) and (not region.start or offset.min() >= region.start):
             return [Access(kind, region, offset, size, mask)]
@@ -56,6 +58,7 @@ def _locate_each(step: Step, kind: str, space: str, address: Array, size: int, m
             close_by = address >> (SCRATCH_SHIFT - 1) == first >> (SCRATCH_SHIFT - 1)
             raise faults.stray(step, kind, left & close_by, space, first, step.batch.region_near(without_window(first)))
         offset = address - origin
+        check_blocks(step, kind, region, offset, size, left)
         inside, aligned = (offset >= region.start) & (offset <= region.nbytes - size), offset & (size - 1) == 0
         if not region.start <= first - origin <= region.nbytes - size:
             raise faults.outside(step, kind, left & ~inside, region, first - origin, size)

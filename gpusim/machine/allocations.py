@@ -79,6 +79,8 @@ class MemoryKind(Enum):
     PINNED = "pinned host memory"
     BORROWED = "a NumPy array"
     VARIABLE = "a module's variable"
+    KERNEL_HEAP = "memory that a kernel allocated"
+    DRIVER = "the driver's own memory"
 
 
 @dataclass(eq=False)

@@ -92,10 +92,10 @@ class Batch:
         if (key := (frame.routine.function.name if own else "", name)) in job.program.shared:
             return job.program.shared_addresses[key]
         if own:
-            return self._local_address(frame, own)
+            return self.local_address(frame, own)
         return job.variables[name].address if name in job.variables else function_address(name)
 
-    def _local_address(self, frame: Frame, variable: Variable) -> int:
+    def local_address(self, frame: Frame, variable: Variable) -> int:
         """A function that recurses needs its local arrays once for each depth."""
         key = (frame.routine, frame.depth, variable.name)
         if key not in self._local_addresses:

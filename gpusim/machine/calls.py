@@ -35,6 +35,7 @@ def enter(call: Step, address: int) -> None:
         call.callee = _callee_frame(call, program.routines[name], address)
         batch.scheduler.resume(call.callee, 0, call.mask)
     else:
+        call.system_call = name
         SYSTEM_CALLS[name](call)
         batch.scheduler.resume(call.frame, op.index + 1, call.mask)
     batch.report_control(call)

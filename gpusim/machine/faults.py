@@ -36,10 +36,13 @@ def fault(step: Step, kind: str, lanes: Array, message: str, help: str, *notes: 
 
 def undefined_behaviour(step: Step, lanes: Array, message: str, help: str, *notes: str) -> None:
     """Note a hazard, if there are any `lanes`: a rule is broken, but a GPU carries on, and so does the run."""
+    note(step, "undefined-behaviour", lanes, message, help, *notes)
+
+
+def note(step: Step, kind: str, lanes: Array, message: str, help: str, *notes: str, is_hint: bool = False) -> None:
     found, place = step.batch.run.broken_rules, step.op.instruction.place
     if (place, help) not in found and lanes.any():
-        finding = fault(step, "undefined-behaviour", lanes, message, help).finding
-        found[place, help] = replace(finding, notes=notes)
+        found[place, help] = replace(fault(step, kind, lanes, message, help).finding, notes=notes, is_hint=is_hint)
 
 
 def _extent(name: str, shape: tuple[int, ...]) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpusim.machine.address_map import PARAMETER_SPACING, PARAMETERS
-from gpusim.machine.allocations import AddressTable, Allocation, ArrayView
+from gpusim.machine.address_map import DRIVER_TEXTS, GRID_WORKSPACE, PARAMETER_SPACING, PARAMETERS
+from gpusim.machine.allocations import AddressTable, Allocation, ArrayView, MemoryKind
+from gpusim.machine.cooperative import new_workspace
 from gpusim.machine.job import Job
+from gpusim.machine.kernel_heap import KernelHeap
 from gpusim.machine.memory import Region
 from gpusim.machine.undo import Journal, restore
 from gpusim.numerics.formats import Array
@@ -22,12 +24,36 @@ class GlobalMemory:
         self._journal: Journal = []
         for allocation in job.argument_allocations:
             self._open(allocation, tuple(array.view for array in job.arrays if array.allocation is allocation))
-
+        self.heap = KernelHeap(job)
+        self.defined_in_snapshot: dict[Allocation, Array] = {}
+        """A run must leave a snapshot as it is, so it keeps copies of the flags that say which bytes are defined."""
         self.parameter_addresses: dict[str, int] = {}
+        self._parameters: list[Region] = []
+        self._texts: dict[str, int] = {}
+
+    def start(self, job: Job) -> None:
+        """Put a grid's parameters in place. The grids that it launches follow it in this same memory."""
+        while self._parameters:
+            self._table.remove(self._parameters.pop())
+        if job.program.synchronises_grid and not self._table.holding(GRID_WORKSPACE):
+            self.add(new_workspace())
         for number, (param, value) in enumerate(zip(job.program.entry.function.params, job.parameters)):
             address = self.parameter_addresses[param.name] = PARAMETERS + number * PARAMETER_SPACING
             data, view = np.frombuffer(value, np.uint8), job.program.view_of(param, len(value))
-            self._table.add(Region("param", address, len(data), data[None], (view,), writable=False))
+            self._parameters.append(Region("param", address, len(data), data[None], (view,), writable=False))
+            self._table.add(self._parameters[-1])
+
+    def add(self, allocation: Allocation) -> None:
+        self._open(allocation, (allocation.view,))
+
+    def constant_text(self, text: str) -> int:
+        """The address of a C string that the driver gives a kernel."""
+        if text not in self._texts:
+            address = self._texts[text] = DRIVER_TEXTS + len(self._texts) * PARAMETER_SPACING
+            data = np.frombuffer(text.encode() + b"\0", np.uint8)
+            view = ArrayView("an error's text", data.dtype, data.shape)
+            self.add(Allocation(address, len(data), MemoryKind.DRIVER, view, lambda: data, writable=False))
+        return self._texts[text]
 
     def _open(self, allocation: Allocation, views: tuple[ArrayView, ...]) -> None:
         """A freed allocation has no bytes, so every access to it faults."""
@@ -44,7 +70,7 @@ class GlobalMemory:
         if allocation is None:
             return self._table.nearest(address)
         if allocation not in self._regions:
-            self._open(allocation, (allocation.view,))
+            self.add(allocation)
         return self._regions[allocation]
 
     @property
@@ -54,3 +80,4 @@ class GlobalMemory:
 
     def undo(self) -> None:
         restore(self._journal)
+        self.heap.undo()

@@ -9,11 +9,14 @@ import numpy as np
 
 from gpusim.diagnostics import Finding, InputError, Interrupted, Label, Place
 from gpusim.machine.batch import Batch
+from gpusim.machine.children import Children
+from gpusim.machine.cooperative import WORKSPACE_REGISTERS
 from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import first_lane
 from gpusim.machine.limits import check_limits, register_hints
 from gpusim.machine.observer import Observer
+from gpusim.numerics.formats import Array
 
 BATCH_LANES = 32768
 """Enough to hide the cost of calling NumPy, and few enough for a register to stay in cache."""
@@ -53,10 +56,15 @@ class Run:
     Batches run one after another. One whose blocks wait for later blocks is set aside, and tried again after each.
     """
 
-    def __init__(self, job: Job, observers: Sequence[Observer] = ()) -> None:
+    def __init__(self, job: Job, observers: Sequence[Observer] = (), memory: GlobalMemory | None = None) -> None:
+        """A child grid is given its parent's `memory`."""
         check_limits(job)
         self.job, self.observers, self.hooks = job, observers, Hooks(observers)
-        self.memory = GlobalMemory(job)
+        self.memory = memory or GlobalMemory(job)
+        self.memory.start(job)
+        self.children = Children()
+        self.last_errors: dict[Batch, Array] = {}
+        """What `cudaGetLastError` would give in each lane, for the batches in which a call has failed."""
         self.time = 0
         """Counts instructions, each once for all of its lanes."""
         self.memory_changes = 0
@@ -73,6 +81,7 @@ class Run:
             "nwarpid": job.gpu.warps_per_sm,
             "dynamic_smem_size": job.shared_bytes,
             "total_smem_size": shared_bytes + -shared_bytes % shared_unit,
+            **WORKSPACE_REGISTERS,
         }
         """The special registers that are the same for every thread."""
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from gpusim.diagnostics import Finding
 from gpusim.gpus import Gpu
 from gpusim.machine.allocations import AddressTable, Allocation, ArrayView
+from gpusim.machine.children import DEFAULT_PENDING_LAUNCHES
+from gpusim.machine.kernel_heap import HeapAccount
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.program import Program
 
@@ -80,6 +82,9 @@ class Job:
     """Whatever else a pointer may lead to."""
     in_place: bool
     """True on the device's own memory. False on a snapshot of it, which a run leaves as it is."""
+    is_cooperative: bool = False
+    heap: HeapAccount = field(default_factory=HeapAccount)
+    max_pending_launches: int = DEFAULT_PENDING_LAUNCHES
 
     @property
     def argument_allocations(self) -> list[Allocation]:

@@ -77,7 +77,7 @@ def _registers_in_doubt(job: Job) -> bool:
     return not job.program.entry.function.debug and not surely_fits(job.program, job.geometry.threads)
 
 
-def _counted_registers(job: Job) -> int | None:
+def counted_registers(job: Job) -> int | None:
     """None if there is no assembler, or it cannot build this kernel for this GPU."""
     counts, name = _counted.setdefault(job.program, {}), job.program.entry.function.name
     if job.gpu.name not in counts:
@@ -91,7 +91,7 @@ def _counted_registers(job: Job) -> int | None:
 
 def _check_registers(job: Job) -> None:
     threads = job.geometry.threads
-    if _registers_in_doubt(job) and (registers := _counted_registers(job)) and threads > most_threads(registers):
+    if _registers_in_doubt(job) and (registers := counted_registers(job)) and threads > most_threads(registers):
         raise InputError(
             f"`{job.name}` needs {registers} registers a thread, so a block may have only "
             f"{most_threads(registers):,} threads, not {threads:,}; {_FEWER_REGISTERS}"
@@ -100,7 +100,7 @@ def _check_registers(job: Job) -> None:
 
 def register_hints(job: Job) -> list[Finding]:
     """Where the assembler cannot count the registers, our estimate is too rough to refuse a launch by."""
-    if not _registers_in_doubt(job) or _counted_registers(job) is not None:
+    if not _registers_in_doubt(job) or counted_registers(job) is not None:
         return []
     threads, estimate = job.geometry.threads, estimated_registers(job.program)
     if estimate <= most_registers(threads):

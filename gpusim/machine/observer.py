@@ -23,6 +23,8 @@ class Step:
     """For a branch, the lanes that take it."""
     callee: Frame | None = None
     """For a call, the frame that it enters."""
+    system_call: str = ""
+    """For a call of a function that the driver supplies, its name."""
     source_threads: Array | None = None
     """For a shuffle, the thread that each lane reads."""
     absent: Array | None = None

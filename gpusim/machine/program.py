@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
 from gpusim.diagnostics import CompileError, InputError, Place
 from gpusim.machine.address_map import SCRATCH_SHIFT, SHARED_START, function_address
 from gpusim.machine.allocations import WIDEST_ACCESS, ArrayView
+from gpusim.machine.cooperative import WORKSPACE_REGISTERS
 from gpusim.machine.decode import Decoder, Op
+from gpusim.machine.device_runtime import PREFIX
 from gpusim.machine.instruction_set import effects_of, registers_read
 from gpusim.machine.memory import RESERVED_SHARED
 from gpusim.machine.polling import polling_loops
@@ -107,6 +110,10 @@ class Program:
         """By (function, name); the function is "" at module level."""
         self.refused: dict[str, CompileError] = {}
         """Functions that are not modelled, but that only a function pointer could lead to."""
+        self.system_calls: set[str] = set()
+        self.synchronises_grid = False
+        """Whether it asks for the barrier that only a cooperative launch has."""
+        self._kernels_named: set[str] = set()
         self._entry_directives = module.functions[entry].directives
         self._reach_all(entry)
         self.entry = self.routines[entry]
@@ -143,6 +150,10 @@ class Program:
         module = self.module
         if name.startswith("%cluster") and any("cluster" in directive for directive in self._entry_directives):
             raise CompileError.at(place, "clusters are not modelled", "use global memory between blocks", "unsupported")
+        self.synchronises_grid |= name.removeprefix("%") in WORKSPACE_REGISTERS
+        if self.routines and name in module.functions and module.functions[name].is_entry:
+            self._kernels_named.add(name)
+            return
         if name in self.routines or name in self.variables or is_special(name):
             return
         if name.startswith(RESERVED_SHARED):  # scratch space that cooperative groups uses
@@ -156,7 +167,9 @@ class Program:
                     self._pending.append((symbol.name, instruction.place))
                 elif own.space == "shared":
                     self.shared[name, own.name] = own
-        elif name not in SYSTEM_CALLS or not function:
+        elif name in SYSTEM_CALLS and function:
+            self.system_calls.add(name)
+        else:
             raise _unknown(name, place, declared=function is not None)
 
     def _reach_variable(self, variable: Variable, place: Place) -> None:
@@ -220,11 +233,37 @@ class Program:
         return max((start + self.shared[key].nbytes for key, start in self._packed_shared().items()), default=0)
 
     @cached_property
-    def parameter_bytes(self) -> int:
-        total = 0
+    def parameter_offsets(self) -> list[int]:
+        """Where each parameter starts when they are packed together, and lastly where they end."""
+        offsets = [0]
         for parameter in self.entry.function.params:
-            total += -total % parameter.alignment + parameter.nbytes
-        return total
+            offsets[-1] += -offsets[-1] % parameter.alignment
+            offsets.append(offsets[-1] + parameter.nbytes)
+        return offsets
+
+    @property
+    def parameter_bytes(self) -> int:
+        return self.parameter_offsets[-1]
+
+    @cached_property
+    def has_children(self) -> bool:
+        """Whether it may launch grids, or issue copies."""
+        return any(re.search("Launch|Async", name) for name in self.system_calls)
+
+    @cached_property
+    def family(self) -> dict[int, Program]:
+        """The kernels that it and its descendants may launch, by their addresses."""
+        family: dict[int, Program] = {}
+        parents = [self] if self.has_children else []
+        for parent in parents:  # The list grows on the way.
+            for name in sorted(parent._kernels_named):
+                if not self.module.functions[name].body:
+                    raise _unknown(name, parent.entry.function.place, declared=True)
+                if (address := function_address(name)) not in family:
+                    family[address] = Program(self.module, name)
+                    family[address].family = family
+                    parents.append(family[address])
+        return family
 
     @cached_property
     def local_bytes(self) -> int:
@@ -266,10 +305,9 @@ def _reasons_to_differ(op: Op, gpu: str) -> Iterator[str]:
 
 
 def _unknown(name: str, place: Place, declared: bool) -> CompileError:
-    if name.startswith("%envreg"):
-        return CompileError.at(place, "grid-wide sync is not modelled", "split the kernel in two there", "unsupported")
-    if name in ("malloc", "free"):
-        return CompileError.at(place, f"`{name}` in a kernel is not modelled", "pass a scratch array", "unsupported")
+    if name.startswith(PREFIX):
+        call = "cuda" + name.removeprefix(PREFIX)
+        return CompileError.at(place, f"`{call}` in a kernel is not modelled", "call it on the host", "unsupported")
     if declared:
         return CompileError.at(
             place,

@@ -13,7 +13,7 @@ UNPREDICTABLE = (*CLOCKS, "%smid", "%warpid")
 """A GPU's values for these depend on its timing."""
 _KNOWN = re.compile(
     r"%(n?(tid|ctaid)\.[xyz]|laneid|lanemask_(eq|lt|le|gt|ge)|n?(warpid|smid)|(dynamic|total)_smem_size"
-    r"|cluster_n?ctarank)"
+    r"|cluster_n?ctarank|envreg[12])"
 )
 
 

@@ -1,4 +1,4 @@
-"""`printf` and `assert`, which PTX calls as functions that the driver supplies."""
+"""The functions that the driver supplies to a kernel: `printf` and `assert`, and the table of them all."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpusim.machine import addressing, faults
+from gpusim.machine import addressing, faults, heap_calls
+from gpusim.machine.call_arguments import ThreadMemory, argument, give_result
+from gpusim.machine.device_runtime import DEVICE_CALLS
 from gpusim.machine.lanes import first_lane, lane_of
 from gpusim.machine.observer import Step
 from gpusim.machine.printf import Conversion
@@ -22,29 +24,15 @@ _UNKNOWN_LENGTHS = ("hh", "z", "j", "t")
 """C has these, but an H100 takes no argument for them."""
 
 
-class _Thread:
-    """One thread's view of memory. Printing is the one thing that is done a thread at a time."""
+class _Thread(ThreadMemory):
+    """One thread that prints."""
 
     def __init__(self, step: Step, row: int, thread: int) -> None:
-        self.step, self.row, self.thread = step, row, thread
+        super().__init__(step, row, thread)
         self.arguments_read: list[tuple[int, int]] = []
         """The address and size of each value that the format asked for."""
         self.arguments_parsed = 0
         """What a GPU's `printf` returns."""
-
-    @property
-    def lane(self) -> Array:
-        batch = self.step.batch
-        return np.asarray((batch.rows == self.row) & (batch.geometry.thread_ids == self.thread))
-
-    def memory_from(self, address: int, at_least: int = 1) -> Array:
-        region, origin = addressing.find(self.step, "generic", address)
-        if region is None or not region.start <= address - origin <= region.nbytes - at_least:
-            raise faults.fault(
-                self.step, "out-of-bounds", self.lane, "prints from outside memory", "match the arguments to the format"
-            )
-        copy = 0 if region.copy_of_lane is None else int(lane_of(region.copy_of_lane, self.row, self.thread))
-        return region.data[copy, address - origin : region.nbytes]
 
     def string(self, address: int) -> str:
         if not address:
@@ -95,17 +83,12 @@ class _Thread:
         faults.undefined_behaviour(self.step, self.lane, message, help, note)
 
 
-def _argument(step: Step, index: int, size: int) -> Array:
-    slot = Location(step.inputs[step.op.sources_of("argument")[index]])
-    return addressing.load(step, slot, size, SIGNED[size])[..., 0]
-
-
 def vprintf(step: Step) -> None:
     """vprintf(format, packed arguments), for each lane in rising order."""
-    templates, arguments, printed = _argument(step, 0, 8), _argument(step, 1, 8), step.batch.run.printed
+    templates, arguments, printed = argument(step, 0, 8), argument(step, 1, 8), step.batch.run.printed
     rows, threads = np.nonzero(np.broadcast_to(step.mask, step.batch.shape))
     readers: dict[tuple[int, int], Array] = defaultdict(lambda: np.zeros(step.batch.shape, bool))
-    results = np.zeros((*step.batch.shape, 1), np.int32)
+    results = np.zeros(step.batch.shape, np.int32)
     for row, thread in zip(rows.tolist(), threads.tolist()):
         if len(printed) >= MAX_PRINTS:
             printed[MAX_PRINTS:] = [f"[output stops here, after {MAX_PRINTS:,} calls of printf]\n"]
@@ -116,20 +99,26 @@ def vprintf(step: Step) -> None:
             continue
         printed.append(me.format(me.string(template), int(lane_of(arguments, row, thread))))
         results[row, thread] = me.arguments_parsed
-        for argument in me.arguments_read:
-            readers[argument][row, thread] = True
+        for read in me.arguments_read:
+            readers[read][row, thread] = True
     for (address, size), lanes in readers.items():  # These loads let observers see which values were printed.
         addressing.load(step, Location(np.full((1, 1), address)), size, SIGNED[size], mask=lanes, space="generic")
-    for index in step.op.sources_of("result"):
-        addressing.store(step, Location(step.inputs[index]), results)
+    give_result(step, results)
 
 
 def assertfail(step: Step) -> None:
     """__assertfail(condition, file, line, function, size of a character)"""
     at = first_lane(step.mask)
-    condition = _Thread(step, *at).string(int(lane_of(_argument(step, 0, 8), *at)))
+    condition = _Thread(step, *at).string(int(lane_of(argument(step, 0, 8), *at)))
     help = "step to this line to see the values: `gpusim step` opens at the fault"
     raise faults.fault(step, "assertion", step.mask, f"fails the assertion `{condition}`", help)
 
 
-SYSTEM_CALLS: dict[str, Callable[[Step], None]] = {"vprintf": vprintf, "__assertfail": assertfail}
+SYSTEM_CALLS: dict[str, Callable[[Step], None]] = {
+    "vprintf": vprintf,
+    "__assertfail": assertfail,
+    "malloc": heap_calls.malloc,
+    "__cuda_syscall_aligned_malloc": heap_calls.aligned_malloc,
+    "free": heap_calls.free,
+    **DEVICE_CALLS,
+}

@@ -28,6 +28,7 @@ from gpusim.runtime.debug_build import DebugFile, code_of, describe
 
 HOPPER = GPUS["h100"].architecture
 _ASSEMBLY = {"asm", "__asm__", "__asm"}
+_CHILD_LAUNCH = re.compile(r"<<\s*<")
 _CPP20 = {"concept", "requires", "consteval", "constinit", "bit_cast"}
 
 
@@ -245,6 +246,7 @@ def _may_be_unused(error: errors.LoggedError) -> bool:
 
 def _flags(unit: TranslationUnit, architecture: str) -> list[str]:
     standard = "-std=c++20" if unit.names & _CPP20 else "-std=c++17"
+    flags = [standard, "-rdc=true"] if _CHILD_LAUNCH.search(unit.text) else [standard]
     if unit.names & _ASSEMBLY:  # Only the assembler reads inline assembly, and only an `sm_` target runs it.
-        return [standard, f"-arch=sm_{architecture}", "-Xptxas=-O0"]
-    return [standard, f"-arch=compute_{architecture}"]
+        return [*flags, f"-arch=sm_{architecture}", "-Xptxas=-O0"]
+    return [*flags, f"-arch=compute_{architecture}"]

@@ -30,7 +30,6 @@ _LONGEST_MESSAGE = 600
 _REMEDIES = {
     r"\b(torch|at|c10)::": "PyTorch's C++ types are not available; give the kernel plain pointers and sizes",
     r"\btexture ?<": "textures are not modelled; pass a plain array",
-    r"<<<": "launching a kernel from a kernel is not modelled",
     r"\bcurand": "cuRAND is not available; draw the numbers with NumPy and pass them in",
 }
 

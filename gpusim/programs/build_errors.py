@@ -35,7 +35,6 @@ _REMEDIES = {
     ),
     r"(GL|GLES\w*)/.*|cuda(Graphics|GL).*": "OpenGL is not modelled; write the picture to a file",
     r"cuda.*(Texture|Surface|Array|Channel).*": "textures and surfaces are not modelled; use ordinary device memory",
-    r"cudaLaunchCooperative.*": "cooperative launches are not modelled; split the kernel where the grid synchronises",
     r"cu[A-Z].*": "the driver API is not modelled; use the runtime's call",
     r"(__)?cuda.*|cublas.*|curand.*": "docs/programs.md lists the calls that are",
 }
@@ -115,7 +114,7 @@ def _compiler_failure(errors: list[re.Match[str]]) -> Finding:
     elif re.search(r"\btexture\b|cudaBindTexture", first["text"]):
         help = "CUDA 12 removed texture references; use ordinary device memory"
     elif re.search(r"calling a __global__ function.*from a|separate compilation", first["text"]):
-        help = "launches from a kernel are not modelled; launch it from the host"
+        help = "a launch from a kernel needs relocatable device code: add -rdc=true"
     elif unknown := re.match(r'identifier "(cublas\w+)" is undefined', first["text"]):
         return _not_modelled([unknown[1]], place)
     return Finding("compile", first["text"], (Label(place),) if place else (), tuple(notes), help)

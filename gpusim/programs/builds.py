@@ -76,11 +76,7 @@ def build(
     command.inputs = sources
     nvcc_command.check_files(command)
     with while_building(), compiler.scratch_folder() as scratch:
-        tools = compiler.ProgramCompiler(command, gpu, scratch)
-        objects = tools.objects()
-        if tools.has_unresolved_names and sum(map(command.is_cuda, sources)) > 1:
-            tools = compiler.ProgramCompiler(replace(command, is_relocatable=True), gpu, scratch)
-            objects = tools.objects()
+        tools, objects = _compiled(command, gpu, scratch)
         tools.link(objects, scratch / "program")
         # A file that was edited during the build gets no digest, so that the next run builds again.
         digests = {file: _digest(file) if _was_settled(file, started) else "edited" for file in tools.user_files}
@@ -91,6 +87,20 @@ def build(
     executable = Executable(str(path), digests, tools.log)
     cache.write(key, asdict(executable))
     return executable
+
+
+def _compiled(command: nvcc_command.NvccCommand, gpu: Gpu, scratch: Path) -> tuple[compiler.ProgramCompiler, list[str]]:
+    """With -rdc=true, if it turns out that a kernel launches another, or uses what another file defines."""
+    tools = compiler.ProgramCompiler(command, gpu, scratch)
+    try:
+        objects = tools.objects()
+        if not (tools.has_unresolved_names and sum(map(command.is_cuda, command.inputs)) > 1):
+            return tools, objects
+    except compiler.BuildFailed as failure:
+        if "requires separate compilation" not in failure.log:
+            raise
+    tools = compiler.ProgramCompiler(replace(command, is_relocatable=True), gpu, scratch)
+    return tools, tools.objects()
 
 
 def _was_settled(file: str, since: float) -> bool:

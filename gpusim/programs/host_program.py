@@ -188,6 +188,7 @@ class HostProgram:
     def kernel_faulted(self, fault: Finding) -> None:
         """As on a GPU, the program hears of it when it next waits, and can then no longer use the device."""
         error = {"misaligned": "MisalignedAddress", "bad-mask": "IllegalInstruction", "deadlock": "LaunchTimeout"}
+        error |= {"private-pointer": "InvalidAddressSpace", "repeated-free": "LaunchFailure"}
         if fault.kind == "assertion":
             name = "LaunchFailure" if "`trap`" in fault.message else "Assert"
         else:

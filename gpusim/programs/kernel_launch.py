@@ -45,6 +45,7 @@ class KernelLaunch:
     shared_bytes: int
     values: list[bytes]
     """Each parameter's bytes."""
+    is_cooperative: bool
 
     def run(self, stream: Stream) -> None:
         program, memory = self.program, self.program.memory
@@ -55,7 +56,7 @@ class KernelLaunch:
             memory.copy_from_host(copy, 0, span.start, len(span))
         self._type_allocations()
         arguments = [self._argument(index, value) for index, value in enumerate(values)]
-        job = program.device.job(self.kernel.loaded, self.geometry, self.shared_bytes, arguments)
+        job = program.device.job(self.kernel.loaded, self.geometry, self.shared_bytes, arguments, self.is_cooperative)
 
         settings, printed = context.current(), list[str]()
         footprint = Footprint() if settings.check and self._could_overlap(stream) else None

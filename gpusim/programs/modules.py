@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from gpusim.analysis.occupancy import block_limits
 from gpusim.diagnostics import InputError
-from gpusim.gpus import MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK, Gpu
+from gpusim.gpus import KIB, MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK, WARP_SIZE, Gpu
 from gpusim.machine import assembler
 from gpusim.machine.job import DebugBuild, PtxText
 from gpusim.machine.program import Program
@@ -22,6 +23,9 @@ from gpusim.ptx.mangling import name_parts
 from gpusim.ptx.parser import parse
 from gpusim.runtime.debug_build import DebugFile
 from gpusim.runtime.device import LoadedKernel
+
+_CARVEOUTS_KIB = (0, 8, 16, 32, 64, 100, 132, 164, 196, 228)
+"""How much of an SM's L1 cache can be made shared memory."""
 
 
 def _digest(text: str) -> str:
@@ -135,6 +139,22 @@ class ProgramKernel:
         """Its launch bounds, or else as many as the registers allow."""
         x, y, z = (*self.function.directives.get("maxntid", (MAX_THREADS_PER_BLOCK,)), 1, 1)[:3]
         return min(x * y * z, most_threads(self.resources(gpu).registers), MAX_THREADS_PER_BLOCK)
+
+    def resident_blocks(self, gpu: Gpu, threads: int, dynamic_bytes: int) -> int:
+        """How many an SM can hold at once."""
+        resources = self.resources(gpu)
+        if threads > MAX_THREADS_PER_BLOCK or dynamic_bytes > self.dynamic_shared_limit(resources.shared_bytes):
+            return 0
+        shared_bytes, carved_out = resources.shared_bytes + dynamic_bytes, None
+        if self.shared_carveout >= 0:  # The driver takes the next size up, and always leaves room for one block.
+            wanted = max(
+                gpu.shared_bytes_per_sm * self.shared_carveout // 100, shared_bytes + gpu.reserved_shared_bytes
+            )
+            carved_out = min(
+                next((size * KIB for size in _CARVEOUTS_KIB if size * KIB >= wanted), wanted), gpu.shared_bytes_per_sm
+            )
+        warps = -(-threads // WARP_SIZE)
+        return min(block_limits(gpu, warps, max(resources.registers, 1), shared_bytes, carved_out).values())
 
 
 class ProgramSymbol(NamedTuple):

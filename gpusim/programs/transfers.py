@@ -111,6 +111,9 @@ def check_bounds(program: HostProgram, end: End, verb: str) -> None:
     if (allocation := end.allocation) is None:
         return
     name = allocation.view.name
+    if allocation.kind is MemoryKind.KERNEL_HEAP:
+        cause = f"this {verb} {name}, but the host's calls cannot use what a kernel allocated"
+        raise CudaError("InvalidValue", cause, "let a kernel copy it to memory from `cudaMalloc`")
     if not program.memory.is_live(allocation):
         cause = f"this {verb} `{name}`, which has been freed"
         raise CudaError("InvalidValue", cause, "free it after its last use", *allocation.origin, kind="copy-after-free")

@@ -3,7 +3,7 @@
 from collections import deque
 
 from gpusim.diagnostics import InputError
-from gpusim.machine.address_map import HEAP, REACH
+from gpusim.machine.address_map import HEAP, KERNEL_HEAP, REACH
 from gpusim.machine.allocations import AddressTable, Allocation
 
 MAX_ALLOCATIONS = 1 << 22
@@ -32,7 +32,7 @@ class AddressSpace:
         while gap and rounds < 2:
             address = -(-self._next // gap) * gap + gap + _LOW_BITS % gap
             in_the_way = self.table.overlapping(address - gap, address + nbytes + gap)
-            if address + nbytes + gap > HEAP.stop:
+            if address + nbytes + gap > KERNEL_HEAP.start:
                 self._next, rounds = HEAP.start, rounds + 1
             elif living := [other for other in in_the_way if other in self.live]:
                 self._next = living[-1].address + living[-1].nbytes + 1

@@ -26,7 +26,7 @@ def check(launch: Launch, *, hints: bool = False) -> list[Finding]:
     With `hints`, those come first: things that are legal or harmless here, but often a mistake.
     """
     job = job_of(launch)
-    outcome = run_job(job, context.current().observers, check=True, hints=hints)
+    outcome = run_job(job, context.current().observers, check=True, hints=hints, on_child=lambda _: None)
     found = merged(debug_findings(job), [*outcome.hints, *outcome.findings])
     return _Findings(finding for finding in found if (hints or not finding.is_hint) and not is_accepted(finding))
 
@@ -66,13 +66,15 @@ class Collector:
     def run_debug_build(self, job: Job) -> None:
         """A listener. What it finds is added with the launch, unless the launch finds the same."""
         is_wanted = context.current().check and is_chosen(job, self.kernel)
-        self._from_debug_build = debug_findings(job) if is_wanted else []
+        self._from_debug_build += debug_findings(job) if is_wanted else []
 
     def add_launch(self, job: Job, outcome: Outcome) -> None:
-        if is_chosen(job, self.kernel):
-            self.launches.append(job.name)
+        """The grids that it launched count as launches too."""
+        from_debug_build, self._from_debug_build = self._from_debug_build, []
+        if chosen := [grid.name for grid in (job, *outcome.descendants) if is_chosen(grid, self.kernel)]:
+            self.launches.append(chosen[0])
             self.partly_checked |= outcome.partly_checked
-            for finding in (*merged(self._from_debug_build, outcome.findings), *outcome.hints):
+            for finding in (*merged(from_debug_build, outcome.findings), *outcome.hints):
                 self.add(finding)
         else:
             self.unchecked[f"kernels other than `{self.kernel}`, except for faults"] = None
@@ -80,6 +82,7 @@ class Collector:
             self.unchecked[f"{settings.unchecked_as}, except for faults"] = None
         if outcome.fault:
             self.add(outcome.fault)
+        self.launches += chosen[1:]
 
     def add(self, finding: Finding) -> None:
         if (key := (finding.kind, finding.places)) not in self._seen:

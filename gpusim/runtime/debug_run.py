@@ -109,7 +109,11 @@ def _run_parts(job: Job, watcher: _Watcher) -> None:
     Each part starts from the same snapshot. A GPU may start with any block too, so that cannot cause a false alarm.
     """
     grid, sample = range(job.geometry.blocks), max(1, _SAMPLE_LANES // job.geometry.width)
-    parts = [grid] if len(grid) <= 2 * sample else [grid[:sample], grid[-sample:], grid[sample:-sample]]
+    parts = (
+        [grid]
+        if len(grid) <= 2 * sample or job.program.synchronises_grid
+        else [grid[:sample], grid[-sample:], grid[sample:-sample]]
+    )
     nbytes = sum(allocation.nbytes for allocation in job.argument_allocations)
     work_per_block = 0.0
     for blocks in parts:

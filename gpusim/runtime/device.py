@@ -13,7 +13,9 @@ import numpy as np
 from gpusim.analysis.pointers import pointer_flow
 from gpusim.machine.address_map import function_address
 from gpusim.machine.allocations import Allocation, MemoryKind
+from gpusim.machine.children import DEFAULT_PENDING_LAUNCHES
 from gpusim.machine.job import Job, PtxText
+from gpusim.machine.kernel_heap import HeapAccount
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.limits import check_limits
 from gpusim.machine.program import Program, variable_view
@@ -22,6 +24,7 @@ from gpusim.ptx import ir
 from gpusim.ptx.initialisers import initial_bytes
 from gpusim.runtime import context
 from gpusim.runtime.arrays import Named
+from gpusim.runtime.cooperative import check_resident
 from gpusim.runtime.execution import Outcome, run_as_launch
 from gpusim.runtime.heap import Heap
 from gpusim.runtime.launch import Launch
@@ -47,8 +50,18 @@ class Device:
         self.lock = threading.RLock()
         self.heap = Heap()
         self.streams = Streams()
+        self.kernel_heap = HeapAccount()
+        self.max_pending_launches = DEFAULT_PENDING_LAUNCHES
         self._modules: WeakKeyDictionary[ir.PtxModule, dict[str, tuple[Allocation, Array]]] = WeakKeyDictionary()
         """Each variable's allocation, and the array that keeps it alive for as long as its module is."""
+
+    def reset_limits(self) -> None:
+        """This also frees all that kernels have allocated."""
+        table = self.heap.addresses.table
+        for slab in [allocation for allocation in table if allocation.kind is MemoryKind.KERNEL_HEAP]:
+            table.remove(slab)
+        self.kernel_heap = HeapAccount(next_address=self.kernel_heap.next_address)
+        self.max_pending_launches = DEFAULT_PENDING_LAUNCHES
 
     def variable(self, module: ir.PtxModule, name: str, storage: Array | None = None) -> Allocation:
         """A module's global or constant variable. It is allocated at its first use: libraries declare thousands.
@@ -82,9 +95,17 @@ class Device:
         return function_address(name) if name in module.functions else self.variable(module, name).address
 
     def job(
-        self, function: LoadedKernel, geometry: Geometry, shared_bytes: int, arguments: Sequence[bytes | Named]
+        self,
+        function: LoadedKernel,
+        geometry: Geometry,
+        shared_bytes: int,
+        arguments: Sequence[bytes | Named],
+        is_cooperative: bool | None = None,
     ) -> Job:
-        """A launch on this device's own memory. Each argument is a parameter's bytes, or an array to point to."""
+        """A launch on this device's own memory. Each argument is a parameter's bytes, or an array to point to.
+
+        Unless the caller says, it is cooperative if the kernel needs that.
+        """
         program = function.program
         given = {index: argument for index, argument in enumerate(arguments) if isinstance(argument, Named)}
         flow, params = pointer_flow(program), program.entry.function.params
@@ -92,7 +113,8 @@ class Device:
         written = {index for index in given if params[index].name in flow.written}
         with self.lock:
             arrays = self.heap.place_arguments(given, escaping)
-            variables = {name: self.variable(program.module, name) for name in program.variables}
+            names = [name for member in (program, *program.family.values()) for name in member.variables]
+            variables = {name: self.variable(program.module, name) for name in names}
         pointers = {a.parameter: (a.allocation.address + a.view.offset).to_bytes(8, "little") for a in arrays}
         job = Job(
             name=function.name,
@@ -107,8 +129,13 @@ class Device:
             variables=variables,
             memory=self.heap.addresses.table,
             in_place=True,
+            is_cooperative=program.synchronises_grid if is_cooperative is None else is_cooperative,
+            heap=self.kernel_heap,
+            max_pending_launches=self.max_pending_launches,
         )
         check_limits(job)
+        if job.is_cooperative and is_cooperative is None:
+            check_resident(job)
         return job
 
     def launch(self, job: Job, stream: Stream, review: Callable[[Outcome], None] | None = None) -> Outcome:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gpusim.analysis.accumulators import Accumulators, has_asynchronous_mma
@@ -15,11 +16,12 @@ from gpusim.analysis.undefined import UndefinedValues
 from gpusim.diagnostics import Finding, KernelError, KernelWarning
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.generations import unavailable_instructions
+from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer, StopRun
 from gpusim.numerics.formats import Array
-from gpusim.runtime import context
+from gpusim.runtime import children, context, cooperative
 from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.callers import user_stack_level
 
@@ -38,6 +40,17 @@ class Outcome:
     hints: list[Finding] = field(default_factory=list)
     partly_checked: set[str] = field(default_factory=set)
     """The arrays in which a race could have been missed."""
+    descendants: list[Job] = field(default_factory=list)
+    """The grids that it launched, those that they launched, and so on."""
+
+    def add(self, findings: Sequence[Finding], notes: tuple[str, ...] = ()) -> None:
+        """What an earlier grid has found at the same places is not repeated."""
+        known = {(finding.kind, finding.places) for finding in (*self.hints, *self.hazards)}
+        for finding in findings:
+            if (finding.kind, finding.places) not in known:
+                (self.hints if finding.is_hint else self.hazards).append(
+                    replace(finding, notes=(*finding.notes, *notes))
+                )
 
     @property
     def findings(self) -> list[Finding]:
@@ -59,41 +72,93 @@ def run_job(
     hints: bool = False,
     blocks: range | None = None,
     output: Callable[[str], object] | None = None,
+    on_child: Callable[[Job], None] | None = None,
 ) -> Outcome:
     """Every result, finding, counter and picture comes from a call of this.
 
     `check` adds the observers that look for hazards, and `hints` those that give hints. `blocks` runs only part of the
-    grid. `output` is given what the kernel prints. A run that does not finish, for whatever reason, leaves memory as it
-    was.
+    grid. `output` is given what the kernel prints. The grids that it launches run only if there is an `on_child`, which
+    is told of each. A run that does not finish, for whatever reason, leaves memory as it was.
     """
+    hinters = _hinters(job) if hints and not job.program.has_children else []  # They judge one grid's output.
+    memory, outcome = GlobalMemory(job), Outcome()
+    run_grid = partial(_run_grid, memory, outcome, check, output)
+    try:
+        if on_child and job.program.has_children:
+            _run_family(job, partial(run_grid, None), observers, on_child, outcome, check)
+        else:
+            run_grid(blocks, job, [*hinters, *observers])
+        outcome.written = memory.written
+        memory.heap.commit()
+    except BaseException as error:
+        memory.undo()
+        if isinstance(error, KernelError):
+            outcome.fault = error.finding
+        elif not isinstance(error, StopRun):
+            raise
+    outcome.hints += job.ptx.hints if check else ()
+    if outcome.fault is None:
+        _add_hints(outcome, hinters)
+    elif check and outcome.fault.kind == "out-of-bounds" and not outcome.descendants:
+        outcome.fault = _with_cause(outcome.fault, job, blocks)
+    return outcome
+
+
+def _run_grid(
+    memory: GlobalMemory,
+    outcome: Outcome,
+    check: bool,
+    output: Callable[[str], object] | None,
+    blocks: range | None,
+    job: Job,
+    observers: Sequence[Observer],
+    lineage: tuple[str, ...] = (),
+) -> Run:
+    """Its findings go to `outcome`, with `lineage` among their notes. Raises KernelError if it faults."""
     races = Races(job) if check else None
     accumulators = [Accumulators()] if races and has_asynchronous_mma(job.program) else []
     checks: tuple[BarrierUse | Races | UndefinedValues | Accumulators, ...]
     checks = (BarrierUse(), races, UndefinedValues(), *accumulators) if races else ()
-    hinters = _hinters(job) if hints else []
-    run, outcome = Run(job, [*checks, *hinters, *observers]), Outcome()
+    if check and job.program.synchronises_grid and not job.is_cooperative:
+        observers = [cooperative.OrdinaryGridSync(), *observers]
+    run = Run(job, [*checks, *observers], memory)
     try:
         run.execute(blocks)
-        outcome.written = run.memory.written
-    except BaseException as error:
-        run.memory.undo()
-        if isinstance(error, KernelError):
-            outcome.fault = job.ptx.explained(error.finding)
-        elif not isinstance(error, StopRun):
-            raise
+    except KernelError as error:
+        fault = memory.heap.explained(cooperative.explained(job, job.ptx.explained(error.finding)))
+        raise KernelError(replace(fault, notes=(*fault.notes, *lineage))) from None
     finally:
         if output and run.printed:
             output("".join(run.printed))
-    for finding in (finding for source in (*checks, run) if check for finding in source.findings):
-        (outcome.hints if finding.is_hint else outcome.hazards).append(finding)
-    outcome.hazards += unavailable_instructions(job) if check else ()
-    outcome.hints += job.ptx.hints if check else ()
-    outcome.partly_checked = races.partly_checked if races else set()
-    if outcome.fault is None:
-        _add_hints(outcome, hinters)
-    elif check and outcome.fault.kind == "out-of-bounds":
-        outcome.fault = _with_cause(outcome.fault, job, blocks)
-    return outcome
+        if races:
+            found = [
+                *(finding for source in (*checks, run) for finding in source.findings),
+                *unavailable_instructions(job),
+            ]
+            outcome.add(found, lineage)
+            outcome.partly_checked |= races.partly_checked
+    return run
+
+
+def _run_family(
+    job: Job,
+    run_grid: children.RunGrid,
+    observers: Sequence[Observer],
+    on_child: Callable[[Job], None],
+    outcome: Outcome,
+    check: bool,
+) -> None:
+    def before_child(child: Job) -> None:
+        outcome.descendants.append(child)
+        on_child(child)
+
+    family = children.Family(job, run_grid, observers, before_child, check)
+    try:
+        family.run()
+    finally:
+        outcome.add(family.findings)
+        for name in family.partly_checked:
+            note_unchecked(f"some races between `{name}` and the grids that it launches")
 
 
 def _hinters(job: Job) -> list[Hinter]:
@@ -129,7 +194,12 @@ def run_as_launch(job: Job, review: Callable[[Outcome], None] | None = None) -> 
     """
     settings = context.current()
     hints, output = settings.check and settings.collector is not None, settings.output or sys.stdout.write
-    outcome = run_job(job, settings.observers, check=settings.check, hints=hints, output=output)
+
+    def on_child(child: Job) -> None:
+        for listener in settings.listeners if child.in_place else ():
+            listener(child)
+
+    outcome = run_job(job, settings.observers, check=settings.check, hints=hints, output=output, on_child=on_child)
     if review:
         review(outcome)
     if settings.collector:

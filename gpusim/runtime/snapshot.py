@@ -53,6 +53,7 @@ def snapshot(job: Job) -> Job:
         variables={name: copies[allocation] for name, allocation in job.variables.items()},
         memory=memory,
         in_place=False,
+        heap=replace(job.heap),
     )
 
 

@@ -49,7 +49,6 @@ MISTAKES = [
     ("with n: pass", "with n: pass", "on the host"),
     ("global g; g = 1", "global g", "global variable"),
     ("return n", "return n", "cannot return a value"),
-    ("cuda.cg.this_grid().sync()", "cuda.cg.this_grid()", "grid-wide sync"),
     ("cuda.random.xoroshiro128p_next(a, 0)", "cuda.random.xoroshiro128p_next(a, 0)", "random-number states"),
     ("cuda.synchronize()", "cuda.synchronize()", "use `cuda.syncthreads()`"),
     ("x = cuda.to_device(a)", "cuda.to_device(a)", "cannot run in a kernel"),

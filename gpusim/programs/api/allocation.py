@@ -39,6 +39,9 @@ def _allocate(program: HostProgram, result: Pointer, nbytes: int, kind: MemoryKi
 def _to_free(program: HostProgram, pointer: Pointer, freed_by: str) -> Allocation:
     memory, name = program.memory, program.site.argument(0, "this")
     allocation = memory.allocation_at(pointer)
+    if allocation and allocation.kind is MemoryKind.KERNEL_HEAP:
+        cause = f"`{name}` was allocated by a kernel, so the host cannot free it"
+        raise CudaError("InvalidValue", cause, "free it in a kernel", *allocation.origin, kind="bad-free")
     if allocation is None or (memory.is_live(allocation) and allocation.kind not in _MADE_BY):
         cause = f"`{name}` was not allocated by CUDA, so `{program.site.name}` cannot free it"
         raise CudaError(

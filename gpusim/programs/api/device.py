@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from gpusim.machine.children import DEFAULT_PENDING_LAUNCHES
+from gpusim.machine.kernel_heap import DEFAULT_BYTES
 from gpusim.programs import nvidia_headers, properties
 from gpusim.programs.calls import Int, Pointer, Size, Unsigned, also_named, call, call_without_context
 from gpusim.programs.failures import CudaError, check_flags, error_code
@@ -9,9 +11,17 @@ from gpusim.programs.host_program import DeviceSettings, HostProgram
 
 VERSION = 13000
 _MAP_HOST, _SCHEDULES, _DEVICE_FLAGS = 8, 0b111, 0xFF
-_STACK_SIZE, _SYNC_DEPTH = 0, 3
-_DEFAULT_LIMITS = {_STACK_SIZE: 1024, 1: 8650752, 2: 8388608, 4: 2048, 5: 64, 6: 9830400}
-"""By `cudaLimit`, as on an H100. A program may set them, but nothing here runs into them."""
+_STACK_SIZE, _HEAP_SIZE, _SYNC_DEPTH, _PENDING_LAUNCHES = 0, 2, 3, 4
+_DEFAULT_LIMITS = {
+    _STACK_SIZE: 1024,
+    1: 8650752,
+    _HEAP_SIZE: DEFAULT_BYTES,
+    _PENDING_LAUNCHES: DEFAULT_PENDING_LAUNCHES,
+    5: 64,
+    6: 9830400,
+}
+"""By `cudaLimit`, as on an H100. A program may set them all, but runs into only the heap's and the launches'."""
+_SMALLEST_HEAP, _HEAP_UNIT = 4 * 2**20, 2**16
 _MOST_STACK_BYTES = 512 * 1024
 _CACHE_CONFIGS = range(4)
 _FOUR_BYTE_BANKS = 1
@@ -108,7 +118,22 @@ def cudaDeviceSetLimit(program: HostProgram, limit: Int, value: Size) -> None:
     _check_limit(limit)
     if limit == _STACK_SIZE and value > _MOST_STACK_BYTES:
         raise CudaError("InvalidValue", f"a thread's stack cannot have {value:,} bytes", "ask for at most 512 KiB")
-    program.settings.limits[limit] = -(-value // 16) * 16 if limit == _STACK_SIZE else value
+    if limit == _STACK_SIZE:
+        value += -value % 16
+    elif limit == _HEAP_SIZE:
+        value = _resize_heap(program, value)
+    elif limit == _PENDING_LAUNCHES:
+        program.device.max_pending_launches = value
+    program.settings.limits[limit] = value
+
+
+def _resize_heap(program: HostProgram, nbytes: int) -> int:
+    heap = program.device.kernel_heap
+    if heap.is_fixed:
+        cause = "the heap's size is fixed once a kernel that uses `malloc` or `new` has been launched"
+        raise CudaError("InvalidValue", cause, "set it before the first launch")
+    heap.limit = min(max(nbytes + -nbytes % _HEAP_UNIT, _SMALLEST_HEAP), program.gpu.memory_bytes)
+    return heap.limit
 
 
 @call
@@ -152,5 +177,6 @@ def cudaDeviceReset(program: HostProgram) -> None:
         allocation.data[:] = initial
     memory.registered.clear()
     program.settings = DeviceSettings()
+    program.device.reset_limits()
     if program.failures.sticky:
         program.failures.sticky = error_code("DevicesUnavailable")

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from gpusim.analysis.occupancy import block_limits
-from gpusim.gpus import KIB, MAX_THREADS_PER_BLOCK, WARP_SIZE
 from gpusim.programs import nvidia_headers
 from gpusim.programs.api.launches import kernel_at
 from gpusim.programs.calls import Int, Pointer, Size, Unsigned, also_named, call
 from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
-from gpusim.programs.modules import ProgramKernel
 
 _MAX_DYNAMIC_SHARED, _CARVEOUT = 8, 9
-_CARVEOUTS_KIB = (0, 8, 16, 32, 64, 100, 132, 164, 196, 228)
-"""How much of an SM's L1 cache can be made shared memory."""
 
 
 @call
@@ -56,20 +51,6 @@ def cudaFuncSetCacheConfig(program: HostProgram, stub: Pointer, configuration: I
     kernel_at(program, stub)
 
 
-def _resident_blocks(program: HostProgram, kernel: ProgramKernel, threads: int, dynamic_bytes: int) -> int:
-    gpu, resources = program.gpu, kernel.resources(program.gpu)
-    if threads > MAX_THREADS_PER_BLOCK or dynamic_bytes > kernel.dynamic_shared_limit(resources.shared_bytes):
-        return 0
-    shared_bytes, carved_out = resources.shared_bytes + dynamic_bytes, None
-    if kernel.shared_carveout >= 0:  # The driver takes the next size up, and always leaves room for one block.
-        wanted = max(gpu.shared_bytes_per_sm * kernel.shared_carveout // 100, shared_bytes + gpu.reserved_shared_bytes)
-        carved_out = min(
-            next((size * KIB for size in _CARVEOUTS_KIB if size * KIB >= wanted), wanted), gpu.shared_bytes_per_sm
-        )
-    warps = -(-threads // WARP_SIZE)
-    return min(block_limits(gpu, warps, max(resources.registers, 1), shared_bytes, carved_out).values())
-
-
 @call
 def cudaOccupancyMaxActiveBlocksPerMultiprocessor(
     program: HostProgram, result: Pointer, stub: Pointer, threads: Int, dynamic_bytes: Size
@@ -77,7 +58,7 @@ def cudaOccupancyMaxActiveBlocksPerMultiprocessor(
     kernel = kernel_at(program, stub)
     if threads < 1:
         raise CudaError("InvalidValue", f"a block cannot have {threads} threads", "give the block's size")
-    program.memory.put(result, "i", _resident_blocks(program, kernel, threads, dynamic_bytes))
+    program.memory.put(result, "i", kernel.resident_blocks(program.gpu, threads, dynamic_bytes))
 
 
 @call

@@ -13,11 +13,12 @@ from gpusim.programs.host_program import HostProgram
 from gpusim.programs.kernel_launch import KernelLaunch
 from gpusim.programs.modules import ProgramKernel
 from gpusim.programs.queues import Action, NodeType
+from gpusim.runtime.cooperative import too_many_blocks
 
 _LAUNCH_CONFIG = "3I3IQQQI"
 """The grid, the block, the shared bytes, the stream, the attributes and how many those are."""
 _ATTRIBUTE_BYTES = 72
-_REFUSED_ATTRIBUTES = {2: "cooperative launches", 4: "thread-block clusters"}
+_COOPERATIVE, _CLUSTER_SHAPE = 2, 4
 
 
 def kernel_at(program: HostProgram, stub: Pointer) -> ProgramKernel:
@@ -31,7 +32,9 @@ def _refusal(cause: str, help: str, error: str = "InvalidValue") -> CudaError:
     return CudaError(error, cause, help, kind="failed-launch")
 
 
-def _check_limits(program: HostProgram, kernel: ProgramKernel, geometry: Geometry, shared_bytes: int) -> None:
+def _check_limits(
+    program: HostProgram, kernel: ProgramKernel, geometry: Geometry, shared_bytes: int, is_cooperative: bool
+) -> None:
     code = kernel.loaded.program
     try:
         check_shape(code, geometry)
@@ -40,29 +43,63 @@ def _check_limits(program: HostProgram, kernel: ProgramKernel, geometry: Geometr
         raise _refusal(f"`{kernel.name}` cannot be launched: {cause}", help) from None
     if shared_bytes > (limit := kernel.dynamic_shared_limit(code.static_shared_bytes)):
         cause = f"`{kernel.name}` is given {shared_bytes:,} bytes of dynamic shared memory, but may have {limit:,}"
+        help = "opt in first, with `cudaFuncSetAttribute` and `cudaFuncAttributeMaxDynamicSharedMemorySize`"
         if shared_bytes + code.static_shared_bytes > program.gpu.shared_bytes_per_block:
-            raise _refusal(cause, f"the {program.gpu.title} has {program.gpu.shared_bytes_per_block:,} for a block")
-        raise _refusal(
-            cause, "opt in first, with `cudaFuncSetAttribute` and `cudaFuncAttributeMaxDynamicSharedMemorySize`"
-        )
+            help = f"the {program.gpu.title} has {program.gpu.shared_bytes_per_block:,} for a block"
+        raise _refusal(cause, help, "CooperativeLaunchTooLarge" if is_cooperative else "InvalidValue")
     if not surely_fits(code, geometry.threads) and geometry.threads > (most := kernel.max_threads(program.gpu)):
         registers = kernel.resources(program.gpu).registers
         cause = f"`{kernel.name}` needs {registers} registers a thread, so a block may have only {most} threads"
         raise _refusal(cause, "use smaller blocks, or `__launch_bounds__`", "LaunchOutOfResources")
 
 
+def _check_resident(program: HostProgram, kernel: ProgramKernel, geometry: Geometry, shared_bytes: int) -> None:
+    sms = program.gpu.sms
+    if geometry.blocks > sms and geometry.blocks > sms * (
+        per_sm := kernel.resident_blocks(program.gpu, geometry.threads, shared_bytes)
+    ):
+        raise _refusal(*too_many_blocks(kernel.name, geometry.blocks, per_sm, sms), "CooperativeLaunchTooLarge")
+
+
 def launch_action(
-    program: HostProgram, stub: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared_bytes: int
+    program: HostProgram,
+    stub: Pointer,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Pointer,
+    shared_bytes: int,
+    is_cooperative: bool = False,
 ) -> Action:
     """`arguments` is an array of pointers to the arguments. Their values are taken now."""
     kernel, geometry, memory = kernel_at(program, stub), Geometry(grid, block), program.memory
     program.site.kernel = kernel.symbol
-    _check_limits(program, kernel, geometry, shared_bytes)
+    _check_limits(program, kernel, geometry, shared_bytes, is_cooperative)
+    if is_cooperative:
+        _check_resident(program, kernel, geometry, shared_bytes)
     place_variables(program, kernel.module)
     sizes = [param.nbytes for param in kernel.function.params]
     addresses = memory.get(arguments, f"{len(sizes)}Q") if sizes else ()
     values = [memory.read(address, size) for address, size in zip(addresses, sizes)]
-    return KernelLaunch(program, program.site, kernel, geometry, shared_bytes, values).run
+    return KernelLaunch(program, program.site, kernel, geometry, shared_bytes, values, is_cooperative).run
+
+
+def _launch(
+    program: HostProgram,
+    kernel: Pointer,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Pointer,
+    shared: Size,
+    stream: Pointer,
+    is_cooperative: bool,
+) -> None:
+    queue = program.stream(stream)
+    capture = program.capture_of(queue)
+    try:
+        action = launch_action(program, kernel, grid, block, arguments, shared, is_cooperative)
+    except CudaError as error:
+        raise (capture.spoil(error) if capture else error) from None
+    program.submit(queue, NodeType.KERNEL, action)
 
 
 @also_named("__cudaLaunchKernel")
@@ -70,23 +107,24 @@ def launch_action(
 def cudaLaunchKernel(
     program: HostProgram, kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared: Size, stream: Pointer
 ) -> None:
-    queue = program.stream(stream)
-    capture = program.capture_of(queue)
-    try:
-        action = launch_action(program, kernel, grid, block, arguments, shared)
-    except CudaError as error:
-        raise (capture.spoil(error) if capture else error) from None
-    program.submit(queue, NodeType.KERNEL, action)
+    _launch(program, kernel, grid, block, arguments, shared, stream, is_cooperative=False)
+
+
+@call
+def cudaLaunchCooperativeKernel(
+    program: HostProgram, kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared: Size, stream: Pointer
+) -> None:
+    _launch(program, kernel, grid, block, arguments, shared, stream, is_cooperative=True)
 
 
 @call
 def cudaLaunchKernelExC(program: HostProgram, configuration: Pointer, kernel: Pointer, arguments: Pointer) -> None:
     gx, gy, gz, bx, by, bz, shared, stream, attributes, count = program.memory.get(configuration, _LAUNCH_CONFIG)
+    is_cooperative = False
     for number in range(count):
         attribute, _, *value = program.memory.get(attributes + number * _ATTRIBUTE_BYTES, "ii3I")
-        is_used = value[0] != 0 if attribute == 2 else value != [1, 1, 1]
-        if attribute in _REFUSED_ATTRIBUTES and is_used:
-            raise InputError(
-                f"{_REFUSED_ATTRIBUTES[attribute]} are not modelled, and {program.site.place} asks for one"
-            )
-    cudaLaunchKernel(program, kernel, (gx, gy, gz), (bx, by, bz), arguments, shared, stream)
+        if attribute == _COOPERATIVE:
+            is_cooperative = value[0] != 0
+        elif attribute == _CLUSTER_SHAPE and value != [1, 1, 1]:
+            raise InputError(f"thread-block clusters are not modelled, and {program.site.place} asks for one")
+    _launch(program, kernel, (gx, gy, gz), (bx, by, bz), arguments, shared, stream, is_cooperative)

@@ -72,6 +72,8 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
 
 
 def _host_mistake(program: HostProgram, allocation: Allocation) -> tuple[str, str, str]:
+    if allocation.kind is MemoryKind.KERNEL_HEAP:
+        return "device-pointer", "is on the device", "let a kernel copy it to memory from `cudaMallocManaged`"
     if not program.memory.is_live(allocation) and allocation.kind is not MemoryKind.VARIABLE:
         return "use-after-free", "has been freed", "free it only after its last use"
     if program.memory.is_host_visible(allocation):

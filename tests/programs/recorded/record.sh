@@ -12,7 +12,10 @@ names=("${@%.cu}")
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 
-printf '%s\n' "${names[@]}" | xargs -P "$(nproc)" -I{} nvcc -arch=sm_90 -o "$build/{}" {}.cu -lcublas -lcurand
+for name in "${names[@]}"; do
+  relocatable=$([ "$name" = child_launches ] && echo true || echo false)
+  echo "-rdc=$relocatable -o $build/$name $name.cu"
+done | xargs -P "$(nproc)" -L1 nvcc -arch=sm_90 -lcublas -lcurand
 
 status=0
 for name in "${names[@]}"; do
