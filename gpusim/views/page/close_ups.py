@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpusim.analysis import exact, timeline
+from gpusim.analysis.contents import CellState
 from gpusim.analysis.recording import RecordedStep
 from gpusim.gpus import SECTOR_BYTES
 from gpusim.machine.instructions import matrix
@@ -13,7 +14,7 @@ from gpusim.views import accesses, fragments, rounding, shuffles
 from gpusim.views.moment import Moment, round_values
 from gpusim.views.page.mma import atom_data
 from gpusim.views.page.schema import Atom, Index, Mma, Round, Rounding, Table, Traffic
-from gpusim.views.page.values import Values, lane_bits
+from gpusim.views.page.values import Values, lane_bits, register_names
 from gpusim.views.text import decimal
 
 _MOST_ROUNDS = 8
@@ -26,14 +27,15 @@ def round_index(round: timeline.Round, rounds: Table[Round], values: Values, dep
     if (known := rounds.indices.get(round)) is not None:
         return known
     after = round.received if round.after is None else round.after
+    states = np.where(round.active, CellState.DEFINED, CellState.UNWRITTEN)
     data = Round(
         name=round.name,
         title=shuffles.title(round),
         operation=round.operation,
         sources=[int(source) if active else None for source, active in zip(round.source, round.active)],
         combined=lane_bits(round.active if round.combined is None else round.combined),
-        before=values.row(*round_values(round, round.sent), round.active),
-        after=values.row(*round_values(round, after), round.active),
+        before=values.row(*round_values(round, round.sent), states),
+        after=values.row(*round_values(round, after), states),
         covers=round.covers.tolist(),
         previous=round_index(round.earlier[-1], rounds, values, depth - 1) if round.earlier and depth else None,
     )
@@ -46,7 +48,7 @@ def mma(moment: Moment, atoms: Table[Atom], values: Values) -> Mma | None:
         return None
     op, atom = event.op, matrix.atom_of(event.op.form)
     sizes = [matrix.element_dtype(op.form, name).itemsize for name in "ad"]
-    names = {slot: register for register, slot in event.frame.routine.slots.items()}
+    names = register_names(event.frame.routine)
     slots = {name: [op.sources[index].slot for index in op.sources_of(name)] for name in "ab"} | {"d": op.targets}
     used = warp.recording.mma_used.get(event.time)
     return Mma(

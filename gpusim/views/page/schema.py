@@ -100,6 +100,7 @@ class SourceFile(TypedDict):
 class Variable(TypedDict):
     name: str
     type: str
+    register: str | None
     values: Index
     """In `rows`."""
     written: int
@@ -131,6 +132,32 @@ class Mma(TypedDict):
     """In `rows`, for "a", "b" and "d"."""
     registers: dict[str, list[str]]
     used: list[bool] | None
+
+
+class ArrayWindow(TypedDict):
+    """An array, folded into rows, and the part of it that is drawn."""
+
+    name: str
+    space: str
+    type: str
+    shape: tuple[int, ...]
+    row_length: int
+    rows: list[int]
+    columns: tuple[int, int]
+    """The first, and how many."""
+    thread: int | None
+    """Whose copy it is, if the array is local."""
+
+
+class ArrayPicture(TypedDict):
+    window: Index
+    contents: list[Index]
+    """In `rows`."""
+    reads: Index | None
+    """In `touches`, as is `writes`."""
+    writes: Index | None
+    unseen: int
+    """How many touched elements lie outside the window."""
 
 
 class Traffic(TypedDict):
@@ -167,14 +194,18 @@ class Moment(TypedDict):
     sentences: list[Index]
     """In `texts`: one for each lane, or one for all."""
     variables: list[Index]
-    """The newest first."""
-    changed: int
-    """How many of them this moment assigned."""
+    changed: list[Index]
+    """Those that this moment assigned."""
+    newest: Index | None
     more_variables: int
     """How many older ones are left out."""
     round: Index | None
     mma: Mma | None
+    arrays: list[Index]
+    """In `pictures`."""
     traffic: list[Index]
+    more_traffic: int
+    """How many accesses' costs are left out."""
     roundings: dict[int, Index]
     """By lane, its last one."""
     findings: list[Index]
@@ -204,13 +235,17 @@ class StepPage(TypedDict):
     title: str
     block: int
     blocks: int
+    build: str
+    """For C++, which build is shown."""
+    differences: str
+    """How its results differ from the optimised build's, if they do."""
     warps: list[Warp]
     start: tuple[int, int, int]
     """The (warp, step, lane) that it opens at."""
     cuts: list[str]
     """A sentence on each part of the run that the page lacks."""
     simplified: list[str]
-    """The same for details."""
+    """A sentence on each detail that it lacks."""
     files: list[SourceFile]
     findings: list[str]
     """As HTML, with the user's text escaped."""
@@ -218,12 +253,18 @@ class StepPage(TypedDict):
     stacks: list[list[tuple[Index, int, str]]]
     """Each call as (file, line, function), the innermost first."""
     values: list[tuple[str, str, str]]
-    """A value in decimal, in short, and its bits in hex."""
+    """A value in decimal, in short, and its bits in hex. "?" is garbage, and "…" a copy in flight."""
     rows: list[list[Index | None]]
     """Of `values`. None stands for no value."""
     variables: list[Variable]
     rounds: list[Round]
     atoms: list[Atom]
+    windows: list[ArrayWindow]
+    pictures: list[ArrayPicture]
+    touches: list[dict[int, Index]]
+    """From an element's row-major index to one of `groups`."""
+    groups: list[list[int]]
+    """Of threads."""
     traffic: list[Traffic]
     roundings: list[Rounding]
 

@@ -7,19 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpusim.analysis.timeline import Timeline, landmark
-from gpusim.diagnostics import Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.ptx.printer import format_instruction
 from gpusim.views.cursor import Cursor
 from gpusim.views.moment import Moment
 from gpusim.views.page import close_ups, schema
+from gpusim.views.page.arrays import Arrays
 from gpusim.views.page.findings import finding_html
 from gpusim.views.page.limits import MOST_ACCESSES, MOST_VARIABLES, Selection, select
 from gpusim.views.page.schema import Index, Table
 from gpusim.views.page.sources import highlighted
-from gpusim.views.page.values import Values, lane_bits
+from gpusim.views.page.values import Values
+from gpusim.views.page.variables import Variables
 from gpusim.views.sentences import sentence
 from gpusim.views.text import printable
+
+
+def _seen_from(moment: Moment, lane: int) -> Moment:
+    """The variables are the same from every lane, and slow to find, so they are handed on."""
+    other = replace(moment, lane=lane)
+    vars(other).update({name: getattr(moment, name) for name in ("locals", "variables", "by_age", "accesses")})
+    return other
 
 
 class _Writer:
@@ -33,7 +41,7 @@ class _Writer:
         self.texts: Table[str] = Table()
         self.files: Table[str] = Table()
         self.stacks: Table[list[tuple[Index, int, str]]] = Table()
-        self.variables: Table[schema.Variable] = Table()
+        self.variables, self.arrays = Variables(self.values), Arrays(self.values)
         self.rounds: Table[schema.Round] = Table()
         self.atoms: Table[schema.Atom] = Table()
         self.traffic: Table[schema.Traffic] = Table()
@@ -46,28 +54,31 @@ class _Writer:
     def _step(self, moment: Moment) -> schema.Step:
         positions = moment.span if self.selection.has_instructions and len(moment.span) > 1 else ()
         return schema.Step(
-            **self._moment(moment, self.selection.has_every_lane or moment.round is not None),
+            **self._moment(moment, moment.timeline in self.selection.with_every_lane or moment.round is not None),
             landmark="fault" if moment.fault else next(filter(None, map(landmark, moment.events)), None),
             ptx=self.texts.add("\n".join(format_instruction(event.op.instruction) for event in moment.events)),
             instructions=[self._moment(replace(moment, span=range(at, at + 1)), False) for at in positions],
         )
 
     def _moment(self, moment: Moment, every_lane: bool) -> schema.Moment:
-        timeline, names = moment.timeline, moment.by_age[::-1]
+        timeline, variables = moment.timeline, self.variables.at(moment)
         sentences = [sentence(moment)]
         is_about_a_lane = "lane " in sentences[0].lower() or bool(moment.roundings)
         by_lane = [moment]
         if every_lane and is_about_a_lane:
-            by_lane = [replace(moment, lane=lane) for lane in range(WARP_SIZE)]
+            by_lane = [_seen_from(moment, lane) for lane in range(WARP_SIZE)]
             sentences = list(map(sentence, by_lane))
         costly = [pair for pair in moment.accesses if pair[1].region.space in ("global", "shared")]
         return schema.Moment(
             stack=self._stack(moment),
             states=self.texts.add(" ".join(moment.states)),
             sentences=[self.texts.add(text) for text in (sentences if len(set(sentences)) > 1 else sentences[:1])],
-            variables=[self._variable(moment, name) for name in names[:MOST_VARIABLES]],
-            changed=len(moment.changed),
-            more_variables=len(names[MOST_VARIABLES:]),
+            variables=list(variables.values()),
+            changed=[variables[name] for name in moment.changed if name in variables],
+            newest=variables[moment.by_age[-1]] if moment.by_age else None,
+            more_variables=len(moment.by_age[MOST_VARIABLES:]),
+            arrays=self.arrays.at(moment),
+            more_traffic=len(costly[MOST_ACCESSES:]),
             round=close_ups.round_index(moment.round, self.rounds, self.values) if moment.round else None,
             mma=close_ups.mma(moment, self.atoms, self.values),
             traffic=[self.traffic.add(close_ups.traffic(timeline, *pair)) for pair in costly[:MOST_ACCESSES]],
@@ -77,21 +88,8 @@ class _Writer:
         )
 
     def _stack(self, moment: Moment) -> Index:
-        place: Place | None = moment.place
-        calls = []
-        while place:
-            calls.append((self.files.add(place.file), place.line, ""))
-            place = place.caller
-        return self.stacks.add(calls)
-
-    def _variable(self, moment: Moment, name: str) -> Index:
-        version = moment.variables[name]
-        key = moment.timeline.warp, name, version.position
-        if (known := self.variables.indices.get(key)) is not None:
-            return known
-        row = self.values.row(version.values, version.type, version.assigned)
-        variable = schema.Variable(name=name, type=version.type, values=row, written=lane_bits(version.written))
-        return self.variables.add(variable, key)
+        calls = [(call.place, call.function) for call in moment.stack] or [(moment.place, "")]
+        return self.stacks.add([(self.files.add(place.file), place.line, function) for place, function in calls])
 
     def source_files(self) -> list[schema.SourceFile]:
         visited: dict[Index, set[int]] = defaultdict(set)
@@ -110,16 +108,18 @@ class _Writer:
 
 def page(cursor: Cursor) -> schema.StepPage:
     """It opens where the cursor is."""
-    selection = select(cursor)
+    selection, recording = select(cursor), cursor.timeline.recording
     writer = _Writer(cursor, selection)
     warps = [writer.warp(timeline, numbers) for timeline, numbers in selection.steps.items()]
     return schema.StepPage(
         kind="step",
         title=printable(cursor.name),
-        block=cursor.timeline.recording.block,
+        block=recording.block,
+        build="debug build" if recording.is_debug else "",
         blocks=cursor.job.geometry.blocks,
         warps=warps,
         start=(cursor.timeline.warp, cursor.step, cursor.lane),
+        differences=recording.differences,
         cuts=selection.cuts,
         simplified=selection.simplified,
         files=writer.source_files(),
@@ -128,7 +128,11 @@ def page(cursor: Cursor) -> schema.StepPage:
         stacks=writer.stacks.items,
         values=writer.values.values.items,
         rows=writer.values.rows.items,
-        variables=writer.variables.items,
+        variables=writer.variables.table.items,
+        windows=writer.arrays.windows.items,
+        pictures=writer.arrays.pictures.items,
+        touches=writer.arrays.touches.items,
+        groups=writer.arrays.groups.items,
         rounds=writer.rounds.items,
         atoms=writer.atoms.items,
         traffic=writer.traffic.items,

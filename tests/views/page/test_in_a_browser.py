@@ -28,6 +28,44 @@ def warp_sum(x, out):
 warp_sum[1, 64](np.arange(64, dtype=np.float32) ** 2, np.zeros(2, np.float32))
 """
 
+REDUCTION = """
+import numpy as np
+from gpusim import cuda
+
+@cuda.jit
+def block_sum(x, out):
+    tile, thread = cuda.shared.array(80, np.int32), cuda.threadIdx.x
+    tile[thread] = x[thread]
+    stride = 32
+    while stride:
+        cuda.syncthreads()
+        if thread < stride:
+            tile[thread] += tile[thread + stride]
+        stride //= 2
+    if thread == 0:
+        out[0] = tile[0]
+
+block_sum[1, 64](np.arange(64, dtype=np.int32) ** 2, np.zeros(1, np.int32))
+"""
+
+CALLS = """
+struct Pair { int low; float high; };
+__device__ int twice(int v) {
+    int doubled = 2 * v;
+    return doubled;
+}
+__global__ void calls(int *out) {
+    __shared__ int table[32][32];
+    int lane = threadIdx.x, unset;
+    Pair pair = {lane, 0.5f * lane};
+    bool is_odd = lane % 2;
+    int *mine = out + lane;
+    table[lane][0] = twice(pair.low);
+    unset = is_odd;
+    *mine = table[lane][0] + unset;
+}
+"""
+
 MARKUP = "</script><script>window.ran = 1</script><!-- <img src=x onerror='window.ran = 1'> &amp; {data}"
 FULL_OF_MARKUP = f'''
 import numpy as np
@@ -110,6 +148,39 @@ def test_the_keys_and_the_slider_move(show, tab):
     assert "Pause" in tab.texts(".transport button")
     tab.press("SPACE ?")
     assert "play or pause" in tab.text("dialog[open]")
+
+
+def test_a_shared_array_shows_its_contents_and_who_touches_them(show, tab):
+    show("step k.py", REDUCTION)
+    assert len(tab.texts(".array .cell.unwritten")) == 80
+    tile = np.arange(64) ** 2
+    for stride in (32, 16, 8, 4, 2, 1):
+        tile[:stride] += tile[stride : 2 * stride]
+        tab.press("l 1 3 ENTER")
+        assert tab.texts(".array .cell") == [*map(str, tile), *[""] * 16]
+        assert numbers(tab.texts(".array .cell.written")) == tile[:stride].tolist()
+        assert numbers(tab.texts(".array .cell.read")) == tile[stride : 2 * stride].tolist()
+    assert tab.hover(".array .cell", 1) == [
+        f"tile[1] = {tile[1]} (0x{tile[1]:08x})",
+        "read by thread 0 (this warp's lane 0)",
+    ]
+    tab.press("l 8 ENTER")
+    tab.click("[aria-label=tile] .cell", 37)  # Thread 37 wrote it.
+    assert (tab.text(".variables h2"), tab.element("select").get_property("value")) == ("lane 5", "warp 1")
+
+
+def test_cpp_shows_its_locals_its_calls_and_its_bank_conflicts(show, tab):
+    pytest.importorskip("cuda.bindings")
+    Path("k.cu").write_text(CALLS)
+    show("step k.cu --grid 1 --block 32 out=zeros:32 --line 4 --lane 3")
+    assert tab.texts(".stack button") == ["calls k.cu:13", "twice k.cu:4"]
+    assert tab.texts(".chip") == ["vint3", "doubledint6"]
+    assert re.fullmatch(r"lane 7, register %r\d+", tab.hover(".lane", 7)[1])
+    tab.click(".stack button", 0)
+    assert tab.text(".line.current .gutter") == "13"
+    tab.press("l 1 4 ENTER LEFT")
+    assert {"unsetint–", "pair.highfloat1.5", "is_oddbooltrue", "mineint*&out[3]"} <= set(tab.texts(".chip"))
+    assert tab.texts(".cell.conflict") == [str(lane) for lane in range(1, 32)]  # A column is all in one bank.
 
 
 def test_source_that_is_full_of_markup_stays_text(cli, tab):

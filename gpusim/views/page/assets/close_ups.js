@@ -85,9 +85,9 @@ function roundingCard({ roundings }) {
   );
 }
 
-/** A row for each lane, and a column for each of the newest variables. */
+/** A row for each lane, and a column for each variable. */
 function tableCard(moment) {
-  const variables = variablesOf(moment).slice(0, 8);
+  const variables = variablesOf(moment).toReversed();
   if (!variables.length) return null;
   const states = statesOf(moment);
   const row = (lane) =>
@@ -95,17 +95,18 @@ function tableCard(moment) {
       "tr",
       { class: classes({ chosen: lane === cursor.lane, idle: states[lane] !== "active" }), click: () => chooseLane(lane) },
       html("th", {}, `${lane} ${STATES[states[lane]][0]}`),
-      variables.map((each, age) =>
-        html("td", { class: classes({ changed: age < moment.changed && hasLane(each.written, lane) }) }, written(data.rows[each.values][lane])),
+      variables.map((each) =>
+        html("td", { class: classes({ changed: isChanged(moment, each, lane) }) }, written(data.rows[each.values][lane])),
       ),
     );
   const heading = html("tr", {}, html("th", {}, "lane"), variables.map(({ name }) => html("th", {}, name)));
-  return card("every lane", "the newest variables first", html("div", { class: "drawing" }, html("table", { class: "table" }, heading, range(WARP_SIZE).map(row))));
+  return card("every lane", "", html("div", { class: "drawing" }, html("table", { class: "table" }, heading, range(WARP_SIZE).map(row))));
 }
 
 /** The most important first. */
 function closeUps(moment) {
   const { touched, others } = arrayCards(moment);
   const cards = [shuffleCard(moment), mmaCard(moment), touched, moment.traffic.map(trafficCard), roundingCard(moment)].flat().filter(Boolean);
-  return [moment.findings.map(findingElement), cards, others, !cards.length && tableCard(moment)];
+  const more = moment.more_traffic > 0 && html("p", { class: "note" }, `The costs of this line's other accesses (${moment.more_traffic}) are not drawn.`);
+  return [moment.findings.map(findingElement), cards, more, others, !cards.length && !others.length && tableCard(moment)];
 }

@@ -100,7 +100,7 @@ const tooltip = html("div", { id: "tooltip", role: "status", hidden: "" });
 function showTip(element, lines) {
   tooltip.hidden = !lines;
   if (!lines) return;
-  replace(tooltip, lines.filter(Boolean).map((text, index) => html(index ? "div" : "strong", {}, text)));
+  replace(tooltip, lines.map((text, index) => text && html(index ? "div" : "strong", {}, text)));
   const cell = element.getBoundingClientRect();
   const { width, height } = tooltip.getBoundingClientRect();
   const left = clamp(cell.left + cell.width / 2 - width / 2, 4, document.documentElement.clientWidth - width - 4);
@@ -131,7 +131,7 @@ function box(x, y, width, height, cell) {
   const group = svg(
     "g",
     { class: `cell ${cell.kind ?? ""}`, style, click: cell.click },
-    svg("rect", { x: x + 0.75, y: y + 0.75, width: width - 1.5, height: height - 1.5, rx: 2.5 }),
+    svg("rect", { x: x + 0.75, y: y + 0.75, width: width - 1.5, height: height - 1.5, rx: Math.min(2.5, height / 6) }),
     (cell.text ?? "") !== "" && svg("text", { x: x + width / 2, y: y + height / 2 }, cell.text),
   );
   return withTip(group, cell.tip);
@@ -152,7 +152,7 @@ function grid({ rows, columns, cell, width, height = CELL_HEIGHT, rowName = Stri
   const [left, top] = [Math.max(longest(rows, rowName), 13) + 6, 15];
   // Where the cells are too small for every number, every second or fourth one is written.
   const stride = (needed, room) => 2 ** Math.max(0, Math.ceil(Math.log2(needed / room)));
-  const [down, across] = [stride(11, height), stride(longest(columns, columnName) + 3, width)];
+  const [down, across] = [stride(11, height), stride(longest(columns, columnName) + 6.5, width)];
   const cells = described.map((row, r) => row.map((each, c) => box(left + c * width, top + r * height, width, height, each)));
   const elements = [
     range(rows).map((r) => r % down === 0 && caption(left - 4, top + (r + 0.5) * height, rowName(r), "end")),
@@ -246,7 +246,7 @@ function start({ controls = [], body, keys, remarks = [] }) {
   const help = () => {
     const row = ([names, text]) =>
       html("tr", {}, html("th", {}, names.split(" ").map((name) => html("kbd", {}, name))), html("td", {}, text));
-    showDialog("Keys", html("table", { class: "keys" }, keys.map(row)), remarks.map((text) => html("p", { class: "note" }, text)));
+    showDialog("Keys", html("table", { class: "keys" }, keys.map(row)), remarks.map((text) => html("p", { class: "note" }, prose(text))));
   };
   keys.push(
     ["Tab", "reach a picture; the arrows then visit its cells, and Esc leaves it", {}],

@@ -48,22 +48,22 @@ function drawSource(moment) {
   if (row) reveal(sourcePane.code, row);
 }
 
+const registerOf = (variable) => (variable?.register ? `, register ${variable.register}` : "");
+
 function lanesCard(moment) {
   const [states, variable] = [statesOf(moment), focusedVariable(moment)];
   const values = variable ? data.rows[variable.values] : [];
-  const isNew = variablesOf(moment).indexOf(variable) < moment.changed;
   const texts = range(WARP_SIZE).map((lane) => (variable ? written(values[lane]) : ""));
   const tile = (lane) => {
-    const changed = variable && isNew && hasLane(variable.written, lane);
+    const changed = isChanged(moment, variable, lane);
     const element = html(
       "div",
       { class: classes({ lane: true, [states[lane]]: true, changed, chosen: lane === cursor.lane }), click: () => chooseLane(lane) },
       html("small", {}, lane, html("span", {}, states[lane] !== "active" && STATES[states[lane]][0])),
       html("span", { class: "value" }, texts[lane]),
     );
-    const name = `lane ${lane}, thread ${cursor.warp.warp * WARP_SIZE + lane}`;
-    const register = variable?.register ? `, in register ${variable.register}` : "";
-    return withTip(element, () => [name, STATES[states[lane]][1], variable && `${variable.name} = ${inFull(values[lane])}${register}`]);
+    const where = `lane ${lane}${registerOf(variable)}`;
+    return withTip(element, () => [variable && `${variable.name} = ${inFull(values[lane])}`, where, `thread ${cursor.warp.warp * WARP_SIZE + lane}, ${STATES[states[lane]][1]}`]);
   };
   const counts = Object.entries(STATES).map(([state, [mark, name]]) => [mark, states.filter((each) => each === state).length, name]);
   const note = counts.filter(([, count]) => count).map((words) => words.join(" ")).join("   ");
@@ -75,9 +75,9 @@ function lanesCard(moment) {
 
 function variablesCard(moment) {
   const focused = focusedVariable(moment);
-  const chip = (variable, age) => {
+  const chip = (variable) => {
     const value = data.rows[variable.values][cursor.lane];
-    const changed = age < moment.changed && hasLane(variable.written, cursor.lane);
+    const changed = isChanged(moment, variable, cursor.lane);
     const element = html(
       "button",
       { class: classes({ chip: true, changed }), tabindex: -1, "aria-pressed": variable === focused, click: () => chooseVariable(variable.name) },
@@ -85,7 +85,7 @@ function variablesCard(moment) {
       html("small", {}, variable.type),
       written(value),
     );
-    return withTip(element, () => [`${variable.name} = ${inFull(value)}`, `in lane ${cursor.lane}`]);
+    return withTip(element, () => [`${variable.name} = ${inFull(value)}`, `lane ${cursor.lane}${registerOf(variable)}`]);
   };
   const more = moment.more_variables > 0 && html("span", { class: "note" }, `and ${moment.more_variables} older ones, which are left out`);
   const chips = moment.variables.length ? variablesOf(moment).map(chip) : html("span", { class: "note" }, "none yet");

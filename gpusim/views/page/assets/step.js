@@ -71,6 +71,15 @@ function chooseLane(lane) {
   draw();
 }
 
+/** In its own warp, if the page has that. */
+function chooseThread(thread) {
+  const index = data.warps.findIndex(({ warp }) => warp === thread >> 5);
+  if (index < 0) return say(`Thread ${thread} is in warp ${thread >> 5}, which is not on this page.`);
+  cursor.lane = thread % WARP_SIZE;
+  if (data.warps[index] === cursor.warp) draw();
+  else chooseWarp(index);
+}
+
 /** Choosing it again goes back to following the newest. */
 function chooseVariable(name) {
   cursor.variable = name === cursor.variable ? null : name;
@@ -80,7 +89,7 @@ function chooseVariable(name) {
 function moveByVariable(direction) {
   const variables = variablesOf(currentMoment());
   const next = variables.at((variables.indexOf(focusedVariable(currentMoment())) + direction) % variables.length);
-  if (next) chooseVariable(next === variables[0] ? null : next.name);
+  if (next) chooseVariable(next.name);
 }
 
 function play(playing) {
@@ -187,6 +196,8 @@ const KEYS = [
   ],
 ];
 
+const differs = withTip(html("span", { class: "differs" }, "its results differ"), () => [null, data.differences.replaceAll("`", "")]);
+const whereabouts = html("span", { class: "note" }, `block ${data.block} of ${data.blocks.toLocaleString("en")}`, data.build && `, ${data.build}`, data.differences && [": ", differs]);
 const findingsButton = html("button", { class: "alarm", click: showFindings }, plural(data.findings.length, "finding"));
 const transport = html(
   "div",
@@ -204,7 +215,7 @@ const transport = html(
 );
 const source = html("section", { class: "card source" }, html("header", {}, sourcePane.title, ptxButton), sourcePane.code, ptxPane);
 start({
-  controls: [html("span", { class: "note" }, `block ${data.block} of ${data.blocks.toLocaleString("en")}`), warpChoice, notations, data.findings.length > 0 && findingsButton],
+  controls: [whereabouts, warpChoice, notations, data.findings.length > 0 && findingsButton],
   body: html(
     "main",
     {},
@@ -214,7 +225,7 @@ start({
     html("div", { class: "panes" }, html("div", { class: "left" }, source, lanePanes), closeUpPane),
   ),
   keys: KEYS,
-  remarks: data.simplified,
+  remarks: [data.differences, ...data.simplified].filter(Boolean),
 });
 addEventListener("resize", draw);
 drawMarks();

@@ -35,14 +35,19 @@ const lanesIn = (bits) => range(WARP_SIZE).filter((lane) => hasLane(bits, lane))
 /** The one that the user chose, if it exists here; otherwise the newest. */
 function focusedVariable(moment) {
   const variables = variablesOf(moment);
-  return variables.find(({ name }) => name === cursor.variable) ?? variables[0];
+  return variables.find(({ name }) => name === cursor.variable) ?? data.variables[moment.newest];
+}
+
+/** Whether this moment assigned to the variable in that lane. */
+function isChanged(moment, variable, lane) {
+  return moment.changed.some((index) => data.variables[index] === variable) && hasLane(variable.written, lane);
 }
 
 /** A value, short enough for a cell unless the notation is bits. */
 function written(index, notation = cursor.notation) {
   if (index === null) return "–";
   const [whole, short, hex] = data.values[index];
-  if (notation === "decimal" || !hex || whole === "True" || whole === "False") return short || whole;
+  if (notation === "decimal" || !hex || /^(true|false)$/i.test(whole)) return short || whole;
   return notation === "hex" ? hex : [...hex].map((digit) => parseInt(digit, 16).toString(2).padStart(4, "0")).join("");
 }
 
@@ -53,5 +58,5 @@ const compact = (index) => written(index, cursor.notation.replace("bits", "hex")
 function inFull(index) {
   if (index === null) return "no value yet";
   const [whole, , hex] = data.values[index];
-  return hex ? `${whole}  (0x${hex})` : whole;
+  return { "?": "made from an undefined value", "…": "a copy is on its way" }[whole] ?? `${whole}  (0x${hex})`;
 }
