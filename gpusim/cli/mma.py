@@ -11,7 +11,6 @@ from gpusim.cli.targets import resolve_one
 from gpusim.cli.values import whole_numbers
 from gpusim.diagnostics import InputError
 from gpusim.layout.fragments import MmaAtom, mma_atom, mma_atoms, wgmma_atom
-from gpusim.ptx.types import size_of
 from gpusim.runtime.launch import job_of
 from gpusim.views import fragments, waste
 from gpusim.views.page.mma import page
@@ -27,10 +26,12 @@ def measured_gemv(vectors: int) -> waste.Waste:
     else:
         name, options = "hgemv_batched_mma", ["--n", str(vectors)]
     job = job_of(resolve_one([name, "--m", "64", "--k", "64", *options]).launch())
-    return waste.Waste.measured(name, job, vectors)
+    return waste.Waste.measured(name, job, mma_atom(), vectors)
 
 
-_GEMVS: dict[tuple[str, str, str], Callable[[int], waste.Waste]] = {("m16n8k16", "f16", "f16"): measured_gemv}
+_GEMVS: dict[tuple[str, str, str], Callable[[int], waste.Waste]] = {
+    ("m16n8k16", "f16", "f16"): measured_gemv,
+}
 """By shape, input type and accumulator type, a real GEMV that uses that MMA."""
 
 
@@ -83,14 +84,15 @@ def command(
         raise InputError(f"there is no lane {lane}; {atom.name} has lanes 0 to {atom.threads - 1}")
     gemv, result = _GEMVS.get((atom.name, inputs, sums)), _element(atom, element) if element else None
     if n is None:
-        data, picture = _owners(atom), fragments.ownership(atom, size_of(inputs), size_of(sums), lane, result)
+        data, picture = _owners(atom), fragments.ownership(atom, inputs, sums, lane, result)
     elif gemv:
         run = gemv(n)
         data, picture = dict(run.counters), waste.picture(run, "gpusim mma" + f" --shape {shape}" * bool(shape))
     else:
         shapes = " or ".join(name for name, _, _ in _GEMVS)
         raise InputError(
-            f"--n runs a real kernel, which uses {shapes} in f16; leave out --shape, --type and --accumulator"
+            f"--n runs a real kernel, which uses {shapes} in f16; "
+            "give one of those as --shape, and leave out --type and --accumulator"
         )
     if html:
         runs = [gemv(vectors) for vectors in range(1, atom.n + 1)] if gemv else []

@@ -15,7 +15,8 @@ from gpusim.layout.fragments import MmaAtom
 from gpusim.machine.instructions import matrix
 from gpusim.machine.instructions.mma_operands import matrix_of
 from gpusim.machine.lanes import pack
-from gpusim.numerics.formats import Array
+from gpusim.numerics.formats import FORMATS, Array
+from gpusim.ptx.types import size_of
 from gpusim.views.text import (
     ACCENT,
     CHOSEN,
@@ -46,6 +47,10 @@ def owners(atom: MmaAtom, name: str) -> tuple[Array, Array]:
 def is_in_memory(atom: MmaAtom, name: str) -> bool:
     """Whether every thread sees the whole matrix, as `wgmma` sees its B in shared memory."""
     return bool(getattr(atom, name)[0].cosize == 1)
+
+
+def element_bytes(type: str) -> int:
+    return FORMATS[type].dtype.itemsize if type in FORMATS else size_of(type)
 
 
 def instruction_name(atom: MmaAtom) -> str:
@@ -87,9 +92,7 @@ def _ownership(atom: MmaAtom, name: str, per_register: int, picked: Array | None
     return rows
 
 
-def ownership(
-    atom: MmaAtom, input_bytes: int, sum_bytes: int, lane: int | None, element: tuple[int, int] | None
-) -> Lines:
+def ownership(atom: MmaAtom, inputs: str, sums: str, lane: int | None, element: tuple[int, int] | None) -> Lines:
     """Everyone's elements; or one lane's; or those that feed one output."""
     picked: dict[str, Array] = {}
     team = "warp" if atom.threads == WARP_SIZE else "warpgroup"
@@ -111,7 +114,7 @@ def ownership(
     title = f"{instruction_name(atom)}: D = A B + C, by one {team} in one instruction"
     rows = [line((title, STRONG)), *paragraph(text, 80)]
     for name in "abc":
-        rows += [line(), *_ownership(atom, name, 4 // (sum_bytes if name == "c" else input_bytes), picked.get(name))]
+        rows += [line(), *_ownership(atom, name, 4 // element_bytes(sums if name == "c" else inputs), picked.get(name))]
     return rows
 
 

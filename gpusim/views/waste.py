@@ -9,18 +9,20 @@ import numpy as np
 from gpusim.analysis.profile import share
 from gpusim.analysis.timeline import Timeline, landmark
 from gpusim.diagnostics import plural
+from gpusim.gpus import WARP_SIZE
 from gpusim.layout.fragments import MmaAtom
-from gpusim.machine.instructions import matrix
 from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
 from gpusim.runtime.inspection import measure, record
 from gpusim.views.fragments import values_of
 from gpusim.views.text import CHANGED, DIM, STRONG, Lines, decimal, line, paragraph, side_by_side
 
+_MOST_ROWS = 16
+
 
 @dataclass(frozen=True)
 class Waste:
-    """The last MMA of one warp of a GEMV, and the share of all the kernel's MMAs that was used."""
+    """The last MMA of one warp, or warpgroup, of a GEMV, and the share of all the kernel's MMAs that was used."""
 
     kernel: str
     vectors: int
@@ -32,12 +34,15 @@ class Waste:
     counters: dict[str, float]
 
     @classmethod
-    def measured(cls, kernel: str, job: Job, vectors: int) -> Waste:
-        timeline = Timeline(record(job, 0), 0)
-        event = next(event for event in reversed(timeline.events) if landmark(event) == "mma")
-        used = timeline.recording.mma_used[event.time][timeline.warp]
+    def measured(cls, kernel: str, job: Job, atom: MmaAtom, vectors: int) -> Waste:
+        """The kernel's MMAs are `atom`s. Each warp of a warpgroup has some of D's rows."""
+        recording = record(job, 0)
+        warps = [Timeline(recording, warp) for warp in range(atom.threads // WARP_SIZE)]
+        event = next(event for event in reversed(warps[0].events) if landmark(event) == "mma")
+        results = np.concatenate([values_of(warp, event, "d") for warp in warps])
+        used = np.concatenate(recording.mma_used[event.time][: len(warps)])
         counters = {name: count for name, count in measure(job).totals.items() if name.startswith("mma_")}
-        return cls(kernel, vectors, matrix.atom_of(event.op.form), values_of(timeline, event, "d"), used, counters)
+        return cls(kernel, vectors, atom, results, used, counters)
 
     @property
     def fraction(self) -> float:
@@ -51,6 +56,8 @@ class Waste:
     def reason(self) -> str:
         columns, idle = self.atom.n, self.atom.n - self.vectors
         rule = f"A tensor core's MMA instruction always multiplies by {columns} columns"
+        if self.atom.threads > WARP_SIZE:
+            rule = f"Hopper's wgmma multiplies by {columns} columns or more"
         if not idle:
             return f"{rule}. With N = {self.vectors}, each holds a vector of its own."
         return (
@@ -62,9 +69,9 @@ class Waste:
 
     @property
     def measurement(self) -> str:
-        done = int(self.counters["mma_operations"]) // 2
+        done, atom = int(self.counters["mma_operations"]) // 2, self.atom
         return (
-            f"{self.kernel} ran {plural(int(self.counters['mma_instructions']), 'MMA')}, which is {done:,} "
+            f"{self.kernel} ran {plural(done // (atom.m * atom.n * atom.k), 'MMA')}, which is {done:,} "
             f"multiply-adds. {round(done * self.fraction):,} of them reached y: {share(self.fraction)}."
         )
 
@@ -87,22 +94,27 @@ def _product(waste: Waste) -> Lines:
     atom, used = waste.atom, waste.used
 
     def block(title: str, note: str, cells: Array, kept: str, gap: str = " ") -> Lines:
-        marks = [line(gap).join(line((kept, CHANGED) if cell else ("·", DIM)) for cell in row) for row in cells]
+        marks = [
+            line(gap).join(line((kept, CHANGED) if cell else ("·", DIM)) for cell in row) for row in cells[:_MOST_ROWS]
+        ]
         return [line((title, STRONG)), line((note, DIM)), *marks]
 
     def sign(text: str) -> Lines:
         return [*[line()] * (atom.k // 2 + 1), line((text, STRONG))]
 
     columns = "" if waste.vectors == 1 else f", 0:{waste.vectors}"
-    return side_by_side(
+    rows = side_by_side(
         block(f"A: {atom.m} x {atom.k}", "a matrix tile", np.ones((atom.m, atom.k), bool), "a", ""),
         sign("×"),
         block(f"B: {atom.k} x {atom.n}", "a vector a column", np.broadcast_to(used.any(axis=0), (atom.k, atom.n)), "x"),
         sign("="),
         block(f"D: {atom.m} x {atom.n}", "█ kept · dropped", used, "█"),
-        [line(), line(), *(line((f"→ y[{row}{columns}]", DIM)) for row in range(atom.m))],
+        [line(), line(), *(line((f"→ y[{row}{columns}]", DIM)) for row in range(min(atom.m, _MOST_ROWS)))],
         gap=" ",
     )
+    if atom.m > _MOST_ROWS:
+        rows.append(line((f"⋮  rows {_MOST_ROWS} to {atom.m - 1}, which the warpgroup's other warps hold", DIM)))
+    return rows
 
 
 def picture(waste: Waste, command: str) -> Lines:

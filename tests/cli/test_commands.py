@@ -143,6 +143,8 @@ def test_layout_and_tiles_draw_the_right_numbers(cli):
         "mma",
         "mma --n 1",
         "mma --type s8",
+        "mma --shape m64n256k16 --accumulator f32",
+        "mma --shape m64n16k32 --type e4m3 --element 63,9",
         "mma --type tf32 --shape m16n8k4",
         "layout (8,64):(1,8)",
         "ascend",

@@ -51,8 +51,14 @@ def mma(moment: Moment, atoms: Table[Atom], values: Values) -> Mma | None:
     names = register_names(event.frame.routine)
     slots = {name: [op.sources[index].slot for index in op.sources_of(name)] for name in "ab"} | {"d": op.targets}
     used = warp.recording.mma_used.get(event.time)
+    key = atom, *sizes, bool(slots["a"])
+    if key not in atoms.indices:
+        data = atom_data(atom, *sizes)
+        if not slots["a"]:  # `wgmma` takes it from shared memory.
+            data["a"]["threads"] = None
+        atoms.add(data, key)
     return Mma(
-        atom=atoms.add(atom_data(atom, *sizes), (atom, *sizes)),
+        atom=atoms.indices[key],
         values={name: values.row(fragments.values_of(warp, event, name), "f32") for name in "abd"},
         registers={name: [names.get(slot, "a constant") for slot in slots[name]] for name in "abd"},
         used=None if used is None or used[warp.warp].all() else used[warp.warp].ravel().tolist(),

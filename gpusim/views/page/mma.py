@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from gpusim.diagnostics import plural
 from gpusim.layout.fragments import MmaAtom
-from gpusim.ptx.types import size_of
-from gpusim.views.fragments import instruction_name, is_in_memory, owners
+from gpusim.views.fragments import element_bytes, instruction_name, is_in_memory, owners
 from gpusim.views.page.schema import Atom, Fragments, GemvRun, MmaPage
 from gpusim.views.text import decimal
 from gpusim.views.waste import Waste
 
 
-def _fragments(atom: MmaAtom, name: str, element_bytes: int | None) -> Fragments:
+def _fragments(atom: MmaAtom, name: str, itemsize: int | None) -> Fragments:
     threads, values = owners(atom, name)
     return Fragments(
         letter=name.replace("c", "d"),
@@ -19,7 +18,7 @@ def _fragments(atom: MmaAtom, name: str, element_bytes: int | None) -> Fragments
         columns=threads.shape[1],
         threads=None if is_in_memory(atom, name) else threads.ravel().tolist(),
         values=values.ravel().tolist(),
-        per_register=None if element_bytes is None else max(4 // element_bytes, 1),
+        per_register=None if itemsize is None else max(4 // itemsize, 1),
     )
 
 
@@ -59,7 +58,7 @@ def page(
     element: tuple[int, int] | None = None,
 ) -> MmaPage:
     """`runs` are GEMVs with 1, 2, … vectors. Without the types, values are numbered, and not registers."""
-    data = atom_data(atom, size_of(inputs) if inputs else None, size_of(sums) if sums else None)
+    data = atom_data(atom, element_bytes(inputs) if inputs else None, element_bytes(sums) if sums else None)
     return MmaPage(
         kind="mma",
         title=instruction_name(atom),

@@ -58,10 +58,10 @@ __global__ void calls(int *out) {
     __shared__ int table[32][32];
     int lane = threadIdx.x, unset;
     Pair pair = {lane, 0.5f * lane};
-    bool is_odd = lane % 2;
+    short twin = lane ^ 1;
     int *mine = out + lane;
     table[lane][0] = twice(pair.low);
-    unset = is_odd;
+    unset = twin;
     *mine = table[lane][0] + unset;
 }
 """
@@ -179,7 +179,7 @@ def test_cpp_shows_its_locals_its_calls_and_its_bank_conflicts(show, tab):
     tab.click(".stack button", 0)
     assert tab.text(".line.current .gutter") == "13"
     tab.press("l 1 4 ENTER LEFT")
-    assert {"unsetint–", "pair.highfloat1.5", "is_oddbooltrue", "mineint*&out[3]"} <= set(tab.texts(".chip"))
+    assert {"unsetint–", "pair.highfloat1.5", "twinshort2", "mineint*&out[3]"} <= set(tab.texts(".chip"))
     assert tab.texts(".cell.conflict") == [str(lane) for lane in range(1, 32)]  # A column is all in one bank.
 
 
@@ -206,11 +206,13 @@ def test_a_page_that_was_cut_says_so_and_keeps_the_step_numbers(show, tab, monke
     assert "not on this page" in tab.text(".sentence")
 
 
-def test_the_slider_for_n_fills_the_mma(show, tab):
-    show("mma")
+@pytest.mark.parametrize(("options", "rows"), [("", 16)])
+def test_the_slider_for_n_fills_the_mma(options, rows, show, tab):
+    show(f"mma {options}")
     for vectors in range(1, 9):
         assert tab.text(".headline").startswith(f"{vectors}/8 useful" if vectors < 8 else "100% useful")
-        assert len(tab.texts("[aria-label=D] .used")) == 16 * vectors == 128 - len(tab.texts("[aria-label=D] .wasted"))
+        assert len(tab.texts("[aria-label=D] .used")) == rows * vectors
+        assert len(tab.texts("[aria-label=D] .wasted")) == rows * (8 - vectors)
         assert len(tab.texts(".meter .used")) == vectors
         tab.press("RIGHT")
     tab.click(".dial input")

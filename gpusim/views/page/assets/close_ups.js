@@ -7,6 +7,7 @@ const findingElement = (index) => Object.assign(html("div"), { innerHTML: data.f
 function mmaCard({ mma }) {
   if (!mma) return null;
   const atom = data.atoms[mma.atom];
+  const hasValues = atom.n <= 16;
   const part = (name) => {
     const owned = name.replace("d", "c");
     const { rows, columns } = atom[owned];
@@ -17,15 +18,20 @@ function mmaCard({ mma }) {
       const wasted = name === "d" && mma.used !== null && !mma.used[index];
       const place = whereHeld(atom, owned, row, column, mma.registers[name]);
       return {
-        text: name === "d" ? compact(values[index]) : "",
-        kind: classes({ tinted: held && !wasted, wasted, picked: held?.thread === cursor.lane }),
+        text: name === "d" && hasValues ? compact(values[index]) : "",
+        kind: classes({ tinted: held && !wasted, operand: !held, wasted, picked: held?.thread === cursor.lane }),
         hue: held ? hue(held.thread >> 2) : undefined,
         tip: () => [`${name.toUpperCase()}[${row}, ${column}] = ${inFull(values[index])}`, ...place, wasted && "never reaches memory"],
         click: () => held && chooseLane(held.thread),
       };
     };
-    const width = name === "a" ? 15 : cellWidth(Math.max(...data.rows[mma.values.d].map((value) => compact(value).length)));
-    return { ...grid({ rows, columns, cell, width, height: name === "b" ? 9 : 18 }), name: name.toUpperCase(), note: `${rows} × ${columns}` };
+    const longest = () => Math.max(...data.rows[mma.values.d].map((value) => compact(value).length));
+    const width = name === "a" ? 240 / Math.max(columns, 16) : hasValues ? cellWidth(longest()) : Math.max(480 / columns, 7);
+    const height = name === "b" ? Math.min(9, 200 / rows) : 18;
+    // A sparse A, and elements narrower than a byte, are drawn as they lie in the registers.
+    const isPacked = { a: columns, b: rows, d: atom.k }[name] !== atom.k;
+    const note = `${rows} × ${columns}${isPacked ? ", as stored" : ""}${atom[owned].threads ? "" : ", in shared memory"}`;
+    return { ...grid({ rows, columns, cell, width, height }), name: name.toUpperCase(), note };
   };
   const key = legend([["picked", `held by lane ${cursor.lane}`], mma.used && ["wasted", "never reaches memory"]]);
   return card("MMA: D = A B + C", "hover over a cell for its value, lane and register", product("MMA", { a: part("a"), b: part("b"), d: part("d") }, { least: 0.45 }), key);

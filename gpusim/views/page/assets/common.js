@@ -216,7 +216,7 @@ function product(label, grids, scale) {
   const [width, height] = [x + Math.max(b.width, d.width) + 2, y + heading + d.height + 2];
   const picture = drawing(width, height, label, [placed(a, 0, y), placed(b, x, 0), placed(d, x, y)], scale);
   picture.setAttribute("role", "group");
-  return html("div", { class: d.cells.length > 32 ? "drawing" : "drawing fits" }, picture);
+  return html("div", { class: height > 800 ? "drawing" : "drawing fits" }, picture);
 }
 
 // The frame

@@ -5,7 +5,8 @@ const { m, n, k } = data.atom;
 const holder = data.atom.threads > WARP_SIZE ? "thread" : "lane";
 const state = { view: data.vectors ? 1 : 0, thread: data.thread, element: data.element, vectors: data.vectors ?? 1 };
 const [side, figure] = [html("div", { class: "side" }), html("div", { class: "card figure" })];
-const rowHeight = m > 32 ? 14 : 17;
+const isTall = m > 32;
+const rowHeight = isTall ? 14 : 17;
 
 function sized(name, options) {
   const { rows, columns } = data.atom[name];
@@ -101,14 +102,14 @@ function setVectors(vectors) {
   };
   const vector = (_, column) => (isUsed(column) ? { kind: "used", note: `part of vector ${column}` } : { kind: "wasted", note: "filler" });
   const result = (row, column) => {
-    const used = run.used[row * n + column];
-    return { text: run.results[row * n + column], kind: used ? "used" : "wasted", note: used ? "stored in y" : "computed, and thrown away" };
+    const [value, used] = [run.results[row * n + column], run.used[row * n + column]];
+    return { text: isTall ? "" : value, kind: used ? "used" : "wasted", note: `${value}, ${used ? "stored in y" : "computed, and thrown away"}` };
   };
-  const width = cellWidth(6);
+  const [width, height] = [cellWidth(6), isTall ? 7 : rowHeight];
   const grids = {
-    a: sized("a", { width: 19, cell: cell("a", () => ({ kind: "operand", note: "part of the matrix" })) }),
-    b: sized("b", { width, height: 11, cell: cell("b", vector), columnName: (column) => (isUsed(column) ? `x${column}` : "filler") }),
-    d: sized("c", { width, cell: cell("c", result) }),
+    a: sized("a", { width: 19, height, cell: cell("a", () => ({ kind: "operand", note: "part of the matrix" })) }),
+    b: sized("b", { width, height: isTall ? 7 : 11, cell: cell("b", vector), columnName: (column) => (isUsed(column) ? `x${column}` : "filler") }),
+    d: sized("c", { width, height, cell: cell("c", result) }),
   };
   replace(figure, product(run.verdict, grids, { least: 0.4, most: 1.6 }), legend([["used", "reaches y"], ["wasted", "computed, and thrown away"]]));
   replace(live.count, `N = ${plural(state.vectors, "vector")}`);
