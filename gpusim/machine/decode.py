@@ -116,6 +116,8 @@ class Decoder:
         if (definition := definition_of(instruction)) is None:
             raise _unsupported(instruction)
         syntax, form, effects = definition
+        if any(type(operand) is Register and (operand.part or operand.minus) for operand in instruction.operands):
+            form = _with_parts(instruction, form)
         function = partial(syntax.function, form) if effects.is_pure else syntax.function
         reschedules = effects.control is not Control.NEXT or effects.is_collective
         op = Op(index, instruction, form, effects, function, reschedules)
@@ -157,6 +159,10 @@ class Decoder:
     def _dtype(self, op: Op, spec: OperandSpec, parts: int = 1) -> DType:
         if spec.type == "wide":
             return np.dtype(f"{op.form.dtype.kind}{2 * op.form.dtype.itemsize}")
+        if spec.type == "b128":  # The parser has split each such register in two.
+            if parts not in (2, 4):
+                raise _malformed(op, f"needs a .b128 register, or its parts in braces, as operand {spec.name}")
+            return UNSIGNED[16 // parts]
         dtype = DTYPES[op.form.get(spec.type, spec.type)]
         if op.effects.operation is not Operation.MOVE or parts == 1:
             return dtype
@@ -253,6 +259,15 @@ def _parts(operand: Operand) -> tuple[Operand, ...]:
     base, *others = operand.items
     assert isinstance(base, Register | Symbol | Immediate)
     return Address(base), *others
+
+
+def _with_parts(instruction: Instruction, form: Form) -> Form:
+    """A video instruction's operands have modifiers of their own. `-%r.b2` as operand a gives "a": "b2", and "-a"."""
+    chosen = dict(form)
+    for name, operand in zip("dabc", instruction.operands):
+        if isinstance(operand, Register):
+            chosen |= ({name: operand.part} if operand.part else {}) | ({f"-{name}": ""} if operand.minus else {})
+    return Form(form.opcode, chosen)
 
 
 def _malformed(op: Op, problem: str) -> CompileError:

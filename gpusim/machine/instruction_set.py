@@ -21,6 +21,8 @@ def definition_of(instruction: Instruction) -> Definition | None:
     opcode, modifiers = instruction.opcode, instruction.modifiers
     if opcode in ("mov", "call", "wgmma"):
         modifiers = _variant(instruction) + modifiers
+    elif opcode in ("ld", "ldu", "st") and modifiers[-1:] == ("b128",):  # The parser has split the register in two.
+        modifiers = (*modifiers[:-1], "v2", "b64")
     return _look_up(opcode, modifiers, len(instruction.operands))
 
 

@@ -20,6 +20,10 @@ class Register:
 
     name: str
     negated: bool = False
+    part: str = ""
+    """In a video instruction, the bytes or halves that are meant: "b2" for `%r.b2`."""
+    minus: bool = False
+    """`vmad` can read it as `-%r`."""
 
 
 @dataclass(frozen=True, slots=True)

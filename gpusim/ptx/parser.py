@@ -28,6 +28,7 @@ MAX_NESTING = 64
 _SPACES = (".global", ".const", ".shared", ".local", ".param")
 _MODULE_SPACES = (".global", ".const", ".shared")
 _LINKAGE = (".visible", ".weak", ".extern", ".common")
+_VIDEO = re.compile(r"v(add|sub|avrg|absdiff|min|max|shl|shr|mad|set)[24]?")
 _T = TypeVar("_T")
 
 
@@ -49,23 +50,34 @@ class _Scope:
     registers: dict[str, str] = field(default_factory=dict)
     register_ranges: dict[str, tuple[int, str]] = field(default_factory=dict)
     """`.reg .b32 %r<10>` declares %r0 to %r9, and is kept as "%r": (10, "b32")."""
+    vector_lengths: dict[str, int] = field(default_factory=dict)
+    """For the registers and ranges that are vectors. A `.b128` register is one, of two `.b64`."""
     symbols: set[str] = field(default_factory=set)
     """Variables and labels."""
 
-    def register_type(self, name: str) -> str | None:
+    def declaration(self, name: str) -> tuple[str, int] | None:
+        """A register's type, and its length if it is a vector, or else 0."""
         # A range's own name may end in digits, so %r12 could be number 12 of %r or number 2 of %r1.
         prefix = name.rstrip("0123456789")
         for split in range(len(prefix), min(len(name), len(prefix) + 8)):
             count, type = self.register_ranges.get(name[:split], (0, ""))
             if len(name) - split < 12 and int(name[split:]) < count:
-                return type
-        return self.registers.get(name)
+                return type, self.vector_lengths.get(name[:split] + "<", 0)
+        return (self.registers[name], self.vector_lengths.get(name, 0)) if name in self.registers else None
 
-    def resolve(self, symbol: Symbol, function: Function) -> Register | Symbol:
+    def resolve(self, symbol: Symbol, function: Function) -> Register | Symbol | Group:
         """Look a name up from the innermost scope outwards. A register is added to the function's when it is used."""
-        if type := self.register_type(symbol.name):
-            function.registers[symbol.name + self.suffix] = type
-            return Register(symbol.name + self.suffix)
+        name, _, component = symbol.name.partition(".")
+        if declared := self.declaration(name):
+            (type, length), name = declared, name + self.suffix
+            if not length and not component:
+                function.registers[name] = type
+                return Register(name)
+            parts = [Register(f"{name}${letter}") for letter in "xyzw"[:length]]
+            function.registers |= {part.name: type for part in parts}
+            if not component:
+                return Group(tuple(parts))
+            return dict(zip("xyzw", parts), **dict(zip("rgba", parts))).get(component, symbol)
         if symbol.name in self.symbols:
             return Symbol(symbol.name + self.suffix, symbol.offset)
         return self.parent.resolve(symbol, function) if self.parent else symbol
@@ -163,7 +175,9 @@ class _Parser:
                 pointer = True
             elif word == "attribute" and tokens.accept("("):
                 self.comma_list(lambda: tokens.take("directive"), ")")
-            elif word in ("texref", "surfref", "samplerref", "b128"):
+            elif word == "b128":
+                type, vector, align = "b64", 2, align or 16
+            elif word in ("texref", "surfref", "samplerref"):
                 type = "b64"  # a stand-in: the instructions that use these are refused by name
             else:
                 raise tokens.error(f"unknown type or attribute `{token.text}`", token)
@@ -254,18 +268,19 @@ class _Parser:
         return tokens.take()
 
     def registers(self, scope: _Scope) -> None:
-        tokens, start = self.tokens, self.tokens.next
+        tokens = self.tokens
         type, _, vector = self.attributes()
-        if vector:
-            raise tokens.error("vector registers are not modelled", start, "use scalar registers, in braces")
 
         def register() -> None:
             name = tokens.take("name").text
             if tokens.accept("<"):
                 scope.register_ranges[name] = (tokens.integer(), type)
                 tokens.expect(">")
+                name += "<"
             else:
                 scope.registers[name] = type
+            if vector:
+                scope.vector_lengths[name] = vector[0]
 
         self.comma_list(register, ";")
 
@@ -323,7 +338,11 @@ class _Parser:
         tokens = self.tokens
         if tokens.accept("!"):
             return Register(tokens.take("name", "a predicate").text, negated=True)
-        if tokens.next.kind == "number" or tokens.next.text == "-":
+        if tokens.accept("-"):
+            return (
+                Symbol(f"-{tokens.take().text}") if tokens.next.kind == "name" else tokens.immediate(after_minus=True)
+            )
+        if tokens.next.kind == "number":
             return tokens.immediate()
         name = tokens.take("name", "an operand").text
         if name == "WARP_SZ":
@@ -346,7 +365,12 @@ class _Parser:
                 case Group(items, style):
                     return Group(tuple(map(resolve, items)), style)
                 case Address(Symbol() as base, offset):
-                    return Address(scope.resolve(base, function), offset)
+                    found = scope.resolve(base, function)
+                    return Address(base if isinstance(found, Group) else found, offset)
+                case Symbol(name) if _VIDEO.fullmatch(instruction.opcode):
+                    plain, _, part = name.removeprefix("-").partition(".")
+                    found = scope.resolve(Symbol(plain), function)
+                    return replace(found, part=part, minus=name[0] == "-") if isinstance(found, Register) else operand
                 case Symbol():
                     return scope.resolve(operand, function)
                 case Register():

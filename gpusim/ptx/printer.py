@@ -10,8 +10,8 @@ _REGISTERS_PER_LINE = 12
 
 def format_operand(operand: Operand) -> str:
     match operand:
-        case Register(name, negated):
-            return f"!{name}" if negated else name
+        case Register(name, negated, part, minus):
+            return "!" * negated + "-" * minus + name + (f".{part}" if part else "")
         case Immediate(value, float_bytes):
             if not float_bytes:
                 return repr(value)

@@ -96,8 +96,8 @@ class TokenStream:
         if not self.accept(text):
             raise self.unexpected(f"`{text}`")
 
-    def immediate(self) -> Immediate:
-        negative = self.accept("-")
+    def immediate(self, after_minus: bool = False) -> Immediate:
+        negative = after_minus or self.accept("-")
         token = self.take("number")
         try:
             found = number(token.text)

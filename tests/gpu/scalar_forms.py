@@ -30,17 +30,20 @@ def _types(r, count):
 
 
 def _scalar_video(r, opcode):
-    spelling = f"{opcode}.{_types(r, 3)}{r.choice(['', '.sat'])}"
+    """Every spelling and destination, with sources picked at random."""
+    modifiers = [SIGNS, SIGNS, SIGNS, ("", "sat")]
     if opcode == "vset":
-        spelling = f"vset.{_types(r, 2)}.{r.choice(COMPARISONS)}"
+        modifiers = [SIGNS, SIGNS, COMPARISONS]
     elif opcode in ("vshl", "vshr"):
-        spelling = f"{opcode}.{_types(r, 2)}.u32{r.choice(['', '.sat'])}.{r.choice(['clamp', 'wrap'])}"
-    sources = f"a{r.choice(PARTS)}, b{r.choice(PARTS)}"
-    secondary, part = r.choice(["add", "min", "max"]), r.choice(PARTS[2:])
-    return spelling + r.choice([f" d, {sources}", f".{secondary} d, {sources}, c", f" d{part}, {sources}, c"])
+        modifiers = [SIGNS, SIGNS, ("u32",), ("", "sat"), ("clamp", "wrap")]
+    for chosen, result in product(
+        product(*modifiers), (" d", ".add d", ".min d", ".max d", *(f" d{p}" for p in PARTS[2:]))
+    ):
+        for a, b in [(r.choice(PARTS), r.choice(PARTS))] + [("", "")] * result.endswith("d"):
+            yield f"{'.'.join(filter(None, (opcode, *chosen)))}{result}, a{a}, b{b}{', c' * (result != ' d')}"
 
 
-def _vmad(r, opcode):
+def _vmad(r):
     a, b, c = r.choice([("", "", ""), ("", "", ""), ("-", "", ""), ("", "-", ""), ("", "", "-"), ("-", "-", "-")])
     modifiers = (
         r.choice(["", "" if a or b or c else ".po"]) + r.choice(["", ".sat"]) + r.choice(["", ".shr7", ".shr15"])
@@ -61,8 +64,10 @@ def _simd_video(r, opcode):
 
 
 def video_lines(opcode):
-    r, make = random.Random(opcode), _simd_video if opcode[-1] in "24" else _vmad if opcode == "vmad" else _scalar_video
-    return [make(r, opcode) for _ in range(FORMS_EACH)]
+    r = random.Random(opcode)
+    if opcode == "vmad":
+        return [_vmad(r) for _ in range(5 * FORMS_EACH)]
+    return [_simd_video(r, opcode) for _ in range(FORMS_EACH)] if opcode[-1] in "24" else list(_scalar_video(r, opcode))
 
 
 VIDEO = [f"v{name}" for name in ("add", "sub", "absdiff", "min", "max", "shl", "shr", "mad", "set")]

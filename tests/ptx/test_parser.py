@@ -88,10 +88,10 @@ def test_errors_give_line_and_column(body, column, words, tmp_path):
         "tex.2d.v4.f32.f32 {%r1, %r2, %r3, %r4}, [%rd1, {%r5, %r6}];",
         "sust.b.1d.b32.trap [%rd1, {%r5}], {%r1};",
         "mbarrier.init.shared.b64 [%r1], 32;",
-        "wgmma.fence.sync.aligned;",
+        "tcgen05.fence::before_thread_sync;",
         "cp.async.bulk.commit_group;",
         "add.fancy.s32 %r1, %r1, 1;",
-        "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%r1}, {%r1}, {%r1}, {%r1};",
+        "mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e2m1.e2m1.f32 {%r1}, {%r1}, {%r1}, {%r1};",
     ],
 )
 def test_what_is_not_modelled_is_refused_by_name_before_anything_runs(instruction, tmp_path):

@@ -13,6 +13,7 @@ from gpusim.machine.instructions import (
     mma,
     movement,
     synchronisation,
+    video,
     warp,
     wgmma,
 )
@@ -42,6 +43,7 @@ __all__ = [
     "mma",
     "movement",
     "synchronisation",
+    "video",
     "warp",
     "wgmma",
 ]

@@ -9,15 +9,17 @@ import numpy as np
 from gpusim.machine import addressing, faults
 from gpusim.machine.instructions.bitwise import LOGIC
 from gpusim.machine.instructions.declarations import SCOPES, memory_access, on_type
-from gpusim.machine.lanes import pack
+from gpusim.machine.instructions.floating import extreme
+from gpusim.machine.lanes import pack, unpack
 from gpusim.machine.memory import Access
 from gpusim.machine.observer import Step
 from gpusim.machine.syntax import Form, Location, instruction
 from gpusim.numerics import arithmetic
-from gpusim.numerics.formats import FORMATS, UNSIGNED, Array, bits, flush, is_nan
+from gpusim.numerics.formats import FORMATS, UNSIGNED, Array, DType, bits, flush, is_nan
 from gpusim.ptx.effects import Effects, ExecutionUnit, MemoryOrder, Operation
+from gpusim.ptx.types import type_of
 
-_PREFIX = "{.SEM}{.SCOPE}{.SPACE}.OP{.noftz}.T"
+_PREFIX = "{.SEM}{.SCOPE}{.SPACE}.OP{.noftz}{.L2::cache_hint}.T"
 _CHOICES = {"SEM": "relaxed acquire release acq_rel", "SCOPE": SCOPES, "SPACE": "global shared shared::cta"}
 _TYPES = {
     "add": "u32 s32 u64 f16 f16x2 bf16 bf16x2 f32 f64",
@@ -33,7 +35,9 @@ def combine(form: Form, space: str, old: Array, b: Array, c: Array | None = None
     operation, type = form["OP"], form["T"]
     if type.endswith("x2"):
         half = FORMATS[type[:-2]].dtype
-        return arithmetic.add(pack([old], half), pack([b], half)).view(np.uint32)[..., 0]
+        return _on_halves(operation, pack([old], half), pack([b], half)).view(np.uint32)[..., 0]
+    if type in ("f16", "bf16"):
+        return _on_halves(operation, old, b)
     if type == "f32" and space == "global":  # Done in the L2 cache, whose adder has no subnormals.
         return flush(arithmetic.add(flush(old), flush(b)))
     if type == "f64" and space == "global":  # That adder passes a NaN on without making it quiet.
@@ -49,6 +53,10 @@ def combine(form: Form, space: str, old: Array, b: Array, c: Array | None = None
     return b if operation == "exch" else np.asarray(_ASSOCIATIVE[operation](old, b))
 
 
+def _on_halves(operation: str, old: Array, b: Array) -> Array:
+    return arithmetic.add(old, b) if operation == "add" else extreme(Form(operation, {"T": type_of(b.dtype)}), old, b)
+
+
 def _read_modify_write(form: Form) -> Effects:
     atomic = Effects(ExecutionUnit.LOAD_STORE, loads_from="a", stores_to="a", order=MemoryOrder.UNSTATED)
     stored = "c" if form["OP"] == "cas" else "b"
@@ -57,7 +65,7 @@ def _read_modify_write(form: Form) -> Effects:
 
 def atom(step: Step, a: Location, *operands: Array) -> Array:
     """Returns what each lane found there before its own turn. `red` is the same, with no result."""
-    dtype = step.op.form.dtype
+    dtype, operands = step.op.form.dtype, operands[: 2 if step.op.form["OP"] == "cas" else 1]  # without a cache policy
     addressing.check_axes(step, "atomic")
     result = np.zeros(step.batch.shape, dtype)
     for update in addressing.locate(step, "atomic", a, dtype.itemsize):
@@ -70,12 +78,12 @@ def atom(step: Step, a: Location, *operands: Array) -> Array:
 
 
 for _operations, _types in _TYPES.items():
-    instruction(f"atom{_PREFIX} d, [a], b", _read_modify_write, OP=_operations, T=_types, **_CHOICES)(atom)
-    instruction(f"red{_PREFIX} [a], b", _read_modify_write, OP=_operations, T=_types, **_CHOICES)(atom)
+    instruction(f"atom{_PREFIX} d, [a], b, policy?:b64", _read_modify_write, OP=_operations, T=_types, **_CHOICES)(atom)
+    instruction(f"red{_PREFIX} [a], b, policy?:b64", _read_modify_write, OP=_operations, T=_types, **_CHOICES)(atom)
 instruction(f"atom{_PREFIX} d, [a], b, c", _read_modify_write, OP="cas", T="b16 b32 b64", **_CHOICES)(atom)
 
 
-def atom_vector(step: Step, a: Location, b: list[Array]) -> list[Array]:
+def atom_vector(step: Step, a: Location, b: list[Array], policy: Array | None = None) -> list[Array]:
     """The vector must be aligned as a whole, but only each element's update is atomic."""
     dtype = step.op.form.dtype
     results = np.zeros((len(b), *step.batch.shape), dtype)
@@ -95,18 +103,67 @@ def _vector_length(form: Form) -> dict[str, int]:
     return dict.fromkeys("db", int(form["VEC"][1]))
 
 
-for _notation in (f"atom{_PREFIX}.VEC d[], [a], b[]", f"red{_PREFIX}.VEC [a], b[]"):
-    for _vectors, _types in (("v2 v4", "f32 f16x2 bf16x2"), ("v2 v4 v8", "f16 bf16")):
-        _forms = _CHOICES | {"SPACE": "global", "OP": "add", "VEC": _vectors, "T": _types}
+for _notation in (f"atom{_PREFIX}.VEC d[], [a], b[], policy?:b64", f"red{_PREFIX}.VEC [a], b[], policy?:b64"):
+    for _vectors, _types in (("v2 v4", "f32"), ("v2 v4", "f16x2 bf16x2"), ("v2 v4 v8", "f16 bf16")):
+        _forms = _CHOICES | {
+            "SPACE": "global",
+            "OP": "add" if _types == "f32" else "add min max",
+            "VEC": _vectors,
+            "T": _types,
+        }
         instruction(_notation, _read_modify_write, _vector_length, **_forms)(atom_vector)
+
+
+def _wide_effects(form: Form) -> Effects:
+    return _read_modify_write(Form(form.opcode, form | {"T": "b64"}))
+
+
+def _pairs(form: Form) -> dict[str, int]:
+    return dict.fromkeys("dbc", 2)
+
+
+_WIDE = f"atom{_PREFIX.removesuffix('.T')}.b128 d[]:b128, [a], b[]:b128"
+
+
+@instruction(f"{_WIDE}, c[]:b128", _wide_effects, _pairs, OP="cas", **_CHOICES)
+@instruction(f"{_WIDE}, policy?:b64", _wide_effects, _pairs, OP="exch", **_CHOICES)
+def atom_wide(step: Step, a: Location, b: list[Array], *others: list[Array]) -> list[Array]:
+    """On 128 bits, which no NumPy integer holds. So the lanes take their turns in a plain loop."""
+    shape, compares = step.batch.shape, step.op.form["OP"] == "cas"
+    first, new = (np.broadcast_to(pack(x, UNSIGNED[8]), (*shape, 2)) for x in (b, others[0] if compares else b))
+    found = np.zeros((*shape, 2), np.uint64)
+    for update in addressing.locate(step, "atomic", a, 16):
+        region = update.region
+        if region.space == "local":
+            raise faults.stray(step, "atomic", update.mask, "global", 0, region)
+        region.before_store(update)
+        memory, cells = _flat_cells(update, UNSIGNED[8]), np.broadcast_to(_cell_numbers(update), shape)
+        for lane in zip(*np.nonzero(np.broadcast_to(update.mask, shape))):
+            found[lane] = word = memory[cells[lane]]
+            if (not compares or word.tobytes() == first[lane].tobytes()) and word.tobytes() != new[lane].tobytes():
+                word[:] = new[lane]
+                step.batch.run.memory_changes += 1
+        update.values = found
+        step.accesses.append(update)
+    return unpack(found)
+
+
+def _flat_cells(access: Access, dtype: DType) -> Array:
+    """Every copy of the region, as (pieces of the access's size, items of `dtype`)."""
+    return access.region.cells(access.size, dtype).reshape(-1, access.size // dtype.itemsize)
+
+
+def _cell_numbers(access: Access) -> Array:
+    """Each lane's piece among those."""
+    region = access.region
+    copy = 0 if region.copy_of_lane is None else region.copy_of_lane
+    return np.asarray(access.cell + copy * (region.data.shape[1] // access.size))
 
 
 def _take_turns(step: Step, access: Access, operands: tuple[Array, ...], result: Array) -> None:
     region, form = access.region, step.op.form
     region.before_store(access)
-    cells = region.cells(access.size, UNSIGNED[access.size])
-    memory = cells.reshape(-1).view(form.dtype)
-    cell = access.cell if region.copy_of_lane is None else access.cell + region.copy_of_lane * cells.shape[1]
+    memory, cell = _flat_cells(access, UNSIGNED[access.size])[:, 0].view(form.dtype), _cell_numbers(access)
 
     # Sort the active lanes into one queue for each address.
     lanes = np.flatnonzero(np.broadcast_to(access.mask, result.shape))

@@ -66,6 +66,13 @@ def lop3(form: Form, a: Array, b: Array, c: Array, table: Array) -> Array:
     return result
 
 
+@instruction("lop3.BOOL.T d|p, a, b, c, table, q:pred", INTEGER, BOOL="and or", T="b32")
+def lop3_and_test(form: Form, a: Array, b: Array, c: Array, table: Array, q: Array) -> list[Array]:
+    """Also says whether the result is not zero, combined with q."""
+    result = lop3(form, a, b, c, table)
+    return [result, LOGIC[form["BOOL"]](result != 0, q)]
+
+
 @instruction("shl.T d, a, b:u32", integer_operation, T=BITS)
 def shl(form: Form, a: Array, b: Array) -> Array:
     return a << _amount(b, a)

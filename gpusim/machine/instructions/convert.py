@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusim.machine.instructions.declarations import on_type
+from gpusim.machine.instructions.declarations import INTEGER, on_type
 from gpusim.machine.instructions.floating import ROUNDINGS, clamp
 from gpusim.machine.lanes import pack, unpack
 from gpusim.machine.syntax import Form, instruction
@@ -118,10 +118,29 @@ def to_half_pair(form: Form, a: Array, b: Array) -> Array:
     return pack(halves, form.dtype)[..., 0]
 
 
-@instruction("cvt.RND.T.A d, a:A", _rounding, RND="rna", T="tf32", A="f32")
-def to_tf32(form: Form, a: Array) -> Array:
+@instruction("cvt.RND{.satfinite}.T.A d, a:A", _rounding, RND="rna", T="tf32", A="f32")
+def to_tf32_away(form: Form, a: Array) -> Array:
     """To nearest, ties away from zero. A NaN merely loses its low bits."""
-    return np.where(is_nan(a), bits(a) & 0xFFFFE000, bits(round_to(TF32, a.astype(np.float64), "rna")))
+    result = np.where(is_nan(a), bits(a) & 0xFFFFE000, bits(round_to(TF32, a.astype(np.float64), "rna")))
+    if "satfinite" in form:  # It steps down from an exponent of all ones, even in a NaN.
+        return np.where(np.isfinite(result.view(np.float32)), result, result - 0x2000)
+    return result
+
+
+@instruction("cvt.RND{.relu}.T.A d, a:A", _rounding, RND="rn rz", T="tf32", A="f32")
+def to_tf32(form: Form, a: Array) -> Array:
+    return bits(clamp(form, settle_nans(round_to(TF32, a.astype(np.float64), form.rounding)))) & 0xFFFFE000
+
+
+@instruction("cvt.pack.sat.PART.s32 d:b32, a:s32, b:s32", INTEGER, PART="s16 u16")
+@instruction("cvt.pack.sat.PART.s32.b32 d:b32, a:s32, b:s32, c:b32", INTEGER, PART="s8 u8 s4 u4 s2 u2")
+def to_packed_integers(form: Form, a: Array, b: Array, c: Array | None = None) -> Array:
+    """b goes to the lowest bits, and a above it. c is shifted up to make room for them."""
+    width = int(form["PART"][1:])
+    lowest, mask = -(1 << width - 1) if form["PART"][0] == "s" else 0, (1 << width) - 1
+    upper, lower = (bits(np.clip(x, lowest, lowest + mask)) & mask for x in (a, b))
+    pair: Array = upper << width | lower
+    return pair if c is None else c << 2 * width | pair
 
 
 @instruction("cvt.RND.satfinite{.relu}.T.A d, a:A, b:A", _rounding, RND="rn", T="e4m3x2 e5m2x2", A="f32")

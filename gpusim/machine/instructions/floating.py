@@ -121,9 +121,21 @@ def copysign(form: Form, a: Array, b: Array) -> Array:
     return np.asarray((magnitude_bits(b) | bits(a) & FORMAT_OF[a.dtype].sign_bit).view(a.dtype))
 
 
+@instruction("min/max{.ftz}{.NaN}.xorsign.abs.T d, a, b", _exact, T=f"f32 {HALVES}")
+@with_modifiers
+def extreme_magnitude(form: Form, a: Array, b: Array) -> Array:
+    """The lesser or greater magnitude, with the sign that a * b would have."""
+    result = _extreme(form, *(magnitude_bits(x).view(x.dtype) for x in (a, b)))
+    return settle_nans((bits(result) | (bits(a) ^ bits(b)) & FORMAT_OF[a.dtype].sign_bit).view(a.dtype))
+
+
 @instruction("min/max{.ftz}{.NaN}.T d, a, b", _exact, T=FLOATS)
 @with_modifiers
 def extreme(form: Form, a: Array, b: Array) -> Array:
+    return _extreme(form, a, b)
+
+
+def _extreme(form: Form, a: Array, b: Array) -> Array:
     """-0 is below +0. A NaN loses to a number, unless `.NaN` is given."""
     a_is_less = (a < b) | ((a == b) & np.signbit(a))
     result = np.where(a_is_less if form.opcode == "min" else ~a_is_less, a, b)

@@ -8,6 +8,7 @@ from gpusim.machine.observer import Step
 from gpusim.machine.syntax import Form, instruction
 from gpusim.numerics.formats import Array, bits
 from gpusim.ptx.effects import Effects, ExecutionUnit
+from gpusim.ptx.types import DTYPES
 
 INTEGERS = "s16 s32 s64 u16 u32 u64"
 WORDS = "s32 s64 u32 u64"
@@ -61,6 +62,11 @@ def mad(form: Form, a: Array, b: Array, c: Array) -> Array:
     return _product(form, a, b) + c
 
 
+@instruction("mad.HALF.sat.T d, a, b, c", INTEGER, HALF="hi", T="s32")
+def mad_saturating(form: Form, a: Array, b: Array, c: Array) -> Array:
+    return _saturated(_widened(_high_half(a, b)) + c)
+
+
 @instruction("mul.wide.T d:wide, a, b", integer_operation, T="s16 s32 u16 u32")
 def mul_wide(form: Form, a: Array, b: Array) -> Array:
     return _widened(a) * _widened(b)
@@ -72,11 +78,13 @@ def mad_wide(form: Form, a: Array, b: Array, c: Array) -> Array:
 
 
 @instruction("mul24.HALF.T d, a, b", INTEGER, HALF="lo hi", T="s32 u32")
+@instruction("mad24.HALF.sat.T d, a, b, c", INTEGER, HALF="hi", T="s32")
 @instruction("mad24.HALF.T d, a, b, c", INTEGER, HALF="lo hi", T="s32 u32")
 def mad24(form: Form, a: Array, b: Array, c: Array | int = 0) -> Array:
     """The low or the high 32 bits of a 48-bit product."""
     product = _widened(a << 8 >> 8) * _widened(b << 8 >> 8)
-    return np.asarray((product if form["HALF"] == "lo" else product >> 16).astype(a.dtype) + c)
+    half = (product if form["HALF"] == "lo" else product >> 16).astype(a.dtype)
+    return _saturated(_widened(half) + c) if "sat" in form else np.asarray(half + c)
 
 
 @instruction("div.T d, a, b", integer_operation, T=INTEGERS)
@@ -101,6 +109,13 @@ def change_sign(form: Form, a: Array) -> Array:
 def extreme(form: Form, a: Array, b: Array) -> Array:
     result = np.minimum(a, b) if form.opcode == "min" else np.maximum(a, b)
     return np.maximum(result, 0) if "relu" in form else result
+
+
+@instruction("add/min/max{.relu}.T d, a, b", INTEGER, T="s16x2 u16x2")
+def on_pairs(form: Form, a: Array, b: Array) -> Array:
+    """Hopper's instructions for dynamic programming work on the two halves of a word."""
+    left, right = (pack([x], DTYPES[form["T"][:3]]) for x in (a, b))
+    return (left + right if form.opcode == "add" else extreme(form, left, right)).view(np.uint32)[..., 0]
 
 
 @instruction("sad.T d, a, b, c", INTEGER, T=INTEGERS)

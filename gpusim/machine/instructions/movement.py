@@ -26,7 +26,7 @@ _ACCESS = {
     "VEC": "v2 v4",
     "T": TYPES,
 }
-_HINTS = "{.SEM}{.SCOPE}{.SPACE}{.CACHE}{.EVICT}{.L2::cache_hint}"
+_HINTS = "{.mmio}{.SEM}{.SCOPE}{.SPACE}{.CACHE}{.EVICT}{.L2::cache_hint}"
 _MOVE = Effects(ExecutionUnit.INTEGER, Operation.MOVE)
 _LOAD = memory_access(Effects(ExecutionUnit.LOAD_STORE, loads_from="a"))
 _STORE = memory_access(Effects(ExecutionUnit.LOAD_STORE, stores_to="a", stored="b"))
@@ -51,6 +51,12 @@ def mov_pack(form: Form, a: list[Array]) -> Array:
 def mov_unpack(form: Form, a: Array) -> list[Array]:
     """mov {d, e}, a"""
     return unpack(pack([a], UNSIGNED[a.itemsize // int(form["PARTS"])]))
+
+
+@instruction("mov.unpack.PARTS.b128 d[]:b128, a[]:b128", _MOVE, PARTS="2 4")
+def mov_wide(form: Form, a: list[Array]) -> list[Array]:
+    """A 128-bit register is kept as two halves, so both sides are vectors."""
+    return unpack(pack(a, UNSIGNED[16 // int(form["PARTS"])]))
 
 
 @instruction(
