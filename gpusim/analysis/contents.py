@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -232,6 +233,10 @@ class Memory:
 
     def arrays(self) -> list[KernelArray]:
         """The kernel's shared arrays, then its array arguments, and then any others that the block touches."""
+        return self._arrays
+
+    @cached_property
+    def _arrays(self) -> list[KernelArray]:
         recording, job = self._recording, self._recording.job
         addresses = [*job.program.shared_addresses.values(), *(array.allocation.address for array in job.arrays)]
         regions = dict.fromkeys([*filter(None, map(recording.region_near, addresses)), *self._touched])
@@ -270,11 +275,11 @@ class Memory:
         region = self._recording.region_near(without_window(address)) if 0 < address < 2**63 else None
         return (region, without_window(address) - region.address) if region else None
 
-    def read(self, number: int, addresses: Array, nbytes: int) -> tuple[Cells, Array]:
-        """The bytes at each thread's address after an event, as (threads, bytes); and whether each is in bounds."""
+    def read(self, number: int, addresses: Array, nbytes: int) -> Cells:
+        """The bytes at each thread's address after an event, as (threads, bytes). Out of bounds is unwritten."""
         shape = (self._width, nbytes)
         cells = Cells(np.zeros(shape, np.uint8), np.full(shape, CellState.UNWRITTEN), np.full(shape, -1))
-        in_bounds, left = np.zeros(self._width, bool), addresses > 0
+        left = addresses > 0
         while left.any():
             first = int(left.argmax())
             if found := self.locate(int(addresses[first])):
@@ -283,9 +288,9 @@ class Memory:
                 new = self._replay(region).read(number, offsets[threads, None] + np.arange(nbytes), threads[:, None])
                 for whole, part in zip(cells, new):
                     whole[threads] = part
-                in_bounds[threads], left[threads] = True, False
+                left[threads] = False
             left[first] = False
-        return cells, in_bounds
+        return cells
 
     def writes_to(self, region: Region, offset: int, thread: int, numbers: range) -> tuple[int, int] | None:
         """The first event among `numbers`, which may run backwards, that writes a byte; and a thread that does."""

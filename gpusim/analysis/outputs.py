@@ -17,7 +17,7 @@ from gpusim.machine.allocations import Allocation, ArrayView
 from gpusim.machine.decode import Op
 from gpusim.machine.job import Job, PlacedArray
 from gpusim.machine.lanes import lane_of
-from gpusim.machine.memory import Access
+from gpusim.machine.memory import RESERVED_SHARED, Access
 from gpusim.machine.observer import Observer, Step
 from gpusim.numerics.formats import FORMAT_OF, Array
 from gpusim.ptx.effects import Operation
@@ -35,12 +35,35 @@ def named_arrays(job: Job) -> list[PlacedArray]:
     return [*on_host, *job.arrays]
 
 
-def find_array(job: Job, name: str) -> PlacedArray:
+def shared_names(job: Job) -> list[str]:
+    names = (job.program.view_of(variable, variable.nbytes).name for variable in job.program.shared.values())
+    return [name for name in dict.fromkeys(names) if not name.startswith(RESERVED_SHARED)]
+
+
+def find_array(job: Job, name: str, or_shared: bool = False) -> PlacedArray:
+    """`or_shared` says that the caller takes shared arrays too, so that an error lists them."""
     arrays = {array.view.name: array for array in named_arrays(job)}
     if name not in arrays:
-        message = f"the kernel has no array `{name}`; its arrays are {', '.join(arrays)}. {did_you_mean(name, arrays)}"
+        names = [*arrays, *(shared_names(job) if or_shared else ())]
+        message = f"the kernel has no array `{name}`; its arrays are {', '.join(names)}. {did_you_mean(name, names)}"
         raise InputError(message.strip())
     return arrays[name]
+
+
+def array_name(element: str) -> str:
+    if not (found := _ELEMENT.fullmatch(element)):
+        raise InputError(f'cannot read {element!r} as an element; write it like "y[3]" or "c[2, 5]"')
+    return found[1]
+
+
+def offset_in(view: ArrayView, element: str) -> int:
+    """Of an element such as "c[2, 5]" or "c[2][5]"."""
+    index = [int(digits) for digits in re.findall(r"-?\d+", element.partition("[")[2])]
+    if len(index) == 1 and view.rank > 1 and 0 <= index[0] < np.prod(view.shape):  # a flat index, as in C
+        index = [int(at) for at in np.unravel_index(index[0], view.shape)]
+    if len(index) != view.rank or not all(-extent <= at < extent for at, extent in zip(index, view.shape)):
+        raise InputError(f"there is no {element.strip()}: `{view.name}` has shape {view.shape}")
+    return view.offset + sum(at % extent * stride for at, extent, stride in zip(index, view.shape, view.byte_strides))
 
 
 class Element(NamedTuple):
@@ -52,16 +75,8 @@ class Element(NamedTuple):
 
     @classmethod
     def named(cls, job: Job, text: str) -> Element:
-        if not (found := _ELEMENT.fullmatch(text)):
-            raise InputError(f'cannot read {text!r} as an element; write it like "y[3]" or "c[2, 5]"')
-        _, view, allocation = find_array(job, found[1])
-        index = [int(digits) for digits in re.findall(r"-?\d+", found[2])]
-        if len(index) == 1 and view.rank > 1 and 0 <= index[0] < np.prod(view.shape):  # a flat index, as in C
-            index = [int(at) for at in np.unravel_index(index[0], view.shape)]
-        if len(index) != view.rank or not all(-extent <= at < extent for at, extent in zip(index, view.shape)):
-            raise InputError(f"there is no {text.strip()}: `{view.name}` has shape {view.shape}")
-        offset = sum(at % extent * stride for at, extent, stride in zip(index, view.shape, view.byte_strides))
-        return cls(allocation, view, view.offset + offset)
+        _, view, allocation = find_array(job, array_name(text), or_shared=True)
+        return cls(allocation, view, offset_in(view, text))
 
     @property
     def name(self) -> str:
@@ -94,6 +109,7 @@ class History(Observer):
     def __init__(self, element: Element) -> None:
         self.element = element
         self.writes: list[_Write] = []
+        self.last_block: int | None = None
         self._count = 0
         """How many there are. Too many to trace are only counted."""
 
@@ -106,6 +122,7 @@ class History(Observer):
             if writers and access.kind == "store":
                 self.writes, self._count, writers = [], 0, writers[-1:]
             self._count += len(writers)
+            self.last_block = step.batch.blocks[writers[-1][0]] if writers else self.last_block
             for row, thread in writers if self._count <= MAX_TRACED_ATOMICS else ():
                 before = operand = None
                 if access.kind != "store" and access.size >= dtype.itemsize:

@@ -67,6 +67,7 @@ class Walker:
     def __init__(self, recording: Recording) -> None:
         self.events, self.block = recording.events, recording.block
         self._geometry = recording.job.geometry
+        self._recording = recording
         self._nodes: dict[Piece, Node] = {}
         self._unexplained: list[tuple[Node, Piece]] = []
         self._stores: dict[Region, list[int]] = defaultdict(list)
@@ -80,6 +81,14 @@ class Walker:
     def explain_result(self, piece: Piece) -> Node:
         return self._finished(self._result(piece))
 
+    def explain_element(self, region: Region, offset: int, value: Any, number: int, thread: int = 0) -> Node:
+        """An element that has `value` after an event."""
+        node = Node("input", "", value)
+        self._explain_memory(node, number + 1, region, offset, thread)
+        if found := self._last_store(number + 1, region, offset, thread):
+            node.place, node.thread = self.events[found[0]].op.instruction.place, found[2]
+        return self._finished(node)
+
     def explain_value(self, value: Value, thread: int, number: int, memory: Memory) -> Node:
         """One thread's variable, as it is after an event. Of a pair of halves, the first is explained."""
         dtype = DTYPES[value.type.removesuffix("x2")]
@@ -87,8 +96,8 @@ class Walker:
         if isinstance(value, InRegisters) and (producer := value.producer(thread)):
             return self.explain_result(Piece(*producer, thread, 0, dtype))
         if isinstance(value, InMemory) and (found := memory.locate(int(value.addresses[thread]))):
-            self._explain_memory(node, number + 1, *found, thread)
-        return self._finished(node)
+            return self.explain_element(*found, node.value, number, thread)
+        return node
 
     def _finished(self, root: Node) -> Node:
         while self._unexplained:
@@ -113,6 +122,8 @@ class Walker:
         event = self.events[piece.event]
         slot = event.op.sources[piece.number].slot
         name = next((symbol.name for symbol, (at, _) in event.frame.routine.symbols.items() if at == slot), "")
+        if unset := event.frame.routine.unset.get(slot):
+            name = f"{unset[0]}, never assigned"
         return Node("input" if name else "constant", name, value_of(event.inputs[piece.number], *piece[2:]))
 
     def _result(self, piece: Piece) -> Node:
@@ -144,6 +155,8 @@ class Walker:
         """The operand that this result is a mere copy of, if there is one."""
         event = self.events[piece.event]
         effects = event.op.effects
+        if len(event.accesses) == 1 and self._only_passes_through(event.accesses[0].region):
+            return self._stored_by_thread(piece)
         if effects.operation not in _MOVERS or not effects.is_pure or event.op.instruction.undefined:
             return None
         wanted = value_of(event.outputs[piece.number], *piece[2:]).tobytes()
@@ -152,6 +165,26 @@ class Walker:
             if fits and value_of(event.inputs[index], piece.thread, part.start, piece.dtype).tobytes() == wanted:
                 return piece._replace(number=index, byte=part.start)
         return None
+
+    def _only_passes_through(self, region: Region) -> bool:
+        """Arguments go through local memory, and so do many of a debug build's variables. They count as registers."""
+        recording = self._recording
+        is_variable = recording.is_debug and region.name not in recording.local_arrays
+        return region.space == "local" and (is_variable or region in recording.call_parameters)
+
+    def _stored_by_thread(self, loaded: Piece) -> Piece | None:
+        """The operand of the store that a load from local memory finds, if one store made all of it."""
+        event, thread = self.events[loaded.event], loaded.thread
+        load = event.accesses[0]
+        offset = int(lane_of(load.offset, 0, thread)) + loaded.number * (load.size // len(event.outputs)) + loaded.byte
+        if not (found := self._last_store(loaded.event, load.region, offset, thread)) or found[1].kind != "store":
+            return None
+        number, store, _ = found
+        position = store.position + offset - int(lane_of(store.offset, 0, thread))
+        stored = self.stored_piece(number, thread, position, loaded.dtype)
+        values = self.events[number].inputs[stored.number], event.outputs[loaded.number]
+        is_same = value_of(values[0], *stored[2:]).tobytes() == value_of(values[1], *loaded[2:]).tobytes()
+        return stored if is_same else None
 
     def _explain(self, node: Node, piece: Piece) -> None:
         event = self.events[piece.event]
@@ -245,17 +278,22 @@ class Walker:
 
     def _explain_memory(self, node: Node, before: int, region: Region, offset: int, thread: int) -> None:
         node.kind, node.label = "input", region.element(offset)
+        if found := self._last_store(before, region, offset, thread):
+            self._explain_store(node, found[0], found[1], offset, found[2])
+        elif region.is_scratch:
+            node.label += ", never written"
+
+    def _last_store(self, before: int, region: Region, offset: int, thread: int) -> tuple[int, Access, int] | None:
+        """Its event, its access and the thread that made it. In local memory, only `thread`'s own count."""
         stores = self._stores[region]
-        for number in reversed(stores[: bisect_left(stores, before)]):
+        for number in (stores[at] for at in range(bisect_left(stores, before) - 1, -1, -1)):
             for access in self.events[number].accesses:
                 if access.region is region and access.kind != "load" and access.values is not None:
                     hit = access.mask & (access.offset <= offset) & (offset < access.offset + access.size)
                     writers = np.flatnonzero(np.broadcast_to(hit, (1, max(hit.shape[1], thread + 1)))[0])
                     if len(writers := writers[writers == thread] if region.space == "local" else writers):
-                        self._explain_store(node, number, access, offset, int(writers[-1]))
-                        return
-        if region.is_scratch:
-            node.label += ", never written"
+                        return number, access, int(writers[-1])
+        return None
 
     def _explain_store(self, node: Node, number: int, access: Access, offset: int, thread: int) -> None:
         position = access.position + offset - int(lane_of(access.offset, 0, thread))

@@ -86,6 +86,12 @@ class Recording:
         return self.job.program.entry.function.scope is not None
 
     @cached_property
+    def is_python(self) -> bool:
+        function = self.job.program.entry.function
+        is_cpp = self.is_debug or self.job.ptx.debug_build is not None
+        return not is_cpp and any(name in function.registers for name in function.source_names)
+
+    @cached_property
     def local_arrays(self) -> set[str]:
         """In a debug build, the names of the variables that are arrays."""
         scopes = filter(None, (routine.function.scope for routine in self.job.program.routines.values()))

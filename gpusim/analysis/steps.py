@@ -36,6 +36,9 @@ class StepCutter:
         facts = self._facts[event.op] = line, landmark(event) is not None, _is_link(event.op, event.frame)
         return facts
 
+    def is_link(self, event: RecordedStep) -> bool:
+        return (self._facts.get(event.op) or self._learn(event))[2]
+
     def steps(self, events: Sequence[RecordedStep]) -> list[range]:
         starts: list[int] = []
         start, line, has_landmark = 0, -1, False

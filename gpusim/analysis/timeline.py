@@ -14,7 +14,7 @@ from gpusim.analysis.recording import RecordedStep, Recording
 from gpusim.analysis.steps import StepCutter, landmark
 from gpusim.analysis.values import Value
 from gpusim.analysis.variables import Local, Variables
-from gpusim.diagnostics import InputError
+from gpusim.diagnostics import InputError, Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.frames import Frame
 from gpusim.machine.lanes import FULL_MASK, reinterpret
@@ -96,6 +96,8 @@ class Round:
     after: Array | None = None
     combined: Array | None = None
     """The lanes that make use of what they received."""
+    combined_at: int = -1
+    """The position at which they do."""
     next: Round | None = field(default=None, repr=False)
 
     @property
@@ -132,6 +134,13 @@ class BlockHistory:
     def steps(self) -> list[range]:
         """Of the block as a whole, in the numbers of its events."""
         return self.cutter.steps(self.recording.events)
+
+    @cached_property
+    def steps_by_line(self) -> dict[Place, list[range]]:
+        found: dict[Place, list[range]] = {}
+        for step in self.steps:
+            found.setdefault(self.recording.events[step.start].op.instruction.place, []).append(step)
+        return found
 
 
 class Timeline:
@@ -182,9 +191,9 @@ class Timeline:
         tests = [active, ~self._launched, ~self.lanes(first.live), self.lanes(last.waiting)]
         return [str(state) for state in np.select(tests, ["active", "absent", "exited", "waiting"], "masked")]
 
-    def locals(self, span: range) -> list[Local]:
-        """The variables in scope, as they are after these positions."""
-        return self.history.variables.in_scope(self.numbers[span.start : span.stop])
+    def locals(self, span: range, level: int = 0) -> list[Local]:
+        """The variables in scope, as they are after these positions. `level` picks a function on the call stack."""
+        return self.history.variables.in_scope(self.numbers[span.start : span.stop], level)
 
     def version(self, value: Value, span: range) -> Version | None:
         """This warp's part of a value. None if no lane has one."""
@@ -209,7 +218,7 @@ class Timeline:
                 round = rounds[position] = self._round(event, event.source_threads, held[0])
                 result: _Partial | None = _Partial(round.covers[round.source], round, True)
             else:
-                result = self._follow(event, [part for part in held if part])
+                result = self._follow(position, [part for part in held if part])
             for target in targets:
                 if result:
                     partial[target] = result
@@ -229,8 +238,9 @@ class Timeline:
             held.round.next = round
         return round
 
-    def _follow(self, event: RecordedStep, held: list[_Partial]) -> _Partial | None:
+    def _follow(self, position: int, held: list[_Partial]) -> _Partial | None:
         """What an instruction's result holds, if its operands hold these parts of reductions."""
+        event = self.events[position]
         effects = event.op.effects
         if not held:
             return None
@@ -249,7 +259,7 @@ class Timeline:
         if not any(self.lanes(value)[active].tobytes() == own[active].tobytes() for value in event.inputs):
             return None  # It is combined with something other than what the lane itself sent.
         round.operation, round.type, round.combined = effects.operation, event.op.form["T"], active
-        round.after = np.where(active, result, own)
+        round.after, round.combined_at = np.where(active, result, own), position
         round.covers = np.where(active, round.covers | arrived.covers, round.covers)
         return _Partial(round.covers, round, False)
 

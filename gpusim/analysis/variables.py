@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -42,6 +42,8 @@ class Call(NamedTuple):
     """The line that it has reached."""
     frame: Frame
     op: Op
+    inlining: int = 0
+    """How many of the user's functions it is inlined into."""
 
 
 @dataclass(eq=False)
@@ -71,7 +73,8 @@ def _calls_in(frame: Frame, op: Op) -> Iterator[Call]:
     else:
         names = []
     while place and (names or not function.scope):
-        yield Call(names.pop() if names else "", place, frame, op)
+        name = names.pop() if names else ""
+        yield Call(name, place, frame, op, len(names))
         place = place.caller
 
 
@@ -135,10 +138,13 @@ class Variables:
                 source = latest.get((frame, frame.routine.slots.get(holder, -1))) if isinstance(holder, str) else holder
                 self._histories[frame, variable].append(Assigned(number, event.threads, variable.type.scalar, source))
 
-    def in_scope(self, numbers: list[int]) -> list[Local]:
-        """After the last of these events, which are one step's. They come in the order of their declaration."""
+    def in_scope(self, numbers: list[int], level: int = 0, only: Container[str] | None = None) -> list[Local]:
+        """After the last of these events, which are one step's. They come in the order of their declaration.
+
+        `level` picks a function on the call stack. Variables that `only` does not name may be left out.
+        """
         if self._recording.is_debug:
-            return self._declared(numbers)
+            return self._declared(numbers, level, only)
         found = []
         for name, history in self._histories.items():
             if count := bisect_right(history, numbers[-1], key=lambda each: each.number):
@@ -149,23 +155,25 @@ class Variables:
                 found.append(self._named[key])
         return found
 
-    def _declared(self, numbers: list[int]) -> list[Local]:
+    def _declared(self, numbers: list[int], level: int, only: Container[str] | None) -> list[Local]:
         """An inner variable hides an outer one of its name."""
         events = self._recording.events
-        call = call_stack(events[numbers[0]])[0]
+        call = call_stack(events[numbers[0]])[level]
         outermost = call.frame.routine.function.scope
         assert outermost
         ops = {call.op.index: call.op} | {
             events[n].op.index: events[n].op for n in numbers if events[n].frame is call.frame
         }
         scopes: dict[Scope, None] = {}
-        for index in (index for index, op in ops.items() if op.instruction.place == call.place):
+        for index in (index for index, op in ops.items() if op is call.op or op.instruction.place == call.place):
             around = [scope for scope in outermost.around(index) if scope.is_users]
-            function_at = max((depth for depth, scope in enumerate(around) if scope.function), default=0)
-            scopes |= dict.fromkeys(around[function_at:])
+            starts = [depth for depth, scope in enumerate(around) if scope.function] + [len(around)]
+            scopes |= dict.fromkeys(
+                around[starts[call.inlining] : starts[call.inlining + 1]] if starts[call.inlining + 1 :] else ()
+            )
         visible: dict[str, tuple[Scope, LocalVariable]] = {}
         for scope in scopes:
-            for variable in scope.variables:
+            for variable in (each for each in scope.variables if only is None or each.name in only):
                 if variable.line <= call.place.line or self._is_assigned_in(call.frame, variable, numbers):
                     visible[variable.name] = scope, variable
         return [self._local(call.frame, scope, variable, numbers[-1]) for scope, variable in visible.values()]
@@ -262,7 +270,7 @@ class _Object:
 
     @cached_property
     def _cells(self) -> Cells:
-        return self.memory.read(self.number, self.addresses, self.nbytes)[0]
+        return self.memory.read(self.number, self.addresses, self.nbytes)
 
     def part(self, offset: int, nbytes: int) -> Callable[[], Cells]:
         return lambda: Cells(*(array[:, offset : offset + nbytes] for array in self._cells))

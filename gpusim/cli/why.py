@@ -11,21 +11,31 @@ from gpusim.diagnostics import InputError
 from gpusim.views.text import paragraph
 
 
+def take_element(words: list[str]) -> tuple[list[str], str]:
+    """The other words, and one such as "y[3]" if there is any. Those after `--` are the target's own."""
+    ours = words[1 : words.index("--")] if "--" in words else words[1:]
+    element = next((word for word in ours if re.fullmatch(r"\s*\w[\w.>-]*\s*\[[^=]*", word)), "")
+    at = words.index(element, 1) if element else len(words)
+    return words[:at] + words[at + 1 :], element
+
+
 def command(
     words: Words,
     depth: Annotated[int, typer.Option(min=0, max=40, help="How many levels of branches to unfold.")] = 1,
+    at_block: Annotated[int, typer.Option(help="For an element of a shared array, whose it is.")] = 0,
     launch: WhichLaunch = 1,
     gpu: Gpu = "h100",
     svg: Svg = None,
     as_json: Json = False,
 ) -> None:
-    """Show the loads, shuffles and roundings behind one output, given after the target as in "y[3]"."""
-    if not (elements := [word for word in words[1:] if re.fullmatch(r"\s*\w[\w.>-]*\s*\[[^=]*", word)]):
+    """Show the loads, shuffles and roundings behind one element, given after the target as in "y[3]"."""
+    words, element = take_element(words)
+    if not element:
         raise InputError('name an element of an output, in quotes, as in: gpusim why hgemv_k32_f16 "y[3]"')
     with output.working(as_json), gpusim.options(gpu=gpu):
-        target = resolve_one([word for word in words if word != elements[0]])
+        target = resolve_one(words)
         chosen = target.launch(launch)
-        found = gpusim.why(chosen, elements[0], depth=depth)
+        found = gpusim.why(chosen, element, depth=depth, block=at_block)
     if as_json:
         figures = {
             "value": float(found.value),
@@ -33,7 +43,7 @@ def command(
             "errors": found.errors,
             "lost_addends": found.lost_addends,
         }
-        output.show_json({"element": elements[0], "launch": launch, "kernel": chosen.name, **figures})
+        output.show_json({"element": element, "launch": launch, "kernel": chosen.name, **figures})
     else:
         heading = (
             f"After launch {launch} of {target.label}: {chosen.name}, grid {chosen.grid}, block {chosen.block}. "

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from gpusim.analysis import recording as recording_limits
+from gpusim.analysis.contents import KernelArray, Memory
 from gpusim.analysis.counters import Counters
-from gpusim.analysis.outputs import Element, History, Owners
+from gpusim.analysis.outputs import Element, History, Owners, array_name, named_arrays, offset_in, shared_names
 from gpusim.analysis.profile import Measured, summarise
-from gpusim.analysis.provenance import Node
-from gpusim.analysis.recording import BreakpointWatcher, Recorder, Recording
+from gpusim.analysis.provenance import Node, Walker
+from gpusim.analysis.recording import MAX_EVENTS, BreakpointWatcher, Recorder, Recording
 from gpusim.analysis.useful_mma import UsefulMma
-from gpusim.diagnostics import InputError, plural
+from gpusim.diagnostics import InputError, KernelError, plural
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer, Step, StopRun
@@ -82,7 +82,7 @@ class _Limit(Observer):
 
     def on_step(self, step: Step) -> None:
         self._steps += self._block in step.batch.blocks
-        if self._steps > recording_limits.MAX_EVENTS:
+        if self._steps > MAX_EVENTS:
             raise StopRun
 
 
@@ -121,8 +121,58 @@ def first_breakpoint(job: Job) -> int | None:
     return watcher.block
 
 
-def explain(job: Job, text: str) -> Node:
-    """The tree behind one element of an array argument, such as "y[3]", as it is after the launch."""
+def _is_shared(job: Job, element: str) -> bool:
+    name = array_name(element)
+    return name in shared_names(job) and all(array.view.name != name for array in named_arrays(job))
+
+
+def _shared_element(memory: Memory, text: str) -> tuple[KernelArray, int]:
+    """The array, and the element's offset."""
+    name = array_name(text)
+    array = next((each for each in memory.arrays() if each.region.space == "shared" and each.view.name == name), None)
+    if array is None:
+        raise InputError(f"`{name}` has no elements; give dynamic shared memory its size with --shared")
+    return array, offset_in(array.view, text)
+
+
+def _explain_shared(job: Job, text: str, block: int) -> Node:
+    recording = record(job, block)
+    if recording.fault:
+        raise KernelError(recording.fault)
+    if recording.cut:
+        raise InputError(f"block {block} runs over {MAX_EVENTS:,} instructions, too many to trace; use a smaller size")
+    memory, end = Memory(recording), len(recording.events) - 1
+    array, offset = _shared_element(memory, text)
+    value = memory.cells(array, end, array.elements(np.array([offset]))).values[0]
+    return Walker(recording).explain_element(array.region, offset, value, end)
+
+
+def last_writer(job: Job, address: int) -> int | None:
+    """The block that writes a byte of global memory last. If the launch faults, the last before that."""
+    for allocation in (*job.argument_allocations, *job.variables.values(), *job.memory):
+        if 0 <= address - allocation.address < allocation.nbytes:
+            run_job(job, [history := History(Element(allocation, allocation.view, address - allocation.address))])
+            return history.last_block
+    return None
+
+
+def record_writer(job: Job, text: str, block: int | None, debug: bool) -> tuple[Recording, int]:
+    """The block that last writes an element such as "c[2, 5]", unless `block` names one; and the element's address."""
+    if _is_shared(job, text):
+        recording = record(job, block or 0, debug)
+        array, offset = _shared_element(Memory(recording), text)
+        return recording, array.region.address + offset
+    element = Element.named(job, text)
+    address = element.allocation.address + element.offset
+    if (block := last_writer(job, address) if block is None else block) is None:
+        raise InputError(f"the launch never writes {element.name}; leave the element out to step from the start")
+    return record(job, block, debug), address
+
+
+def explain(job: Job, text: str, block: int = 0) -> Node:
+    """The tree behind an element such as "y[3]", as it is after the launch. `block` says whose, for a shared array."""
+    if _is_shared(job, text):
+        return _explain_shared(job, text, block)
     element = Element.named(job, text)
     written = run_job(job, [history := History(element)]).finished().written
     value = element.value_in(written.get(element.allocation, element.allocation.data))

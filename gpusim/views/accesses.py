@@ -29,9 +29,10 @@ def summary(timeline: Timeline, group: list[tuple[RecordedStep, Access]]) -> str
     """For example "a[0, 0] to a[0, 31] (2 sectors)"."""
     region = group[0][1].region
     spans = [(offset[active], access.size) for _, access in group for offset, active in [_warp(timeline, access)]]
-    first = region.element(min(int(offsets.min()) for offsets, _ in spans))
-    last = region.element(max(int(offsets.max()) + size - 1 for offsets, size in spans))
-    text = first if first == last else f"{first} to {last}"
+    ends = sorted((int(offsets.min()), int(offsets.max()) + size - 1) for offsets, size in spans)
+    if len(ends) != 2 or ends[0][1] + 1 >= ends[1][0]:  # Two accesses that lie apart are told apart.
+        ends = [(ends[0][0], max(last for _, last in ends))]
+    text = " and ".join(" to ".join(dict.fromkeys(map(region.element, pair))) for pair in ends)
     if region.space not in ("global", "shared"):
         return text
     actual, ideal = map(sum, zip(*(_cost(timeline, *pair) for pair in group)))

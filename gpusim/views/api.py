@@ -67,10 +67,13 @@ class TraceStep(Shown):
 
     @property
     def variables(self) -> dict[str, Array]:
-        """After the step: each variable in the 32 lanes, masked where it has no value. A `half2` is (32, 2)."""
+        """After the step: each variable in the 32 lanes, masked where it has no value or an undefined one.
+
+        A Python `half2` is (32, 2). A C++ struct or local array has an entry for each number, such as "v.x" or "a[2]".
+        """
         arrays: dict[str, Array] = {}
         for name, version in self._moment.variables.items():
-            values, missing = version.values.copy(), ~version.assigned
+            values, missing = version.values.copy(), ~version.assigned | version.garbage
             if version.type.endswith("f16x2"):
                 values, missing = (
                     values[:, None].view(FORMATS[version.type[:-2]].dtype),
@@ -78,6 +81,16 @@ class TraceStep(Shown):
                 )
             arrays[name] = np.ma.masked_array(values, missing) if missing.any() else values
         return arrays
+
+    @property
+    def types(self) -> dict[str, str]:
+        """Of every variable in scope, as its source spells them."""
+        return {local.name: local.declared for local in self._moment.locals}
+
+    @property
+    def stack(self) -> list[tuple[str, int]]:
+        """For each function that it is in, from the innermost out: its name, if that is known, and its line."""
+        return [(call.function, call.place.line) for call in self._moment.stack]
 
     @property
     def changed(self) -> list[str]:
@@ -116,15 +129,18 @@ class Trace(Shown, Sequence[TraceStep]):
         if isinstance(index, slice):
             return [self[number] for number in range(len(self))[index]]
         timeline = self._cursor.timeline
-        return TraceStep(Moment(timeline, timeline.steps[index]), index % len(self))
+        return TraceStep(Moment(timeline, timeline.steps[index], printed=self._cursor.printed), index % len(self))
 
     def _lines(self, width: int) -> Lines:
         return screen.listing(self._cursor, width, MOST_PRINTED_STEPS)
 
 
-def trace(launch: Launch, block: int = 0, *, warp: int = 0) -> Trace:
-    """Record one block, given by its linear index, and return the steps of one of its warps."""
-    recording = recording_of(launch, block)
+def trace(launch: Launch, block: int = 0, *, warp: int = 0, optimised: bool = False) -> Trace:
+    """Record one block, given by its linear index, and return the steps of one of its warps.
+
+    C++ is shown in its debug build, unless `optimised` is set.
+    """
+    recording = recording_of(launch, block, optimised)
     return Trace(Cursor(launch.name, recording, warp))
 
 
@@ -155,6 +171,7 @@ def browse(cursor: Cursor) -> None:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
+        cursor.prepare()
         gc.freeze()  # A recording is many small objects, and collecting among them would delay some keys.
         try:
             StepperApp(Stepper(cursor)).run()
@@ -169,9 +186,16 @@ def recording_of(launch: Launch, block: int | None, optimised: bool = False) -> 
     return record_notable(job, debug) if block is None else record(job, block, debug)
 
 
-def step(launch: Launch, block: int | None = None, *, warp: int | None = None, lane: int | None = None) -> None:
+def step(
+    launch: Launch,
+    block: int | None = None,
+    *,
+    warp: int | None = None,
+    lane: int | None = None,
+    optimised: bool = False,
+) -> None:
     """Open the stepper: at the fault if the launch has one, and otherwise at the start of block 0."""
-    recording = recording_of(launch, block)
+    recording = recording_of(launch, block, optimised)
     browse(Cursor(launch.name, recording, warp, lane))
 
 
@@ -196,6 +220,9 @@ class Explanation(Shown):
         return self._tree.lines(width, self._depth)
 
 
-def why(launch: Launch, element: str, *, depth: int = 1) -> Explanation:
-    """The loads, shuffles and roundings behind an element such as "y[3]". A larger `depth` folds less."""
-    return Explanation(Tree(explain(job_of(launch), element)), depth)
+def why(launch: Launch, element: str, *, depth: int = 1, block: int = 0) -> Explanation:
+    """The loads, shuffles and roundings behind an element such as "y[3]". A larger `depth` folds less.
+
+    For an element of a shared array, `block` says whose.
+    """
+    return Explanation(Tree(explain(job_of(launch), element, block)), depth)

@@ -6,52 +6,47 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from gpusim.analysis.provenance import Walker
+from gpusim.analysis.expression_syntax import MOST_CHARACTERS
+from gpusim.analysis.stops import Breakpoint, Stop
 from gpusim.diagnostics import Error
 from gpusim.gpus import WARP_SIZE
-from gpusim.runtime.inspection import measure
-from gpusim.views import counters, lanes, screen, shuffles
+from gpusim.views import overlays, screen
 from gpusim.views.cursor import Cursor
 from gpusim.views.screen import Panes
-from gpusim.views.text import ACCENT, BAD, DIM, STRONG, STYLES, Lines, finding_lines, fitted, line, paragraph, rule
-from gpusim.views.tree import Tree
+from gpusim.views.text import ACCENT, BAD, DIM, STRONG, STYLES, Lines, fitted, line, printable, rule
 
-HELP = (
-    ("→ ←", "next or previous source line"),
-    (". ,", "next or previous PTX instruction"),
-    ("n p", "next or previous shuffle, MMA, barrier or breakpoint"),
-    ("l g", "go to a line, or to a step number"),
-    ("Home End", "first or last step"),
-    ("Space", "play or pause"),
-    ("↓ ↑", "choose the lane"),
-    ("w W", "next or previous warp"),
-    ("b", "choose the block"),
-    ("v V", "show another variable in the lanes"),
-    ("f", "decimal, hex or bits"),
-    ("x", "show or hide this line's PTX"),
-    ("Tab", "next close-up: shuffle, MMA, rounding, memory"),
-    ("PgDn PgUp", "scroll the close-up"),
-    ("Enter", "every lane and close-up of this step, in full"),
-    ("c", "what the checks found"),
-    ("o", "counters for the whole launch"),
-    ("y", "why the chosen lane's variable has its value"),
-    ("q", "quit"),
-)
+_Overlay = Callable[[Cursor, Panes, int], Lines]
+_OVERLAYS: dict[str, tuple[str, _Overlay]] = {
+    "?": ("Keys", overlays.keys),
+    "c": ("Checks", overlays.checks),
+    "o": ("Counters", overlays.launch_counters),
+    "y": ("Why", overlays.why),
+    "s": ("Variables and call stack", overlays.variables),
+    "m": ("Memory", overlays.memory),
+    "enter": ("This step in full", overlays.everything),
+}
 _FOOTER = (
     ("←→", "step"),
-    ("n", "next shuffle/MMA"),
+    ("n", "shuffle/MMA"),
     ("↑↓", "lane"),
+    ("y", "why"),
+    ("m", "memory"),
+    ("k", "break"),
+    ("e", "print"),
+    ("a", "watch"),
+    ("s", "scope"),
     ("Space", "play"),
     ("x", "PTX"),
     ("w", "warp"),
     ("b", "block"),
     ("v", "variable"),
     ("f", "format"),
-    ("y", "why"),
     ("c", "checks"),
     ("o", "counters"),
 )
-_PROMPTS = {"l": "line", "g": "step", "b": "block"}
+_NUMBER_PROMPTS = {"l": "Go to line", "g": "Go to step", "b": "Go to block"}
+_PROMPTS = _NUMBER_PROMPTS | {"k": "Break at (15 if k > 8)", "a": "Watch", "e": "Print"}
+_KEYS_UNDER_A_PAGE = ("right", "left", "]", "[", "n", "p", "r", "R", "t", "f")
 _PAGE_ROWS = 16
 """How far PgDn scrolls a full-screen page."""
 _CLOSE_UP_ROWS = 4
@@ -70,23 +65,23 @@ _PAGE_SCROLLS = {
 class Stepper:
     """The stepper's whole state. The Textual app hands it keys and draws its lines.
 
-    It is in one of three modes: taking a number at a prompt, showing a full-screen page such as the help, or stepping.
+    It is in one of three modes: taking text at a prompt, showing a full-screen page such as the help, or stepping.
     """
 
     def __init__(self, cursor: Cursor) -> None:
         self.cursor, self.panes = cursor, Panes()
         self.playing = self.done = False
-        self.message = ""
+        self.message, self._message_style = "", BAD
         self._prompt: tuple[str, str] | None = None
-        """What is asked for, and the digits typed so far."""
-        self._page: tuple[str, Callable[[int], Lines]] | None = None
-        """The open page's title, and the function that draws it at a given width."""
+        """The key that opened the prompt, and what has been typed so far."""
+        self._page: tuple[str, _Overlay] | None = None
+        """The open page's title, and the function that draws it."""
         self._page_lines: tuple[int, Lines] | None = None
         """The width that it was last drawn at, and the result. Some pages are slow to draw."""
         self._page_top = 0
 
     def press(self, key: str) -> None:
-        self.message = ""
+        self.message, self._message_style = "", BAD
         before = (self.cursor.timeline, self.cursor.span)
         try:
             if self._prompt:
@@ -100,7 +95,7 @@ class Stepper:
         except Error as error:
             self.message = str(error).split("\n")[0]
         if before != (self.cursor.timeline, self.cursor.span):
-            self.panes = Panes(ptx=self.panes.ptx)  # The other choices were about the step that has been left.
+            self.panes = Panes(self.panes.ptx, self.panes.by_thread)  # The other choices were about the step just left.
 
     def tick(self) -> None:
         if self.playing:
@@ -109,7 +104,7 @@ class Stepper:
 
     def _move_cursor(self, key: str) -> None:
         cursor = self.cursor
-        direction = -1 if key in ("left", ",", "p", "up", "W") else 1
+        direction = -1 if key in ("left", ",", "p", "up", "W", "[", "R") else 1
         if key in ("right", "left"):
             cursor.go_to_step(cursor.step + direction)
         elif key in (".", ","):
@@ -122,20 +117,39 @@ class Stepper:
             cursor.lane = (cursor.lane + direction) % WARP_SIZE
         elif key in ("w", "W"):
             cursor.choose_warp((cursor.timeline.warp + direction) % cursor.job.geometry.warps)
+        elif key in ("]", "[") and not cursor.move_over(direction):
+            self.message = f"There is no {'later' if direction > 0 else 'earlier'} line outside the calls."
+        elif key == "u" and not cursor.move_over(1, out=True):
+            self.message = "This function has no later line of a caller to go out to."
+        elif key in ("r", "R"):
+            self._run(direction)
         elif key in _PROMPTS:
-            self._prompt = (_PROMPTS[key], "")
+            self._prompt = (key, "")
+
+    def _run(self, direction: int) -> None:
+        if not self.cursor.stops:
+            self.message = "There is nothing to run to: k sets a breakpoint, and a sets a watch."
+        elif stop := self.cursor.run(direction):
+            self.stopped_at(stop)
+        else:
+            self.message = (
+                f"No {'later' if direction > 0 else 'earlier'} step of this block meets a breakpoint or a watch."
+            )
+
+    def stopped_at(self, stop: Stop) -> None:
+        what = f"stops at {stop.text}" if isinstance(stop, Breakpoint) else f"writes {stop.text}"
+        self._tell(
+            f"Thread {self.cursor.moment.thread} {what}.  r next  R previous"
+            + "  y why" * (not isinstance(stop, Breakpoint))
+        )
+
+    def _tell(self, message: str) -> None:
+        self.message, self._message_style = message, ACCENT
 
     def _change_view(self, key: str) -> None:
         cursor, panes = self.cursor, self.panes
-        pages = {
-            "?": ("Keys", self._help),
-            "c": ("Checks", self._checks),
-            "o": ("Counters", self._counters),
-            "y": ("Why", self._why),
-            "enter": ("This step in full", self._everything),
-        }
-        if key in pages:
-            self._page = pages[key]
+        if key in _OVERLAYS:
+            self._page = _OVERLAYS[key]
             self._page_lines = None
             self._page_top = 0
         elif key == "f":
@@ -143,6 +157,11 @@ class Stepper:
         elif key == "tab":
             panes.tab += 1
             panes.scroll = 0
+        elif key == "t":
+            panes.by_thread = not panes.by_thread
+        elif key == "d":
+            cursor.stops = []
+            self._tell("There are no breakpoints or watches now.")
         elif key == "x":
             panes.ptx = not panes.ptx
         elif key in ("v", "V"):
@@ -151,75 +170,44 @@ class Stepper:
             panes.scroll += _CLOSE_UP_ROWS if key == "pagedown" else -_CLOSE_UP_ROWS
         self.done = key == "q"
 
-    def _edit_prompt(self, key: str, what: str, digits: str) -> None:
-        """Digits and Backspace edit the number, Enter goes there, and any other key cancels."""
-        self._prompt = None
-        if key in tuple("0123456789"):
-            self._prompt = (what, (digits + key)[:12])
+    def _edit_prompt(self, key: str, opened_by: str, text: str) -> None:
+        """Characters and Backspace edit the text, Enter accepts it, and any other key cancels."""
+        self._prompt, character = None, " " if key == "space" else key
+        if opened_by in _NUMBER_PROMPTS and key in tuple("0123456789"):
+            self._prompt = (opened_by, (text + key)[:12])
+        elif opened_by not in _NUMBER_PROMPTS and len(character) == 1:
+            self._prompt = (opened_by, (text + character)[:MOST_CHARACTERS])
         elif key == "backspace":
-            self._prompt = (what, digits[:-1])
-        elif key == "enter" and digits:
-            if what == "step":
-                self.cursor.go_to_step(int(digits) - 1)
-            elif what == "block":
-                self.cursor.choose_block(int(digits))
-            elif not self.cursor.go_to_line(int(digits)):
-                self.message = f"This warp never runs line {digits}."
+            self._prompt = (opened_by, text[:-1])
+        elif key == "enter" and (text.strip() or opened_by in "ke"):
+            self._accept(opened_by, text.strip())
+
+    def _accept(self, opened_by: str, text: str) -> None:
+        cursor = self.cursor
+        if opened_by == "g":
+            cursor.go_to_step(int(text) - 1)
+        elif opened_by == "b":
+            cursor.choose_block(int(text))
+            cursor.prepare()
+        elif opened_by == "l" and not cursor.go_to_line(int(text)):
+            self.message = f"This warp never runs line {text}."
+        elif opened_by in "ka":
+            self.stopped_at(cursor.add_breakpoint(text) if opened_by == "k" else cursor.add_watch(text))
+        elif opened_by == "e":
+            cursor.show(text)
+            self.panes.variable = 0
+            self._tell("The lanes show it at every step; e and Enter ends that." if text else "")
 
     def _scroll_page(self, key: str) -> None:
-        """A key that does not scroll closes the page."""
+        """A key that does not scroll closes the page. Those of memory and variables stay open while the user steps."""
         if key in _PAGE_SCROLLS:
             self._page_top += _PAGE_SCROLLS[key]
+        elif self._page in (_OVERLAYS["m"], _OVERLAYS["s"]) and key in _KEYS_UNDER_A_PAGE:
+            self._move_cursor(key)
+            self._change_view(key)
+            self._page_lines = None
         else:
             self._page = None
-
-    # Pages
-
-    def _help(self, width: int) -> Lines:
-        marks = line("  ").join(line((mark, style), f" {name}") for mark, style, name in lanes.STATES.values())
-        return [
-            *(line((f"{keys:>10}  ", ACCENT), text) for keys, text in HELP),
-            line(),
-            line(("     lanes  ", ACCENT), marks),
-        ]
-
-    def _checks(self, width: int) -> Lines:
-        recording = self.cursor.timeline.recording
-        findings = [*recording.findings, *filter(None, [recording.fault])]
-        rows = [row for finding in findings for row in (*finding_lines(finding, width), line())]
-        return rows or paragraph(
-            f"No faults, races, undefined values or divergent barriers in block {recording.block}. "
-            "`gpusim check` covers the whole grid.",
-            width,
-        )
-
-    def _counters(self, width: int) -> Lines:
-        if self.cursor.timeline.recording.cut:
-            return paragraph(
-                "The trace was cut, and the launch may never end. Use `gpusim profile`, which Ctrl-C can stop.", width
-            )
-        return counters.report({self.cursor.name: measure(self.cursor.job)}, width, None)
-
-    def _why(self, width: int) -> Lines:
-        moment = self.cursor.moment
-        name = screen.focus(moment, self.panes)
-        if not name or not moment.variables[name].assigned[moment.lane]:
-            return paragraph(
-                f"Lane {moment.lane} has no value for {name or 'any variable'} yet. Choose another with v, or step on.",
-                width,
-            )
-        walker = Walker(moment.timeline.recording)
-        node = walker.explain_value(moment.variables[name].value, moment.thread, moment.number, moment.memory)
-        return Tree(node, f"{name} in lane {moment.lane}").lines(width)
-
-    def _everything(self, width: int) -> Lines:
-        moment = self.cursor.moment
-        rows: Lines = []
-        if moment.round:
-            rows += [*shuffles.down(moment, moment.round, width), line()]
-        for name, draw in screen.tabs(moment).items():
-            rows += [rule(name, width), *draw(width, 64), line()]
-        return [*rows, rule("lanes", width), *lanes.table(moment, screen.focus(moment, self.panes), width)]
 
     # Drawing
 
@@ -229,7 +217,7 @@ class Stepper:
         title, draw = self._page
         if not self._page_lines or self._page_lines[0] != width:
             try:
-                self._page_lines = width, draw(width)
+                self._page_lines = width, draw(self.cursor, self.panes, width)
             except Error as error:
                 self._page_lines = width, [line((row, BAD)) for row in str(error).split("\n")]
         rows = self._page_lines[1]
@@ -237,6 +225,9 @@ class Stepper:
         top = self._page_top = max(0, min(self._page_top, len(rows) - room))
         visible = (rows + [line()] * room)[top : top + room]
         keys = [("Esc", "back")]
+        if self._page in (_OVERLAYS["m"], _OVERLAYS["s"]):
+            title += f", after step {self.cursor.step + 1} at {printable(self.cursor.moment.place.brief)}"
+            keys = [("←→", "step"), *[("t", "threads")] * (self._page == _OVERLAYS["m"]), *keys]
         if len(rows) > room:
             keys.insert(0, ("↑↓ PgDn PgUp", f"scroll ({top + 1}-{min(top + room, len(rows))} of {len(rows)})"))
         return [fitted(row, width) for row in (rule(title, width), *visible, _hints(keys))]
@@ -245,13 +236,13 @@ class Stepper:
         """The prompt, or a message, or else as many key hints as fit."""
         if self._prompt:
             return line(
-                (f" Go to {self._prompt[0]}: ", STRONG),
-                self._prompt[1],
+                (f" {_PROMPTS[self._prompt[0]]}: ", STRONG),
+                printable(self._prompt[1])[-max(width - 30, 10) :],
                 ("▏", ACCENT),
-                ("  Enter to go, Esc to stay", DIM),
+                ("  Enter to accept, Esc to cancel", DIM),
             )
         if self.message:
-            return line((f" {self.message}", BAD))
+            return line((f" {printable(self.message)}", self._message_style))
         keys = [(key, "pause" if self.playing and key == "Space" else text) for key, text in _FOOTER]
         while keys and _hints([*keys, ("?", "help"), ("q", "quit")]).cell_len > width:
             keys.pop()

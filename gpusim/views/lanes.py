@@ -32,9 +32,7 @@ def _texts(moment: Moment, version: Version | None, width: int) -> list[str]:
     if version is None:
         return [""] * WARP_SIZE
     room = 2 * width if version.type.endswith("x2") else width
-    return [
-        moment.show(value, version.type, room) if has else "–" for value, has in zip(version.values, version.assigned)
-    ]
+    return [moment.text(version, lane, room) for lane in range(WARP_SIZE)]
 
 
 def _style(moment: Moment, version: Version | None, lane: int) -> str:
@@ -82,9 +80,9 @@ def others(moment: Moment, focus: str | None, width: int, height: int) -> Lines:
     for name in reversed(moment.by_age):
         version = moment.variables[name]
         if name != focus and version.assigned[moment.lane]:
-            value = moment.show(version.values[moment.lane], version.type, 12)
+            value = moment.text(version, moment.lane, 12)
             style = CHANGED if name in moment.changed else ""
-            item = line("  ", (name, style), (f":{version.type} ", DIM), (value, style))
+            item = line("  ", (name, style), (f":{version.declared} ", DIM), (value, style))
             if rows[-1].cell_len + item.cell_len > width - 2:
                 if len(rows) >= height:
                     rows[-1].append(" …", DIM)
@@ -100,7 +98,7 @@ def table(moment: Moment, focus: str | None, width: int) -> Lines:
     columns: dict[str, list[str]] = {}
     for name in dict.fromkeys([*filter(None, [focus]), *reversed(moment.by_age)]):
         version = moment.variables[name]
-        texts = [name[-16:], version.type, *_texts(moment, version, 10)]
+        texts = [name[-16:], version.declared[-16:], *_texts(moment, version, 10)]
         room -= max(map(len, texts)) + 2
         if room < 0 and columns:
             break

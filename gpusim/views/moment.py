@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,10 +13,12 @@ import numpy as np
 
 from gpusim.analysis.contents import KernelArray, Memory
 from gpusim.analysis.exact import Rounding, rounded_format
+from gpusim.analysis.expressions import Evaluator, parse_for
 from gpusim.analysis.recording import RecordedStep
 from gpusim.analysis.timeline import Round, Timeline, Version, landmark
+from gpusim.analysis.values import Value
 from gpusim.analysis.variables import Call, Local, call_stack
-from gpusim.diagnostics import Finding, Place
+from gpusim.diagnostics import Finding, InputError, Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.lanes import reinterpret
 from gpusim.machine.memory import Access
@@ -33,6 +36,8 @@ class Moment:
     span: range
     lane: int = 0
     style: str = "decimal"
+    printed: str = ""
+    """An expression of the user's, to show among the variables."""
 
     @property
     def events(self) -> list[RecordedStep]:
@@ -78,11 +83,21 @@ class Moment:
         """
         versions = (self.timeline.version(value, self.span) for local in self.locals for value in local.values)
         found = {version.name: version for version in versions if version}
-        if self.timeline.recording.is_debug:
-            return found
-        short = {name: name.rpartition(".")[2] for name in found}
-        counts = Counter(short.values())
-        return {short[name] if counts[short[name]] == 1 else name: version for name, version in found.items()}
+        if not self.timeline.recording.is_debug:
+            short = {name: name.rpartition(".")[2] for name in found}
+            counts = Counter(short.values())
+            found = {short[name] if counts[short[name]] == 1 else name: version for name, version in found.items()}
+        if self.printed and self.printed not in found:
+            with suppress(InputError):  # Its variables may be out of scope for now.
+                found[self.printed] = Version(
+                    self.evaluate(self.printed), self.timeline.warp, -1, len(self.timeline.recording.events)
+                )
+        return found
+
+    def evaluate(self, text: str) -> Value:
+        """An expression of the user's, after this step."""
+        numbers = self.timeline.numbers[self.span.start : self.span.stop]
+        return Evaluator(self.timeline.history, numbers).value(parse_for(self.timeline.recording, text), text)
 
     @cached_property
     def changed(self) -> list[str]:
@@ -91,7 +106,9 @@ class Moment:
 
     @cached_property
     def by_age(self) -> list[str]:
-        return sorted(self.variables, key=lambda name: (self._rank(name), self.variables[name].position))
+        """The newest last. Of a local array, only the elements that this step writes count."""
+        names = (name for name, version in self.variables.items() if "[" not in name or version.position in self.span)
+        return sorted(names, key=lambda name: (self._rank(name), self.variables[name].position))
 
     def _rank(self, name: str) -> int:
         """Of the bare registers that a step writes, the one to show is what it loads or shuffles."""
@@ -163,12 +180,20 @@ class Moment:
         """The chosen lane's floating-point operations."""
         return [rounding for event in self.events for rounding in self._roundings_of(event)]
 
+    @property
+    def has_garbage(self) -> bool:
+        """Whether the chosen lane works on an undefined value."""
+        lanes = self.timeline.lanes
+        return any(lanes(each)[self.lane].any() for event in self.events for each in event.garbage.values())
+
     def _roundings_of(self, event: RecordedStep) -> Iterator[Rounding]:
         """One; or two, for an instruction on packed pairs."""
         effects, lanes = event.op.effects, self.timeline.lanes
         fmt = rounded_format(effects)
         if not (fmt and event.outputs and lanes(event.mask)[self.lane]):
             return
+        if 0 in event.garbage and lanes(event.garbage[0])[self.lane].any():
+            return  # A GPU would have had other operands.
         operands = [lanes(value)[self.lane] for value in event.inputs]
         results = np.frombuffer(lanes(event.outputs[0])[self.lane].tobytes(), fmt.dtype)
         for half in range(2 if effects.packed else 1):

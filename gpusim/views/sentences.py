@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from gpusim.analysis.recording import RecordedStep
+from gpusim.analysis.recording import OUTPUTS, RecordedStep
 from gpusim.analysis.timeline import Round
-from gpusim.diagnostics import numbered, plural
+from gpusim.analysis.variables import call_stack
+from gpusim.diagnostics import Place, numbered, plural
+from gpusim.gpus import WARP_SIZE
 from gpusim.machine.decode import Op
 from gpusim.machine.instructions.matrix import atom_of
+from gpusim.machine.lanes import FULL_MASK
 from gpusim.machine.memory import Access
 from gpusim.machine.program import Routine
 from gpusim.numerics.formats import Array
@@ -15,7 +18,14 @@ from gpusim.views import accesses
 from gpusim.views.moment import Moment, round_values
 from gpusim.views.text import decimal
 
-_LEAVING = (Control.RETURN, Control.EXIT)
+_MOST_ARRAYS, _MOST_ROUNDINGS = 3, 4
+"""That a sentence tells of. A line with more roundings has probably called a function such as `expf`."""
+_ACCESS_VERBS = {
+    "load": ("read", ""),
+    "store": ("write", ""),
+    "atomic": ("atomically update", ""),
+    "issue": ("start", "copying to "),
+}
 _COMBINING = {
     "add": "adds it to",
     "mul": "multiplies it by",
@@ -38,7 +48,7 @@ def _verb(mask: Array, verb: str) -> str:
 
 def sentence(moment: Moment) -> str:
     text = _sentence(moment)
-    starts_with_a_name = text.split(" ")[0] in moment.changed and text.split(" ")[1] == "becomes"
+    starts_with_a_name = any(text.startswith(f"{name} becomes") for name in moment.changed)
     return (text if starts_with_a_name else text[0].upper() + text[1:]) + "."
 
 
@@ -51,34 +61,61 @@ def _sentence(moment: Moment) -> str:
     if event := moment.landmark("mma"):
         return _mma(moment, event)
     if event := moment.landmark("barrier"):
-        partners = "the other lanes of the mask" if event.op.effects.is_collective else "the rest of the block"
-        verb = "signal" if event.op.effects.waits_for is Wait.NOTHING else "wait"
-        return f"{_verb(lanes(event.mask), verb)} at a barrier, for {partners}"
+        return _barrier(moment, event)
     if event := moment.landmark("breakpoint"):
         return f"{_verb(lanes(event.mask), 'stop')} at a breakpoint"
-    if moment.span.start == 0 and all(_only_fetches(event.op) for event in moment.events):
-        return f"the warp starts, and {_verb(lanes(moment.events[0].mask), 'pick')} up the kernel's arguments"
+    if start := _start(moment):
+        return start
     memory = _memory(moment)
-    return "; ".join(filter(None, (memory, _assignment(moment, briefly=len(memory) > 80)))) or _control(moment)
+    done = [*filter(None, (memory, _assignment(moment, briefly=len(memory) > 80)))]
+    return "; ".join(filter(None, (*done, _control(moment, only_if_notable=bool(done)))))
+
+
+def _start(moment: Moment) -> str:
+    """If the step only takes the arguments of the kernel, or of a device function."""
+    first, events = moment.events[0], moment.events
+    only_takes = all(_only_fetches(event.op) or event.accesses for event in events) and not moment.accesses
+    if first.op.index > 0 or not only_takes or not any(event.op.effects.space == "param" for event in events):
+        return ""
+    mask = moment.timeline.lanes(first.mask)
+    if first.frame.caller is None:
+        return f"the warp starts, and {_verb(mask, 'pick')} up the kernel's arguments"
+    return f"{_verb(mask, 'enter')} `{moment.stack[0].function}`" if moment.stack[0].function else ""
+
+
+def _barrier(moment: Moment, event: RecordedStep) -> str:
+    effects = event.op.effects
+    if effects.is_collective:
+        partners = "the other lanes of the mask"
+    elif count := event.op.sources_of("b"):
+        partners = f"{moment.timeline.lanes(event.inputs[count[0]])[moment.lane]} threads in all"
+    else:
+        partners = "the rest of the block"
+    verb = "signal" if effects.waits_for is Wait.NOTHING else "wait"
+    return f"{_verb(moment.timeline.lanes(event.mask), verb)} at a barrier, for {partners}"
 
 
 def _shuffle(moment: Moment, round: Round) -> str:
     taking_part = round.active if round.combined is None else round.combined
     lane = moment.lane if taking_part[moment.lane] else int(taking_part.argmax())
-    own, got = (
-        moment.show(values[lane], type)
-        for values, type in (round_values(round, x) for x in (round.sent, round.received))
-    )
-    source = int(round.source[lane])
-    text = f"lane {lane} reads {got} from lane {source}" + (
-        "" if round.active[source] else ", which is not taking part"
-    )
-    if round.after is None or round.operation is None:
+    timeline, source = moment.timeline, int(round.source[lane])
+
+    def shown(raw: Array, event: RecordedStep) -> str:
+        """`event` is the one whose result it is."""
+        values, type = round_values(round, raw)
+        is_garbage = 0 in event.garbage and timeline.lanes(event.garbage[0])[lane].any()
+        return "an undefined value" if is_garbage else moment.show(values[lane], type)
+
+    shuffle = next(event for event in moment.events if event.source_threads is not None)
+    text = f"lane {lane} reads {shown(round.received, shuffle)} from lane {source}"
+    text += "" if round.active[source] else ", which is not taking part"
+    if round.after is None or round.operation is None or round.combined_at not in moment.span:
         return f"{text}; {_verb(round.active, 'read')} at once ({round.name})"
-    result, type = round_values(round, round.after)
+    sender = int(timeline.lanes(shuffle.producers[0])[lane]) // OUTPUTS
+    own = shown(round.sent, timeline.recording.events[sender]) if sender >= 0 else shown(round.sent, shuffle)
     combining = _COMBINING.get(round.operation, f"takes its `{round.operation}` with")
-    covered = plural(int(round.covers[lane]).bit_count(), "lane")
-    return f"{text} and {combining} its own {own}, giving {moment.show(result[lane], type)}, which now covers {covered}"
+    result, covered = shown(round.after, timeline.events[round.combined_at]), int(round.covers[lane]).bit_count()
+    return f"{text} and {combining} its own {own.removeprefix('an ')}, giving {result}, which now covers {plural(covered, 'lane')}"
 
 
 def _mma(moment: Moment, event: RecordedStep) -> str:
@@ -98,68 +135,114 @@ def _memory(moment: Moment) -> str:
         return f"the copies into `{moment.accesses[0][1].region.name}` land"
     by_array: dict[tuple[str, str], list[tuple[RecordedStep, Access]]] = {}
     for event, access in moment.accesses:
-        by_array.setdefault((access.kind, access.region.name), []).append((event, access))
-    verbs = {"load": "read", "store": "write", "atomic": "atomically update"}
-    mask, parts, last_kind = timeline.lanes(moment.accesses[0][1].mask), [], ""
-    for (kind, _), group in by_array.items():
-        verb = "" if kind == last_kind else f"{verbs[kind]}{_ending(mask)} "
-        parts.append(verb + accesses.summary(timeline, group))
-        last_kind = kind
-    return f"{_who(mask)} {' and '.join(parts[:3])}"
+        kind = "issue" if access.kind == "store" and access.values is None else access.kind
+        by_array.setdefault((kind, access.region.name), []).append((event, access))
+    parts, before = [], ("", "")
+    for (kind, _), group in list(by_array.items())[:_MOST_ARRAYS]:
+        mask = np.any([timeline.lanes(access.mask) for _, access in group], axis=0)
+        who, (verb, rest) = _who(mask), _ACCESS_VERBS[kind]
+        start = f"{who} " * (who != before[0]) + f"{verb}{_ending(mask)} {rest}" * ((who, kind) != before)
+        parts.append(start + accesses.summary(timeline, group))
+        before = who, kind
+    return " and ".join(parts) + ", among others" * (len(by_array) > _MOST_ARRAYS)
 
 
 def _assignment(moment: Moment, briefly: bool) -> str:
-    if not moment.changed:
-        return f"lane {moment.lane} computes {moment.roundings[-1].formula(decimal)}" if moment.roundings else ""
-    name = moment.changed[-1]
+    roundings = moment.roundings if len(moment.roundings) <= _MOST_ROUNDINGS and not moment.has_garbage else []
+    if not (changed := [name for name in moment.changed if not _is_told_as_memory(moment, name)]):
+        return f"lane {moment.lane} computes {roundings[-1].formula(decimal)}" if roundings else ""
+    name = changed[-1]
     version = moment.variables[name]
     lane = moment.lane if version.written[moment.lane] else int(version.written.argmax())
-    value, written = moment.show(version.values[lane], version.type), version.values[version.written]
-    others = f" (with {', '.join(moment.changed[:-1][-3:])})" if moment.changed[:-1] else ""
+    value, written = moment.text(version, lane), version.values[version.written]
+    others = f" (also set: {', '.join(changed[:-1][-3:])})" if changed[:-1] else ""
+    if version.garbage[lane]:
+        return f"lane {lane} makes {name} from an undefined value, so that is undefined too"
     if briefly:
         return f"lane {lane} gets {name} = {value}"
-    if moment.roundings and moment.roundings[-1].result.tobytes() == version.values[lane].tobytes():
-        return f"lane {lane} sets {name} = {moment.roundings[-1].formula(decimal)} = {value}"
-    if len({item.tobytes() for item in written}) == 1:
+    if roundings and lane == moment.lane and roundings[-1].result.tobytes() == version.values[lane].tobytes():
+        return f"lane {lane} sets {name} = {roundings[-1].formula(decimal)} = {value}"
+    if len({item.tobytes() for item in written}) == 1 and not version.garbage[version.written].any():
         return f"{name} becomes {value} in {_who(version.written)}{others}"
-    return f"each lane gets its own {name}{others}: in lane {lane} it is {value}"
+    who = "each lane" if version.written.all() else f"each of {_who(version.written)}"
+    return f"{who} gets its own {name}{others}: in lane {lane} it is {value}"
 
 
-def _control(moment: Moment) -> str:
+def _is_told_as_memory(moment: Moment, name: str) -> bool:
+    """An element of a local array is a variable too, but its store has been described already."""
+    return any(name.startswith(f"{array.view.name}[") for array in moment.arrays)
+
+
+def _control(moment: Moment, only_if_notable: bool) -> str:
+    """Where the lanes go. That is notable if they part, or if they call a function."""
     lanes, events = moment.timeline.lanes, moment.events
-    leaving = next((e for e in events if e.op.effects.control in _LEAVING and not e.frame.caller), None)
-    if leaving:
-        staying = lanes(events[0].mask) & ~lanes(leaving.mask)
-        exit = _verb(lanes(leaving.mask), "exit")
-        return f"the warp diverges: {_verb(staying, 'continue')}, while {exit}" if staying.any() else exit
-    branch = next((event for event in reversed(events) if event.taken is not None and event.op.guard is not None), None)
-    if branch is None or branch.taken is None:
-        names = ", ".join(list(dict.fromkeys(event.op.instruction.opcode for event in events))[:4])
-        return f"{_verb(lanes(events[-1].mask), 'prepare')} for what follows ({names}); no variable changes"
-    taken, rest = lanes(branch.taken), lanes(branch.mask) & ~lanes(branch.taken)
-    routine = branch.frame.routine
-    there, on = (_next_line(routine, index) for index in (branch.op.branch_targets[0], branch.op.index + 1))
-    if not (taken.any() and rest.any()):
-        return f"the branch goes one way for {_who(taken | rest)}: to {there if taken.any() else on}"
-    if there == on:
-        return f"the warp diverges: {_verb(rest, 'take')} one path to {on}, and {_who(taken)} another"
-    return f"the warp diverges: {_verb(rest, 'continue')} to {on}, while {_verb(taken, 'jump')} to {there}"
+    mask = lanes(events[0].mask)
+    ways = _ways(moment)
+    branches = any(event.op.guard is not None and event.op.effects.control is not Control.NEXT for event in events)
+    if len(ways) > 1 and branches:
+        first, *others = (_going(moment, *way, "jump" if number else "continue") for number, way in enumerate(ways[:3]))
+        return f"the warp diverges: {first}, while {' and '.join(others)}"
+    there = ways[0][1] if len(ways) == 1 else None
+    levels = len(call_stack(there)) - len(moment.stack) if there else 0
+    if there and levels > 0 and (name := call_stack(there)[levels - 1].function):
+        return f"{_verb(mask, 'call')} `{name}`"
+    if levels < 0 and moment.stack[0].function:
+        return f"{_verb(mask, 'return')} from `{moment.stack[0].function}`"
+    if only_if_notable:
+        return ""
+    if there and branches:
+        return f"the branch goes one way for {_who(mask)}: to {_line(moment, there)}"
+    if len(ways) == 1 and there is None and any(map(_leaves, events)):
+        return _verb(mask, "exit")
+    names = ", ".join(list(dict.fromkeys(event.op.instruction.opcode for event in events))[:4])
+    return f"{_verb(mask, 'prepare')} for what follows ({names})"
 
 
-def _next_line(routine: Routine, index: int) -> str:
-    """Where a path does its next work. Moves and jumps that a compiler adds often stand on some other line."""
-    first = routine.ops[index]
-    for _ in routine.ops:
-        op = routine.ops[index]
-        if op.effects.control in _LEAVING and op.guard is None:
-            return "the end"
-        if op.effects.control is Control.BRANCH and op.guard is None:
-            index = op.branch_targets[0]
-        elif _only_fetches(op) and not _assigns_variable(routine, op):
-            index += 1
-        else:
-            return f"line {op.instruction.place.line}"
-    return f"line {first.instruction.place.line}"
+def _leaves(event: RecordedStep) -> bool:
+    control = event.op.effects.control
+    return control is Control.EXIT or (control is Control.RETURN and event.frame.caller is None)
+
+
+def _ways(moment: Moment) -> list[tuple[Array, RecordedStep | None]]:
+    """The step's lanes, grouped by the line where they next do some work: None for those that do no more.
+
+    Moves and jumps that a compiler adds often stand on some other line, and do not count.
+    """
+    timeline = moment.timeline
+    shift, is_link = timeline.warp * WARP_SIZE, timeline.history.cutter.is_link
+    left = moment.events[0].threads & FULL_MASK << shift
+    ways: dict[Place | None, tuple[int, RecordedStep | None]] = {}
+    for position in range(moment.span.stop, len(timeline.events)):
+        event = timeline.events[position]
+        if event.threads & left and not is_link(event) and _works(event, timeline.recording.is_debug):
+            place = None if _leaves(event) else event.op.instruction.place.whole_line
+            ways[place] = ways.get(place, (0,))[0] | event.threads & left, event if place else None
+            if not (left := left & ~event.threads):
+                break
+    if left:
+        ways[None] = ways.get(None, (0,))[0] | left, None
+    return [
+        (threads >> shift >> np.arange(WARP_SIZE) & 1 == 1, event)
+        for threads, event in sorted(ways.values(), key=lambda way: way[1] is None)
+    ]
+
+
+def _works(event: RecordedStep, is_debug: bool) -> bool:
+    op = event.op
+    is_jump = op.effects.control is Control.BRANCH and op.guard is None
+    return is_debug or not (is_jump or (_only_fetches(op) and not _assigns_variable(event.frame.routine, op)))
+
+
+def _going(moment: Moment, mask: Array, there: RecordedStep | None, verb: str) -> str:
+    recording = moment.timeline.recording
+    if there is None and (recording.cut or recording.fault):
+        return f"{_verb(mask, 'run')} no further line in this trace"
+    return _verb(mask, "exit") if there is None else f"{_verb(mask, verb)} to {_line(moment, there)}"
+
+
+def _line(moment: Moment, event: RecordedStep) -> str:
+    place = event.op.instruction.place
+    return f"line {place.line}" if place.file == moment.place.file else place.brief
 
 
 def _only_fetches(op: Op) -> bool:

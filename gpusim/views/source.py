@@ -1,10 +1,12 @@
 """Source code, highlighted, around the current line; and that line's PTX."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from rich.syntax import Syntax
 
-from gpusim.diagnostics import source_lines
+from gpusim.analysis.stops import Breakpoint
+from gpusim.diagnostics import Place, source_lines
 from gpusim.ptx.printer import format_instruction
 from gpusim.views.moment import Moment
 from gpusim.views.text import ACCENT, BAD, DIM, STRONG, Lines, line, printable
@@ -24,8 +26,8 @@ def _highlighted(file: str, text: str) -> Lines:
     return list(Syntax(text, lexer, theme="ansi_light").highlight(text).split("\n", allow_blank=True))
 
 
-def excerpt(moment: Moment, height: int) -> Lines:
-    """`height` lines of source. `▶` marks the current one, and `!` those that have a finding."""
+def excerpt(moment: Moment, height: int, breakpoints: Sequence[Breakpoint] = ()) -> Lines:
+    """`height` lines of source. `▶` marks the current one, `!` those that have a finding, and `•` a breakpoint."""
     place, recording = moment.place, moment.timeline.recording
     lines = source_lines(place.file)
     if not lines:
@@ -50,7 +52,8 @@ def excerpt(moment: Moment, height: int) -> Lines:
         code.stylize(STRONG if is_current else "")
         arrow = ("▶" if is_current else " ", ACCENT)
         number = (f"{index + 1:>{digits}}", f"{ACCENT} reverse" if is_current else DIM)
-        flag = ("!" if index + 1 in flagged else " ", BAD)
+        has_breakpoint = any(each.is_on(Place(place.file, index + 1)) for each in breakpoints)
+        flag = ("!" if index + 1 in flagged else "•" if has_breakpoint else " ", BAD)
         rows.append(line(arrow, number, flag, code))
     return rows
 

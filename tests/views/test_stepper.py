@@ -91,7 +91,7 @@ def test_punctuation_tab_and_digits_reach_the_stepper():
     keys = ["question_mark", "escape", "g", "7", "enter", "tab", "full_stop", "W"]
     shown = list(map(text, in_textual(port_launch("hgemv_k32_f16", m=8, k=64), keys)))
     assert "play or pause" in shown[1]
-    assert ("step 7/" in shown[5], "── rounding" in shown[5], "── memory" in shown[6]) == (True,) * 3
+    assert ("step 7/" in shown[5], "── memory" in shown[5], "── rounding" in shown[6]) == (True,) * 3
     assert ("instr 1/" in shown[7], "warp 3 of 4" in shown[8]) == (True, True)
 
 
@@ -115,7 +115,7 @@ def test_half_warp_groups_show_as_two():
 def test_the_rounding_of_the_chosen_lane():
     launch = port_launch("hgemv_k32_f16", m=8, k=32)
     a, x = launch.inputs["a"][0, 1], launch.inputs["x"][1]
-    shown, bits = screen(stepper(launch), "down", "l", "1", "7", "enter"), f"{(a * x).view(np.uint16):016b}"
+    shown, bits = screen(stepper(launch), "down", "l", "1", "7", "enter", "tab"), f"{(a * x).view(np.uint16):016b}"
     assert Fraction(re.search(r"exact +(\S+)", shown)[1]) == Fraction(float(a)) * Fraction(float(x))
     assert f"sign {bits[0]}  exponent {bits[1:6]}  fraction {bits[6:]}" in shown
     assert "fused: one rounding" in shown
@@ -147,11 +147,11 @@ def test_lanes_that_are_active_masked_waiting_exited_or_absent_look_different():
     launch = every_state[1, 24].bind(np.zeros(32))
     step = next(step for step in gpusim.trace(launch) if step.source.startswith("tile[lane"))
     assert step.lanes == ["waiting"] * 4 + ["active"] * 4 + ["masked"] * 12 + ["exited"] * 4 + ["absent"] * 8
-    shown = screen(stepper(launch), "l", *str(step.line), "enter")
+    shown = screen(app := stepper(launch), "l", *str(step.line), "enter")
     assert re.findall("[●○‖×·]", "".join(re.findall(r"^ *\d+-\d+ .*", shown, re.MULTILINE))) == list(
         "‖" * 4 + "●" * 4 + "○" * 12 + "×" * 4 + "·" * 8
     )
-    assert "◀ conflict" in shown
+    assert "◀ conflict" in screen(app, "tab")
 
 
 def test_a_faulting_kernel_opens_at_the_fault_in_its_block_warp_and_lane():
@@ -284,7 +284,7 @@ def test_plain_ptx_shows_its_registers(tmp_path):
 
 
 KEYS = [
-    *"nnnp.,wWvVfxyc?",
+    *"nnnp.,wWvVfxyc?][urRmst",
     "right",
     "right",
     "right",
