@@ -7,7 +7,7 @@ const findingElement = (index) => Object.assign(html("div"), { innerHTML: data.f
 function mmaCard({ mma }) {
   if (!mma) return null;
   const atom = data.atoms[mma.atom];
-  const hasValues = atom.n <= 16;
+  const hasValues = atom.n <= 16 && !isNarrow();
   const part = (name) => {
     const owned = name.replace("d", "c");
     const { rows, columns } = atom[owned];
@@ -26,7 +26,7 @@ function mmaCard({ mma }) {
       };
     };
     const longest = () => Math.max(...data.rows[mma.values.d].map((value) => compact(value).length));
-    const width = name === "a" ? 240 / Math.max(columns, 16) : hasValues ? cellWidth(longest()) : Math.max(480 / columns, 7);
+    const width = name === "a" ? 240 / Math.max(columns, 16) : hasValues ? cellWidth(longest()) : clamp(480 / columns, 7, 22);
     const height = name === "b" ? Math.min(9, 200 / rows) : 18;
     // A sparse A, and elements narrower than a byte, are drawn as they lie in the registers.
     const isPacked = { a: columns, b: rows, d: atom.k }[name] !== atom.k;
@@ -34,7 +34,7 @@ function mmaCard({ mma }) {
     return { ...grid({ rows, columns, cell, width, height }), name: name.toUpperCase(), note };
   };
   const key = legend([["picked", `held by lane ${cursor.lane}`], mma.used && ["wasted", "never reaches memory"]]);
-  return card("MMA: D = A B + C", "hover over a cell for its value, lane and register", product("MMA", { a: part("a"), b: part("b"), d: part("d") }, { least: 0.45 }), key);
+  return card("MMA: D = A B + C", "point at a cell for its value, lane and register", product("MMA", { a: part("a"), b: part("b"), d: part("d") }, { least: 0.45 }), key);
 }
 
 /** A row for each sector, or for each pass through the banks. A cell has the first lane that it serves. */

@@ -8,6 +8,7 @@ const WARP_SIZE = 32;
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const isNarrow = () => innerWidth < 560;
 const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
 
 /** [0, 1, 2, 3, 8] as "lanes 0-3, 8". */
@@ -201,11 +202,12 @@ function matrix(label, options, scale) {
   return navigable(html("div", { class: "drawing" }, drawing(width, height, label, elements, scale)), label, cells);
 }
 
-/** Named grids, laid out as a textbook multiplies: A to the left of D, and B above it. */
-function product(label, grids, scale) {
+/** Named grids, laid out as a textbook multiplies: A to the left of D, and B above it; or else stacked. */
+function product(label, grids, { stacked = false, ...scale }) {
   const [gap, heading] = [14, 22];
   const { a, b, d } = grids;
-  const [x, y] = [a.width + gap, b.height + heading + gap];
+  const below = (part) => part.height + heading + gap;
+  const [x, y] = stacked ? [0, below(a) + below(b)] : [a.width + gap, below(b)];
   const placed = (part, left, top) =>
     svg(
       "g",
@@ -213,8 +215,8 @@ function product(label, grids, scale) {
       svg("text", { x: part.left, y: 10, class: "heading" }, part.name, svg("tspan", { dx: 8 }, part.note)),
       navigable(svg("g", { transform: `translate(0 ${heading})` }, part.elements), part.name, part.cells),
     );
-  const [width, height] = [x + Math.max(b.width, d.width) + 2, y + heading + d.height + 2];
-  const picture = drawing(width, height, label, [placed(a, 0, y), placed(b, x, 0), placed(d, x, y)], scale);
+  const [width, height] = [Math.max(a.width, x + b.width, x + d.width) + 2, y + heading + d.height + 2];
+  const picture = drawing(width, height, label, [placed(a, 0, stacked ? 0 : y), placed(b, x, y - below(b)), placed(d, x, y)], scale);
   picture.setAttribute("role", "group");
   return html("div", { class: height > 800 ? "drawing" : "drawing fits" }, picture);
 }
@@ -237,7 +239,7 @@ function switchTheme() {
 
 /** Whether the element that has the focus needs this key for itself. */
 function ownsKey(element, key) {
-  if (element.matches("select, input:not([type=range])")) return true;
+  if (element.matches("select")) return true;
   return element.matches("button, summary") && (key === " " || key === "Enter");
 }
 

@@ -69,7 +69,7 @@ function ownedCell(name, row, column) {
 }
 
 function drawOwnership() {
-  const width = cellWidth(k > 16 || n > 8 ? `${data.atom.threads}`.length : 3);
+  const width = cellWidth(k > 16 || n > 8 || isNarrow() ? `${data.atom.threads}`.length : 3);
   ownership = Object.fromEntries([..."abc"].map((name) => [name, sized(name, { width, cell: (...at) => ownedCell(name, ...at) })]));
   pickers = range(data.atom.threads).map((thread) =>
     html("button", { class: "tinted", style: `--hue: ${hue(thread >> 2)}`, tabindex: -1, click: () => choose(thread) }, thread),
@@ -82,7 +82,7 @@ function drawOwnership() {
     card(`Pick a ${holder}`, "or click a result in D", html("div", { class: `pickers of-${pickers.length}` }, pickers)),
     html("dl", {}, facts),
   );
-  replace(figure, product("The owner of each element", { a: ownership.a, b: ownership.b, d: ownership.c }, { least: 0.42, most: 1.6 }));
+  replace(figure, product("The owner of each element", { a: ownership.a, b: ownership.b, d: ownership.c }, { least: 0.55, most: 1.6, stacked: isNarrow() }));
   markPicked();
 }
 
@@ -103,12 +103,12 @@ function setVectors(vectors) {
   const vector = (_, column) => (isUsed(column) ? { kind: "used", note: `part of vector ${column}` } : { kind: "wasted", note: "filler" });
   const result = (row, column) => {
     const [value, used] = [run.results[row * n + column], run.used[row * n + column]];
-    return { text: isTall ? "" : value, kind: used ? "used" : "wasted", note: `${value}, ${used ? "stored in y" : "computed, and thrown away"}` };
+    return { text: isTall || isNarrow() ? "" : value, kind: used ? "used" : "wasted", note: `${value}, ${used ? "stored in y" : "computed, and thrown away"}` };
   };
-  const [width, height] = [cellWidth(6), isTall ? 7 : rowHeight];
+  const [width, height] = [isNarrow() ? 24 : cellWidth(6), isTall ? 7 : rowHeight];
   const grids = {
-    a: sized("a", { width: 19, height, cell: cell("a", () => ({ kind: "operand", note: "part of the matrix" })) }),
-    b: sized("b", { width, height: isTall ? 7 : 11, cell: cell("b", vector), columnName: (column) => (isUsed(column) ? `x${column}` : "filler") }),
+    a: sized("a", { width: isNarrow() ? 11 : 19, height, cell: cell("a", () => ({ kind: "operand", note: "part of the matrix" })) }),
+    b: sized("b", { width, height: isTall ? 7 : 11, cell: cell("b", vector), columnName: (column) => (isUsed(column) ? `x${column}` : isNarrow() ? "–" : "filler") }),
     d: sized("c", { width, height, cell: cell("c", result) }),
   };
   replace(figure, product(run.verdict, grids, { least: 0.4, most: 1.6 }), legend([["used", "reaches y"], ["wasted", "computed, and thrown away"]]));
@@ -137,6 +137,7 @@ function move(direction) {
 }
 
 const views = choices("Picture", ["Who holds what", "Matrix × vectors"], state.view, showView);
+let wasNarrow = isNarrow();
 const [next, previous] = [() => move(1), () => move(-1)];
 start({
   controls: data.runs.length ? views : [],
@@ -147,4 +148,5 @@ start({
     ...(data.runs.length ? [["v", "the other picture", { v: () => views.press(1 - state.view) }]] : []),
   ],
 });
+addEventListener("resize", () => wasNarrow === isNarrow() || ((wasNarrow = isNarrow()), showView(state.view)));
 showView(state.view);

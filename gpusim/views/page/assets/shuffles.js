@@ -7,7 +7,7 @@ const LANE_HEIGHT = 15;
 /** The rounds up to this one, the oldest first, as many as the window has room for. */
 function roundsUpTo(round) {
   const rounds = [round];
-  const most = innerWidth < 560 ? 2 : 5;
+  const most = isNarrow() ? 2 : 5;
   while (rounds[0].previous !== null && rounds.length < most) rounds.unshift(data.rounds[rounds[0].previous]);
   return rounds;
 }
@@ -52,7 +52,7 @@ function shuffleCard(moment) {
   const columns = [rounds[0].before, ...rounds.map((round) => round.after)].map((row) => data.rows[row]);
   const feeding = lanesFeeding(rounds);
   const width = cellWidth(Math.max(6, ...columns.flat().map((value) => compact(value).length)));
-  const gap = innerWidth < 560 ? 110 / rounds.length : [220, 150, 110, 80, 62][rounds.length - 1];
+  const gap = isNarrow() ? 110 / rounds.length : [220, 150, 110, 80, 62][rounds.length - 1];
   const [left, top] = [20, 20];
   const x = (column) => left + column * (width + gap);
   const y = (lane) => top + (lane + 0.5) * LANE_HEIGHT;

@@ -105,7 +105,7 @@ function play(playing) {
 /** It is no form, since a notebook's frame may not submit one. */
 function askForNumber(title, go) {
   const done = () => (dialog.close(), input.value && go(Math.round(+input.value)));
-  const keydown = (event) => event.key === "Enter" && (event.preventDefault(), done());
+  const keydown = (event) => event.key === "Enter" && (event.preventDefault(), event.stopPropagation(), done());
   const input = html("input", { type: "number", min: 1, autofocus: "", "aria-label": title, keydown });
   showDialog(title, html("p", {}, input, " ", button("Go", "Go", done)));
 }
@@ -156,9 +156,13 @@ function draw() {
   stepSlider.value = cursor.step;
   stepSlider.setAttribute("aria-valuetext", position.textContent);
   ptxButton.setAttribute("aria-pressed", cursor.showsPtx);
-  replace(lanePanes, lanesCard(moment), variablesCard(moment));
+  const [variables, scrolled] = [variablesCard(moment), lanePanes.lastChild?.scrollTop ?? 0];
+  replace(lanePanes, lanesCard(moment), variables);
   replace(closeUpPane, closeUps(moment));
   drawSource(moment);
+  variables.scrollTop = scrolled;
+  const focused = variables.querySelector("[aria-pressed=true]");
+  if (focused) reveal(variables, focused);
 }
 
 // The page
