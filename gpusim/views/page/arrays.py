@@ -11,7 +11,7 @@ from gpusim.analysis.contents import CellState, KernelArray, Touches
 from gpusim.gpus import WARP_SIZE
 from gpusim.numerics.formats import Array
 from gpusim.views.moment import Moment
-from gpusim.views.page.limits import MOST_ARRAYS, MOST_CELLS, MOST_COLUMNS
+from gpusim.views.page.limits import MOST_CELLS, MOST_COLUMNS
 from gpusim.views.page.schema import ArrayPicture, ArrayWindow, Index, Table
 from gpusim.views.page.values import Values
 
@@ -48,14 +48,13 @@ class Arrays:
         self._contents: dict[object, list[Index]] = {}
         """Warps that run together see the same contents."""
 
-    def at(self, moment: Moment) -> list[Index]:
+    def at(self, moment: Moment) -> list[KernelArray]:
         """The arrays that the step touches, and then the shared ones that it does not."""
         if self._shared is None:
             self._shared = [array for array in moment.memory.arrays() if array.region.space == "shared"]
-        arrays = list(dict.fromkeys([*moment.arrays, *self._shared]))
-        return [self._picture(moment, array) for array in arrays[:MOST_ARRAYS]]
+        return list(dict.fromkeys([*moment.arrays, *self._shared]))
 
-    def _picture(self, moment: Moment, array: KernelArray) -> Index:
+    def picture(self, moment: Moment, array: KernelArray) -> Index:
         owner = moment.thread if array.region.space == "local" else None
         both = moment.memory.touches(array, moment.events if array in moment.arrays else ())
         if owner is not None:

@@ -204,8 +204,8 @@ class Moment(TypedDict):
     arrays: list[Index]
     """In `pictures`."""
     traffic: list[Index]
-    more_traffic: int
-    """How many accesses' costs are left out."""
+    more_close_ups: int
+    """How many arrays, and costs of accesses, are left out."""
     roundings: dict[int, Index]
     """By lane, its last one."""
     findings: list[Index]

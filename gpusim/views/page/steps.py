@@ -14,7 +14,7 @@ from gpusim.views.moment import Moment
 from gpusim.views.page import close_ups, schema
 from gpusim.views.page.arrays import Arrays
 from gpusim.views.page.findings import finding_html
-from gpusim.views.page.limits import MOST_ACCESSES, MOST_VARIABLES, Selection, select
+from gpusim.views.page.limits import MOST_ACCESSES, MOST_ARRAYS, Selection, select
 from gpusim.views.page.schema import Index, Table
 from gpusim.views.page.sources import highlighted
 from gpusim.views.page.values import Values
@@ -68,6 +68,7 @@ class _Writer:
         if every_lane and is_about_a_lane:
             by_lane = [_seen_from(moment, lane) for lane in range(WARP_SIZE)]
             sentences = list(map(sentence, by_lane))
+        arrays = self.arrays.at(moment)
         costly = [pair for pair in moment.accesses if pair[1].region.space in ("global", "shared")]
         return schema.Moment(
             stack=self._stack(moment),
@@ -76,9 +77,9 @@ class _Writer:
             variables=list(variables.values()),
             changed=[variables[name] for name in moment.changed if name in variables],
             newest=variables[moment.by_age[-1]] if moment.by_age else None,
-            more_variables=len(moment.by_age[MOST_VARIABLES:]),
-            arrays=self.arrays.at(moment),
-            more_traffic=len(costly[MOST_ACCESSES:]),
+            more_variables=len(moment.variables.keys() - variables.keys()),
+            arrays=[self.arrays.picture(moment, array) for array in arrays[:MOST_ARRAYS]],
+            more_close_ups=len(arrays[MOST_ARRAYS:]) + len(costly[MOST_ACCESSES:]),
             round=close_ups.round_index(moment.round, self.rounds, self.values) if moment.round else None,
             mma=close_ups.mma(moment, self.atoms, self.values),
             traffic=[self.traffic.add(close_ups.traffic(timeline, *pair)) for pair in costly[:MOST_ACCESSES]],

@@ -35,11 +35,12 @@ class Variables:
 
     def at(self, moment: Moment) -> dict[str, Index]:
         """In the order of their declaration. Of too many, the newest; then those that have no value yet."""
-        newest = set(moment.by_age[-MOST_VARIABLES:])
+        by_age = sorted(moment.variables, key=lambda name: moment.variables[name].position)
+        newest = {*by_age[-MOST_VARIABLES:], *moment.by_age[-1:]}
         found = {name: self._variable(moment, name, each) for name, each in moment.variables.items() if name in newest}
         if moment.timeline.recording.is_debug:
             unset = [value for local in moment.locals for value in local.values if value.name not in moment.variables]
-            for value in unset[: MOST_VARIABLES - len(found)]:
+            for value in unset[: max(MOST_VARIABLES - len(found), 0)]:
                 type = value.source_type.spelling if value.source_type else value.type
                 row = self._values.rows.add([None] * WARP_SIZE)
                 found[value.name] = self.table.add(

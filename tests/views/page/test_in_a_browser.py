@@ -164,7 +164,8 @@ def test_a_shared_array_shows_its_contents_and_who_touches_them(show, tab):
         f"tile[1] = {tile[1]} (0x{tile[1]:08x})",
         "read by thread 0 (this warp's lane 0)",
     ]
-    tab.press("l 8 ENTER")
+    tab.press("l 8 ENTER t")
+    assert numbers(tab.texts("[aria-label=tile] .cell.written")) == list(range(64))
     tab.click("[aria-label=tile] .cell", 37)  # Thread 37 wrote it.
     assert (tab.text(".variables h2"), tab.element("select").get_property("value")) == ("lane 5", "warp 1")
 
@@ -178,7 +179,16 @@ def test_cpp_shows_its_locals_its_calls_and_its_bank_conflicts(show, tab):
     assert re.fullmatch(r"lane 7, register %r\d+", tab.hover(".lane", 7)[1])
     tab.click(".stack button", 0)
     assert tab.text(".line.current .gutter") == "13"
-    tab.press("l 1 4 ENTER LEFT")
+    for keys, line in [
+        ("u", 13),
+        ("[", 13),
+        ("[", 12),
+        ("] ] ]", 14),
+        ("k 4 ENTER END R", 4),
+        ("l 1 4 ENTER LEFT", 13),
+    ]:
+        tab.press(keys)
+        assert tab.text(".line.current .gutter") == str(line)
     assert {"unsetint–", "pair.highfloat1.5", "twinshort2", "mineint*&out[3]"} <= set(tab.texts(".chip"))
     assert tab.texts(".cell.conflict") == [str(lane) for lane in range(1, 32)]  # A column is all in one bank.
 
@@ -271,7 +281,7 @@ def test_a_phone_needs_no_sideways_scrolling_and_both_themes_differ(command, sho
     show(command, width=360, height=740, theme="dark")
     assert tab.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth") == 0
     assert is_dark()
-    tab.press("t")
+    tab.press("i")
     assert not is_dark()
 
 

@@ -30,7 +30,7 @@ function arrayCard(picture) {
   const size = shape.reduce((a, b) => a * b, 1);
   const contents = picture.contents.map((row) => data.rows[row]);
   const texts = contents.map((row) => row.map(tiny));
-  const width = cellWidth(Math.max(3, ...texts.flat().map((text) => text.length))) - 4;
+  const width = cellWidth(cursor.showsThreads ? 3 : Math.max(3, ...texts.flat().map((text) => text.length))) - 4;
   const hasValues = width * columns <= WIDEST_WITH_VALUES;
   const [seen, me] = [new Set(), cursor.warp.warp * WARP_SIZE + cursor.lane];
 
@@ -45,7 +45,7 @@ function arrayCard(picture) {
     const picked = readers.includes(me) || writers.includes(me);
     seen.add(touch).add(state).add(picked && "picked");
     return {
-      text: hasValues ? texts[row][column] : "",
+      text: !hasValues ? "" : cursor.showsThreads ? threads[0] : texts[row][column],
       kind: `${touch} ${state} ${picked ? "picked" : ""}`,
       tip: () => [`${name}${subscript(shape, element)}${state ? ":" : " ="} ${inFull(value)}`, whoTouched("read", readers), whoTouched("written", writers)],
       click: () => threads.length && chooseThread(ours ?? threads[0]),
@@ -70,6 +70,7 @@ function arrayCard(picture) {
   const facts = [
     `${space} ${type}${shape.length ? `[${shape.join(", ")}]` : ""}`,
     thread !== null && `thread ${thread}'s copy`,
+    cursor.showsThreads && hasValues && "the first thread to touch each cell",
     rows.length * columns < size && "part of it",
     picture.unseen > 0 && `${plural(picture.unseen, "touched element")} not shown`,
   ];

@@ -113,6 +113,6 @@ function tableCard(moment) {
 function closeUps(moment) {
   const { touched, others } = arrayCards(moment);
   const cards = [shuffleCard(moment), mmaCard(moment), touched, moment.traffic.map(trafficCard), roundingCard(moment)].flat().filter(Boolean);
-  const more = moment.more_traffic > 0 && html("p", { class: "note" }, `The costs of this line's other accesses (${moment.more_traffic}) are not drawn.`);
+  const more = moment.more_close_ups > 0 && html("p", { class: "note" }, `Left out: ${plural(moment.more_close_ups, "more picture")} of arrays and accesses.`);
   return [moment.findings.map(findingElement), cards, more, others, !cards.length && !others.length && tableCard(moment)];
 }

@@ -252,11 +252,11 @@ function start({ controls = [], body, keys, remarks = [] }) {
   };
   keys.push(
     ["Tab", "reach a picture; the arrows then visit its cells, and Esc leaves it", {}],
-    ["t", "light or dark", { t: switchTheme }],
+    ["i", "invert: light or dark", { i: switchTheme }],
     ["?", "these keys", { "?": help }],
   );
   const actions = Object.assign({}, ...keys.map((row) => row[2]));
-  const tools = html("div", { class: "tools" }, button("◐", "Light or dark (t)", switchTheme), button("?", "Keys (?)", help));
+  const tools = html("div", { class: "tools" }, button("◐", "Light or dark (i)", switchTheme), button("?", "Keys (?)", help));
   const bar = html("header", { class: "bar" }, html("h1", {}, data.title), html("div", { class: "controls" }, controls), tools);
   document.body.classList.add(data.kind);
   document.body.append(bar, body, tooltip, dialog);

@@ -10,7 +10,7 @@ function drawFile(index) {
     html(
       "div",
       { class: classes({ line: true, flagged: flagged.includes(+number), "after-gap": +number > 1 && !(number - 1 in lines) }), click: () => goToLine(+number, index) },
-      html("span", { class: "gutter" }, number),
+      html("span", { class: "gutter", click: (event) => (event.stopPropagation(), toggleBreakpoint(+number)) }, number),
       tokens.map(([kind, text]) => html("span", { class: kind }, text)),
     );
   sourcePane.file = index;
@@ -37,14 +37,16 @@ function drawSource(moment) {
   };
   replace(sourcePane.title, stack.map(call).reverse());
   if (file !== sourcePane.file) drawFile(file);
-  sourcePane.code.querySelector(".current")?.classList.remove("current");
+  for (const [number, row] of sourcePane.rows) {
+    row.classList.toggle("current", number === line);
+    row.classList.toggle("breakpoint", cursor.breakpoints.has(`${file}:${number}`));
+  }
 
   ptxPane.hidden = !cursor.showsPtx;
   const instructions = cursor.showsPtx ? data.texts[currentStep().ptx].split("\n") : [];
   replace(ptxPane, instructions.map((text, index) => html("div", { class: classes({ current: index === cursor.instruction }) }, text)));
   if (cursor.showsPtx) reveal(ptxPane, ptxPane.children[cursor.instruction ?? 0]);
   const row = sourcePane.rows.get(line);
-  row?.classList.add("current");
   if (row) reveal(sourcePane.code, row);
 }
 

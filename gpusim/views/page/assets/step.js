@@ -47,6 +47,31 @@ function moveToLandmark(direction) {
   moveTo(direction, (step) => step.landmark, `There is no ${direction > 0 ? "later" : "earlier"} shuffle, MMA or barrier.`);
 }
 
+/** To the next step of this function or of its callers, past any calls. With `out`, of its callers only. */
+function moveOver(direction, out = false) {
+  const depth = (step) => data.stacks[step.stack].length;
+  const deepest = depth(currentStep()) - out;
+  moveTo(direction, (step) => depth(step) <= deepest, `There is no ${direction > 0 ? "later" : "earlier"} line ${out ? "of a caller" : "outside the calls"}.`);
+}
+
+function toggleBreakpoint(line) {
+  const place = `${sourcePane.file}:${line}`;
+  if (!cursor.breakpoints.delete(place)) cursor.breakpoints.add(place);
+  drawSource(currentMoment());
+}
+
+function runToBreakpoint(direction) {
+  const stops = (step) => cursor.breakpoints.has(data.stacks[step.stack][0].slice(0, 2).join(":"));
+  const none = `No ${direction > 0 ? "later" : "earlier"} step of this warp meets a breakpoint.`;
+  moveTo(direction, stops, cursor.breakpoints.size ? none : "There is nothing to run to: k, or a click on a line's number, sets a breakpoint.");
+}
+
+/** Sets a breakpoint, and runs to it. */
+function breakAt(line) {
+  cursor.breakpoints.add(`${sourcePane.file}:${line}`);
+  goToLine(line);
+}
+
 /** The next time that it runs, starting again from the top if need be. */
 function goToLine(line, file = sourcePane.file) {
   const { steps } = cursor.warp;
@@ -172,16 +197,23 @@ const stepBy = (direction) => goToStep(cursor.step + direction);
 const warpBy = (direction) => chooseWarp(data.warps.indexOf(cursor.warp) + direction);
 const laneBy = (direction) => chooseLane(cursor.lane + direction);
 const scrollCloseUps = (direction) => (closeUpPane.scrollHeight > closeUpPane.clientHeight ? closeUpPane : window).scrollBy(0, (direction * innerHeight) / 3);
+const showTable = () => showDialog(position.textContent, tableCard(currentMoment()));
 const inTerminal = (what, command) => () => say(`${what} needs the simulator, which a page does not have. Run \`${command}\`.`);
 
 const KEYS = [
   ["→ ←", "next or previous source line", { ArrowRight: paused(stepBy, 1), ArrowLeft: paused(stepBy, -1) }],
   [". ,", "next or previous PTX instruction", { ".": paused(moveByInstruction, 1), ",": paused(moveByInstruction, -1) }],
+  ["] [ u", "step over calls, forwards or back; step out", { "]": paused(moveOver, 1), "[": paused(moveOver, -1), u: paused(moveOver, 1, true) }],
   ["n p", "next or previous shuffle, MMA, barrier or breakpoint", { n: paused(moveToLandmark, 1), p: paused(moveToLandmark, -1) }],
   [
     "l g",
     "go to a line, or to a step number; or click the line",
     { l: paused(askForNumber, "Go to line", goToLine), g: paused(askForNumber, "Go to step", goToStepNumber) },
+  ],
+  [
+    "k r R d",
+    "set a breakpoint, or click a line's number; run to the next or the previous; delete all",
+    { k: paused(askForNumber, "Break at line", breakAt), r: paused(runToBreakpoint, 1), R: paused(runToBreakpoint, -1), d: () => (cursor.breakpoints.clear(), draw()) },
   ],
   ["Home End", "first or last step", { Home: paused(goToStep, 0), End: paused(goToStep, Infinity) }],
   ["Space", "play or pause", { " ": () => play(!player) }],
@@ -190,13 +222,21 @@ const KEYS = [
   ["v V", "show another variable in the lanes; or click it", { v: () => moveByVariable(1), V: () => moveByVariable(-1) }],
   ["f", "decimal, hex or bits", { f: () => notations.press((NOTATIONS.indexOf(cursor.notation) + 1) % NOTATIONS.length) }],
   ["x", "show or hide this line's PTX", { x: () => ptxButton.click() }],
+  ["t", "values or threads in the arrays", { t: () => ((cursor.showsThreads = !cursor.showsThreads), draw()) }],
   ["PgDn PgUp", "scroll the close-ups", { PageDown: () => scrollCloseUps(1), PageUp: () => scrollCloseUps(-1) }],
-  ["Enter", "every lane's variables", { Enter: () => showDialog(position.textContent, tableCard(currentMoment())) }],
+  ["s Enter", "every lane's variables", { s: showTable, Enter: showTable }],
+  ["m", "scroll to the arrays", { m: () => closeUpPane.querySelector(".array")?.scrollIntoView({ block: "nearest" }) }],
   ["c", "what the checks found", { c: showFindings }],
   [
-    "b o y",
-    "another block, the counters and why: only in the terminal",
-    { b: inTerminal("Another block", "gpusim step --at-block N"), o: inTerminal("Counting", "gpusim profile"), y: inTerminal("Explaining a value", "gpusim why") },
+    "b o y e a",
+    "another block, the counters, why, expressions and watches: only in the terminal",
+    {
+      b: inTerminal("Another block", "gpusim step --at-block N"),
+      o: inTerminal("Counting", "gpusim profile"),
+      y: inTerminal("Explaining a value", "gpusim why"),
+      e: inTerminal("An expression", "gpusim step --print EXPRESSION"),
+      a: inTerminal("A watch", "gpusim step"),
+    },
   ],
 ];
 

@@ -23,6 +23,10 @@ const cursor = {
   /** The call whose source is shown, counted from the innermost. */
   call: 0,
   showsPtx: false,
+  /** Whether an array's touched cells have their thread's number, in place of their value. */
+  showsThreads: false,
+  /** Each is "file:line". */
+  breakpoints: new Set(),
 };
 
 const currentStep = () => cursor.warp.steps[cursor.step];
