@@ -18,7 +18,7 @@ from gpusim.machine.job import Job
 from gpusim.machine.memory import Region
 from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array
-from gpusim.ptx.effects import Control
+from gpusim.ptx.effects import Control, Operation
 
 LOADED = "*"
 """The origin of a value that was loaded from memory. It could be any address that was ever stored."""
@@ -72,6 +72,8 @@ def _through(op: Op, inputs: list[set[str]], parameters: set[str], flow: Pointer
         return set().union(*inputs)
     address = set().union(*(inputs[index] for index in op.address_sources))
     flow.accessed |= address
+    if effects.operation is Operation.SURFACE and effects.stores_to:  # Its operand leads only to the descriptor.
+        flow.written.add(LOADED)
     flow.written.update(*(inputs[index] for index in op.sources_of(effects.stores_to)))
     flow.escaping.update(*(inputs[index] for index in op.sources_of(effects.stored)))
     if effects.space == "param" and address & parameters:
@@ -121,7 +123,7 @@ class MaybeWritten:
         allocation = region.allocation
         if allocation is None or not region.writable:
             return False
-        if allocation.kind in (MemoryKind.KERNEL_HEAP, MemoryKind.DRIVER):  # No argument leads to these.
+        if allocation.kind in (MemoryKind.KERNEL_HEAP, MemoryKind.DRIVER):  # No argument need lead to these.
             return True
         return allocation in self._directly or (self._through_loaded_pointers and allocation.exposed)
 

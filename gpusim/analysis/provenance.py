@@ -197,6 +197,8 @@ class Walker:
                 node.label += ", which takes no part: undefined"
             else:
                 node.children = [self._operand(piece._replace(number=0, thread=source))]
+        elif event.op.effects.operation is Operation.TEXTURE:
+            node.kind, node.label = "input", _texels_read(event.accesses, piece.thread)
         elif event.accesses and event.op.effects.operation is not Operation.MMA:
             self._explain_load(node, piece)
         else:
@@ -327,6 +329,11 @@ class Walker:
 def _access_at(accesses: list[Access], thread: int, position: int) -> Access | None:
     """The access that has the byte at `position`, of those that a thread loaded."""
     return next((a for a in accesses if 0 <= position - a.position < a.size and lane_of(a.mask, 0, thread)), None)
+
+
+def _texels_read(accesses: list[Access], thread: int) -> str:
+    texels = [a.region.element(int(lane_of(a.offset, 0, thread))) for a in accesses if lane_of(a.mask, 0, thread)]
+    return f"a texture fetch from {', '.join(texels) or 'outside the texture'}"
 
 
 def _touching(accesses: list[Access], thread: int, position: int) -> tuple[Region, int] | None:

@@ -230,7 +230,7 @@ class UndefinedValues(Observer):
     def _through_memory(self, step: Step, inputs: list[Array | None]) -> list[Array | None]:
         op, memories, stored = step.op, self._memories[step.batch], None
         if any(shadow is not None for shadow in inputs):
-            for index in op.address_sources:
+            for index in (*op.address_sources, *op.sources_of("coordinates")):
                 self._report(step, inputs[index], "makes an address")
             if data := op.sources_of(op.effects.stored):
                 stored = _joined([inputs[index] for index in data], step.inputs[data[0]].itemsize)
@@ -364,6 +364,8 @@ def _side_by_side(step: Step, loaded: list[tuple[Access, Array]]) -> Array:
 def _in_registers(step: Step, loaded: list[tuple[Access, Array]]) -> list[Array | None]:
     """The loaded bytes' shadows, in the registers where the load puts those bytes."""
     joined = _side_by_side(step, loaded)
+    if step.result_bytes is not None:
+        return [_any(part) if (part := joined[..., where]).size else None for where in step.result_bytes]
     if step.byte_permutation is not None:
         joined = matrix.permute_in_warp(step.batch.geometry, joined, step.byte_permutation)
     return list(np.split(joined, len(step.op.targets), axis=2))

@@ -152,6 +152,8 @@ class _Needs:
                 self._through_access(access, by_byte[..., access.position : access.position + access.size])
 
     def through_memory(self, step: Step, outputs: list[Array]) -> None:
+        if step.op.effects.operation is Operation.TEXTURE:  # Nothing in this block computed its texels.
+            return
         total = max(access.position + access.size for access in step.accesses)
         loaded, stored = np.zeros((2, *self.shape, total), bool)
         if step.byte_permutation is not None:

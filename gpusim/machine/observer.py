@@ -31,6 +31,8 @@ class Step:
     """For a shuffle, the lanes whose source takes no part in it."""
     byte_permutation: Array | None = None
     """For a matrix load, (32, bytes): where each byte of a lane's results lies among all that its warp loaded."""
+    result_bytes: list[slice] | None = None
+    """For a texture fetch, the bytes of each texel that each result is made from."""
     partners: tuple[Step, ...] = ()
     """The steps that make one collective with this one, if its lanes met at different instructions."""
 

@@ -29,7 +29,7 @@ _MOST_NOTES = 4
 _LONGEST_MESSAGE = 600
 _REMEDIES = {
     r"\b(torch|at|c10)::": "PyTorch's C++ types are not available; give the kernel plain pointers and sizes",
-    r"\btexture ?<": "textures are not modelled; pass a plain array",
+    r"\btexture ?<": "CUDA 12 removed texture references; use a texture object, in a whole program",
     r"\bcurand": "cuRAND is not available; draw the numbers with NumPy and pass them in",
 }
 

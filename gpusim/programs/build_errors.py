@@ -34,7 +34,7 @@ _REMEDIES = {
         "of NVIDIA's libraries, only cuBLAS, cuRAND, Thrust and CUB are modelled"
     ),
     r"(GL|GLES\w*)/.*|cuda(Graphics|GL).*": "OpenGL is not modelled; write the picture to a file",
-    r"cuda.*(Texture|Surface|Array|Channel).*": "textures and surfaces are not modelled; use ordinary device memory",
+    r"cuda.*Mipmapped.*": "mipmaps are not modelled; use a CUDA array for each level",
     r"cu[A-Z].*": "the driver API is not modelled; use the runtime's call",
     r"(__)?cuda.*|cublas.*|curand.*": "docs/programs.md lists the calls that are",
 }
@@ -112,7 +112,7 @@ def _compiler_failure(errors: list[re.Match[str]]) -> Finding:
     elif "unsupported GNU version" in first["text"]:
         help = "CUDA 13.0 needs gcc 6 to 15 or clang up to 20; install one, and name it in the variable NVCC_CCBIN"
     elif re.search(r"\btexture\b|cudaBindTexture", first["text"]):
-        help = "CUDA 12 removed texture references; use ordinary device memory"
+        help = "CUDA 12 removed texture references; use a texture object, from `cudaCreateTextureObject`"
     elif re.search(r"calling a __global__ function.*from a|separate compilation", first["text"]):
         help = "a launch from a kernel needs relocatable device code: add -rdc=true"
     elif unknown := re.match(r'identifier "(cublas\w+)" is undefined', first["text"]):

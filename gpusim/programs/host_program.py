@@ -57,6 +57,8 @@ class HostProgram:
         """Both go by the address of what stands for them on the host."""
         self.variables: dict[ProgramSymbol, tuple[Allocation, Array]] = {}
         """Those that have been placed in memory, each with its initial bytes."""
+        self.texture_objects: dict[Allocation, bytes] = {}
+        """Surface objects too, each with the descriptions that it was created from."""
         self.relocatable = ProgramModule()
         self.placed_modules: set[ProgramModule] = set()
         self.captures: list[Capture] = []

@@ -69,6 +69,9 @@ class Operation(StrEnum):
     SHUFFLE = auto()
     LOAD_MATRIX = auto()
     MMA = auto()
+    # These find their address in a descriptor, from coordinates.
+    TEXTURE = auto()
+    SURFACE = auto()
     # Others
     CONVERT_ADDRESS = auto()
     BREAKPOINT = auto()

@@ -181,7 +181,7 @@ def test_variables_by_qualified_name(load):
     "other",
     [
         "texture<float, 1> t;\n__global__ void bad(float* x) { *x = tex1Dfetch(t, 0); }",
-        "__global__ void bad(cudaTextureObject_t t, float* x) { *x = tex1D<float>(t, 0); }",
+        "__global__ void bad(cudaTextureObject_t t, float* x) { *x = tex1DGrad<float>(t, 0, 1, 1); }",
         "#include <curand_kernel.h>\n__global__ void bad(curandState* s) { curand(s); }",
         '__global__ void bad() { asm("nonsense;"); }',
         '__device__ int absent();\n__global__ void bad(int* x) { asm(""); *x = absent(); }',

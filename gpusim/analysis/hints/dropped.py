@@ -71,7 +71,7 @@ def _can_follow(op: Op) -> bool:
     effects = op.effects
     is_copy = effects.stores_to and not effects.stored
     has_carry = effects.uses_hidden_state and op.sources
-    return not (is_copy or has_carry or effects.operation in (Operation.MMA, Operation.LOAD_MATRIX))
+    return not (is_copy or has_carry or effects.operation in (Operation.MMA, Operation.LOAD_MATRIX, Operation.TEXTURE))
 
 
 class DroppedInputs(Hinter):

@@ -2,6 +2,7 @@
 
 from gpusim.programs.api import (  # noqa: F401 (importing them fills the table)
     allocation,
+    arrays,
     copies,
     cublas,
     cublas_copies,
@@ -19,6 +20,7 @@ from gpusim.programs.api import (  # noqa: F401 (importing them fills the table)
     process,
     streams,
     symbols,
+    textures,
 )
 from gpusim.programs.calls import CALLS
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from gpusim.programs import transfers
 from gpusim.programs.api.device import check_device
 from gpusim.programs.calls import FourWords, Int, Pointer, Size, ThreeWords, call
+from gpusim.programs.cuda_arrays import array_named
 from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.queues import NodeType
@@ -14,7 +15,7 @@ _MEMCPY_3D_PARMS = "Q3Q4Q Q3Q4Q 3Qi"
 """For the source and then the destination: an array, a position and a cudaPitchedPtr. Then the extent and the kind."""
 
 
-def _copy(program: HostProgram, target: End, source: End, kind: int, stream: Pointer) -> None:
+def copy_as_called(program: HostProgram, target: End, source: End, kind: int, stream: Pointer) -> None:
     transfers.copy(program, target, source, kind, program.stream(stream), is_async=program.site.name.endswith("Async"))
 
 
@@ -24,7 +25,7 @@ def cudaMemcpyAsync(
 ) -> None:
     if nbytes:
         target, origin = end_at(program, 0, to, Box(nbytes)), end_at(program, 1, source, Box(nbytes))
-        _copy(program, target, origin, kind, stream)
+        copy_as_called(program, target, origin, kind, stream)
         transfers.check_count(program, target if target.allocation else origin, size_argument=2)
 
 
@@ -49,7 +50,7 @@ def cudaMemcpyPeer(
     cudaMemcpyPeerAsync(program, to, to_device, source, device, nbytes, 0)
 
 
-def _check_pitch(pitch: int, width: int, error: str) -> None:
+def check_pitch(pitch: int, width: int, error: str) -> None:
     if pitch < width:
         cause = f"rows of {width:,} bytes do not fit a pitch of {pitch:,}"
         raise CudaError(error, cause, "a pitch is the distance from one row to the next, in bytes")
@@ -68,8 +69,10 @@ def cudaMemcpy2DAsync(
     stream: Pointer,
 ) -> None:
     if not (box := Box(width, height)).is_empty:
-        _check_pitch(min(to_pitch, pitch), width, "InvalidPitchValue" if height > 1 else "InvalidValue")
-        _copy(program, end_at(program, 0, to, box, to_pitch), end_at(program, 2, source, box, pitch), kind, stream)
+        check_pitch(min(to_pitch, pitch), width, "InvalidPitchValue" if height > 1 else "InvalidValue")
+        copy_as_called(
+            program, end_at(program, 0, to, box, to_pitch), end_at(program, 2, source, box, pitch), kind, stream
+        )
 
 
 @call
@@ -89,23 +92,34 @@ def cudaMemcpy2D(
 def ends_in_3d(program: HostProgram, parameters: Pointer) -> tuple[End, End, int] | None:
     """The destination, the source and the kind of a cudaMemcpy3DParms; None if it copies nothing."""
     *sides, width, height, depth, kind = program.memory.get(parameters, _MEMCPY_3D_PARMS)
-    if (box := Box(width, height, depth)).is_empty:
+    target, source = sides[8:], sides[:8]
+    arrays = [array_named(program, side[0]) for side in (target, source) if side[0]]
+    if len(sizes := {array.texels.texel_bytes for array in arrays} or {1}) > 1:
+        raise CudaError("InvalidValue", "the two arrays' elements differ in size", "copy between arrays of one format")
+    if (box := Box(width * sizes.pop(), height, depth)).is_empty:  # With an array, the width counts its elements.
         return None
-    ends = []
-    for _, x, y, z, address, pitch, _, rows in (sides[8:], sides[:8]):
-        if address:
-            _check_pitch(pitch, width, "InvalidPitchValue")
-            if rows < height and depth > 1:
-                raise CudaError("InvalidPitchValue", f"slices of {height:,} rows do not fit a `ysize` of {rows:,}")
-            address += x + (y + z * rows) * pitch
-        ends.append(end_at(program, None, address, box, pitch, rows))
-    return ends[0], ends[1], kind
+    return _end_in_3d(program, target, box, kind, True), _end_in_3d(program, source, box, kind, False), kind
+
+
+def _end_in_3d(program: HostProgram, side: list[int], box: Box, kind: int, is_target: bool) -> End:
+    handle, x, y, z, address, pitch, _, rows = side
+    if handle and address:
+        raise CudaError("InvalidValue", "one end is both an array and a pointer", "zero the `cudaMemcpy3DParms` first")
+    if handle:
+        array = array_named(program, handle)
+        return array.end(program, (x * array.texels.texel_bytes, y, z), box, kind, is_target)
+    if address:
+        check_pitch(pitch, box.width, "InvalidPitchValue")
+        if rows < box.height and box.depth > 1:
+            raise CudaError("InvalidPitchValue", f"slices of {box.height:,} rows do not fit a `ysize` of {rows:,}")
+        address += x + (y + z * rows) * pitch
+    return end_at(program, None, address, box, pitch, rows)
 
 
 @call
 def cudaMemcpy3DAsync(program: HostProgram, parameters: Pointer, stream: Pointer) -> None:
     if copy := ends_in_3d(program, parameters):
-        _copy(program, *copy, stream)
+        copy_as_called(program, *copy, stream)
 
 
 @call
@@ -138,7 +152,7 @@ def cudaMemset(program: HostProgram, to: Pointer, value: Int, nbytes: Size) -> N
 def cudaMemset3DAsync(program: HostProgram, to: FourWords, value: Int, extent: ThreeWords, stream: Pointer) -> None:
     address, pitch, _, rows = to
     if not (box := Box(*extent)).is_empty:
-        _check_pitch(pitch, box.width, "InvalidValue")
+        check_pitch(pitch, box.width, "InvalidValue")
         _fill(program, end_at(program, 0, address, box, pitch, rows), value, stream)
 
 

@@ -106,4 +106,4 @@ def _report_leaks(program: HostProgram) -> None:
     labels = tuple(Label(place, f"`{allocations[0].host_name}` is never freed") for place, allocations in places)
     total = plural(sum(allocation.nbytes for allocation in leaked), "byte")
     message = f"the program ends with {plural(len(leaked), 'allocation')} not freed, of {total} in all"
-    report(Finding("leak", message, labels, help="call `cudaFree`, or `cudaFreeHost` for pinned memory", is_hint=True))
+    report(Finding("leak", message, labels, help="call `cudaFree`, `cudaFreeHost` or `cudaFreeArray`", is_hint=True))

@@ -242,5 +242,7 @@ extern "C" int cudaGetKernel(const void** kernel, const void* stub) { *kernel = 
 extern "C" char __cudaInitModule(void**) { return 1; }
 extern "C" void __cudaRegisterFatBinaryEnd(void**) {}
 extern "C" void __cudaUnregisterFatBinary(void**) {}
+struct ChannelFormat { int x, y, z, w, kind; };
+extern "C" ChannelFormat cudaCreateChannelDesc(int x, int y, int z, int w, int kind) { return {x, y, z, w, kind}; }
 extern "C" int cudaProfilerStart() { return 0; }
 extern "C" int cudaProfilerStop() { return 0; }
