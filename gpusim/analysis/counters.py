@@ -5,15 +5,16 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from gpusim.analysis import traffic
+from gpusim.analysis.requests import Request, requests_of
 from gpusim.diagnostics import Place
 from gpusim.gpus import SECTOR_BYTES, WARP_SIZE, Gpu
 from gpusim.machine.batch import Batch
 from gpusim.machine.instructions.matrix import atom_of
 from gpusim.machine.lanes import NONE
-from gpusim.machine.memory import Access, Region
+from gpusim.machine.memory import Region
 from gpusim.machine.observer import Observer, Step
 from gpusim.numerics.formats import Array
-from gpusim.ptx.effects import Effects, Operation, Wait
+from gpusim.ptx.effects import Operation
 
 _COUNTED_SPACES = ("global", "shared", "local")
 
@@ -70,36 +71,35 @@ class Counters(Observer):
             atom = atom_of(step.op.form)
             counts["mma_instructions"] += warps
             counts["mma_operations"] += warps * 2 * atom.m * atom.n * atom.k
-        # Passing parameters is no memory traffic on a GPU, and a copy that lands was counted when it was issued.
-        if step.accesses and effects.space != "param" and effects.waits_for is not Wait.COPIES:
-            self._count_accesses(step, counts)
+        if step.accesses:
+            self._count_requests(step, counts)
 
-    def _count_accesses(self, step: Step, counts: Counter[str]) -> None:
-        """A warp's access is one request, even if its lanes use different arrays."""
-        requests: dict[tuple[str, int], Array] = {}
-        for access in step.accesses:
-            if access.region.space in _COUNTED_SPACES:
-                name = f"{access.region.space}_{access.kind}"
-                requests[name, access.position] = requests.get((name, access.position), NONE) | access.mask
-                self._count_access(step, access, name, counts)
-        for (name, _), mask in requests.items():
+    def _count_requests(self, step: Step, counts: Counter[str]) -> None:
+        """A warp's request is one, even if its lanes use different arrays."""
+        lanes: dict[tuple[str, int], Array] = {}
+        for request in requests_of(step):
+            if request.region.space in _COUNTED_SPACES:
+                name = f"{request.region.space}_{request.kind}"
+                lanes[name, request.number] = lanes.get((name, request.number), NONE) | request.mask
+                self._count_request(step, request, name, counts)
+        for (name, _), mask in lanes.items():
             counts[f"{name}_requests"] += self._occupied(step.batch, mask)[0]
 
-    def _count_access(self, step: Step, access: Access, name: str, counts: Counter[str]) -> None:
-        batch, region = step.batch, access.region
-        counts[f"{region.space}_bytes"] += self._occupied(batch, access.mask)[1] * access.size
-        rows = max(len(access.offset), len(access.mask))
+    def _count_request(self, step: Step, request: Request, name: str, counts: Counter[str]) -> None:
+        batch, region = step.batch, request.region
+        counts[f"{region.space}_bytes"] += self._occupied(batch, request.mask)[1] * request.size
+        rows = max(len(request.offset), len(request.mask))
         repeats = len(batch.blocks) // rows  # If every block does the same, count one and multiply.
         offset, active = (
-            np.broadcast_to(x, (rows, batch.shape[1])).reshape(-1, WARP_SIZE) for x in (access.offset, access.mask)
+            np.broadcast_to(x, (rows, batch.shape[1])).reshape(-1, WARP_SIZE) for x in (request.offset, request.mask)
         )
         if region.space == "global":
-            touched, ideal = traffic.sectors(offset, active, access.size)
+            touched, ideal = traffic.sectors(offset, active, request.size)
             counts[f"{name}_sectors"] += len(touched) * repeats
             counts[f"{name}_sectors_ideal"] += ideal * repeats
             self.l2.touch(region, touched, repeats)
         elif region.space == "shared":
-            passes, ideal = traffic.wavefronts(offset, active, access.size, may_pair(step.op.effects, access))
+            passes, ideal = traffic.wavefronts(offset, active, request.size, request.may_pair)
             counts[f"{name}_wavefronts"] += passes * repeats
             counts[f"{name}_bank_conflicts"] += (passes - ideal) * repeats
             if step.op.effects.operation is Operation.LOAD_MATRIX:
@@ -118,8 +118,3 @@ def _split_warps(step: Step, taken: Array) -> int:
     batch = step.batch
     some_do, some_do_not = (batch.geometry.by_warp(lanes).any(axis=2) for lanes in (taken, step.mask & ~taken))
     return int(np.broadcast_to(some_do & some_do_not, (len(batch.blocks), batch.geometry.warps)).sum())
-
-
-def may_pair(effects: Effects, access: Access) -> bool:
-    """Whether neighbouring lanes can share a pass. In stores they cannot, nor where a matrix is loaded row by row."""
-    return access.kind == "load" and effects.operation is not Operation.LOAD_MATRIX

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gpusim.gpus import REGISTERS_PER_SM, SCHEDULERS_PER_SM, WARP_SIZE, Gpu
+from gpusim.machine import assembler
 from gpusim.machine.job import Job
 from gpusim.machine.register_file import estimated_registers, most_registers
 
@@ -37,17 +38,28 @@ class Occupancy:
     blocks: int
     warps_per_block: int
     registers: int
-    """An estimate, from the PTX and the launch bounds. The assembler has the last word."""
     blocks_per_sm: int
     limiter: str
+    spill_bytes: tuple[int, int] = (0, 0)
+    """What each thread's code stores and loads for lack of registers. Those in a loop count once."""
+    is_estimate: bool = True
+    """Whether registers and spills were estimated from the PTX, since the assembler could not be asked."""
 
     @classmethod
     def of(cls, job: Job) -> "Occupancy":
         program, warps = job.program, job.geometry.warps
-        registers = min(max(estimated_registers(program), _FEWEST_REGISTERS), most_registers(job.geometry.threads))
+        # A debug build's registers say nothing about those of the real one.
+        counted = None if program.entry.function.debug else assembler.resources_of(job)
+        if counted:
+            registers, spills = counted.registers, (counted.spill_store_bytes, counted.spill_load_bytes)
+        else:
+            registers = min(max(estimated_registers(program), _FEWEST_REGISTERS), most_registers(job.geometry.threads))
+            spills = 0, 0
         limits = block_limits(job.gpu, warps, registers, program.static_shared_bytes + job.shared_bytes)
         limiter = min(limits, key=limits.__getitem__)
-        return cls(job.gpu, job.geometry.blocks, warps, registers, max(limits[limiter], 1), limiter)
+        return cls(
+            job.gpu, job.geometry.blocks, warps, registers, max(limits[limiter], 1), limiter, spills, not counted
+        )
 
     @property
     def fraction(self) -> float:

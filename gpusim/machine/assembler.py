@@ -5,12 +5,18 @@ import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from gpusim.diagnostics import InputError
 from gpusim.gpus import Gpu
+from gpusim.machine.job import Job
+from gpusim.machine.program import Program
 
 MAX_SECONDS = 600
-_FIGURES = (r"Used (\d+) registers", r"(\d+) bytes smem", r"(\d+) bytes stack frame", r"(\d+) bytes cmem\[3\]")
+_FIGURES = (
+    *(r"Used (\d+) registers", r"(\d+) bytes smem", r"(\d+) bytes stack frame", r"(\d+) bytes cmem\[3\]"),
+    *(r"(\d+) bytes spill stores", r"(\d+) bytes spill loads"),
+)
 
 
 class Resources(NamedTuple):
@@ -20,6 +26,13 @@ class Resources(NamedTuple):
     shared_bytes: int
     local_bytes: int
     constant_bytes: int
+    spill_store_bytes: int
+    spill_load_bytes: int
+    """Spills are counted in the code, for one thread, however often a loop repeats them."""
+
+
+_known: WeakKeyDictionary[Program, dict[str, Resources | None]] = WeakKeyDictionary()
+"""Each program's resources, by GPU."""
 
 
 def find_tool(name: str) -> Path | None:
@@ -40,12 +53,24 @@ def resources(ptx: str, entry: str, gpu: Gpu, relocatable: bool = False) -> Reso
     if (ptxas := find_ptxas()) is None:
         raise InputError('NVIDIA\'s assembler is not installed; in a clone of gpusim, run: pip install ".[cuda]"')
     flags = ["-v", f"-arch=sm_{gpu.architecture}", "-e", entry, *(["--compile-only"] if relocatable else [])]
-    key = ["resources", hashlib.sha256(ptx.encode()).hexdigest(), flags, ptxas.stat().st_size]
+    key = ["resources", hashlib.sha256(ptx.encode()).hexdigest(), flags, _FIGURES, ptxas.stat().st_size]
     if (figures := cache.read(key)) is None:
         log = _assemble(ptxas, flags, ptx, entry)
         figures = [int(found[1]) if (found := re.search(pattern, log)) else 0 for pattern in _FIGURES]
         cache.write(key, figures)
     return Resources(*figures)
+
+
+def resources_of(job: Job) -> Resources | None:
+    """None if there is no assembler, or it cannot build this kernel for this GPU."""
+    known, name = _known.setdefault(job.program, {}), job.program.entry.function.name
+    if job.gpu.name not in known:
+        entry = next((in_text for in_text, linked in job.ptx.linked_names.items() if linked == name), name)
+        try:
+            known[job.gpu.name] = resources(job.ptx.text(), entry, job.gpu)
+        except InputError:
+            known[job.gpu.name] = None
+    return known[job.gpu.name]
 
 
 def _assemble(ptxas: Path, flags: list[str], ptx: str, entry: str) -> str:

@@ -2,8 +2,6 @@
 
 import math
 import re
-from contextlib import suppress
-from weakref import WeakKeyDictionary
 
 from gpusim import gpus
 from gpusim.diagnostics import Finding, InputError, Label
@@ -16,8 +14,6 @@ from gpusim.machine.register_file import estimated_registers, most_registers, mo
 _MAX_PARAMETER_BYTES = 32764
 _MAX_PARAMETER_BYTES_BEFORE_PTX_8_1 = 4352
 _FEWER_REGISTERS = "use smaller blocks, or give the kernel launch bounds, which make the assembler spill"
-_counted: WeakKeyDictionary[Program, dict[str, int | None]] = WeakKeyDictionary()
-"""The assembler's count of each program's registers, by GPU."""
 
 
 def check_shape(program: Program, geometry: Geometry) -> None:
@@ -79,14 +75,8 @@ def _registers_in_doubt(job: Job) -> bool:
 
 def counted_registers(job: Job) -> int | None:
     """None if there is no assembler, or it cannot build this kernel for this GPU."""
-    counts, name = _counted.setdefault(job.program, {}), job.program.entry.function.name
-    if job.gpu.name not in counts:
-        entry = next((in_text for in_text, linked in job.ptx.linked_names.items() if linked == name), name)
-        registers = None
-        with suppress(InputError):
-            registers = assembler.resources(job.ptx.text(), entry, job.gpu).registers
-        counts[job.gpu.name] = registers
-    return counts[job.gpu.name]
+    resources = assembler.resources_of(job)
+    return resources.registers if resources else None
 
 
 def _check_registers(job: Job) -> None:

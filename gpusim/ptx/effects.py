@@ -46,6 +46,8 @@ class Operation(StrEnum):
     SUB = auto()
     MUL = auto()
     FMA = auto()
+    MAD = auto()
+    """An integer multiply-add."""
     DIV = auto()
     REM = auto()
     NEG = auto()

@@ -62,7 +62,7 @@ def _is_product(instruction: Instruction, effects: Effects) -> bool:
     return is_candidate and "sat" not in instruction.modifiers
 
 
-def _ends_block(instruction: Instruction, effects: Effects) -> bool:
+def ends_block(instruction: Instruction, effects: Effects) -> bool:
     """Whether the assembler's code for it has a branch, which no product is carried across."""
     if effects.operation in _DONE_BY_SUBROUTINE:
         by_integer_constant = effects.rounds_to is None and isinstance(instruction.operands[-1], Immediate)
@@ -129,7 +129,7 @@ def _find_sums(flow: FlowGraph, indices: list[int]) -> dict[int, list[_Term | No
             is_dead = is_plain and not flow.live_after(index) & flow.mask(writes)
             held[name][0].needed = True
             held[name][0].fusible &= is_dead
-        if _ends_block(instruction, effects):
+        if ends_block(instruction, effects):
             _escape(flow, held, flow.live_after(index))
         for name in writes:
             held.pop(name, None)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpusim.analysis import traffic
-from gpusim.analysis.counters import may_pair
 from gpusim.analysis.recording import RecordedStep
+from gpusim.analysis.requests import may_pair
 from gpusim.analysis.timeline import Timeline
 from gpusim.diagnostics import numbered, plural
 from gpusim.gpus import BANK_BYTES, BANK_COUNT, SECTOR_BYTES, WARP_SIZE

@@ -57,7 +57,7 @@ def mul(form: Form, a: Array, b: Array) -> Array:
     return _product(form, a, b)
 
 
-@instruction("mad.HALF.T d, a, b, c", INTEGER, HALF="lo hi", T=INTEGERS)
+@instruction("mad.HALF.T d, a, b, c", integer_operation, HALF="lo hi", T=INTEGERS)
 def mad(form: Form, a: Array, b: Array, c: Array) -> Array:
     return _product(form, a, b) + c
 
@@ -72,7 +72,7 @@ def mul_wide(form: Form, a: Array, b: Array) -> Array:
     return _widened(a) * _widened(b)
 
 
-@instruction("mad.wide.T d:wide, a, b, c:wide", INTEGER, T="s16 s32 u16 u32")
+@instruction("mad.wide.T d:wide, a, b, c:wide", integer_operation, T="s16 s32 u16 u32")
 def mad_wide(form: Form, a: Array, b: Array, c: Array) -> Array:
     return np.asarray(_widened(a) * _widened(b) + c)
 

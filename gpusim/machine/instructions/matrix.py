@@ -162,6 +162,24 @@ def _wmma_lengths(form: Form) -> dict[str, int]:
     return dict.fromkeys("db", register_count(atom_of(form), form["MATRIX"].replace("d", "c"), form["TYPE"]))
 
 
+def _by_rows(form: Form) -> bool:
+    return (form["LAYOUT"] == "row") != (form["MATRIX"] == "b")  # The atom has B as N x K.
+
+
+def wmma_lines(form: Form) -> tuple[int, int, int]:
+    """How a matrix lies in memory: its rows or columns, the elements in each, and the bytes in an element."""
+    rows, columns = atom_of(form).extents(form["MATRIX"].replace("d", "c"))
+    size = _stored_as(form["TYPE"]).itemsize
+    return (rows, columns, size) if _by_rows(form) else (columns, rows, size)
+
+
+def wmma_stride(form: Form, stride: Array | None) -> Array:
+    """From one row or column to the next, in the elements of `wmma_lines`."""
+    if stride is None:
+        return np.full((1, 1), wmma_lines(form)[1])
+    return stride.astype(np.int64) // _NARROW.get(form["TYPE"], 1)
+
+
 def _wmma_pieces(step: Step, at: Location, stride: Array | None) -> tuple[list[Location], int, Array]:
     """Where each lane's values lie in memory, in pieces of up to a word.
 
@@ -169,12 +187,11 @@ def _wmma_pieces(step: Step, at: Location, stride: Array | None) -> tuple[list[L
     """
     form, geometry = step.op.form, step.batch.geometry
     matrix, size, atom = form["MATRIX"].replace("d", "c"), _stored_as(form["TYPE"]).itemsize, atom_of(form)
-    rows, columns = atom.extents(matrix)
+    rows, _ = atom.extents(matrix)
     _, first, index = np.unique(atom.elements(matrix)[0], return_index=True, return_inverse=True)
     column, row = np.divmod(atom.elements(matrix)[:, np.sort(first)], rows)
-    by_rows = (form["LAYOUT"] == "row") != (matrix == "b")  # The atom has B as N x K.
-    line, along, length = (row, column, columns) if by_rows else (column, row, rows)
-    stride = np.full((1, 1), length) if stride is None else stride.astype(np.int64) // _NARROW.get(form["TYPE"], 1)
+    line, along = (row, column) if _by_rows(form) else (column, row)
+    stride = wmma_stride(form, stride)
     if (odd := step.mask & ((at.base + at.displacement | stride * size) % 16 != 0)).any():
         message = "gives `wmma` a pointer or a row stride that is not a multiple of 16 bytes"
         raise faults.fault(step, "misaligned", odd, message, "align the tile, and pad its rows to 16 bytes")
