@@ -118,7 +118,7 @@ def session() -> Iterator[ExitStack]:
         yield stack
 
 
-def _load(stack: ExitStack, ptx: str) -> Any:
+def load_module(stack: ExitStack, ptx: str) -> Any:
     option, log = api().CUjit_option, bytearray(_LOG_BYTES)
     options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
     fitted = with_older_header(ptx, device().capability, device().driver)
@@ -153,7 +153,7 @@ def stage(stack: ExitStack, launch: Launch, copies: int = 1) -> list[Staged]:
     launch = compiled_for(launch, architecture_for(device().capability))
     job = job_of(launch)
     _refuse_what_cannot_move(job)
-    module = _load(stack, launch.ptx)
+    module = load_module(stack, launch.ptx)
     own_names = {linked: own for own, linked in job.ptx.linked_names.items()}
     entry = job.program.entry.function.name
     function = call("cuModuleGetFunction", module, own_names.get(entry, entry).encode())

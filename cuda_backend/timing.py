@@ -2,12 +2,13 @@
 
 import json
 import statistics
-from contextlib import ExitStack
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from cuda_backend.buffers import allocations_of
-from cuda_backend.driver import api, call, release, session, stage
+from cuda_backend.driver import session, stage
+from cuda_backend.graphs import graph_microseconds
 from gpusim import Launch
 from gpusim.numerics.formats import Array
 from gpusim.runtime.launch import job_of
@@ -21,32 +22,11 @@ def _copies(nbytes: int) -> int:
     return max(1, min(8, round(_ROTATE_TO_BYTES / nbytes))) if nbytes >= _ROTATE_FROM_BYTES else 1
 
 
-def _made(stack: ExitStack, create: str, destroy: str, *args: Any) -> Any:
-    handle = call(create, *args)
-    stack.callback(release, destroy, handle)
-    return handle
-
-
 def microseconds(launch: Launch) -> float:
     with session() as stack:
         staged = stage(stack, launch, _copies(sum(allocation.nbytes for allocation in allocations_of(job_of(launch)))))
-        stream = _made(stack, "cuStreamCreate", "cuStreamDestroy", 0)
-        call("cuStreamBeginCapture", stream, api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
-        try:
-            for index in range(LAUNCHES):
-                staged[index % len(staged)].start(stream)
-        finally:
-            graph = _made(stack, "cuStreamEndCapture", "cuGraphDestroy", stream)
-        executable = _made(stack, "cuGraphInstantiate", "cuGraphExecDestroy", graph, 0)
-        start, end = (_made(stack, "cuEventCreate", "cuEventDestroy", 0) for _ in range(2))
-        times = []
-        for _ in range(1 + REPLAYS):
-            call("cuEventRecord", start, stream)
-            call("cuGraphLaunch", executable, stream)
-            call("cuEventRecord", end, stream)
-            call("cuEventSynchronize", end)
-            times.append(float(call("cuEventElapsedTime", start, end)))
-        return statistics.median(times[1:]) * 1000 / LAUNCHES
+        turns = cycle(staged)
+        return statistics.median(graph_microseconds(lambda stream: next(turns).start(stream), LAUNCHES, REPLAYS))
 
 
 def matmul_microseconds(a: Array, b: Array) -> float | None:

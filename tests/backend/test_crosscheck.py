@@ -261,7 +261,7 @@ def test_memory_is_freed_when_a_driver_call_fails(monkeypatch):
             raise cuda_backend.GpuError(name)
         return 0
 
-    monkeypatch.setattr(driver, "_load", lambda stack, ptx: 0)
+    monkeypatch.setattr(driver, "load_module", lambda stack, ptx: 0)
     monkeypatch.setattr(driver, "device", lambda: driver.GpuInfo("Stand-in", (9, 0), "13.0"))
     monkeypatch.setattr(driver, "call", call)
     monkeypatch.setattr(driver, "release", lambda name, handle: held.remove(handle))
