@@ -7,10 +7,10 @@ bits. Those fixed-point numbers are added exactly, and the sum is rounded once: 
 import numpy as np
 
 from gpusim.gpus import TensorCore
-from gpusim.numerics.formats import F16, F32, TF32, Array, Format, bits, settle_nans
+from gpusim.numerics.formats import F16, F32, FORMAT_OF, TF32, Array, Format, bits, magnitude_bits, settle_nans
 
-_ZERO_EXPONENT = -1000
-"""Low enough that a zero, or a product with one, is never the largest term."""
+_ZERO_EXPONENT = np.int16(-1000)
+"""Added to a zero's exponent, so that a zero, or a product with one, is never the largest term."""
 _SUMS_AT_ONCE = 8192
 """Keeps their products in cache."""
 _WIDE = 32
@@ -53,13 +53,16 @@ def _is_moderate(x: Array) -> bool:
 
 def _exponents(x: Array, fmt: Format) -> Array:
     """e in x = s * 2**e with 1 <= |s| < 2. Subnormals keep the format's lowest exponent."""
-    return np.where(x == 0, _ZERO_EXPONENT, np.maximum(np.frexp(x)[1] - 1, fmt.min_exponent)).astype(np.int16)
+    held_in = FORMAT_OF[x.dtype]
+    field = (magnitude_bits(x) >> (held_in.precision - 1)).astype(np.int16)
+    exponents: Array = np.maximum(field + (held_in.min_exponent - 1), fmt.min_exponent)
+    return exponents + (x == 0) * _ZERO_EXPONENT
 
 
 def _fused_sum(core: TensorCore, formats: tuple[Format, Format], a: Array, b: Array, c: Array) -> Array:
     """One block: c + the sum over k of a * b. The first axis of A and B is k, and the others broadcast to C's."""
     output = F16 if c.dtype == F16.dtype else F32
-    c = c.astype(np.float64)
+    c = c.astype(np.float32)
     products = a * b
 
     # Find the exponent to align to. A product's exponent is the sum of its factors': it is not normalised first.
@@ -82,7 +85,7 @@ def _fused_sum(core: TensorCore, formats: tuple[Format, Format], a: Array, b: Ar
     result = result + result.dtype.type(0)  # -0 becomes +0
     if not (np.isfinite(a).all() and np.isfinite(b).all() and np.isfinite(c).all()):
         # Fixed point has no infinity or NaN. A sum with one in it gives what ordinary arithmetic gives.
-        ordinary = products.sum(axis=0) + c
+        ordinary = products.sum(axis=0, dtype=np.float64) + c
         result = settle_nans(np.where(np.isfinite(ordinary), result, ordinary.astype(output.dtype)))
     return result
 
