@@ -140,8 +140,8 @@ def _early_use(step: Step, mma: Op, newer_groups: int, block: int, thread: int) 
     note = "it was not committed to a group, and a wait covers only committed groups"
     help = "call `wgmma.commit_group` after it, and `wgmma.wait_group 0` before this use"
     if newer_groups >= 0:
-        note = f"{plural(newer_groups, 'later group')} had been committed by then"
-        help = f"call `wgmma.wait_group {newer_groups}` before this use, or wait for more"
+        note = f"it was committed, with {plural(newer_groups, 'group')} after it, but no wait has covered its group"
+        help = f"call `wgmma.wait_group {newer_groups}` before this use"
     message = "an accumulator is used while the `wgmma` that writes it is still in flight"
     return Finding(
         "missing-wait", message, labels, (note, f"first seen in {geometry.block_name(block)}"), help, block, thread

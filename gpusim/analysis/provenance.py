@@ -201,6 +201,11 @@ class Walker:
             node.kind, node.label = "input", _texels_read(event.accesses, piece.thread)
         elif event.accesses and event.op.effects.operation is not Operation.MMA:
             self._explain_load(node, piece)
+        elif event.byte_permutation is not None:
+            own = piece.thread % WARP_SIZE
+            lane, byte = divmod(int(event.byte_permutation[own, piece.byte]), 4)
+            node.kind, node.label = "shuffle", f"from lane {lane}"
+            node.children = [self._operand(piece._replace(number=0, thread=piece.thread - own + lane, byte=byte))]
         else:
             self._explain_arithmetic(node, piece)
 

@@ -197,6 +197,8 @@ class UndefinedValues(Observer):
             return [self._through_shuffle(step, step.source_threads, inputs)]
         if all(shadow is None for shadow in inputs):
             return []
+        if step.byte_permutation is not None:
+            return [matrix.permute_in_warp(step.batch.geometry, _sized(inputs[0], 4), step.byte_permutation)]
         if op.effects.operation not in _COPYING:
             inputs = [None if shadow is None else _harmful(shadow) for shadow in inputs]
         tainted = [_any(shadow) for shadow in inputs if shadow is not None]

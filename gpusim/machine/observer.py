@@ -30,7 +30,10 @@ class Step:
     absent: Array | None = None
     """For a shuffle, the lanes whose source takes no part in it."""
     byte_permutation: Array | None = None
-    """For a matrix load, (32, bytes): where each byte of a lane's results lies among all that its warp loaded."""
+    """For a matrix load, (32, bytes): where each byte of a lane's results lies among all that its warp loaded.
+
+    For `movmatrix`, likewise among the operands of its warp.
+    """
     result_bytes: list[slice] | None = None
     """For a texture fetch, the bytes of each texel that each result is made from."""
     partners: tuple[Step, ...] = ()

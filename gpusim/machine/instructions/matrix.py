@@ -150,8 +150,7 @@ def stmatrix(step: Step, a: Location, b: list[Array]) -> None:
 )
 def movmatrix(step: Step, a: Array) -> Array:
     """Transpose an 8 x 8 matrix of halves that is in registers."""
-    moved = permute_in_warp(step.batch.geometry, pack([a], UNSIGNED[2]), _ldmatrix_table(1, True))
-    return moved.view(_WORD)[..., 0]
+    return _distribute(step, pack([a], UNSIGNED[2]), _ldmatrix_table(1, True))[0]
 
 
 def _wmma_lengths(form: Form) -> dict[str, int]:
