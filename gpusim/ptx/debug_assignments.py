@@ -11,19 +11,31 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import pairwise
 
-from gpusim.diagnostics import Place
+from gpusim.diagnostics import Place, source_lines
 from gpusim.ptx.debug_scopes import LocalVariable, Scope
 from gpusim.ptx.dwarf import Holder
 from gpusim.ptx.effects import Control, EffectsOf, Operation
+from gpusim.ptx.flow import FlowGraph
 from gpusim.ptx.ir import Function, Immediate, Register
+
+_ASSIGNED = re.compile(r"(?<![\w.>])(\w+)\s*(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--)\s*(\w+)\b(?![.\[])")
+
+
+@lru_cache(maxsize=4096)
+def _assigned_by(line: str) -> set[str]:
+    """The names to which a line of C++ assigns."""
+    return {before or after for before, after in _ASSIGNED.findall(line.partition("//")[0])}
 
 
 class AssignmentFinder:
     def __init__(self, function: Function, labels: Mapping[str, int], effects_of: EffectsOf) -> None:
         """`labels` has the index of the instruction that follows each label."""
         self._body, self._labels = function.body, labels
-        self._effects = [effects_of(instruction) for instruction in function.body]
+        self._flow = FlowGraph(function, effects_of)
+        self._effects = self._flow.effects
         self._writers: dict[str, list[int]] = defaultdict(list)
         for index, (instruction, effects) in enumerate(zip(self._body, self._effects)):
             for register in effects.registers_written(instruction):
@@ -39,8 +51,11 @@ class AssignmentFinder:
             for variable in scope.variables:
                 if variable.type.is_bool and not variable.symbol:
                     variable.assignments |= self._comparisons(variable, scope, claimed)
-        for variable in variables:
-            self._drop_copies(variable)
+        for scope in outermost.walk():
+            for variable in (each for each in scope.variables if each.assignments):
+                dropped = self._dropped_assignments(variable, scope)
+                self._drop_copies(variable)
+                variable.assignments = dict.fromkeys(dropped) | variable.assignments
 
     def _from_ranges(self, variable: LocalVariable, function_start: int) -> dict[int, Holder]:
         found: dict[int, Holder] = {}
@@ -75,10 +90,28 @@ class AssignmentFinder:
                 by_line[self._body[index].place].append(index)
         found: dict[int, Holder] = {}
         for place, indices in by_line.items():
-            assigned = re.findall(r"(?<![\w.>])(\w+)\s*(?:[|&^]?=(?!=)|\{)", place.text.partition("//")[0])
-            if variable.name in assigned:
+            if variable.name in _assigned_by(place.text):
                 found[indices[-1]] = self._result(indices[0]) if len(indices) == 1 else None
         return found
+
+    def _dropped_assignments(self, variable: LocalVariable, scope: Scope) -> list[int]:
+        """Even a debug build leaves out `x = i + 1` if nothing reads that value, and DWARF does not say so.
+
+        So that no stale value is shown, the variable has none after a line that assigns to it with no instruction to
+        show for it. If its old value is still needed there, that line was never compiled, as after `#if 0`.
+        """
+        registers = self._flow.mask([holder for holder in variable.assignments.values() if isinstance(holder, str)])
+        known = {self._body[index].place for index in variable.assignments}
+        file, caller = next((place.file, place.caller) for place in known)
+        lines = {index: p.line for index in scope.span if ((p := self._body[index].place).file, p.caller) == (file, caller)}
+        found = []
+        for line, text in enumerate(source_lines(file)[variable.line : max(lines.values(), default=0)], variable.line + 1):
+            if variable.name in _assigned_by(text) and Place(file, line, caller=caller) not in known:
+                earlier = max((each for each in lines.values() if each <= line), default=0)
+                for (last, its_line), (first, next_line) in pairwise(lines.items()):
+                    if its_line != next_line and (its_line == earlier or its_line < line < next_line):
+                        found.append(last if its_line == line else first)
+        return [index for index in found if not self._flow.live_after(index) & registers and not self._flow.live[index] & registers]
 
     def _result(self, index: int) -> str:
         return self._effects[index].registers_written(self._body[index])[0]

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from gpusim.diagnostics import InputError, Place
 from gpusim.ptx.effects import Control, EffectsOf
-from gpusim.ptx.ir import Function, Instruction, PtxModule, Symbol
+from gpusim.ptx.ir import Address, Function, Group, Instruction, Operand, PtxModule, Symbol
 
 MOST_INSTRUCTIONS = 150_000
 """In the copies that one kernel needs. Decoding more would take many seconds."""
@@ -19,6 +19,33 @@ MOST_INSTRUCTIONS = 150_000
 
 def is_users(function: Function) -> bool:
     return function.scope is not None and function.scope.is_users
+
+
+def _merge_call_parameters(function: Function) -> None:
+    """Each call declares its own `param0`, which lasts only for that call. Let one of each size serve them all.
+
+    Otherwise the many calls of a debug build would need more local arrays than the machine has addresses for.
+    """
+    merged = {
+        name: replace(variable, name=f"{name.partition('$')[0]}${variable.nbytes}B", place=Place("", 0), align=16)
+        for name, variable in function.variables.items()
+        if variable.space == "param"
+    }
+
+    def renamed(operand: Operand) -> Operand:
+        match operand:
+            case Symbol(name, offset) if name in merged:
+                return Symbol(merged[name].name, offset)
+            case Address(Symbol(name), offset) if name in merged:
+                return Address(Symbol(merged[name].name), offset)
+            case Group(items, "("):
+                return Group(tuple(map(renamed, items)), "(")
+        return operand
+
+    if merged:
+        variables = (merged.get(name, variable) for name, variable in function.variables.items())
+        function.variables = {variable.name: variable for variable in variables}
+        function.body = [replace(each, operands=tuple(map(renamed, each.operands))) for each in function.body]
 
 
 class LibraryCopier:
@@ -40,6 +67,7 @@ class LibraryCopier:
             if copied > MOST_INSTRUCTIONS:
                 raise InputError(f"its debug build has over {MOST_INSTRUCTIONS:,} instructions of library code")
             if function.name not in self._done:
+                _merge_call_parameters(function)
                 function.body = [self._redirected(instruction) for instruction in function.body]
                 self._done.add(function.name)
             pending += [callee.name for callee in map(self._callee, function.body) if callee]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpusim.diagnostics import Place
 from gpusim.ptx.debug_types import SourceType, readable_name
@@ -29,6 +29,8 @@ class LocalVariable:
     symbol: str = ""
     offset: int = 0
     """If it is in memory, it lies this many bytes past `symbol`."""
+    is_static: bool = False
+    """Whether many threads share it, as they do a `__shared__` one."""
     ranges: tuple[LocationRange, ...] = ()
     """If it is in registers, which one holds it in each stretch of the code."""
     constant: int | None = None
@@ -47,6 +49,8 @@ class Scope:
     """False in a library's code."""
     labels: tuple[str, str]
     """Where its instructions start and stop."""
+    line: int = 0
+    """For a function, where it is declared."""
     called_at: Place | None = None
     """For an inlined function, the call, if that is in the user's code."""
     variables: list[LocalVariable] = field(default_factory=list)
@@ -74,22 +78,31 @@ class Scope:
         return [self, *inner.around(index)] if inner else [self]
 
 
-def read_scopes(ptx: str, functions: Collection[str], user_files: Mapping[int, str]) -> dict[str, Scope]:
-    """The outermost scope of each of these functions, by mangled name. None if the debug sections are damaged."""
+class Described(NamedTuple):
+    scopes: dict[str, Scope]
+    """The outermost one of each function, by its mangled name."""
+    statics: dict[str, LocalVariable]
+    """The user's `__shared__` and other static variables, by symbol. DWARF does not say which scope each is in."""
+
+
+def read_scopes(ptx: str, functions: Collection[str], user_files: Mapping[int, str]) -> Described:
+    """For these functions. Nothing, if the debug sections are damaged."""
     info, abbreviations, locations = (assemble_section(ptx, f".debug_{name}") for name in ("info", "abbrev", "loc"))
     if info is None or abbreviations is None:
-        return {}
+        return Described({}, {})
     try:
         tree = DwarfTree(info, abbreviations, locations)
-        return {
+        scopes = {
             name: _scope(tree, entry, user_files, is_users=False)
             for entry in tree.functions()
             if (name := attribute(_origin(entry), "MIPS_linkage_name")) in functions
         }
+        statics = (pair for pair in tree.variables() if attribute(pair[1], "decl_file") in user_files)
+        return Described(scopes, {symbol: _variable(tree, entry) for symbol, entry in statics})
     except ImportError:
         raise
     except Exception:  # Given damaged bytes, pyelftools raises almost anything.
-        return {}
+        return Described({}, {})
 
 
 def _origin(entry: DIE) -> DIE:
@@ -105,6 +118,7 @@ def _scope(tree: DwarfTree, entry: DIE, user_files: Mapping[int, str], is_users:
     scope = Scope("", is_users, tree.code_labels(entry))
     if entry.tag != _BLOCK:
         scope.function = readable_name(attribute(_origin(entry), "name", "")) or "(unnamed)"
+        scope.line = attribute(_origin(entry), "decl_line", 0)
         scope.is_users = attribute(_origin(entry), "decl_file") in user_files
     if file := user_files.get(attribute(entry, "call_file")):
         scope.called_at = Place(file, attribute(entry, "call_line", 0))

@@ -7,6 +7,7 @@ an array of its own, with its own bounds. Registers are named after the variable
 from __future__ import annotations
 
 import re
+from bisect import insort
 from dataclasses import replace
 
 from gpusim.diagnostics import Place
@@ -23,6 +24,7 @@ from gpusim.ptx.ir import (
     SourceName,
     Symbol,
     Variable,
+    leaves,
     registers_in,
 )
 
@@ -31,7 +33,7 @@ _GENERIC, _LOCAL = "%SP", "%SPL"
 """The registers that hold the frame's address, as a generic address and as one in local memory."""
 
 
-def restore_locals(function: Function, scope: Scope, effects_of: EffectsOf) -> None:
+def restore_locals(function: Function, scope: Scope, statics: dict[str, LocalVariable], effects_of: EffectsOf) -> None:
     variables = scope.all_variables()
     in_frame = [variable for variable in variables if variable.symbol.startswith(FRAME) and variable.type.nbytes]
     alone = [v for v in in_frame if not any(other is not v and _overlap(v, other) for other in in_frame)]
@@ -45,6 +47,26 @@ def restore_locals(function: Function, scope: Scope, effects_of: EffectsOf) -> N
     _place_inlined_code(function.body, list(function.body), scope, None)
     AssignmentFinder(function, labels, effects_of).fill(scope)
     _name_registers(function, variables, effects_of)
+    _add_statics(function, scope, statics)
+
+
+def _add_statics(function: Function, outermost: Scope, statics: dict[str, LocalVariable]) -> None:
+    """A static variable belongs to the innermost scope around a use of it that starts by the line that declares it.
+
+    One that is declared outside every function belongs to none.
+    """
+    for index, instruction in enumerate(function.body):
+        for leaf in (leaf for operand in instruction.operands for leaf in leaves(operand)):
+            if isinstance(leaf, Symbol) and (variable := statics.get(leaf.name)):
+                for scope in reversed(outermost.around(index)):
+                    if scope.is_users and _first_line(function, scope) <= variable.line:
+                        if all(other.symbol != leaf.name for other in scope.variables):
+                            insort(scope.variables, replace(variable, is_static=True), key=lambda each: each.line)
+                        break
+
+
+def _first_line(function: Function, scope: Scope) -> int:
+    return scope.line or (function.body[scope.span.start].place.line if scope.span else 0)
 
 
 def _frame_bytes(variable: LocalVariable) -> range:

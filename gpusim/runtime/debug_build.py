@@ -70,8 +70,9 @@ def describe(module: PtxModule, ptx: str) -> None:
 
     # An instruction that has no line of the user's is placed in the PTX, as its function is.
     own = {name for name, f in module.functions.items() if any(i.place.file != f.place.file for i in f.body)}
-    for name, scope in read_scopes(ptx, own, module.user_files).items():
-        restore_locals(module.functions[name], scope, effects_of)
+    scopes, statics = read_scopes(ptx, own, module.user_files)
+    for name, scope in scopes.items():
+        restore_locals(module.functions[name], scope, statics, effects_of)
 
 
 def _build(copier: LibraryCopier, entry: str) -> DebugBuild:
@@ -83,6 +84,6 @@ def _build(copier: LibraryCopier, entry: str) -> DebugBuild:
     copier.place_calls_from(entries[0])
     program = Program(module, entries[0])
     scopes = filter(None, (routine.function.scope for routine in program.routines.values()))
-    declared = [variable for scope in scopes for variable in scope.all_variables()]
+    declared = [variable for scope in scopes for variable in scope.all_variables() if not variable.is_static]
     names = frozenset(variable.name for variable in declared)
     return DebugBuild(program, names, frozenset(variable.name for variable in declared if variable.type.has_gaps))

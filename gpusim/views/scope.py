@@ -64,5 +64,5 @@ def in_full(moment: Moment, width: int) -> Lines:
     return [
         *rows,
         line(),
-        line((f"In thread {moment.thread}.  – has no value yet   ? was made from an undefined value", DIM)),
+        line((f"In thread {moment.thread}.  – no value yet, or one never read   ? made from an undefined value", DIM)),
     ]

@@ -115,7 +115,8 @@ def _shuffle(moment: Moment, round: Round) -> str:
     own = shown(round.sent, timeline.recording.events[sender]) if sender >= 0 else shown(round.sent, shuffle)
     combining = _COMBINING.get(round.operation, f"takes its `{round.operation}` with")
     result, covered = shown(round.after, timeline.events[round.combined_at]), int(round.covers[lane]).bit_count()
-    return f"{text} and {combining} its own {own.removeprefix('an ')}, giving {result}, which now covers {plural(covered, 'lane')}"
+    text += f" and {combining} its own {own.removeprefix('an ')}"
+    return f"{text}, giving {result}, which now covers {plural(covered, 'lane')}"
 
 
 def _mma(moment: Moment, event: RecordedStep) -> str:
