@@ -13,7 +13,7 @@ from gpusim.machine.frames import EVERY_REGISTER, Frame
 from gpusim.machine.lanes import ALL, NONE, both, compact, reinterpret
 from gpusim.machine.memory import Region
 from gpusim.machine.observer import Step
-from gpusim.machine.program import MAX_SHARED_ARRAYS, Routine
+from gpusim.machine.program import MAX_SHARED_ARRAYS
 from gpusim.machine.scheduler import Scheduler
 from gpusim.machine.special import is_special, special_register
 from gpusim.numerics.formats import UNSIGNED, Array
@@ -47,7 +47,7 @@ class Batch:
         self.committed_groups: Array = np.zeros((1, 1), np.int64)
         self._scratch: dict[int, Region] = {}
         """Shared and local arrays, by their number in the address map."""
-        self._local_addresses: dict[tuple[Routine, int, str], int] = {}
+        self._local_addresses: dict[tuple[int, Variable], int] = {}
 
         program = run.job.program
         for key, variable in program.shared.items():
@@ -96,8 +96,8 @@ class Batch:
         return job.variables[name].address if name in job.variables else function_address(name)
 
     def local_address(self, frame: Frame, variable: Variable) -> int:
-        """A function that recurses needs its local arrays once for each depth."""
-        key = (frame.routine, frame.depth, variable.name)
+        """A function that recurses needs its local arrays once for each depth. Copies of one function share them."""
+        key = (frame.depth, variable)
         if key not in self._local_addresses:
             number = _FIRST_LOCAL_ARRAY + len(self._local_addresses)
             address = self._local_addresses[key] = number << SCRATCH_SHIFT
