@@ -95,7 +95,12 @@ class Recording:
     def local_arrays(self) -> set[str]:
         """In a debug build, the names of the variables that are arrays."""
         scopes = filter(None, (routine.function.scope for routine in self.job.program.routines.values()))
-        return {variable.name for scope in scopes for variable in scope.all_variables() if variable.type.is_array and not variable.is_static}
+        return {
+            variable.name
+            for scope in scopes
+            for variable in scope.all_variables()
+            if variable.type.is_array and not variable.is_static
+        }
 
     @cached_property
     def call_parameters(self) -> set[Region]:

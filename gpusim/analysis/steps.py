@@ -11,7 +11,7 @@ from gpusim.machine.frames import Frame
 from gpusim.ptx.effects import Control, Operation
 
 _LANDMARKS = {Operation.MMA: "mma", Operation.SHUFFLE: "shuffle", Operation.BREAKPOINT: "breakpoint"}
-_JUMPS = re.compile(r"\b(break|continue|return|goto)\b")
+_JUMPS = re.compile(r"\s*(else\s+)?(break|continue|return|goto)\b")
 
 
 def landmark(event: RecordedStep) -> str | None:
@@ -64,7 +64,7 @@ def _is_link(op: Op, frame: Frame) -> bool:
     routine, place = frame.routine, op.instruction.place
     if frame.caller is None and op is routine.ops[-1]:  # The kernel's last `ret`.
         return True
-    if (scope := routine.function.scope) is None or _JUMPS.search(place.text):
+    if (scope := routine.function.scope) is None or _JUMPS.match(place.text):
         return False
     is_jump = op.effects.control is Control.BRANCH and op.guard is None
     if is_jump:  # The call of an inlined function is a jump into it.

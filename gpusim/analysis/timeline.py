@@ -18,7 +18,7 @@ from gpusim.diagnostics import InputError, Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.frames import Frame
 from gpusim.machine.lanes import FULL_MASK, reinterpret
-from gpusim.machine.memory import Access, Region
+from gpusim.machine.memory import Region
 from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Operation
 from gpusim.ptx.ir import Operand, Register
@@ -212,7 +212,7 @@ class Timeline:
         for position, event in enumerate(self.events):
             if event.source_threads is None and not partial:
                 continue
-            sources, targets = _sources_and_targets(event)
+            sources, targets = self._sources_and_targets(event)
             held = [partial.get(source) for source in sources]
             if event.source_threads is not None:
                 round = rounds[position] = self._round(event, event.source_threads, held[0])
@@ -225,6 +225,17 @@ class Timeline:
                 else:
                     partial.pop(target, None)
         return rounds
+
+    def _sources_and_targets(self, event: RecordedStep) -> tuple[_Places, _Places]:
+        """The registers, and the places in local memory, that an instruction reads and writes."""
+        sources: _Places = [(event.frame, slot) for slot, _ in event.op.sources]
+        targets: _Places = [(event.frame, slot) for slot in event.op.targets]
+        if not _moves_own_memory(event):
+            return sources, targets
+        access = event.accesses[0]
+        offset = int(self._part(access.offset)[self._part(access.mask).argmax() if access.offset.size > 1 else 0])
+        pieces: _Places = [(access.region, offset + byte) for byte in range(0, access.size, 2)]
+        return (pieces, targets) if access.kind == "load" else (sources, pieces)
 
     def _round(self, event: RecordedStep, threads: Array, held: _Partial | None) -> Round:
         active, distances = self.lanes(event.mask), self.lanes(event.inputs[1])
@@ -244,7 +255,7 @@ class Timeline:
         effects = event.op.effects
         if not held:
             return None
-        if effects.operation in _CARRIERS or _own_memory(event):
+        if effects.operation in _CARRIERS or _moves_own_memory(event):
             if held[0].just_arrived and held[0].round.type == "b32":  # Where it goes tells what kind of number it is.
                 type = event.op.form.get("T", "")
                 named = _named_type(event, event.op.instruction.operands[:1])
@@ -264,20 +275,9 @@ class Timeline:
         return _Partial(round.covers, round, False)
 
 
-def _own_memory(event: RecordedStep) -> Access | None:
-    """An access to a variable or an argument in local memory, through which a debug build moves its values."""
-    access = event.accesses[0] if len(event.accesses) == 1 else None
-    return access if access and access.region.space == "local" and access.offset.size == 1 else None
-
-
-def _sources_and_targets(event: RecordedStep) -> tuple[_Places, _Places]:
-    """The registers, and the places in local memory, that an instruction reads and writes."""
-    sources: _Places = [(event.frame, slot) for slot, _ in event.op.sources]
-    targets: _Places = [(event.frame, slot) for slot in event.op.targets]
-    if access := _own_memory(event):
-        pieces: _Places = [(access.region, access.offset.item() + byte) for byte in range(0, access.size, 2)]
-        return (pieces, targets) if access.kind == "load" else (sources, pieces)
-    return sources, targets
+def _moves_own_memory(event: RecordedStep) -> bool:
+    """A debug build moves its variables and arguments through local memory."""
+    return len(event.accesses) == 1 and event.accesses[0].region.space == "local"
 
 
 def _named_type(event: RecordedStep, operands: tuple[Operand, ...]) -> str:

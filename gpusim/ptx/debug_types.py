@@ -159,10 +159,13 @@ class SourceType:
         return found
 
     def scalars(self) -> Iterator[Member]:
-        """Every number and pointer in an object, under a name such as `.rows[1].x`."""
+        """Every number and pointer in an object, under a name such as `.rows[1].x`.
+
+        A member such as `._data` is a library's own business, and is left out.
+        """
         if self.scalar:
             yield Member("", self, 0)
-        parts: Iterable[Member] = self.members
+        parts: Iterable[Member] = [member for member in self.members if not re.match(r"\._[a-z]", member.name)]
         if self.items:
             lengths, item = self.items
             indices = enumerate(product(*map(range, lengths)))

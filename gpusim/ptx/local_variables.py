@@ -7,7 +7,6 @@ an array of its own, with its own bounds. Registers are named after the variable
 from __future__ import annotations
 
 import re
-from bisect import insort
 from dataclasses import replace
 
 from gpusim.diagnostics import Place
@@ -24,7 +23,6 @@ from gpusim.ptx.ir import (
     SourceName,
     Symbol,
     Variable,
-    leaves,
     registers_in,
 )
 
@@ -33,7 +31,7 @@ _GENERIC, _LOCAL = "%SP", "%SPL"
 """The registers that hold the frame's address, as a generic address and as one in local memory."""
 
 
-def restore_locals(function: Function, scope: Scope, statics: dict[str, LocalVariable], effects_of: EffectsOf) -> None:
+def restore_locals(function: Function, scope: Scope, effects_of: EffectsOf) -> None:
     variables = scope.all_variables()
     in_frame = [variable for variable in variables if variable.symbol.startswith(FRAME) and variable.type.nbytes]
     alone = [v for v in in_frame if not any(other is not v and _overlap(v, other) for other in in_frame)]
@@ -46,27 +44,8 @@ def restore_locals(function: Function, scope: Scope, statics: dict[str, LocalVar
     function.scope = scope
     _place_inlined_code(function.body, list(function.body), scope, None)
     AssignmentFinder(function, labels, effects_of).fill(scope)
+    _place_arguments(function, scope, effects_of)
     _name_registers(function, variables, effects_of)
-    _add_statics(function, scope, statics)
-
-
-def _add_statics(function: Function, outermost: Scope, statics: dict[str, LocalVariable]) -> None:
-    """A static variable belongs to the innermost scope around a use of it that starts by the line that declares it.
-
-    One that is declared outside every function belongs to none.
-    """
-    for index, instruction in enumerate(function.body):
-        for leaf in (leaf for operand in instruction.operands for leaf in leaves(operand)):
-            if isinstance(leaf, Symbol) and (variable := statics.get(leaf.name)):
-                for scope in reversed(outermost.around(index)):
-                    if scope.is_users and _first_line(function, scope) <= variable.line:
-                        if all(other.symbol != leaf.name for other in scope.variables):
-                            insort(scope.variables, replace(variable, is_static=True), key=lambda each: each.line)
-                        break
-
-
-def _first_line(function: Function, scope: Scope) -> int:
-    return scope.line or (function.body[scope.span.start].place.line if scope.span else 0)
 
 
 def _frame_bytes(variable: LocalVariable) -> range:
@@ -88,6 +67,29 @@ def _place_inlined_code(body: list[Instruction], written: list[Instruction], sco
             place = replace(written[index].place, caller=inner) if child.is_users else inner
             body[index] = replace(written[index], place=place or written[index].place)
         _place_inlined_code(body, written, child, inner)
+
+
+def _place_arguments(function: Function, outermost: Scope, effects_of: EffectsOf) -> None:
+    """The code that hands an inlined function its arguments has no line of its own, so it seems to end the line before.
+
+    That line may never even have run. The code goes on the line of the call.
+    """
+    body, starts = function.body, {function.labels[name] for name in function.labels if "BB" in name}
+    for scope in (each for each in outermost.walk() if each.called_at and each.span):
+        arguments = {index for variable in scope.variables for index in variable.assignments}
+        index = scope.span.start - 1
+        before = body[index].place
+        while scope.called_at and before.line != scope.called_at.line and body[index].place == before:
+            effects, address = effects_of(body[index]), body[index].operands[:1]
+            is_temporary = bool(effects.stores_to) and registers_in(address) == [_GENERIC]
+            is_jump_in = index == scope.span.start - 1
+            if not (is_jump_in or is_temporary or effects.is_pure) or index in outermost.assigning - arguments:
+                break
+            call = body[scope.span.start].place
+            body[index] = replace(body[index], place=(call.caller if scope.is_users else call) or before)
+            if index in starts:
+                break
+            index -= 1
 
 
 def _name_registers(function: Function, variables: list[LocalVariable], effects_of: EffectsOf) -> None:

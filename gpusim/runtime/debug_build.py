@@ -66,13 +66,21 @@ class DebugFile:
 def describe(module: PtxModule, ptx: str) -> None:
     """Give the functions of a debug build their scopes and variables. `ptx` is its whole text."""
     from gpusim.ptx.debug_scopes import read_scopes
+    from gpusim.ptx.debug_statics import add_statics
     from gpusim.ptx.local_variables import restore_locals
 
     # An instruction that has no line of the user's is placed in the PTX, as its function is.
     own = {name for name, f in module.functions.items() if any(i.place.file != f.place.file for i in f.body)}
     scopes, statics = read_scopes(ptx, own, module.user_files)
     for name, scope in scopes.items():
-        restore_locals(module.functions[name], scope, statics, effects_of)
+        function = module.functions[name]
+        named = module.source_names | function.source_names
+        variables = module.variables | function.variables
+        shared = {
+            symbol: named[symbol] for symbol in named if symbol in variables and variables[symbol].space == "shared"
+        }
+        restore_locals(function, scope, effects_of)
+        add_statics(function, statics, shared)
 
 
 def _build(copier: LibraryCopier, entry: str) -> DebugBuild:

@@ -8,6 +8,7 @@ from gpusim.analysis.requests import may_pair
 from gpusim.analysis.timeline import Timeline
 from gpusim.diagnostics import numbered, plural
 from gpusim.gpus import BANK_BYTES, BANK_COUNT, SECTOR_BYTES, WARP_SIZE
+from gpusim.machine.allocations import ArrayView
 from gpusim.machine.memory import Access
 from gpusim.numerics.formats import Array
 from gpusim.views.text import ACCENT, BAD, CHOSEN, DIM, STRONG, Lines, line, side_by_side
@@ -25,14 +26,14 @@ def _cost(timeline: Timeline, event: RecordedStep, access: Access) -> tuple[int,
     return len(touched), ideal
 
 
-def summary(timeline: Timeline, group: list[tuple[RecordedStep, Access]]) -> str:
-    """For example "a[0, 0] to a[0, 31] (2 sectors)"."""
+def summary(timeline: Timeline, group: list[tuple[RecordedStep, Access]], view: ArrayView | None = None) -> str:
+    """For example "a[0, 0] to a[0, 31] (2 sectors)". `view` names the elements, in place of their region."""
     region = group[0][1].region
     spans = [(offset[active], access.size) for _, access in group for offset, active in [_warp(timeline, access)]]
     ends = sorted((int(offsets.min()), int(offsets.max()) + size - 1) for offsets, size in spans)
     if len(ends) != 2 or ends[0][1] + 1 >= ends[1][0]:  # Two accesses that lie apart are told apart.
         ends = [(ends[0][0], max(last for _, last in ends))]
-    text = " and ".join(" to ".join(dict.fromkeys(map(region.element, pair))) for pair in ends)
+    text = " and ".join(" to ".join(dict.fromkeys(map((view or region).element, pair))) for pair in ends)
     if region.space not in ("global", "shared"):
         return text
     actual, ideal = map(sum, zip(*(_cost(timeline, *pair) for pair in group)))

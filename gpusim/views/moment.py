@@ -20,9 +20,10 @@ from gpusim.analysis.values import Value
 from gpusim.analysis.variables import Call, Local, call_stack
 from gpusim.diagnostics import Finding, InputError, Place
 from gpusim.gpus import WARP_SIZE
+from gpusim.machine.allocations import ArrayView
 from gpusim.machine.lanes import reinterpret
-from gpusim.machine.memory import Access
-from gpusim.numerics.formats import Array
+from gpusim.machine.memory import Access, Region
+from gpusim.numerics.formats import Array, DType
 from gpusim.ptx.effects import Operation
 from gpusim.ptx.types import DTYPES
 from gpusim.views.text import shown
@@ -169,11 +170,57 @@ class Moment:
     @cached_property
     def arrays(self) -> list[KernelArray]:
         """Those that this warp touches, in the order that it does."""
-        found = []
-        for _, access in self.accesses:
-            offset = int(self.timeline.lanes(access.offset)[self.timeline.lanes(access.mask)][0])
-            found.append(KernelArray(access.region, access.region.view_at(offset)))
+        found = (KernelArray(access.region, self.view_of(access)) for _, access in self.accesses)
         return [array for array in dict.fromkeys(found) if array.size]
+
+    def view_of(self, access: Access) -> ArrayView:
+        """The array that this warp's part of an access is in."""
+        offset = int(self.timeline.lanes(access.offset)[self.timeline.lanes(access.mask)][0])
+        carved = (each.view for each in self.carved_arrays if each.region is access.region)
+        return next((view for view in carved if view.holds(offset)), None) or access.region.view_at(offset)
+
+    @cached_property
+    def carved_arrays(self) -> list[KernelArray]:
+        """Shared memory is often declared as bytes, and cut into arrays by pointers of other types.
+
+        Each pointer that the whole block agrees on starts an array, which runs up to the next.
+        """
+        starts: dict[tuple[Region, int], tuple[str, DType]] = {}
+        levels = range(len(self.stack)) if self.timeline.recording.is_debug and self._has_dynamic_shared else ()
+        for value in (
+            v for level in levels for local in self.timeline.locals(self.span, level) for v in local.values[:1]
+        ):
+            if (target := value.source_type and value.source_type.target) and target.scalar:
+                addresses = np.unique(value.reading.values[value.reading.assigned])
+                found = self.memory.locate(int(addresses[0])) if len(addresses) == 1 else None
+                if found and found[0].space == "shared" and 0 <= found[1] < found[0].nbytes:
+                    starts[found] = value.name, DTYPES[target.scalar]
+        arrays = []
+        for (region, start), (name, dtype) in starts.items():
+            stop = min((at for other, at in starts if other is region and at > start), default=region.nbytes)
+            if dtype != region.views[0].dtype:
+                arrays.append(
+                    KernelArray(region, ArrayView(name, dtype, ((stop - start) // dtype.itemsize,), (), start))
+                )
+        return arrays
+
+    @property
+    def _has_dynamic_shared(self) -> bool:
+        return self.timeline.recording.job.shared_bytes > 0
+
+    @cached_property
+    def all_arrays(self) -> list[KernelArray]:
+        """The shared arrays first. A local one counts only while it is in scope."""
+        levels = range(len(self.stack)) if self.timeline.recording.is_debug else ()
+        in_scope = {local.name for level in levels for local in self.timeline.locals(self.span, level)}
+        carved = {array.region for array in self.carved_arrays}
+        others = [
+            array
+            for array in self.memory.arrays()
+            if array.region not in carved
+            and (array.region.space != "local" or not levels or array.view.name in in_scope)
+        ]
+        return [array for array in (*self.carved_arrays, *others) if array.size]
 
     @cached_property
     def roundings(self) -> list[Rounding]:

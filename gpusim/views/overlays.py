@@ -122,17 +122,7 @@ def variables(cursor: Cursor, panes: Panes, width: int) -> Lines:
 def memory(cursor: Cursor, panes: Panes, width: int) -> Lines:
     """Those that this step touches come first."""
     moment = cursor.moment
-    in_scope = (
-        {local.name for level in range(len(moment.stack)) for local in moment.timeline.locals(moment.span, level)}
-        if moment.timeline.recording.is_debug
-        else None
-    )
-    others = [
-        each
-        for each in moment.memory.arrays()
-        if each.region.space != "local" or in_scope is None or each.view.name in in_scope
-    ]
-    shown = list(dict.fromkeys([*moment.arrays, *others]))
+    shown = list(dict.fromkeys([*moment.arrays, *moment.all_arrays]))
     height = min(max(_MOST_CELLS * 7 // (width * max(len(shown), 1)), 6), _ARRAY_ROWS)
     rows = [line((arrays.LEGEND, DIM))]
     for array in shown:

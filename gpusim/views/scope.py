@@ -17,7 +17,7 @@ def value_text(moment: Moment, local: Local, most: int = MOST_SCALARS, width: in
     if not local.is_kept:
         return "(not kept by the compiler)"
     if not local.values:
-        return "(m shows it)" if local.source_type and local.source_type.is_array else "{}"
+        return "(m shows it)" if local.source_type and local.source_type.is_array else "{…}"
     texts = []
     for value in local.values[:most]:
         version, path = moment.timeline.version(value, moment.span), value.name.removeprefix(local.name)

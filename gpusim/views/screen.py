@@ -76,8 +76,10 @@ def tabs(moment: Moment, by_thread: bool = False) -> dict[str, Tab]:
             found[name.upper()] = partial(
                 lambda n, width, _: fragments.values(timeline, mma, n, moment.lane, width, moment.show), name
             )
-    shared = [array for array in moment.memory.arrays() if array.region.space == "shared"]
-    if shown := (moment.arrays or (shared if moment.landmark("barrier") else []))[-_MOST_ARRAYS:]:
+    shared = (
+        [array for array in moment.all_arrays if array.region.space == "shared"] if moment.landmark("barrier") else []
+    )
+    if shown := (moment.arrays or shared)[-_MOST_ARRAYS:]:
         found["memory"] = lambda width, height: arrays.pictures(moment, shown, width, height, by_thread)
     is_inexact = any(each.error != 0 for each in moment.roundings)
     if is_inexact:

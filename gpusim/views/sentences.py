@@ -7,6 +7,7 @@ from gpusim.analysis.timeline import Round
 from gpusim.analysis.variables import call_stack
 from gpusim.diagnostics import Place, numbered, plural
 from gpusim.gpus import WARP_SIZE
+from gpusim.machine.allocations import ArrayView
 from gpusim.machine.decode import Op
 from gpusim.machine.instructions.matrix import atom_of
 from gpusim.machine.lanes import FULL_MASK
@@ -134,16 +135,16 @@ def _memory(moment: Moment) -> str:
     first = moment.accesses[0][0]
     if first.op.effects.waits_for is Wait.COPIES:
         return f"the copies into `{moment.accesses[0][1].region.name}` land"
-    by_array: dict[tuple[str, str], list[tuple[RecordedStep, Access]]] = {}
+    by_array: dict[tuple[str, ArrayView], list[tuple[RecordedStep, Access]]] = {}
     for event, access in moment.accesses:
         kind = "issue" if access.kind == "store" and access.values is None else access.kind
-        by_array.setdefault((kind, access.region.name), []).append((event, access))
+        by_array.setdefault((kind, moment.view_of(access)), []).append((event, access))
     parts, before = [], ("", "")
-    for (kind, _), group in list(by_array.items())[:_MOST_ARRAYS]:
+    for (kind, view), group in list(by_array.items())[:_MOST_ARRAYS]:
         mask = np.any([timeline.lanes(access.mask) for _, access in group], axis=0)
         who, (verb, rest) = _who(mask), _ACCESS_VERBS[kind]
         start = f"{who} " * (who != before[0]) + f"{verb}{_ending(mask)} {rest}" * ((who, kind) != before)
-        parts.append(start + accesses.summary(timeline, group))
+        parts.append(start + accesses.summary(timeline, group, view))
         before = who, kind
     return " and ".join(parts) + ", among others" * (len(by_array) > _MOST_ARRAYS)
 
@@ -151,7 +152,8 @@ def _memory(moment: Moment) -> str:
 def _assignment(moment: Moment, briefly: bool) -> str:
     roundings = moment.roundings if len(moment.roundings) <= _MOST_ROUNDINGS and not moment.has_garbage else []
     if not (changed := [name for name in moment.changed if not _is_told_as_memory(moment, name)]):
-        return f"lane {moment.lane} computes {roundings[-1].formula(decimal)}" if roundings else ""
+        is_arithmetic = roundings and roundings[-1].operation is not Operation.CVT
+        return f"lane {moment.lane} computes {roundings[-1].formula(decimal)}" if is_arithmetic else ""
     name = changed[-1]
     version = moment.variables[name]
     lane = moment.lane if version.written[moment.lane] else int(version.written.argmax())
@@ -161,7 +163,12 @@ def _assignment(moment: Moment, briefly: bool) -> str:
         return f"lane {lane} makes {name} from an undefined value, so that is undefined too"
     if briefly:
         return f"lane {lane} gets {name} = {value}"
-    if roundings and lane == moment.lane and roundings[-1].result.tobytes() == version.values[lane].tobytes():
+    if (
+        roundings
+        and roundings[-1].operation is not Operation.CVT
+        and lane == moment.lane
+        and roundings[-1].result.tobytes() == version.values[lane].tobytes()
+    ):
         return f"lane {lane} sets {name} = {roundings[-1].formula(decimal)} = {value}"
     if len({item.tobytes() for item in written}) == 1 and not version.garbage[version.written].any():
         return f"{name} becomes {value} in {_who(version.written)}{others}"
@@ -191,8 +198,15 @@ def _control(moment: Moment, only_if_notable: bool) -> str:
         return f"{_verb(mask, 'return')} from `{moment.stack[0].function}`"
     if only_if_notable:
         return ""
+    if there and any(
+        event.taken is not None and lanes(event.taken).any() and (lanes(event.mask) & ~lanes(event.taken)).any()
+        for event in events
+    ):
+        return f"the warp diverges within this line, and then {_verb(mask, 'continue')} to {_line(moment, there)}"
     if there and branches:
         return f"the branch goes one way for {_who(mask)}: to {_line(moment, there)}"
+    if there and events[-1].taken is not None:
+        return f"{_verb(mask, 'jump')} to {_line(moment, there)}"
     if len(ways) == 1 and there is None and any(map(_leaves, events)):
         return _verb(mask, "exit")
     names = ", ".join(list(dict.fromkeys(event.op.instruction.opcode for event in events))[:4])
