@@ -29,6 +29,7 @@ from gpusim.runtime.debug_build import DebugFile, code_of, describe
 HOPPER = GPUS["h100"].architecture
 _ASSEMBLY = {"asm", "__asm__", "__asm"}
 _CHILD_LAUNCH = re.compile(r"<<\s*<")
+_INT128 = {"__int128", "__int128_t", "__uint128_t"}
 _CPP20 = {"concept", "requires", "consteval", "constinit", "bit_cast"}
 
 
@@ -247,6 +248,8 @@ def _may_be_unused(error: errors.LoggedError) -> bool:
 def _flags(unit: TranslationUnit, architecture: str) -> list[str]:
     standard = "-std=c++20" if unit.names & _CPP20 else "-std=c++17"
     flags = [standard, "-rdc=true"] if _CHILD_LAUNCH.search(unit.text) else [standard]
+    if unit.names & _INT128:
+        flags.append("--device-int128")
     if unit.names & _ASSEMBLY:  # Only the assembler reads inline assembly, and only an `sm_` target runs it.
         return [*flags, f"-arch=sm_{architecture}", "-Xptxas=-O0"]
     return [*flags, f"-arch=compute_{architecture}"]

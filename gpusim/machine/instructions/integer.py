@@ -134,14 +134,17 @@ def dot_product(form: Form, a: Array, b: Array, c: Array) -> Array:
 
 
 def _with_carry(step: Step, a: Array, b: Array, subtract: bool) -> Array:
-    """The carry flag is a hidden register: `addc`, `subc` and `madc` read it, and `.cc` writes it."""
+    """The carry flag is a hidden register: `addc`, `subc` and `madc` read it, and `.cc` writes it.
+
+    a - b is computed as a + ~b + 1, so after a subtraction the flag says that nothing was borrowed. The manual has it
+    the other way round, which shows only when `addc` follows `sub.cc`, as it does in CUDA's 128-bit division.
+    """
     form, batch, a, b = step.op.form, step.batch, bits(a), bits(b)
-    carry = batch.carry.astype(a.dtype) * form.opcode.endswith("c")
-    partial = a - b if subtract else a + b
-    total = partial - carry if subtract else partial + carry
+    carry = batch.carry.astype(a.dtype) if form.opcode.endswith("c") else a.dtype.type(subtract)
+    partial = a + (~b if subtract else b)
+    total = partial + carry
     if "cc" in form:
-        carried = (a < b) | (partial < carry) if subtract else (partial < a) | (total < partial)
-        batch.carry = np.where(step.mask, carried, batch.carry)
+        batch.carry = np.where(step.mask, (partial < a) | (total < partial), batch.carry)
     return np.asarray(total)
 
 
