@@ -13,7 +13,7 @@ from typing import Any
 from gpusim.notebook import Drawn
 
 _HAZARDS = (
-    *("race", "undefined-value", "divergent-barrier", "stale-global", "unavailable-instruction"),
+    *("race", "missing-fence", "undefined-value", "divergent-barrier", "stale-global", "unavailable-instruction"),
     *("undefined-behaviour", "missing-wait"),
     # These are mistakes of a program's host code.
     *("failed-call", "failed-launch", "copy-overrun", "copy-direction", "count-for-bytes", "bad-free", "double-free"),

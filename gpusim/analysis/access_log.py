@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpusim.analysis.clocks import NEVER, Clocks, pick
+from gpusim.analysis.asynchrony import End
+from gpusim.analysis.clocks import Clocks, pick
 from gpusim.analysis.loaded_values import Use
 from gpusim.analysis.ordering import Ordering
 from gpusim.analysis.releases import EMPTY
+from gpusim.analysis.vectors import NEVER
 from gpusim.machine.decode import Op
 from gpusim.machine.lanes import ALL
 from gpusim.machine.memory import Access
 from gpusim.numerics.formats import Array, bits
-from gpusim.ptx.effects import Operation
+from gpusim.ptx.effects import Operation, Proxy
 
 _ENTRY_BYTES = 600
 _NOTHING_ACQUIRED = np.full((1, 1), EMPTY, np.int32)
@@ -47,6 +49,24 @@ class LoggedAccess:
     """If given, the arrays have just one row, over these lanes of the batch."""
     use: Use | None
     """For a load into registers."""
+    owners: Array | None = None
+    issuer: Array | None = None
+    proxy: Proxy = Proxy.GENERIC
+    """These three are the access's own."""
+    end: End | None = None
+    """If it is asynchronous."""
+    is_ordinary_store: bool = False
+    """Whether another proxy needs a fence to see it. Compilers put none after `cp.async`, so that does not count."""
+
+    @property
+    def is_apart(self) -> bool:
+        """Whether it can race even with its own thread."""
+        return self.end is not None or self.proxy is not Proxy.GENERIC
+
+    @property
+    def is_strong(self) -> bool:
+        """Of a bulk reduction, only the update is atomic."""
+        return self.op.effects.is_strong and (self.writes or not self.is_apart)
 
     @property
     def offset(self) -> Array:
@@ -65,9 +85,10 @@ class LoggedAccess:
     def pattern(self) -> Hashable:
         """Equal for two entries only if the same threads touch the same bytes with the same instruction."""
         arrays = (*self.offsets, self.mask) if self.lanes is None else (*self.offsets, self.lanes)
+        arrays += tuple(array for array in (self.owners, self.issuer) if array is not None)
         if any(array.size > _LARGEST_PATTERN for array in arrays):
             return self
-        return self.op, self.blocks, self.size, *[(array.shape, array.tobytes()) for array in arrays]
+        return self.op, self.blocks, self.size, self.writes, *[(array.shape, array.tobytes()) for array in arrays]
 
 
 @dataclass
@@ -92,12 +113,20 @@ class AccessLog:
     _latest: dict[tuple[Op, Ordering], _Latest] = field(default_factory=dict)
     _review_at_bytes: int = 0
 
+    def add_apart(self, op: Op, access: Access, ordering: Ordering, end: End | None) -> None:
+        """Log an access that is asynchronous, or goes through another proxy."""
+        offsets = (access.offset,) if access.region.is_scratch else _block_and_thread_parts(access.offset)
+        values = access.values if access.kind == "store" and not access.region.is_scratch else None
+        entry = self._append(op, access, ordering, offsets, access.mask, values, None, may_list=False)
+        entry.issuer, entry.proxy, entry.end, entry.is_ordinary_store = access.issuer, access.proxy, end, False
+
     def add(self, op: Op, access: Access, ordering: Ordering) -> Use | None:
         """Log an access, but not the lanes that only repeat one with no synchronisation between."""
         offsets = (access.offset,) if access.region.is_scratch else _block_and_thread_parts(access.offset)
         values, mask = _stored_values(access), access.mask
         last = self._latest.get((op, ordering))
-        if last and last.entry.clocks is ordering.now and _equal(last.offsets, offsets):
+        is_alike = last and last.entry.clocks is ordering.now and last.entry.owners is access.owners
+        if last and is_alike and _equal(last.offsets, offsets):
             if op.effects.is_strong and values is None:
                 mask = _lanes_with_news(last, mask, ordering)
                 if mask.any():
@@ -122,10 +151,11 @@ class AccessLog:
         mask: Array,
         values: Array | None,
         use: Use | None,
+        may_list: bool = True,
     ) -> LoggedAccess:
         batch, signals, lanes = ordering.batch, ordering.signals, None
         # A mask that is the same in every block is small already, unless there are acquired sets to keep with it.
-        if (signals or min(mask.shape) > 1) and _SPARSE * np.count_nonzero(mask) < mask.size:
+        if may_list and (signals or min(mask.shape) > 1) and _SPARSE * np.count_nonzero(mask) < mask.size:
             lanes = np.flatnonzero(np.broadcast_to(mask, batch.shape)).astype(np.int32)[None]
             offsets, mask = (_picked(access.offset, lanes, batch.shape[1]),), ALL
             acquired = signals.acquired[lanes] if signals else _NOTHING_ACQUIRED
@@ -135,6 +165,7 @@ class AccessLog:
         entry = LoggedAccess(
             op, writes, offsets, access.size, mask, values, time, batch.blocks, ordering.now, acquired, lanes, use
         )
+        entry.owners, entry.is_ordinary_store = access.owners, writes and access.copied_from is None
         self.entries.append(entry)
         self.nbytes += entry.nbytes
         return entry

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpusim.analysis.vectors import NEVER, Vectors
 from gpusim.gpus import WARP_SIZE
 from gpusim.numerics.formats import Array
 
-NEVER = -1
 _NOTHING_KNOWN = np.full((1, 1, 1), NEVER, np.int64)
 
 
@@ -30,17 +30,29 @@ class Clocks:
     """(blocks, threads, 32): the time up to which the thread knows each lane of its own warp."""
     warps: Array = field(default_factory=lambda: _NOTHING_KNOWN)
     """(blocks, threads, warps): the time up to which it knows each warp of its own block."""
+    vectors: Vectors | None = None
+    """What it has learnt at mbarriers and at its cluster's barrier. None if no thread has learnt anything there."""
 
     @property
     def same_in_all_blocks(self) -> bool:
-        return len(self.lanes) == len(self.warps) == 1
+        return len(self.lanes) == len(self.warps) == 1 and (self.vectors is None or len(self.vectors.index) == 1)
 
     @property
     def same_in_all_threads(self) -> bool:
-        return self.lanes.size == self.warps.size == 1
+        return self.lanes.size == self.warps.size == 1 and self.vectors is None
 
     def knows(self, row: Array, thread: Array, other: Array, time: Array) -> Array:
-        """Whether syncs and barriers put what `other` did at `time` before `thread`. Both are in the block at `row`."""
+        """Whether syncs and barriers put what `other` did at `time` before `thread`, of the block at `row`.
+
+        Both are numbered from that block's first thread, so `other` is out of range if it is elsewhere in the cluster.
+        """
+        if self.vectors is None:
+            return self._knows_in_block(row, thread, other, time)
+        in_block = (other >= 0) & (other < self.vectors.width)
+        known = in_block & self._knows_in_block(row, thread, other * in_block, time)
+        return np.asarray(known | (self.vectors.of_thread(row, thread, other) >= time))
+
+    def _knows_in_block(self, row: Array, thread: Array, other: Array, time: Array) -> Array:
         same_warp = thread // WARP_SIZE == other // WARP_SIZE
         by_warp_sync = same_warp & (pick(self.lanes, row, thread, other % WARP_SIZE) >= time)
         by_barrier = pick(self.warps, row, thread, other // WARP_SIZE) >= time

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusim.analysis.access_log import LoggedAccess
+from gpusim.analysis.asynchrony import AsyncRules
 from gpusim.analysis.clocks import groups_of_equal
-from gpusim.analysis.releases import EMPTY, ReleaseGraph
+from gpusim.analysis.releases import EMPTY
 from gpusim.analysis.touches import Suspects, Touches
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.decode import Op
@@ -41,13 +42,17 @@ class Rule(NamedTuple):
     is_atomic: Callable[[LoggedAccess], bool]
     """Two accesses of which this holds need no order."""
     only_between_blocks: bool = False
+    only_between_clusters: bool = False
     only_with_reads: bool = False
 
 
 class _Writes:
     """The writes to suspect cells, sorted by cell and then by time. Here a write goes by its position in that order."""
 
-    def __init__(self, touches: Touches, stored: Array, entry_is_atomic: Array, entry_is_swap: Array) -> None:
+    def __init__(
+        self, touches: Touches, stored: Array, entry_is_atomic: Array, entry_is_swap: Array, entry_is_apart: Array
+    ) -> None:
+        self._entry_is_apart = entry_is_apart
         order = np.argsort(touches.cell, kind="stable")
         self.touches, stored = touches.only(order), stored[order]
         self.count, self._entry_is_swap = len(order), entry_is_swap
@@ -66,7 +71,13 @@ class _Writes:
         """The indices i at which the write at `positions[i]` is to the cell of `touches[i]`, by another thread."""
         writes, there = self.touches, np.clip(positions, 0, self.count - 1)
         same_cell = (positions == there) & (writes.cell[there] == touches.cell)
-        return np.flatnonzero(same_cell & (writes.thread[there] != touches.thread))
+        return np.flatnonzero(
+            same_cell & ((writes.thread[there] != touches.thread) | self._either_apart(touches, there))
+        )
+
+    def _either_apart(self, touches: Touches, positions: Array) -> Array | bool:
+        is_apart = self._entry_is_apart
+        return bool(is_apart.any()) and is_apart[touches.entry] | is_apart[self.touches.entry[positions]]
 
     @cached_property
     def _members(self) -> tuple[Array, Array]:
@@ -85,17 +96,24 @@ class _Writes:
             return np.zeros(len(positions), bool)
         (keys, since), key = self._members, self.streak[positions] << 32 | reads.thread
         at = np.minimum(keys.searchsorted(key), len(keys) - 1)
-        return np.asarray((keys[at] == key) & (since[at] < reads.entry))
+        return np.asarray(
+            (keys[at] == key) & (since[at] < reads.entry) & np.logical_not(self._either_apart(reads, positions))
+        )
 
 
 class RaceFinder:
     """Judges one array's log by one rule."""
 
     def __init__(
-        self, log: list[LoggedAccess], suspects: Suspects, rule: Rule, graph: ReleaseGraph | None, width: int
+        self, log: list[LoggedAccess], suspects: Suspects, rule: Rule, async_rules: AsyncRules, space: str
     ) -> None:
-        self._log, self._suspects, self._rule, self._graph, self._width = log, suspects, rule, graph, width
+        self._log, self._suspects, self._rule, self._async_rules, self._space = log, suspects, rule, async_rules, space
+        self._graph, self._width = async_rules.graph, async_rules.geometry.width
+        self._cluster_width = self._width * async_rules.geometry.cluster_blocks
         self.is_complete = True
+        self.unfenced: list[Race] = []
+        """Pairs that are in order, but have no proxy fence between them."""
+        self._is_apart = np.array([entry.is_apart for entry in log])
         self._is_atomic = np.array([rule.is_atomic(entry) for entry in log])
         self._times = np.array([entry.time for entry in log])
         # Mostly all threads know the same. Then two numbers stand for an entry's clocks; otherwise they are -2.
@@ -119,7 +137,9 @@ class RaceFinder:
             return
         touches, stored = zip(*stores)
         is_swap = np.array([entry.is_compare_and_swap for entry in log])
-        writes = _Writes(Touches.joined(list(touches)), np.concatenate(stored), self._is_atomic, is_swap)
+        writes = _Writes(
+            Touches.joined(list(touches)), np.concatenate(stored), self._is_atomic, is_swap, self._is_apart
+        )
         del stores, touches, stored
         if not self._rule.only_with_reads:
             yield from self._between_writes(writes)
@@ -156,7 +176,7 @@ class RaceFinder:
         other = np.where(writes.is_atomic, writes.plain_from[1:], streak_start[streak_start - 1])
         for neighbour in (last_plain, np.where(other == last_plain, -1, other)):
             these = writes.conflicting(writes.touches, neighbour)
-            if not self._rule.only_between_blocks:
+            if not (self._rule.only_between_blocks or self._rule.only_between_clusters):
                 these = these[writes.streak[these] != writes.streak[neighbour[these]]]
             for start in range(0, len(these), _CHUNK):
                 one = these[start : start + _CHUNK]
@@ -202,14 +222,21 @@ class RaceFinder:
         same_block = first.thread // width == second.thread // width
         same_warp = first.thread // WARP_SIZE == second.thread // WARP_SIZE
         fine = (self._block_known[second.entry] >= time) | (same_warp & (self._warp_known[second.entry] >= time))
-        fine = same_block & (fine | self._rule.only_between_blocks) | (self._times[second.entry] <= self._judged_until)
-        irregular = np.flatnonzero(same_block & ~fine & (self._block_known[second.entry] == -2))
+        same_cluster = first.thread // self._cluster_width == second.thread // self._cluster_width
+        is_exempt = (same_block & self._rule.only_between_blocks) | (same_cluster & self._rule.only_between_clusters)
+        is_exempt |= self._times[second.entry] <= self._judged_until
+        fine = (same_block & fine) | is_exempt
+        if self._is_apart.any():
+            either_apart = self._is_apart[first.entry] | self._is_apart[second.entry]
+            yield from self._unordered_apart(first, second, np.flatnonzero(either_apart & ~is_exempt))
+            fine |= either_apart
+        irregular = np.flatnonzero(same_cluster & ~fine & (self._block_known[second.entry] == -2))
         for group in groups_of_equal(second.entry[irregular]):
             pairs = irregular[group]
             entry = self._log[second.entry[pairs[0]]]
             block, thread = np.divmod(second.thread[pairs], width)
             fine[pairs] = entry.clocks.knows(
-                block - entry.blocks.start, thread, first.thread[pairs] % width, time[pairs]
+                block - entry.blocks.start, thread, first.thread[pairs] - block * width, time[pairs]
             )
         if len(pairs := np.flatnonzero(~fine & (second.acquired == EMPTY))):
             yield pairs
@@ -222,3 +249,14 @@ class RaceFinder:
             pairs, left, count = left[:count], left[count:], 8 * count
             if len(pairs := pairs[~self._graph.orders(second.acquired[pairs], first.thread[pairs], time[pairs])]):
                 yield pairs
+
+    def _unordered_apart(self, first: Touches, second: Touches, these: Array) -> Iterator[Array]:
+        for group in groups_of_equal(first.entry[these].astype(np.int64) * len(self._log) + second.entry[these]):
+            pairs = these[group]
+            one, other = self._log[first.entry[pairs[0]]], self._log[second.entry[pairs[0]]]
+            earlier, later, acquired = first.thread[pairs], second.thread[pairs], second.acquired[pairs]
+            in_order, unfenced = self._async_rules.judge(one, earlier, other, later, acquired, self._space)
+            if unfenced.any():
+                self.unfenced.append(Race(first.only(pairs[unfenced]), second.only(pairs[unfenced])))
+            if not in_order.all():
+                yield pairs[~in_order]

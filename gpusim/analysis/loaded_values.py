@@ -10,7 +10,7 @@ from gpusim.machine.frames import Frame
 from gpusim.machine.observer import Step
 from gpusim.machine.program import Program, Routine
 from gpusim.numerics.formats import Array
-from gpusim.ptx.effects import Control, MemoryScope, Operation
+from gpusim.ptx.effects import Control, Effects, MemoryScope, Operation, Wait
 
 
 class Signalling:
@@ -22,12 +22,21 @@ class Signalling:
         self.deciding: set[Op] = set()
         """Those whose results may decide a branch."""
         for routine in program.routines.values():
-            if reads := [op for op in routine.ops if op.effects.polls]:
+            if reads := [op for op in routine.ops if op.effects.polls and op.effects.loads_from]:
                 self.looked_at |= _reaching(reads, routine, only_branches=False)
                 self.deciding |= _reaching(reads, routine, only_branches=True)
         ordering = [op.effects for op in program.ops if op.effects.is_fence or op.effects.is_strong]
+        self.has_split_barriers = any(_is_split(op.effects) for op in program.ops)
+        self.has_async_accesses = any(op.effects.completes_by for op in program.ops)
         self.releases = any(effects.releases for effects in ordering)
-        self.has_block_scope = any(effects.scope is MemoryScope.BLOCK for effects in ordering)
+        narrow = [s for s in (MemoryScope.CLUSTER, MemoryScope.BLOCK) if any(e.scope is s for e in ordering)]
+        self.scopes = [MemoryScope.GPU, *narrow]
+        """Those that its fences and strong accesses have."""
+
+
+def _is_split(effects: Effects) -> bool:
+    """Whether it takes part in something whose start and end are separate instructions."""
+    return effects.uses_mbarrier or effects.completes_by is not None or effects.waits_for is Wait.CLUSTER
 
 
 signalling_of = once_per_program(Signalling)

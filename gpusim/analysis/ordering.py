@@ -1,19 +1,25 @@
 """The happens-before relation: which accesses by other threads are sure to have finished before a thread's own.
 
 Time counts instructions from the start of the launch. "Thread A knows B up to time t" means that everything B did
-up to t happens before whatever A does next. A thread gains such knowledge in three ways:
+up to t happens before whatever A does next. A thread gains such knowledge in four ways:
 
 - A warp-wide sync tells each lane about the other lanes. That is a vector clock with an entry for each lane.
 - A barrier tells each thread about the other warps. That is a vector clock with an entry for each warp.
+- An mbarrier or a cluster's barrier can tell of single threads, and of copies: see `split_barriers.py`.
 - Anything else goes through memory, by fences and flags: see `signals.py`.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from gpusim.analysis.asynchrony import Viewpoint
 from gpusim.analysis.clocks import Clocks
+from gpusim.analysis.releases import EMPTY
 from gpusim.analysis.signals import Signals
+from gpusim.analysis.vectors import Vectors
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.batch import Batch
 from gpusim.machine.lanes import ALL, FULL_MASK, any_along, to_lanes, union
@@ -26,7 +32,20 @@ class Ordering:
 
     def __init__(self, batch: Batch, signals: Signals | None) -> None:
         self.batch, self.signals = batch, signals
-        self.now = Clocks()
+        geometry = batch.geometry
+        in_clusters = geometry.cluster_blocks > 1
+        self.now = Clocks(vectors=Vectors.empty(geometry.width, geometry.cluster_blocks) if in_clusters else None)
+
+    def renew(self) -> None:
+        """From now on an access is no mere repeat of an earlier one, though the clocks are the same."""
+        self.now = replace(self.now)
+
+    def viewpoint(self) -> Viewpoint:
+        batch, signals = self.batch, self.signals
+        acquired = signals.snapshot() if signals else np.full((1, 1), EMPTY)
+        return Viewpoint(
+            self.now, acquired, batch.blocks, batch.run.time, batch.geometry, signals.graph if signals else None
+        )
 
     def sync_warp(self, mask: Array, members: Array, time: int) -> None:
         """Each lane of `mask` now knows the lanes in its member mask, and whatever those knew."""
@@ -40,7 +59,8 @@ class Ordering:
                 for lane in range(WARP_SIZE):
                     known_to_that_lane = to_lanes(geometry.by_warp(before)[:, :, lane])
                     after = np.maximum(after, np.where(is_member[..., lane, None], known_to_that_lane, -1))
-        self.now = Clocks(after if mask is ALL else np.where(mask[..., None], after, before), self.now.warps)
+        vectors = self.now.vectors and self.now.vectors.shared(mask, mask, WARP_SIZE)
+        self.now = Clocks(after if mask is ALL else np.where(mask[..., None], after, before), self.now.warps, vectors)
         if self.signals:
             self.signals.share(mask, mask, WARP_SIZE)
 
@@ -59,6 +79,7 @@ class Ordering:
                 warps_that_came = any_along(geometry.by_warp(arrival.mask), 2)[:, None]
                 learnt = np.maximum(learnt, np.where(warps_that_came, arrival.time, -1))
         warps = learnt if phase.whole_batch else np.where(union(waited)[..., None], learnt, before)
-        self.now = Clocks(self.now.lanes, warps)
+        vectors = self.now.vectors and self.now.vectors.shared(arrived, union(waited), geometry.width)
+        self.now = Clocks(self.now.lanes, warps, vectors)
         if self.signals:
             self.signals.share(arrived, union(waited), geometry.width)

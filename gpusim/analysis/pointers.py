@@ -74,6 +74,9 @@ def _through(op: Op, inputs: list[set[str]], parameters: set[str], flow: Pointer
     flow.accessed |= address
     if effects.operation is Operation.SURFACE and effects.stores_to:  # Its operand leads only to the descriptor.
         flow.written.add(LOADED)
+    if effects.tensor_map:  # The map may lie in memory, and so may the address of its tensor.
+        flow.accessed.add(LOADED)
+        flow.written.update([LOADED] if effects.stores_to == effects.tensor_map else [])
     flow.written.update(*(inputs[index] for index in op.sources_of(effects.stores_to)))
     flow.escaping.update(*(inputs[index] for index in op.sources_of(effects.stored)))
     if effects.space == "param" and address & parameters:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from gpusim.analysis import async_report
 from gpusim.analysis.loaded_values import Use, signalling_of
 from gpusim.diagnostics import Finding, Label, Place, plural
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.decode import Op
 from gpusim.machine.job import Job
 from gpusim.machine.program import Program
-from gpusim.ptx.effects import MemoryOrder, MemoryScope, Wait
+from gpusim.ptx.effects import MemoryOrder, MemoryScope, Proxy, Wait
 
 
 class Cause(Enum):
@@ -22,6 +23,12 @@ class Cause(Enum):
     """At least one is a plain access."""
     SCOPE = auto()
     """Both are atomic, but one only for its own block, and the other is in another block."""
+    CLUSTER_SCOPE = auto()
+    """The same for clusters."""
+    PROXY = auto()
+    """They are in order, but the second goes through another proxy, and no fence lies between."""
+    INITIALISATION = auto()
+    """The second uses an mbarrier that the first sets up."""
     VOLATILE = auto()
     """Both are volatile, so the manual allows them. But the load may give the old value or the new."""
 
@@ -33,6 +40,7 @@ class Side(NamedTuple):
     writes: bool
     block: int
     thread: int
+    proxy: Proxy = Proxy.GENERIC
 
 
 @dataclass
@@ -79,12 +87,31 @@ class RaceReport:
         where = f"in {self.space} memory" + (f", in {geometry.block_name(second.block)}" if one_block else "")
         kind = "race" if self.is_hazard else "volatile-race" if self._matters else "unused-race"
         notes, help = (where, *self._notes()), self._remedy(job.program)
+        if wording := self._async_wording():
+            message, help = f"`{self.element}` {wording.message}", wording.help
+            kind = "missing-fence" if self.cause is Cause.PROXY else kind
+        elif self.space == "shared" and not one_block:
+            help = "synchronise the cluster between them, as with `cluster.sync()`; a block's barrier is not enough"
         return Finding(kind, message, tuple(labels), notes, help, second.block, second.thread, not self.is_hazard)
+
+    def _async_wording(self) -> async_report.Wording | None:
+        first, second = self.pair
+        if self.cause is Cause.PROXY:
+            return async_report.unfenced(second.op.effects, second.proxy, self.space)
+        if self.cause is Cause.INITIALISATION:
+            return async_report.initialisation(first.block == second.block)
+        if self.cause is Cause.UNORDERED and any(async_report.completion_of(side.op.effects) for side in self.pair):
+            return async_report.unordered(first.op.effects, first.writes, second.op.effects, second.writes)
+        return None
 
     def _notes(self) -> list[str]:
         notes = []
         if self.cause is Cause.SCOPE:
             notes.append("an atomic of block scope is atomic only for the threads of its own block")
+        elif self.cause is Cause.CLUSTER_SCOPE:
+            notes.append("an atomic of cluster scope is atomic only for the threads of its own cluster")
+        elif self.cause is Cause.PROXY:
+            notes.append("copies and `wgmma` reach memory by another path than ordinary stores, and may overtake them")
         elif self.cause is Cause.VOLATILE:
             in_step = ", and the lanes of a warp need not run in step" if self._seen_in_one_warp else ""
             notes.append(f"`volatile` orders nothing{in_step}: the read may give the old value or the new")
@@ -99,7 +126,7 @@ class RaceReport:
     def _remedy(self, program: Program) -> str:
         places = [side.op.instruction.place for side in self.pair]
         first, second = _where_paths_part(*places)
-        if self.cause is Cause.SCOPE:
+        if self.cause in (Cause.SCOPE, Cause.CLUSTER_SCOPE):
             return "give both the scope of the whole GPU, as `atomicAdd` has and `atomicAdd_block` has not"
         one_block = self.pair[0].block == self.pair[1].block
         if remedy := _signal_remedy(program, first, self.space, one_block):
@@ -133,6 +160,10 @@ def _in_one_warp(first: Side, second: Side) -> bool:
 
 
 def _verb(side: Side) -> str:
+    if side.op.effects.completes_by:
+        return "issues this, which writes it" if side.writes else "issues this, which reads it"
+    if side.op.effects.uses_mbarrier and not side.writes:
+        return "uses it"
     if not side.writes:
         return "reads"
     return "updates it atomically" if side.op.effects.is_strong and side.op.effects.loads_from else "writes"

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpusim.analysis.access_log import AccessLog, LoggedAccess
+from gpusim.analysis.asynchrony import AsyncRules, ProxyFence
 from gpusim.analysis.clocks import groups_of_equal
 from gpusim.analysis.conflicts import Race, RaceFinder, Rule
 from gpusim.analysis.loaded_values import UnusedLoads, signalling_of
@@ -16,6 +17,7 @@ from gpusim.analysis.pointers import MaybeWritten
 from gpusim.analysis.race_report import Cause, RaceReport, Side
 from gpusim.analysis.releases import ReleaseGraph
 from gpusim.analysis.signals import Signals
+from gpusim.analysis.split_barriers import SplitBarriers
 from gpusim.analysis.touches import Suspects
 from gpusim.diagnostics import Finding, Place
 from gpusim.gpus import WARP_SIZE
@@ -23,11 +25,11 @@ from gpusim.machine.batch import Batch
 from gpusim.machine.collectives import member_mask
 from gpusim.machine.decode import Op
 from gpusim.machine.job import Job
-from gpusim.machine.lanes import ALL, NONE
+from gpusim.machine.lanes import ALL, NONE, first_lane
 from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Phase, Step
 from gpusim.numerics.formats import Array
-from gpusim.ptx.effects import MemoryOrder, MemoryScope, Operation
+from gpusim.ptx.effects import MemoryOrder, MemoryScope, Operation, Proxy
 
 MAX_LOG_BYTES = 2**29
 """Past this an array's log is judged and begun again, so a race between its two parts would be missed."""
@@ -37,8 +39,11 @@ _EARLY_JUDGEMENT = 8
 """Global memory is also judged each time that this many times more blocks have run, to stop early in a racy grid."""
 
 _RULES = {
-    Cause.UNORDERED: Rule(lambda entry: entry.op.effects.is_strong),
+    Cause.UNORDERED: Rule(lambda entry: entry.is_strong),
     Cause.SCOPE: Rule(lambda entry: entry.op.effects.scope is not MemoryScope.BLOCK, only_between_blocks=True),
+    Cause.CLUSTER_SCOPE: Rule(
+        lambda entry: entry.op.effects.scope is not MemoryScope.CLUSTER, only_between_clusters=True
+    ),
     Cause.VOLATILE: Rule(lambda _: False, only_with_reads=True),
 }
 
@@ -51,7 +56,12 @@ class Races(Observer):
         """The arrays in which a race could have been missed."""
         self._job, self._maybe_written = job, MaybeWritten(job)
         self._signalling = signalling = signalling_of(job.program)
-        self._graph = ReleaseGraph(job.geometry.width) if signalling.releases and signalling.looked_at else None
+        geometry, has_flags = job.geometry, signalling.releases and signalling.looked_at
+        self._graph = ReleaseGraph(geometry.width, geometry.cluster_blocks) if has_flags else None
+        self._async_rules = AsyncRules(geometry, self._graph)
+        self._barriers_settle = not signalling.has_async_accesses and geometry.cluster_blocks == 1
+        """Whether nothing before a block's barrier can race, in shared memory, with anything after it."""
+        self._split_barriers: dict[Batch, SplitBarriers] = {}
         self._orderings: dict[Batch, Ordering] = {}
         self._unused: dict[Batch, UnusedLoads] = {}
         self._logs: dict[Batch | None, dict[Region, AccessLog]] = defaultdict(lambda: defaultdict(AccessLog))
@@ -67,8 +77,10 @@ class Races(Observer):
         return [report.finding(self._job) for report in self._reports.values()]
 
     def on_batch_start(self, batch: Batch) -> None:
-        signals = Signals(batch, self._graph, self._signalling.has_block_scope) if self._graph else None
+        signals = Signals(batch, self._graph, self._signalling.scopes) if self._graph else None
         self._orderings[batch], self._unused[batch] = Ordering(batch, signals), UnusedLoads()
+        if self._signalling.has_split_barriers:
+            self._split_barriers[batch] = SplitBarriers(self._orderings[batch])
 
     def on_step(self, step: Step) -> None:
         unused = self._unused[step.batch]
@@ -82,14 +94,39 @@ class Races(Observer):
             signals.fence(effects, step.mask, ordering.now, time)
         if effects.orders_warp:
             ordering.sync_warp(step.mask, member_mask(step), time - 1)
+        if effects.fences_proxy:
+            self._async_rules.add_fence(ProxyFence(effects, step.mask, ordering.viewpoint()))
         for access in step.accesses:
-            if self._can_race(access):
-                if effects.is_strong and signals:
+            if self._can_race(access) and not step.repeats(access):
+                if effects.is_strong and signals and not effects.completes_by:
                     observes = step.op in self._signalling.looked_at
                     signals.access(effects, access, _storing_lanes(step, access), observes, ordering.now)
                 self._log(step, access, ordering)
         if effects.orders_warp and step.accesses:  # The warp's accesses are also ordered before what it does next.
             ordering.sync_warp(step.mask, member_mask(step), time)
+        if barriers := self._split_barriers.get(step.batch):
+            self._check_initialisations(step, barriers)
+            barriers.on_effect(step)
+        if effects.fences_proxy or step.issued:
+            ordering.renew()
+
+    def _check_initialisations(self, step: Step, barriers: SplitBarriers) -> None:
+        blocks = step.batch.blocks
+        for event in step.barrier_events:
+            if event.barrier and (lanes := barriers.unaware_of_initialisation(event)).any():
+                (row, thread), init = first_lane(lanes), barriers.initialisations[event.barrier]
+                owner = int(event.owners[row, 0])
+                pair = (
+                    Side(init.op, True, blocks[owner], int(init.thread[owner, 0])),
+                    Side(step.op, False, blocks[row], thread),
+                )
+                key = (
+                    event.barrier.region.name,
+                    Cause.INITIALISATION,
+                    frozenset([init.op.instruction.place.whole_line]),
+                )
+                report = self._reports.setdefault(key, RaceReport(key[1], "shared", event.barrier.name, pair))
+                report.add(*pair, [event.barrier.offset], [None])
 
     def _can_race(self, access: Access) -> bool:
         region = access.region
@@ -107,7 +144,10 @@ class Races(Observer):
         if self._settled and step.op in self._settled[region.address]:
             return
         log = self._logs[step.batch if region.is_scratch else None][region]
-        if (use := log.add(step.op, access, ordering)) and not use.is_used:
+        if access.operation or access.proxy is not Proxy.GENERIC:
+            op = access.operation.op if access.operation else step.op
+            log.add_apart(op, access, ordering, self._split_barriers[step.batch].end_of(access))
+        elif (use := log.add(step.op, access, ordering)) and not use.is_used:
             self._unused[step.batch].just_loaded.append(use)
         if log.nbytes > max(MAX_LOG_BYTES, 4 * region.nbytes):
             self.partly_checked.add(region.name)
@@ -119,13 +159,14 @@ class Races(Observer):
 
     def on_barrier(self, phase: Phase) -> None:
         self._orderings[phase.batch].barrier(phase)
-        if phase.whole_batch:
+        if phase.whole_batch and self._barriers_settle:
             self._judge(self._logs.pop(phase.batch, {}))
 
     def on_batch_end(self, batch: Batch) -> None:
         self._judge(self._logs.pop(batch, {}))
         ordering, logs, done = self._orderings.pop(batch), self._logs[None], batch.blocks.stop
         del self._unused[batch]
+        self._split_barriers.pop(batch, None)
         for log in logs.values():
             log.forget(ordering)
         if not self._orderings and self._next_judgement <= done <= self._job.geometry.blocks // _EARLY_JUDGEMENT:
@@ -151,19 +192,23 @@ class Races(Observer):
                 rule = _RULES[cause]
                 if not any(entry.writes for entry in entries) or all(map(rule.is_atomic, entries)):
                     continue
-                if suspects := Suspects(region, entries, width):
-                    finder = RaceFinder(entries, suspects, rule, self._graph, width)
+                if suspects := Suspects(region, entries, width, self._async_rules.same_in_all_blocks):
+                    finder = RaceFinder(entries, suspects, rule, self._async_rules, region.space)
                     for race in finder.races(judged_until, self._settled[region.address]):
                         self._record(region, cause, entries, suspects, race)
+                    for race in finder.unfenced:
+                        self._record(region, Cause.PROXY, entries, suspects, race)
                     if not finder.is_complete:
                         self.partly_checked.add(region.name)
 
     def _searches(self, region: Region, log: list[LoggedAccess]) -> Iterator[tuple[Cause, list[LoggedAccess]]]:
         """The ways in which accesses can race, each with the entries that it concerns."""
         yield Cause.UNORDERED, log
-        strong = [entry for entry in log if entry.op.effects.is_strong]
-        if not region.is_scratch:
+        strong = [entry for entry in log if entry.is_strong]
+        if not region.is_scratch or self._job.geometry.cluster_blocks > 1:
             yield Cause.SCOPE, strong
+        if not region.is_scratch:
+            yield Cause.CLUSTER_SCOPE, strong
         # A volatile load that decides a branch is a flag. Any other takes data that it hopes are there by now.
         volatile = [entry for entry in strong if entry.op.effects.order is MemoryOrder.VOLATILE]
         data = [entry for entry in volatile if entry.op not in self._signalling.deciding]
@@ -190,7 +235,7 @@ class Races(Observer):
             elements = suspects.offsets_of(race.first.cell[pairs[:_ENOUGH_PAIRS]]) // region.views[0].dtype.itemsize
             reads = np.unique((race.second if first.writes else race.first).entry[pairs]).tolist()
             report.add(first, second, elements.tolist(), [log[index].use for index in reads])
-            if report.is_hazard:
+            if report.is_hazard and cause is not Cause.PROXY:
                 for op in {first.op, second.op}:
                     self._pairs[region.address, op] += len(pairs)
                     if self._pairs[region.address, op] > _ENOUGH_PAIRS:
@@ -198,7 +243,7 @@ class Races(Observer):
                         report.is_cut_short = True
 
     def _side(self, entry: LoggedAccess, thread: int) -> Side:
-        return Side(entry.op, entry.writes, *divmod(thread, self._job.geometry.width))
+        return Side(entry.op, entry.writes, *divmod(thread, self._job.geometry.width), entry.proxy)
 
 
 def _storing_lanes(step: Step, access: Access) -> Array:

@@ -51,10 +51,11 @@ class Moment(NamedTuple):
 class ReleaseGraph:
     """All its methods work on arrays, with an item for each lane or for each question."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, cluster_blocks: int) -> None:
         self.nodes = np.zeros(1, _NODE)
         self.nodes["thread"] = self.nodes["time"] = _NO_THREAD
         self.count, self._width = 1, width
+        self._cluster_width = width * cluster_blocks
         self.moments: list[Moment] = []
         self.latest: dict[tuple[object, ...], dict[int, int]] = {}
         """For each array and scope, the last release on each word."""
@@ -108,7 +109,7 @@ class ReleaseGraph:
             if not len(question):
                 return ordered
             # Most accesses are released by their own thread, or else by their warp, so try those first.
-            for neighbours in (1, WARP_SIZE, self._width):
+            for neighbours in dict.fromkeys((1, WARP_SIZE, self._width, self._cluster_width)):
                 ask = np.flatnonzero(~ordered[question] & (self.nodes["thread"][node] != _NO_THREAD))
                 if len(ask):
                     found = self._sequence_covers(node[ask], thread[question[ask]], time[question[ask]], neighbours)
@@ -116,6 +117,23 @@ class ReleaseGraph:
             question, node = question[~ordered[question]], node[~ordered[question]]
             parents = np.r_[self.nodes["left"][node], self.nodes["right"][node]]
             question, node = np.divmod(np.unique(np.tile(question, 2) * self.count + parents), self.count)
+
+    def passes_on(self, acquired: int, near: int, column: int, level: int) -> bool:
+        """Whether some release of a set is by a thread of the cluster of `near`, whose clock had reached a level."""
+        nodes, is_in_set, left = self.nodes[: self.count], np.zeros(self.count, bool), {acquired}
+        while left := {node for node in left if node != EMPTY and not is_in_set[node]}:
+            last = max(left)
+            is_member = (nodes["sequence"] == nodes["sequence"][last]) & (np.arange(self.count) <= last)
+            is_in_set |= is_member
+            left.update(nodes["left"][is_member].tolist(), nodes["right"][is_member].tolist())
+        releases = nodes[is_in_set & (nodes["thread"] // self._cluster_width == near // self._cluster_width)]
+        for group in groups_of_equal(releases["moment"]):
+            moment = self.moments[releases["moment"][group[0]]]
+            block, thread = np.divmod(releases["thread"][group], self._width)
+            vectors = moment.clocks.vectors
+            if vectors and (vectors.at(block - moment.first_block, thread, np.array(column)) >= level).any():
+                return True
+        return False
 
     def _key(self, node: Array, thread: Array, neighbours: int) -> Array:
         return np.asarray(self.nodes["sequence"][node].astype(np.int64) << 32 | thread // neighbours)
@@ -145,7 +163,7 @@ class ReleaseGraph:
             left, at = left[~found], at[~found] - 1
 
     def _covers(self, release: Array, thread: Array, time: Array) -> Array:
-        """Whether each release itself comes after an access by a thread of its block, with a fence between."""
+        """Whether each release itself comes after an access by a thread of its cluster, with a fence between."""
         is_own = release["thread"] == thread
         covered = is_own & ((release["own"] >= time) | (release["time"] == time))
         others = np.flatnonzero(~is_own)
@@ -158,6 +176,6 @@ class ReleaseGraph:
             if moment.fenced is not None:
                 is_fenced |= moment.fenced[other - moment.first_thread] >= then
             block, releaser = np.divmod(by["thread"], self._width)
-            is_known = moment.clocks.knows(block - moment.first_block, releaser, other % self._width, then)
+            is_known = moment.clocks.knows(block - moment.first_block, releaser, other - block * self._width, then)
             covered[these] = is_fenced & is_known
         return np.asarray(covered)

@@ -12,8 +12,9 @@ from itertools import repeat
 
 import numpy as np
 
-from gpusim.analysis.clocks import NEVER, Clocks, pick
+from gpusim.analysis.clocks import Clocks, pick
 from gpusim.analysis.releases import EMPTY, Moment, ReleaseGraph
+from gpusim.analysis.vectors import NEVER
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.batch import Batch
 from gpusim.machine.memory import Access
@@ -24,8 +25,8 @@ from gpusim.ptx.effects import Effects, MemoryScope
 class _Scope:
     """What the fences of one scope, or of a wider one, have done. Each array has an item for each lane of a batch."""
 
-    def __init__(self, lanes: int, is_block: bool) -> None:
-        self.is_block = is_block
+    def __init__(self, lanes: int, scope: MemoryScope) -> None:
+        self.scope = scope
         self.own, self.warp, self.block = np.full((3, lanes), NEVER, np.int32)
         """The times up to which the lane has fenced its own accesses, those of its warp, and those of its block."""
         self.shown: Array | None = None
@@ -34,16 +35,16 @@ class _Scope:
         """The releases that its next fence will acquire, and those that it had acquired at its last."""
 
     def includes(self, effects: Effects) -> bool:
-        return self.is_block or effects.scope is not MemoryScope.BLOCK
+        return effects.scope.value >= self.scope.value
 
 
 class Signals:
     """One batch's fences and strong accesses. Lanes are numbered through the batch."""
 
-    def __init__(self, batch: Batch, graph: ReleaseGraph, has_block_scope: bool) -> None:
-        self._batch, self._graph, self._width = batch, graph, batch.shape[1]
+    def __init__(self, batch: Batch, graph: ReleaseGraph, scopes: list[MemoryScope]) -> None:
+        self._batch, self.graph, self._width = batch, graph, batch.shape[1]
         lanes = batch.shape[0] * self._width
-        self._scopes = [_Scope(lanes, is_block) for is_block in ((False, True) if has_block_scope else (False,))]
+        self._scopes = [_Scope(lanes, scope) for scope in scopes]
         self.acquired = np.full(lanes, EMPTY, np.int32)
         self.released_at = np.full(lanes, NEVER, np.int32)
         """When each lane last fenced or released."""
@@ -62,8 +63,16 @@ class Signals:
 
     def _acquire(self, lanes: Array, sets: Array) -> None:
         if sets.any():
-            self.acquired[lanes] = self._graph.union(self.acquired[lanes], sets)
+            self.acquired[lanes] = self.graph.union(self.acquired[lanes], sets)
             self._snapshot, self._has_news = None, True
+
+    def acquired_by_block(self, mask: Array) -> Array:
+        """(blocks,): all that any of these lanes has acquired, for an mbarrier to pass on."""
+        return self.graph.union_of_rows(np.where(mask, self.acquired.reshape(self._batch.shape), EMPTY))
+
+    def take(self, mask: Array, by_block: Array) -> None:
+        lanes = self._lanes(mask)
+        self._acquire(lanes, by_block[lanes // self._width])
 
     def fence(self, effects: Effects, mask: Array, clocks: Clocks, time: int) -> None:
         """A fence is cumulative: it covers its own thread's accesses, and those of others that the thread knows."""
@@ -78,7 +87,8 @@ class Signals:
             for scope in scopes:
                 scope.own[lanes], scope.passed_on[lanes] = time, self.acquired[lanes]
                 scope.warp[lanes] = pick(clocks.lanes, row, thread).max(axis=-1)
-                scope.block[lanes] = pick(clocks.warps, row, thread).max(axis=-1)
+                learnt = pick(clocks.vectors.latest, row, thread) if clocks.vectors else NEVER
+                scope.block[lanes] = np.maximum(pick(clocks.warps, row, thread).max(axis=-1), learnt)
 
     def share(self, givers: Array, takers: Array, width: int) -> None:
         """Lanes synchronise, within each run of `width` lanes. What any has fenced or acquired now holds for all."""
@@ -97,7 +107,7 @@ class Signals:
 
         for sets in (self.acquired, *(s for scope in self._scopes for s in (scope.observed, scope.passed_on))):
             if (theirs := offered(sets, EMPTY)).any():
-                hand_out(sets, self._graph.union_of_rows(theirs))
+                hand_out(sets, self.graph.union_of_rows(theirs))
                 self._snapshot = None
         for scope in self._scopes:
             hand_out(scope.block, offered(scope.block, NEVER).max(axis=1))
@@ -111,27 +121,33 @@ class Signals:
 
     def access(self, effects: Effects, access: Access, stores: Array, observes: bool, clocks: Clocks) -> None:
         """A strong access. `stores` has the lanes that store; a compare-and-swap that fails does not."""
-        batch, region = self._batch, access.region
+        region = access.region
         lanes = self._lanes(access.mask)
         row, thread = np.divmod(lanes, self._width)
         offset = np.broadcast_to(pick(access.offset, row, thread), lanes.shape)
         storing = np.broadcast_to(pick(stores, row, thread), lanes.shape)
         for scope in self._scopes:
-            latest = self._graph.latest.setdefault((region.address, scope.is_block), {})
+            latest = self.graph.latest.setdefault((region.address, scope.scope), {})
             has_fenced = (scope.own[lanes] > NEVER) | (scope.block[lanes] > NEVER) | (scope.shown is not None)
             releasing = storing & (has_fenced | (effects.releases and scope.includes(effects)))
             if not latest and not releasing.any():
                 continue
-            # A fence of block scope reaches only its own block, so there each block has its own sequences.
-            is_private = scope.is_block or region.is_scratch
-            word = offset + (row + batch.blocks.start) * region.nbytes if is_private else offset
+            word = offset + self._copy_of_word(scope.scope, access, row) * region.nbytes
             turn = np.argsort(word, kind="stable")
             in_turn = lanes[turn]
             seen = self._take_turns(scope, effects, latest, word[turn], in_turn, releasing[turn], clocks)
             if observes and effects.acquires and scope.includes(effects):
                 self._acquire(in_turn, seen)
             elif observes and seen.any():
-                scope.observed[in_turn], self._has_news = self._graph.union(scope.observed[in_turn], seen), True
+                scope.observed[in_turn], self._has_news = self.graph.union(scope.observed[in_turn], seen), True
+
+    def _copy_of_word(self, scope: MemoryScope, access: Access, row: Array) -> Array | int:
+        """A fence of block or cluster scope reaches no further, so there each has its own sequences."""
+        size, block = self._batch.geometry.cluster_blocks, row + self._batch.blocks.start
+        if access.region.is_scratch:
+            owner = block if access.owners is None else access.owners[row, 0] + self._batch.blocks.start
+            return block * size + owner % size if scope is MemoryScope.BLOCK else owner
+        return block if scope is MemoryScope.BLOCK else block // size if scope is MemoryScope.CLUSTER else 0
 
     def _take_turns(
         self,
@@ -155,7 +171,7 @@ class Signals:
         # An atomic continues the sequence that it finds.
         releases_before = np.cumsum(releasing) - releasing
         follows_one = releases_before > releases_before[is_first][queue]
-        seen = np.where(follows_one, self._graph.count + releases_before - 1, found).astype(np.int32)
+        seen = np.where(follows_one, self.graph.count + releases_before - 1, found).astype(np.int32)
         new = self._release(scope, effects, lanes[releasing], seen[releasing], clocks)
         latest.update(zip(*_last_of_each(word[releasing], new)))
         return np.asarray(seen)
@@ -172,7 +188,7 @@ class Signals:
         clocks: Clocks,
     ) -> Array:
         """A store begins a new sequence, unless the last release there is its own or is one that it passes on."""
-        is_own = self._graph.nodes["thread"][found] == lanes + self._batch.blocks.start * self._width
+        is_own = self.graph.nodes["thread"][found] == lanes + self._batch.blocks.start * self._width
         stored = np.where(is_own | (scope.passed_on[lanes] == found), found, EMPTY)
         if releasing.any():
             stored[releasing] = self._release(scope, effects, lanes[releasing], stored[releasing], clocks)
@@ -181,7 +197,7 @@ class Signals:
 
     def _release(self, scope: _Scope, effects: Effects, lanes: Array, previous: Array, clocks: Clocks) -> Array:
         """Add a release for each lane, after `previous` in its sequence. That may be the release of the lane before."""
-        graph, batch, width, time = self._graph, self._batch, self._width, self._batch.run.time
+        graph, batch, width, time = self.graph, self._batch, self._width, self._batch.run.time
         first, new = graph.count, graph.add(len(lanes))
         number, position, nodes = np.arange(first, graph.count), np.arange(len(lanes)), graph.nodes
         new["thread"], new["time"], new["moment"] = lanes + batch.blocks.start * width, time, len(graph.moments)
@@ -208,7 +224,8 @@ class Signals:
         older_news = np.where(nodes["left"][before] != EMPTY, before, nodes["right"][before])
         new["right"] = np.where(last_news >= leader, first + last_news, older_news)
 
-        start, stop = int(lanes.min()) // width * width, (int(lanes.max()) // width + 1) * width
+        cluster = width * batch.geometry.cluster_blocks
+        start, stop = int(lanes.min()) // cluster * cluster, (int(lanes.max()) // cluster + 1) * cluster
         shown = None if scope.shown is None else scope.shown[start:stop].copy()
         graph.moments.append(Moment(clocks, batch.blocks.start, shown, batch.blocks.start * width + start))
         return number

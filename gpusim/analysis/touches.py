@@ -18,7 +18,8 @@ from gpusim.machine.lanes import ALL
 from gpusim.machine.memory import Region
 from gpusim.numerics.formats import UNSIGNED, Array
 
-_NOBODY = -1
+_NOBODY, _APART = -1, -2
+"""In place of a cell's writer. An asynchronous access is by none of the threads."""
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 """Odd, so that multiplying by it loses no bits. It folds several stored values into one number."""
 _PAGE_SHIFT = 5
@@ -62,7 +63,7 @@ class _Hits(NamedTuple):
 class Suspects:
     """The suspect cells of one array's log."""
 
-    def __init__(self, region: Region, log: list[LoggedAccess], width: int) -> None:
+    def __init__(self, region: Region, log: list[LoggedAccess], width: int, fences_are_alike: bool) -> None:
         self._log, self._width = log, width
         self._pages: Array | None = None
         nbytes, lanes = region.nbytes, width * sum(len(entry.blocks) for entry in log)
@@ -72,7 +73,7 @@ class Suspects:
         self._cells = -(-nbytes // _PAGE_BYTES) * _PAGE_BYTES // self._cell_bytes
 
         # If every block does the same to its own shared memory, the first stands for them all.
-        self._one_block = region.is_scratch and all(map(_is_same_in_all_blocks, log))
+        self._one_block = region.is_scratch and fences_are_alike and all(map(_is_same_in_all_blocks, log))
         self._copies = len(log[0].blocks) if region.is_scratch and not self._one_block else 1
 
         self._model = list(range(len(log)))
@@ -107,12 +108,15 @@ class Suspects:
         """Each lane's piece of the array, counted in the entry's own size; and each lane's number in the grid."""
         if entry.lanes is None:
             rows = np.arange(1 if self._one_block else len(entry.blocks), dtype=np.int32)[:, None]
-            lanes = (rows + entry.blocks.start) * self._width + np.arange(self._width, dtype=np.int32)
+            threads = np.arange(self._width, dtype=np.int32)
+            threads = threads if entry.issuer is None else np.broadcast_to(entry.issuer, (len(rows), self._width))
+            lanes = (rows + entry.blocks.start) * self._width + threads
         else:
             rows, lanes = entry.lanes // self._width, entry.lanes + entry.blocks.start * self._width
         piece = entry.offset >> (entry.size.bit_length() - 1)
         if self._copies > 1:
-            piece = piece + rows * (self._cells * self._cell_bytes // entry.size)
+            owners = rows if entry.owners is None else entry.owners[rows, 0]
+            piece = piece + owners * (self._cells * self._cell_bytes // entry.size)
         return piece, lanes
 
     def _by_piece(self, cells: Array, entry: LoggedAccess) -> Array:
@@ -126,14 +130,15 @@ class Suspects:
                 piece, lane, mask = np.broadcast_arrays(*self._pieces(entry), entry.mask)
                 if entry.mask is not ALL:
                     piece, lane = piece[mask], lane[mask]
-                self._by_piece(writer, entry)[piece] = lane[..., None]
+                self._by_piece(writer, entry)[piece] = _APART if entry.is_apart else lane[..., None]
         suspect = None
         for entry in log:
             piece, lane = self._pieces(entry)
             writers = self._by_piece(writer, entry).take(piece, axis=0)
             if writers.max() == _NOBODY:
                 continue
-            written_by_another = (writers != lane[..., None]) & (writers != _NOBODY) & entry.mask[..., None]
+            is_another = (writers != lane[..., None]) | entry.is_apart
+            written_by_another = is_another & (writers != _NOBODY) & entry.mask[..., None]
             if written_by_another.any():
                 suspect = np.zeros(len(writer), bool) if suspect is None else suspect
                 row, column, part = np.nonzero(written_by_another)
@@ -184,7 +189,8 @@ class Suspects:
         return self._touches(index, hits), np.full(len(hits.cell), self._stored_hash(self._log[index], hits))
 
     def _touches(self, index: int, hits: _Hits) -> Touches:
-        count, acquired = len(hits.cell), pick(self._log[index].acquired, hits.row, hits.column)
+        entry, count = self._log[index], len(hits.cell)
+        acquired = pick(entry.acquired, hits.row, hits.column if entry.issuer is None else hits.thread % self._width)
         return Touches(hits.cell, np.full(count, index, np.int32), hits.thread, np.full(count, acquired))
 
     def _stored_hash(self, entry: LoggedAccess, hits: _Hits) -> Array:
@@ -203,4 +209,5 @@ class Suspects:
 
 def _is_same_in_all_blocks(entry: LoggedAccess) -> bool:
     is_one_row = entry.lanes is None and len(entry.mask) == len(entry.offsets[0]) == len(entry.acquired) == 1
-    return is_one_row and entry.clocks.same_in_all_blocks
+    is_own = entry.owners is None and (entry.issuer is None or len(entry.issuer) == 1)
+    return is_one_row and is_own and entry.clocks.same_in_all_blocks and (not entry.end or entry.end.same_in_all_blocks)

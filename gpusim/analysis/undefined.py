@@ -27,6 +27,7 @@ from gpusim.machine.instructions.warp import from_threads
 from gpusim.machine.lanes import ALL, first_lane, lane_of, to_lanes
 from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Step
+from gpusim.machine.tensor_map import CHUNK
 from gpusim.numerics.formats import UNSIGNED, Array
 from gpusim.ptx.effects import Control, Operation
 
@@ -99,7 +100,7 @@ class _ShadowMemory:
         alike = everyone and access.offset.size == 1  # every copy gets the same store
         shapes = (access.offset.shape, access.mask.shape)
         varies = any(rows > 1 or (threads > 1 and self.region.space == "local") for rows, threads in shapes)
-        if varies and not alike and len(self.state) < copies:
+        if (varies or access.owners is not None) and not alike and len(self.state) < copies:
             self.state = np.repeat(self.state, copies, axis=0)
         words = _words(self.state, access.size)
         filled = np.full((1, 1, access.size), state, np.uint8).view(words.dtype)
@@ -239,7 +240,11 @@ class UndefinedValues(Observer):
         loaded: list[tuple[Access, Array]] = []
         for access in step.accesses:
             region = access.region
+            if step.repeats(access):
+                continue  # It was followed when it was issued.
             part = None if stored is None else stored[..., access.position : access.position + access.size]
+            if loaded and access.issuer is not None and access.copied_from:
+                part = _copied(access, loaded)
             if region.is_scratch:
                 memory = memories.get(region) or memories.setdefault(region, _ShadowMemory(region))
                 origins = self._through_scratch(step, access, memory, part)
@@ -260,8 +265,9 @@ class UndefinedValues(Observer):
         if access.kind != "load":
             if loaded is not None and step.op.effects.operation is not Operation.EXCH:  # An atomic keeps the garbage.
                 stored = _harmful(loaded if stored is None else np.maximum(stored, loaded))
-            state = _PENDING if access.values is None else _DEFINED
-            memory.store(access, state, stored, access.mask is step.batch.live)
+            # To read too early what a bulk copy writes is a race, and is reported as that.
+            state = _PENDING if access.values is None and access.operation is None else _DEFINED
+            memory.store(access, state, stored, access.mask is step.batch.live and access.owners is None)
         return loaded
 
     def _through_global(self, step: Step, access: Access, stored: Array | None) -> Array | None:
@@ -351,6 +357,16 @@ def _copy_queue(batch: Batch, row: int, thread: int) -> str:
     groups = {int(lane_of(copy.group, row, thread)) for copy in batch.copies if lane_of(copy.store.mask, row, thread)}
     queue = [f"group {group}" if group < committed else "copies not yet committed" for group in sorted(groups)]
     return f"in flight for this thread by then: {', '.join(queue) or 'nothing'}"
+
+
+def _copied(store: Access, loaded: list[tuple[Access, Array]]) -> Array | None:
+    """The shadow of what a bulk copy stores."""
+    chunks = None
+    for load, origins in loaded:
+        if any(load is source for source in store.copied_from or ()):
+            padded = np.pad(origins, ((0, 0), (0, 0), (load.position, CHUNK - load.position - load.size)))
+            chunks = padded if chunks is None else np.maximum(chunks, padded)
+    return None if chunks is None else chunks[..., store.position : store.position + store.size]
 
 
 def _side_by_side(step: Step, loaded: list[tuple[Access, Array]]) -> Array:

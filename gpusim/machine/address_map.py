@@ -5,12 +5,20 @@ Everything lies far from everything else, so a stray address still tells which a
 
 import hashlib
 
+import numpy as np
+
+from gpusim.numerics.formats import Array
+
 SCRATCH_SHIFT = 20
 SCRATCH_END = 1 << 31
 """The addresses of shared or local array number n have n << SCRATCH_SHIFT in them. They fit 32 bits, as on a GPU.
 
 The bits below are a shared array's real address, since swizzles and matrix descriptors are made of those.
 """
+MAX_CLUSTER_BLOCKS = 16
+ARRAYS_PER_RANK = 32
+FIRST_RANK = (SCRATCH_END >> SCRATCH_SHIFT) - (MAX_CLUSTER_BLOCKS + 1) * ARRAYS_PER_RANK
+"""Shared array n of the cluster's block with rank r has the number FIRST_RANK + r * ARRAYS_PER_RANK + n."""
 SHARED_START = 1024
 """An H100 keeps the first kilobyte of a block's shared memory for itself."""
 
@@ -42,6 +50,17 @@ def without_window(address: int) -> int:
 def real_shared_address(address: int) -> int:
     """What a GPU would have in place of one of our shared addresses."""
     return address % (1 << SCRATCH_SHIFT)
+
+
+def in_block_of_rank(address: Array, rank: Array) -> Array:
+    """A shared or generic address, moved to a block of the cluster. Every rank that is too large becomes the same."""
+    number = FIRST_RANK + np.minimum(rank, MAX_CLUSTER_BLOCKS) * ARRAYS_PER_RANK
+    return np.asarray(address >> 32 << 32 | (number << SCRATCH_SHIFT) + address % (ARRAYS_PER_RANK << SCRATCH_SHIFT))
+
+
+def rank_of(address: Array) -> Array:
+    """The rank that a shared or generic address names. It is negative if the address is one of the block's own."""
+    return np.asarray(((address % 2**32 >> SCRATCH_SHIFT) - FIRST_RANK) // ARRAYS_PER_RANK)
 
 
 def function_address(name: str) -> int:

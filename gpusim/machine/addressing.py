@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpusim.machine import faults
-from gpusim.machine.address_map import SCRATCH_END, SCRATCH_SHIFT, without_window
+from gpusim.machine.address_map import SCRATCH_END, SCRATCH_SHIFT, rank_of, without_window
+from gpusim.machine.clusters import Clusters
 from gpusim.machine.heap_bounds import check_blocks
 from gpusim.machine.kernel_heap import slab_of
 from gpusim.machine.lanes import ALL, both, first_lane, lane_of, reinterpret
@@ -20,13 +21,37 @@ def locate(step: Step, kind: str, at: Location, size: int, mask: Array | None = 
     """
     effects = step.op.effects
     assert effects.loads_from if kind == "load" else effects.stores_to, "an instruction must declare its accesses"
-    mask, space = step.mask if mask is None else mask, space or effects.space
+    return resolve(step, kind, at, size, step.mask if mask is None else mask, space or effects.space)
+
+
+def resolve(step: Step, kind: str, at: Location, size: int, mask: Array, space: str) -> list[Access]:
+    """The same, for addresses that only say where something is: an mbarrier, or the start of a bulk copy."""
     region, origin = find(step, space, at.base.item(0) + at.displacement)
     if region and (kind == "load" or region.writable) and not slab_of(region):
         offset = at.base + (at.displacement - origin)
         if _all_fit(offset, size, region.nbytes) and (not region.start or offset.min() >= region.start):
-            return [Access(kind, region, offset, size, mask)]
+            return [_with_owners(step, Access(kind, region, offset, size, mask), origin)]
     return _locate_each(step, kind, space, at.base + at.displacement, size, mask)
+
+
+def _with_owners(step: Step, access: Access, origin: int) -> Access:
+    """An address that `mapa` has made names a block of the cluster."""
+    region, batch = access.region, step.batch
+    if region.space != "shared" or without_window(origin) == region.address:
+        return access
+    rank, size, verb = int(rank_of(np.array(origin))), batch.geometry.cluster_blocks, faults.VERBS[access.kind]
+    if rank >= size:
+        message = f"{verb} `{region.name}` of a block that its cluster does not have"
+        help = f"the cluster has ranks 0 to {size - 1}: check the rank, and the cluster's size in the launch"
+        raise faults.fault(step, "out-of-bounds", access.mask, message, help)
+    if (remote := access.mask & (batch.rows % size != rank)).any():
+        if not step.op.effects.reaches_cluster:
+            message = f"{verb} `{region.name}` of another block, with an instruction that reaches only its own"
+            help = "use `.shared::cluster`, where the instruction has that; a thread waits only at its own mbarriers"
+            raise faults.fault(step, "out-of-bounds", remote, message, help)
+        batch.scheduler.condition(Clusters).visit(step, remote, rank, f"{verb} `{region.name}`")
+        access.owners = batch.rows - batch.rows % size + rank
+    return access
 
 
 def _all_fit(offset: Array, size: int, nbytes: int) -> bool:
@@ -38,14 +63,15 @@ def _all_fit(offset: Array, size: int, nbytes: int) -> bool:
 def find(step: Step, space: str, address: int) -> tuple[Region | None, int]:
     """The region nearest to an address, if it is in `space`, and where it starts as seen from that space."""
     plain = without_window(address) if space in ("generic", "shared", "local") else address
-    region, window = step.batch.region_near(plain), address - plain
+    own = step.batch.in_own_block(plain)
+    region, window = step.batch.region_near(own), address - plain
     if region is None:
         return None, 0
     if space == "generic":  # It sees shared and local memory only through the window.
         reachable = bool(window) == (region.address < SCRATCH_END)
     else:  # A device function's parameters are in local memory.
         reachable = region.space == space or (space, region.space) == ("param", "local")
-    return (region, window + region.address) if reachable else (None, 0)
+    return (region, address - own + region.address) if reachable else (None, 0)
 
 
 def _locate_each(step: Step, kind: str, space: str, address: Array, size: int, mask: Array) -> list[Access]:
@@ -68,7 +94,7 @@ def _locate_each(step: Step, kind: str, space: str, address: Array, size: int, m
             raise faults.read_only(step, left & inside, region, first - origin)
         fine = inside & aligned
         lanes, left = both(left, fine), left & ~fine
-        accesses.append(Access(kind, region, np.where(fine, offset, 0), size, lanes))
+        accesses.append(_with_owners(step, Access(kind, region, np.where(fine, offset, 0), size, lanes), origin))
     if len(accesses) == 1:
         accesses[0].mask = mask
     return accesses

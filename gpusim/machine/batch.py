@@ -7,10 +7,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpusim.diagnostics import InputError
-from gpusim.machine.address_map import SCRATCH_END, SCRATCH_SHIFT, function_address, real_shared_address
+from gpusim.machine.address_map import (
+    ARRAYS_PER_RANK,
+    FIRST_RANK,
+    SCRATCH_END,
+    SCRATCH_SHIFT,
+    function_address,
+    real_shared_address,
+)
+from gpusim.machine.clusters import Clusters
 from gpusim.machine.decode import Op
 from gpusim.machine.frames import EVERY_REGISTER, Frame
+from gpusim.machine.in_flight import InFlight
 from gpusim.machine.lanes import ALL, NONE, both, compact, reinterpret
+from gpusim.machine.mbarriers import MBarriers
 from gpusim.machine.memory import Region
 from gpusim.machine.observer import Step
 from gpusim.machine.program import MAX_SHARED_ARRAYS
@@ -25,6 +35,11 @@ if TYPE_CHECKING:
 
 _ZERO = np.zeros((1, 1), np.uint32)
 _FIRST_LOCAL_ARRAY = MAX_SHARED_ARRAYS + 2
+
+
+def _array_number(address: int) -> int:
+    """That of the nearest shared or local array."""
+    return (address + (1 << (SCRATCH_SHIFT - 1))) >> SCRATCH_SHIFT
 
 
 class Batch:
@@ -45,6 +60,7 @@ class Batch:
         self.carry: Array = _ZERO
         self.copies: list[PendingCopy] = []
         self.committed_groups: Array = np.zeros((1, 1), np.int64)
+        self.in_flight, self.mbarriers = InFlight(), MBarriers(self)
         self._scratch: dict[int, Region] = {}
         """Shared and local arrays, by their number in the address map."""
         self._local_addresses: dict[tuple[int, Variable], int] = {}
@@ -62,12 +78,19 @@ class Batch:
     def close(self) -> None:
         """Break the cycles through the scheduler, so that the batch's memory is freed at once."""
         self.scheduler.close()
-        del self.scheduler
+        del self.scheduler, self.mbarriers
 
     def region_near(self, address: int) -> Region | None:
         if address >= SCRATCH_END:
             return self.run.memory.region_near(address)
-        return self._scratch.get((address + (1 << (SCRATCH_SHIFT - 1))) >> SCRATCH_SHIFT)
+        return self._scratch.get(_array_number(address))
+
+    def in_own_block(self, address: int) -> int:
+        """An address, without the rank that `mapa` may have put into it."""
+        number = _array_number(address)
+        if address >= SCRATCH_END or number < FIRST_RANK or number in self._scratch:
+            return address
+        return address - (number - number % ARRAYS_PER_RANK << SCRATCH_SHIFT)
 
     def shared_address(self, real: int) -> int:
         """Our address for a GPU's, such as the one in a matrix descriptor. Between arrays, it is in the one below."""
@@ -101,8 +124,11 @@ class Batch:
         if key not in self._local_addresses:
             number = _FIRST_LOCAL_ARRAY + len(self._local_addresses)
             address = self._local_addresses[key] = number << SCRATCH_SHIFT
-            if address >= SCRATCH_END:
-                raise InputError("over 1,500 local arrays and call parameters are in use at once; recurse less deeply")
+            if address >= SCRATCH_END or (number >= FIRST_RANK and self.geometry.cluster_blocks > 1):
+                count = len(self._local_addresses) // 100 * 100
+                raise InputError(
+                    f"over {count:,} local arrays and call parameters are in use at once; recurse less deeply"
+                )
             view = self.run.job.program.view_of(variable, variable.nbytes)
             lanes = self.rows * self.geometry.width + self.geometry.thread_ids
             self._scratch[number] = Region.scratch("local", address, variable.nbytes, view, lanes)
@@ -110,6 +136,8 @@ class Batch:
 
     def retire(self, lanes: Array) -> None:
         self.live = NONE if lanes is self.live else compact(both(self.live, ~lanes))
+        if self.geometry.cluster_blocks > 1:
+            self.scheduler.condition(Clusters).on_exit()
 
     def inputs(self, frame: Frame, op: Op) -> list[Array]:
         registers = frame.registers
@@ -161,6 +189,7 @@ class Batch:
         """Show a step to the observers."""
         step.outputs, hooks = outputs, self.run.hooks
         if not step.op.effects.is_pure:
+            self.in_flight.follow(step)
             for hook in hooks.on_effect:
                 hook(step)
         for hook in hooks.on_step:

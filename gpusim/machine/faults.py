@@ -45,6 +45,18 @@ def note(step: Step, kind: str, lanes: Array, message: str, help: str, *notes: s
         found[place, help] = replace(fault(step, kind, lanes, message, help).finding, notes=notes, is_hint=is_hint)
 
 
+def note_copies_in_flight(batch: Batch) -> None:
+    """A hint, for a batch that has ended while a bulk copy may still use its shared memory."""
+    help = "before the block exits, wait for a load's mbarrier, and for a store with `cp.async.bulk.wait_group.read 0`"
+    for operation in batch.in_flight.operations:
+        place = operation.op.instruction.place
+        if operation.nbytes.any() and operation.unread.any() and (place, help) not in batch.run.broken_rules:
+            step = Step(batch, batch.root, operation.op, operation.unread, [])
+            finding = fault(step, "copy-in-flight", step.mask, "starts a copy that nobody waits for", help).finding
+            note = "the manual does not say that shared memory outlasts its block for the sake of a copy"
+            batch.run.broken_rules[place, help] = replace(finding, notes=(note,), is_hint=True)
+
+
 def _extent(name: str, shape: tuple[int, ...]) -> str:
     return f"`{name}` has " + (plural(shape[0], "element") if len(shape) == 1 else f"shape {shape}")
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusim.diagnostics import Finding, InputError, Interrupted, Label, Place
+from gpusim.machine import faults
 from gpusim.machine.batch import Batch
 from gpusim.machine.children import Children
 from gpusim.machine.cooperative import WORKSPACE_REGISTERS
@@ -47,7 +48,8 @@ def blocks_per_batch(job: Job) -> int:
     program, width = job.program, job.geometry.width
     lane_bytes = 4 * program.entry.peak_registers + program.local_bytes
     block_bytes = width * lane_bytes + program.static_shared_bytes + job.shared_bytes
-    return max(1, min(BATCH_LANES // width, BATCH_BYTES // max(block_bytes, 1)))
+    blocks, cluster = min(BATCH_LANES // width, BATCH_BYTES // max(block_bytes, 1)), job.geometry.cluster_blocks
+    return max(cluster, blocks - blocks % cluster)
 
 
 class Run:
@@ -132,6 +134,7 @@ class Run:
         """Run a batch as far as it can go."""
         self.batch = batch
         if finished := batch.scheduler.run():
+            faults.note_copies_in_flight(batch)
             for observer in self.observers:
                 observer.on_batch_end(batch)
             self.batch = None

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,14 +22,44 @@ NONE: Array = np.zeros((1, 1), bool)
 FULL_MASK = 0xFFFFFFFF
 
 Dim3 = tuple[int, int, int]
+_Number = TypeVar("_Number", int, Array)
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """A launch's shape. Blocks and threads go by linear index, x fastest."""
+    """A launch's shape. Blocks and threads go by linear index, x fastest; but a cluster's blocks are consecutive."""
 
     grid: Dim3
     block: Dim3
+    cluster: Dim3 | None = None
+    """In blocks. None if the launch names none, which makes each block a cluster of its own."""
+
+    @cached_property
+    def cluster_shape(self) -> Dim3:
+        return self.cluster or (1, 1, 1)
+
+    @cached_property
+    def cluster_blocks(self) -> int:
+        return math.prod(self.cluster_shape)
+
+    @cached_property
+    def cluster_grid(self) -> Dim3:
+        """The grid, counted in clusters."""
+        x, y, z = (extent // size for extent, size in zip(self.grid, self.cluster_shape))
+        return x, y, z
+
+    def block_index(self, block: _Number, axis: int) -> _Number:
+        """One coordinate of `blockIdx`."""
+        cluster = coordinate(block // self.cluster_blocks, self.cluster_grid, axis)
+        within = coordinate(block % self.cluster_blocks, self.cluster_shape, axis)
+        index: _Number = cluster * self.cluster_shape[axis] + within
+        return index
+
+    def block_number(self, index: Dim3) -> int:
+        """The opposite of `block_index`."""
+        cluster, within = np.divmod(index, self.cluster_shape)
+        number = np.ravel_multi_index((*within, *cluster), (*self.cluster_shape, *self.cluster_grid), order="F")
+        return int(number)
 
     @cached_property
     def blocks(self) -> int:
@@ -73,10 +104,10 @@ class Geometry:
         return equal.view("<u4").reshape(len(values), -1)
 
     def block_name(self, block: int) -> str:
-        return f"block {_coordinates(block, self.grid)}"
+        return f"block {_written([self.block_index(block, axis) for axis in range(3)], self.grid)}"
 
     def thread_name(self, thread: int) -> str:
-        return f"thread {_coordinates(thread, self.block)}"
+        return f"thread {_written([coordinate(thread, self.block, axis) for axis in range(3)], self.block)}"
 
     def who(self, block: int, thread: int) -> str:
         return f"{self.thread_name(thread)} of {self.block_name(block)}"
@@ -86,8 +117,13 @@ class Geometry:
         return numbered("thread", np.flatnonzero(np.broadcast_to(row_of(mask, row), self.width)).tolist())
 
 
-def _coordinates(index: int, shape: Dim3) -> str:
-    x, y, z = index % shape[0], index // shape[0] % shape[1], index // (shape[0] * shape[1])
+def coordinate(index: _Number, shape: Dim3, axis: int) -> _Number:
+    along: _Number = index // math.prod(shape[:axis]) % shape[axis]
+    return along
+
+
+def _written(coordinates: list[int], shape: Dim3) -> str:
+    x, y, z = coordinates
     return f"({x}, {y}, {z})" if shape[2] > 1 else f"({x}, {y})" if shape[1] > 1 else str(x)
 
 

@@ -2,10 +2,12 @@
 
 import math
 import re
+from dataclasses import replace
 
 from gpusim import gpus
 from gpusim.diagnostics import Finding, InputError, Label
 from gpusim.machine import assembler
+from gpusim.machine.address_map import ARRAYS_PER_RANK, MAX_CLUSTER_BLOCKS
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.program import Program
@@ -33,12 +35,43 @@ def check_shape(program: Program, geometry: Geometry) -> None:
         )
     if (required := directives.get("reqntid")) and (*required, 1, 1)[:3] != geometry.block:
         raise InputError(f"this kernel was compiled for block {required} (.reqntid); launch it with that")
+    check_cluster(program, geometry)
+
+
+def with_required_cluster(program: Program, geometry: Geometry) -> Geometry:
+    """A launch that names no cluster gets the one that its kernel was compiled for, as with `__cluster_dims__`."""
+    required = program.entry.function.directives.get("reqnctapercluster")
+    if geometry.cluster or not required:
+        return geometry
+    x, y, z = (*required, 1, 1)[:3]
+    return replace(geometry, cluster=(x, y, z))
+
+
+def check_cluster(program: Program, geometry: Geometry) -> None:
+    directives, cluster = program.entry.function.directives, geometry.cluster
+    if "blocksareclusters" in directives:
+        raise InputError("`__block_size__` with a cluster is not modelled; use `__cluster_dims__`")
+    if cluster is None:
+        if "explicitcluster" in directives:
+            raise InputError("this kernel must be launched in clusters; give the launch a cluster's shape")
+        return
+    if (required := directives.get("reqnctapercluster")) and (*required, 1, 1)[:3] != cluster:
+        raise InputError(f"this kernel was compiled for clusters of {required}, not {cluster}; launch it with those")
+    most = min((MAX_CLUSTER_BLOCKS, *directives.get("maxclusterrank", ())))
+    if min(cluster) < 1 or geometry.cluster_blocks > most:
+        raise InputError(f"a cluster of this kernel cannot have shape {cluster}; give it 1 to {most} blocks")
+    if any(extent % size for extent, size in zip(geometry.grid, cluster)):
+        raise InputError(f"grid {geometry.grid} is not made of whole clusters of {cluster}; round the grid up")
+    if geometry.cluster_blocks > 1 and len(program.shared) > ARRAYS_PER_RANK - 2:
+        raise InputError(f"in a cluster, a kernel may have at most {ARRAYS_PER_RANK - 2} shared arrays; merge some")
 
 
 def check_limits(job: Job) -> None:
     """Refuse what the GPU would refuse."""
     program, gpu = job.program, job.gpu
     check_shape(program, job.geometry)
+    if job.geometry.cluster and gpu.capability < (9, 0):
+        raise InputError(f"the {gpu.title} has no clusters; launch without them, or choose the H100: `--gpu h100`")
     static, dynamic = program.static_shared_bytes, job.shared_bytes
     for what, used, limit, remedy in (
         ("static shared", static, gpus.MAX_STATIC_SHARED_BYTES, "use smaller tiles, or dynamic shared memory"),

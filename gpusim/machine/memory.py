@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from gpusim.machine.allocations import WIDEST_ACCESS, Allocation, ArrayView
 from gpusim.machine.lanes import ALL
 from gpusim.machine.undo import Journal, UndoLog
 from gpusim.numerics.formats import UNSIGNED, Array, DType
+from gpusim.ptx.effects import Proxy
+
+if TYPE_CHECKING:
+    from gpusim.machine.in_flight import AsyncOperation
 
 RESERVED_SHARED = "%reserved_smem_offset_"
 
@@ -106,7 +111,19 @@ class Access:
     position: int = 0
     """Where these bytes start among those that the instruction moves for a lane."""
     copied_from: list[Access] | None = None
-    """For a `cp.async` store, its load. The store shows twice: when issued, without values, and when it lands."""
+    """For a copy's store, its loads. In shared memory it shows twice: when issued, without values, and on landing."""
+    owners: Array | None = None
+    """(blocks, 1): the row of the block whose shared memory each block's lanes touch, if that is not their own."""
+    operation: AsyncOperation | None = None
+    """The asynchronous operation that it is part of."""
+    proxy: Proxy = Proxy.GENERIC
+    issuer: Array | None = None
+    """For a bulk copy, whose chunks are dealt out over the lanes: the thread whose copy each lane's chunk is from."""
+
+    @property
+    def copy(self) -> Array | None:
+        """For shared and local memory, which copy of the region each lane touches."""
+        return self.region.copy_of_lane if self.owners is None else self.owners
 
     @property
     def allocation(self) -> Region:
@@ -120,16 +137,16 @@ class Access:
 
     def gather(self, cells: Array) -> Array:
         """Each lane's piece of `cells`, which is the region's data or something laid out like it."""
-        cell, copy = self.cell, self.region.copy_of_lane
+        cell, copy = self.cell, self.copy
         if copy is None or len(cells) == 1:
             return np.asarray(cells[0].take(cell, axis=0))
-        if len(cell) == 1 and copy.shape[1] == 1:  # every block reads the same places of its own copy
+        if len(cell) == 1 and copy.shape[1] == 1 and self.owners is None:  # Every block reads the same places.
             return np.asarray(cells.take(cell[0], axis=1))
         return np.asarray(cells.reshape(-1, cells.shape[2]).take(cell + copy * cells.shape[1], axis=0))
 
     def scatter(self, cells: Array, values: Array) -> None:
         """The opposite of `gather`. Where lanes collide, the last one wins."""
-        cell, copy = self.cell, self.region.copy_of_lane
+        cell, copy = self.cell, self.copy
         if copy is not None and len(cells) > 1:
             cell = cell + copy * cells.shape[1]
         shape = np.broadcast_shapes(cell.shape, self.mask.shape, values.shape[:2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpusim.machine.memory import Access
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from gpusim.machine.batch import Batch
     from gpusim.machine.decode import Op
     from gpusim.machine.frames import Frame
+    from gpusim.machine.in_flight import AsyncOperation
+    from gpusim.machine.mbarriers import MBarrier
 
 
 class Step:
@@ -38,12 +41,49 @@ class Step:
     """For a texture fetch, the bytes of each texel that each result is made from."""
     partners: tuple[Step, ...] = ()
     """The steps that make one collective with this one, if its lanes met at different instructions."""
+    issued: tuple[AsyncOperation, ...] = ()
+    """The asynchronous operations that it starts."""
+    awaited: tuple[tuple[AsyncOperation, Array], ...] = ()
+    """For a wait on groups, the operations in them, each with the lanes that waited for it."""
+    barrier_events: tuple[BarrierEvent, ...] = ()
+    """What it does to mbarriers and to the cluster's barrier, in order."""
 
     def __init__(self, batch: Batch, frame: Frame, op: Op, mask: Array, inputs: list[Array]) -> None:
         self.batch, self.frame, self.op, self.mask = batch, frame, op, mask
         self.inputs = inputs
         """One array for each of `op.sources`."""
         self.accesses: list[Access] = []
+
+    def repeats(self, access: Access) -> bool:
+        """Whether one of its accesses is the landing of an asynchronous operation, which showed in full when issued."""
+        operation = access.operation
+        return operation is not None and operation.op.effects.completes_by is not None and operation not in self.issued
+
+    def note(self, event: BarrierEvent) -> None:
+        self.barrier_events = (*self.barrier_events, event)
+
+
+class BarrierChange(Enum):
+    """What can happen at a barrier where arriving and waiting are separate instructions."""
+
+    INITIALISED = "lanes set it up, or invalidate it"
+    USED = "lanes test it, change its count of bytes, or name it in a copy"
+    ARRIVED = "lanes arrive"
+    LANDED = "a copy that signals it lands"
+    COMPLETED = "a phase completes"
+    PASSED = "lanes find that the phase they wait for is over"
+
+
+class BarrierEvent(NamedTuple):
+    change: BarrierChange
+    barrier: MBarrier | None
+    """None for the cluster's barrier."""
+    lanes: Array
+    """Where no lane acts, as when a phase completes, it is (blocks, 1)."""
+    owners: Array
+    """(blocks, 1): for each block's lanes, the row of the block that holds the barrier."""
+    operation: AsyncOperation | None = None
+    """The one that lands."""
 
 
 class Arrival(NamedTuple):

@@ -64,6 +64,7 @@ class _Trip(NamedTuple):
 
 
 class PollingLoops(WaitCondition):
+    turn = 2
     waits_for_other_blocks = True
 
     def __init__(self, scheduler: Scheduler) -> None:

@@ -114,7 +114,6 @@ class Program:
         self.synchronises_grid = False
         """Whether it asks for the barrier that only a cooperative launch has."""
         self._kernels_named: set[str] = set()
-        self._entry_directives = module.functions[entry].directives
         self._reach_all(entry)
         self.entry = self.routines[entry]
         self.calls_through_pointers = any(routine.calls_through_pointers for routine in self.routines.values())
@@ -129,6 +128,8 @@ class Program:
         for routine in self.routines.values():
             routine.polling_loops = polling_loops(routine.ops, routine.live, callees_poll)
         self.polls = any(routine.polling_loops for routine in self.routines.values())
+        self.polls_memory = self.polls and any(op.effects.polls and op.effects.loads_from for op in self.ops)
+        """Whether it may wait for a flag, and not only for mbarriers."""
         self.has_breakpoint = any(op.effects.operation is Operation.BREAKPOINT for op in self.ops)
 
     def _reach_all(self, function: str) -> None:
@@ -148,8 +149,6 @@ class Program:
 
     def _reach(self, name: str, place: Place) -> None:
         module = self.module
-        if name.startswith("%cluster") and any("cluster" in directive for directive in self._entry_directives):
-            raise CompileError.at(place, "clusters are not modelled", "use global memory between blocks", "unsupported")
         self.synchronises_grid |= name.removeprefix("%") in WORKSPACE_REGISTERS
         if self.routines and name in module.functions and module.functions[name].is_entry:
             self._kernels_named.add(name)

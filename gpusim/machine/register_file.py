@@ -34,6 +34,13 @@ def register_cap(program: Program) -> int:
     return cap
 
 
+def launch_registers(program: Program) -> int | None:
+    """What each thread starts with, in a kernel that uses `setmaxnreg`. Without a stated limit, that is ignored."""
+    if not program.entry.function.directives.keys() & {"maxnreg", "maxntid", "reqntid"}:
+        return None
+    return math.ceil(register_cap(program) / _REGISTER_UNIT) * _REGISTER_UNIT
+
+
 def estimated_registers(program: Program) -> int:
     """The most that are live at once in the PTX, within the launch bounds."""
     return min(max(routine.peak_registers for routine in program.routines.values()), register_cap(program))

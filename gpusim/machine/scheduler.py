@@ -10,12 +10,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, TypeVar
 
 from gpusim.diagnostics import KernelError
-from gpusim.machine import faults
 from gpusim.machine.barriers import Barriers
 from gpusim.machine.collectives import Collectives
 from gpusim.machine.frames import EVERY_REGISTER, Frame, LaneGroup, LaneGroups
-from gpusim.machine.lanes import ALL, NONE, reinterpret, split
+from gpusim.machine.lanes import ALL, NONE, reinterpret, split, union
 from gpusim.machine.observer import Step
+from gpusim.machine.phase_waits import explain_deadlock
 from gpusim.machine.polling import PollingLoops
 from gpusim.machine.waiting import WaitCondition
 from gpusim.numerics.formats import Array
@@ -44,7 +44,7 @@ class Scheduler:
         for condition in self._conditions:
             if type(condition) is kind:
                 return condition
-        self._conditions.insert(-1, new := kind(self))  # Polling stays last: it is what lanes do while others work.
+        self._conditions = sorted([*self._conditions, new := kind(self)], key=lambda condition: condition.turn)
         return new
 
     def close(self) -> None:
@@ -73,7 +73,8 @@ class Scheduler:
 
     def deadlock(self, *notes: str) -> KernelError:
         waiting = [(g.op, g.mask, condition.describe(g)) for condition in self._conditions for g in condition.waiting()]
-        return faults.deadlock(self.batch, waiting, *notes)
+        polling = union([NONE, *(group.mask for group in self.condition(PollingLoops).waiting())])
+        return explain_deadlock(self.batch, waiting, polling, notes)
 
     def waiting(self) -> list[LaneGroup]:
         groups: list[LaneGroup] = []

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 class WaitCondition(ABC):
     """Holds the lanes of one batch that wait for one kind of thing, and hands them back when it has happened.
 
-    Collectives, barriers and polling loops are its three kinds. An instruction gives its lanes to one through
+    Collectives, barriers and polling loops are among its kinds. An instruction gives its lanes to one through
     `scheduler.condition(Kind)`. If lanes still wait when nothing else can run, that is a deadlock.
     """
 
+    turn = 0
+    """When nothing can run, conditions are asked in this order. Those that resume lanes on mere hope come last."""
     waits_for_other_blocks = False
     """Whether a block of another batch could end the wait. If so, the grid runs those before it gives up."""
 

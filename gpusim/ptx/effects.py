@@ -77,6 +77,7 @@ class Operation(StrEnum):
     # Others
     CONVERT_ADDRESS = auto()
     BREAKPOINT = auto()
+    FENCE_MBARRIER_INIT = auto()
     FENCE_REGISTERS = auto()
 
 
@@ -127,6 +128,9 @@ class Wait(Enum):
     WARPGROUP = "all 128 lanes of its warpgroup get to this very instruction"
     BARRIER = "a barrier completes"
     COPIES = "its own asynchronous copies land"
+    PHASE = "it has tested an mbarrier's phase, for which a loop around it waits"
+    CLUSTER = "its cluster's barrier completes"
+    REGISTERS = "its block has enough registers to spare"
 
 
 class Control(Enum):
@@ -170,7 +174,12 @@ class Effects:
     """The address operands that it reads and writes memory through. An atomic names one operand as both."""
     stored: str = ""
     """The operand whose bytes go to memory."""
+    tensor_map: str = ""
+    """The one of those operands that points to a tensor map. The memory that is meant is the map's tensor."""
     space: str = "generic"
+    reaches_cluster: bool = False
+    """Whether a shared address may be that of another block of the cluster."""
+    uses_mbarrier: bool = False
     order: MemoryOrder = MemoryOrder.WEAK
     scope: MemoryScope = MemoryScope.GPU
     is_fence: bool = False
@@ -202,7 +211,7 @@ class Effects:
     def is_pure(self) -> bool:
         """Whether all that it does is to compute each lane's results from that lane's operands."""
         goes_straight_on = self.waits_for is Wait.NOTHING and self.control is Control.NEXT
-        synchronises = self.is_fence or self.fences_proxy or self.commits or self.awaits
+        synchronises = self.is_fence or self.fences_proxy or self.commits or self.awaits or self.uses_mbarrier
         return goes_straight_on and not (self.touches_memory or synchronises or self.uses_hidden_state)
 
     @cached_property
@@ -230,7 +239,7 @@ class Effects:
     @cached_property
     def polls(self) -> bool:
         """Whether it loads in a way that sees other threads' stores, so that a loop around it may be a wait."""
-        return self.has_result and bool(self.loads_from) and self.order is not MemoryOrder.WEAK
+        return self.waits_for is Wait.PHASE or (self.has_result and bool(self.loads_from) and self.is_strong)
 
     @cached_property
     def float_operations(self) -> int:

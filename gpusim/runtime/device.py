@@ -17,7 +17,7 @@ from gpusim.machine.children import DEFAULT_PENDING_LAUNCHES
 from gpusim.machine.job import Job, PtxText
 from gpusim.machine.kernel_heap import HeapAccount
 from gpusim.machine.lanes import Geometry
-from gpusim.machine.limits import check_limits
+from gpusim.machine.limits import check_limits, with_required_cluster
 from gpusim.machine.program import Program, variable_view
 from gpusim.numerics.formats import Array
 from gpusim.ptx import ir
@@ -120,7 +120,7 @@ class Device:
             name=function.name,
             program=program,
             ptx=function.ptx,
-            geometry=geometry,
+            geometry=with_required_cluster(program, geometry),
             shared_bytes=shared_bytes,
             gpu=context.current_gpu(),
             parameters=tuple(value if isinstance(value, bytes) else pointers[n] for n, value in enumerate(arguments)),

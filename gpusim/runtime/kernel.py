@@ -36,7 +36,10 @@ class Prepared:
 
 
 class Kernel:
-    """Launch it as `kernel[grid, block](*args)`, or `kernel[grid, block, stream, shared_bytes](*args)`."""
+    """Launch it as `kernel[grid, block](*args)`, or `kernel[grid, block, stream, shared_bytes](*args)`.
+
+    A fifth item is the shape of a cluster, in blocks.
+    """
 
     name: str
 
@@ -44,10 +47,11 @@ class Kernel:
         raise NotImplementedError
 
     def __getitem__(self, configuration: Any) -> Configured:
-        if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
+        if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 5:
             raise InputError(f"launch it as {self.name}[grid, block](...) or [grid, block, stream, shared_bytes](...)")
         grid, block, stream, shared_bytes = (*configuration, 0, 0)[:4]
-        geometry = Geometry(_dimensions("grid", grid), _dimensions("block", block))
+        cluster = _dimensions("cluster", configuration[4]) if configuration[4:] else None
+        geometry = Geometry(_dimensions("grid", grid), _dimensions("block", block), cluster)
         return Configured(self, geometry, DEVICE.streams.named(stream), _whole("shared_bytes", shared_bytes))
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:

@@ -1,7 +1,6 @@
 """Hopper's code for a generic `thread_group` mentions clusters, even when it never uses one."""
 
 import numpy as np
-import pytest
 
 import gpusim
 
@@ -35,7 +34,5 @@ def test_each_block_is_a_cluster_of_one(tmp_path):
     assert launch(tmp_path, 0) == [0, 1]
 
 
-@pytest.mark.parametrize(("sync", "directive"), [(1, ""), (0, ".explicitcluster .reqnctapercluster 2, 1, 1")])
-def test_a_real_use_of_clusters_is_refused(tmp_path, sync, directive):
-    with pytest.raises(gpusim.CompileError, match=r"cluster.* not modelled"):
-        launch(tmp_path, sync, directive)
+def test_a_lone_block_passes_the_clusters_barrier(tmp_path):
+    assert launch(tmp_path, 1) == [0, 1]

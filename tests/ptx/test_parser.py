@@ -87,9 +87,9 @@ def test_errors_give_line_and_column(body, column, words, tmp_path):
     [
         "tex.2d.v4.f32.f32 {%r1, %r2, %r3, %r4}, [%rd1, {%r5, %r6}];",
         "sust.b.1d.b32.trap [%rd1, {%r5}], {%r1};",
-        "mbarrier.init.shared.b64 [%r1], 32;",
+        "multimem.st.global.b32 [%rd1], %r1;",
         "tcgen05.fence::before_thread_sync;",
-        "cp.async.bulk.commit_group;",
+        "cp.async.bulk.prefetch.tensor.3d.L2.global.im2col [%rd1, {%r1, %r1, %r1}], {%h1};",
         "add.fancy.s32 %r1, %r1, 1;",
         "mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e2m1.e2m1.f32 {%r1}, {%r1}, {%r1}, {%r1};",
     ],

@@ -1,10 +1,12 @@
 """`cp.async`: copies from global to shared memory that land only when they are waited for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpusim.machine import addressing, faults
+from gpusim.machine.in_flight import AsyncOperation
 from gpusim.machine.instructions.movement import PREFETCH_SIZES
 from gpusim.machine.lanes import split
 from gpusim.machine.memory import Access
@@ -28,6 +30,7 @@ class PendingCopy:
     data: Array
     group: Array
     """For each lane, how many groups it had committed before this copy."""
+    time: int
 
 
 @instruction(f"{_COPY}, source_size?:u32", _COPIES, **_CHOICES)
@@ -46,7 +49,7 @@ def cp_async(step: Step, a: Location, b: Location, size: Array, source_size: Arr
     for store in stores:
         store.copied_from = loads
         step.accesses.append(store)
-        step.batch.copies.append(PendingCopy(store, data, step.batch.committed_groups))
+        step.batch.copies.append(PendingCopy(store, data, step.batch.committed_groups, step.batch.run.time))
 
 
 @instruction(f"{_COPY.replace('{', '.L2::cache_hint{')}, source_size?:u32, policy:b64", _COPIES, **_CHOICES)
@@ -90,11 +93,16 @@ def commit_group(step: Step) -> None:
 @instruction("cp.async.wait_group n:u32", _WAITS)
 def wait_group(step: Step, n: Array) -> None:
     """Land all but the newest `n` committed groups. Copies that were not committed belong to no group."""
+    land_copies(step, lambda copy: step.mask & (copy.group < step.batch.committed_groups - n))
+
+
+def land_copies(step: Step, lanes_of: Callable[[PendingCopy], Array], operation: AsyncOperation | None = None) -> None:
+    """`operation` is the arrival at an mbarrier that they land for, if there is one."""
     batch, pending = step.batch, []
     for copy in batch.copies:
-        landing, later = split(copy.store.mask, step.mask & (copy.group < batch.committed_groups - n))
+        landing, later = split(copy.store.mask, lanes_of(copy))
         if landing is not None:
-            addressing.commit(step, replace(copy.store, mask=landing), copy.data)
+            addressing.commit(step, replace(copy.store, mask=landing, operation=operation), copy.data)
         if later is not None:
             pending.append(copy if landing is None else replace(copy, store=replace(copy.store, mask=later)))
     batch.copies = pending

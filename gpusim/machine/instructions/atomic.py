@@ -20,7 +20,11 @@ from gpusim.ptx.effects import Effects, ExecutionUnit, MemoryOrder, Operation
 from gpusim.ptx.types import type_of
 
 _PREFIX = "{.SEM}{.SCOPE}{.SPACE}.OP{.noftz}{.L2::cache_hint}.T"
-_CHOICES = {"SEM": "relaxed acquire release acq_rel", "SCOPE": SCOPES, "SPACE": "global shared shared::cta"}
+_CHOICES = {
+    "SEM": "relaxed acquire release acq_rel",
+    "SCOPE": SCOPES,
+    "SPACE": "global shared shared::cta shared::cluster",
+}
 _TYPES = {
     "add": "u32 s32 u64 f16 f16x2 bf16 bf16x2 f32 f64",
     "min max": "u32 s32 u64 s64",
@@ -156,7 +160,7 @@ def _flat_cells(access: Access, dtype: DType) -> Array:
 def _cell_numbers(access: Access) -> Array:
     """Each lane's piece among those."""
     region = access.region
-    copy = 0 if region.copy_of_lane is None else region.copy_of_lane
+    copy = 0 if access.copy is None else access.copy
     return np.asarray(access.cell + copy * (region.data.shape[1] // access.size))
 
 

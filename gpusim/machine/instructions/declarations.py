@@ -7,8 +7,9 @@ from gpusim.machine.syntax import Form
 from gpusim.numerics.formats import FORMATS
 from gpusim.ptx.effects import Effects, ExecutionUnit, MemoryOrder, MemoryScope, Operation
 
-SCOPES = "cta gpu sys"
+SCOPES = "cta cluster gpu sys"
 _SCOPE_NAMED = {"cta": MemoryScope.BLOCK, "gpu": MemoryScope.GPU, "gl": MemoryScope.GPU, "sys": MemoryScope.SYSTEM}
+_SCOPE_NAMED["cluster"] = MemoryScope.CLUSTER
 
 INTEGER = Effects(ExecutionUnit.INTEGER)
 
@@ -44,7 +45,8 @@ def memory_access(effects: Effects) -> Callable[[Form], Effects]:
     """`effects`, with the state space, memory order and scope that the modifiers SPACE, SEM and SCOPE name."""
 
     def declare(form: Form) -> Effects:
-        order = MemoryOrder(form.get("SEM", effects.order))
-        return replace(effects, space=space_named(form), order=order, scope=scope_named(form))
+        order, space = MemoryOrder(form.get("SEM", effects.order)), space_named(form)
+        reaches_cluster = form.get("SPACE") in (None, "shared::cluster")
+        return replace(effects, space=space, reaches_cluster=reaches_cluster, order=order, scope=scope_named(form))
 
     return declare

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpusim.machine import addressing
-from gpusim.machine.address_map import WINDOW, without_window
+from gpusim.machine.address_map import WINDOW, rank_of, without_window
 from gpusim.machine.instructions.declarations import INTEGER, SCOPES, memory_access, space_named
 from gpusim.machine.lanes import pack, unpack
 from gpusim.machine.observer import Step
@@ -12,7 +12,7 @@ from gpusim.numerics.formats import UNSIGNED, Array
 from gpusim.ptx.effects import Effects, ExecutionUnit, Operation
 
 TYPES = "b8 b16 b32 b64 s8 s16 s32 s64 u8 u16 u32 u64 f32 f64"
-SPACES = "global shared shared::cta local const param param::entry param::func"
+SPACES = "global shared shared::cta shared::cluster local const param param::entry param::func"
 PREFETCH_SIZES = "L2::64B L2::128B L2::256B"
 _EVICTIONS = "L2::evict_last L2::evict_normal L2::evict_first L2::evict_unchanged"
 _ACCESS = {
@@ -93,18 +93,21 @@ def cvta(form: Form, a: Array) -> Array:
 @instruction(
     "isspacep.SPACE d:pred, a:s64",
     Effects(ExecutionUnit.INTEGER, uses_hidden_state=True),
-    SPACE="global shared shared::cta local const",
+    SPACE="global shared shared::cta shared::cluster local const",
 )
 def isspacep(step: Step, a: Array) -> Array:
     """Whether a generic address lies in a state space."""
 
     def in_space(address: int) -> bool:
-        region = step.batch.region_near(without_window(address))
+        region = step.batch.region_near(step.batch.in_own_block(without_window(address)))
         return (region.space if region else "global") == space_named(step.op.form)
 
     # Regions lie further apart than this, so one address answers for its whole page.
     pages, page_of_lane = np.unique(a >> 12 << 12, return_inverse=True)
-    return np.array([in_space(page) for page in pages.tolist()])[page_of_lane].reshape(a.shape)
+    result = np.array([in_space(page) for page in pages.tolist()])[page_of_lane].reshape(a.shape)
+    if step.op.form["SPACE"] in ("shared", "shared::cta") and (result & (rank_of(a) >= 0)).any():
+        result = result & ((rank_of(a) < 0) | (rank_of(a) == step.batch.rows % step.batch.geometry.cluster_blocks))
+    return result
 
 
 @instruction(
@@ -113,13 +116,22 @@ def isspacep(step: Step, a: Array) -> Array:
     SPACE=SPACES,
     LEVEL="L1 L2 L2::evict_last L2::evict_normal",
 )
-def prefetch(form: Form, a: Location) -> None:
+@instruction("applypriority{.global}.L2::evict_normal [a], size:u32", Effects(ExecutionUnit.LOAD_STORE))
+def prefetch(form: Form, a: Location, size: Array | None = None) -> None:
     """Only a hint."""
 
 
 @instruction(
     "createpolicy.fractional.POLICY{.OTHER}.T d, fraction?:f32", INTEGER, POLICY=_EVICTIONS, OTHER=_EVICTIONS, T="b64"
 )
-def createpolicy(form: Form, fraction: Array | None = None) -> Array:
+@instruction(
+    "createpolicy.range{.global}.POLICY{.OTHER}.T d, [a], primary:u32, total:u32",
+    INTEGER,
+    POLICY=_EVICTIONS,
+    OTHER=_EVICTIONS,
+    T="b64",
+)
+@instruction("createpolicy.cvt.L2.T d, property", INTEGER, T="b64")
+def createpolicy(form: Form, *operands: object) -> Array:
     """A handle for a cache hint, which changes no result."""
     return np.zeros((1, 1), np.uint64)

@@ -4,16 +4,19 @@ from functools import partial
 
 import numpy as np
 
-from gpusim.diagnostics import CompileError
+from gpusim.machine import faults
 from gpusim.machine.barriers import Barriers
-from gpusim.machine.instructions.declarations import SCOPES, scope_named
+from gpusim.machine.instructions.declarations import SCOPES, scope_named, space_named
 from gpusim.machine.observer import Step
+from gpusim.machine.register_pool import RegisterPool
 from gpusim.machine.syntax import Form, instruction
 from gpusim.numerics.formats import Array
-from gpusim.ptx.effects import Control, Effects, ExecutionUnit, MemoryOrder, Wait
+from gpusim.ptx.effects import Control, Effects, ExecutionUnit, MemoryOrder, Operation, Proxy, Wait
 
 _ARRIVES = Effects(ExecutionUnit.CONTROL, control=Control.SYNCHRONISE)
 _ARRIVES_AND_WAITS = Effects(ExecutionUnit.CONTROL, control=Control.SYNCHRONISE, waits_for=Wait.BARRIER)
+_MEMORY = ExecutionUnit.LOAD_STORE
+_RESTRICTIONS = "sync_restrict::shared::cta sync_restrict::shared::cluster"
 _REDUCING = "bar/barrier{.cta}.red.OP{.aligned}.T d, a:u32, b?:u32, c:pred"
 
 
@@ -47,24 +50,62 @@ def syncwarp(step: Step, membermask: Array) -> None:
     """The waiting is all there is to it."""
 
 
-@instruction("barrier.cluster.ACTION", Effects(ExecutionUnit.CONTROL, control=Control.TRAP), ACTION="arrive wait")
-def cluster_barrier(step: Step) -> None:
-    """It is refused only if it is reached: a generic `thread_group` has code for every kind of group."""
-    raise CompileError.at(
-        step.op.instruction.place,
-        "`barrier.cluster` is not modelled",
-        "use global memory between blocks",
-        "unsupported",
-    )
-
-
 def _fence(form: Form) -> Effects:
     """`.sc` is an acquire and a release, and more that no check here can tell apart."""
     order = MemoryOrder(form.get("SEM", "sc").replace("sc", "acq_rel"))
-    return Effects(ExecutionUnit.LOAD_STORE, is_fence=True, order=order, scope=scope_named(form))
+    return Effects(_MEMORY, is_fence=True, order=order, scope=scope_named(form))
 
 
 @instruction("membar.SCOPE", _fence, SCOPE="cta gl sys")
 @instruction("fence{.SEM}.SCOPE", _fence, SEM="sc acq_rel acquire release", SCOPE=SCOPES)
 def fence(step: Step) -> None:
     """Every store here is visible at once, so a fence matters only to the race check."""
+
+
+@instruction("fence.SEM.ONLY.SCOPE", _fence, SEM="acquire release", ONLY=_RESTRICTIONS, SCOPE="cluster")
+def restricted_fence(step: Step) -> None:
+    """It is for shared memory only. The race check takes it for a whole fence."""
+
+
+def _proxy_fence(form: Form) -> Effects:
+    return Effects(_MEMORY, fences_proxy=Proxy.ASYNC, space="shared" if "ONLY" in form else space_named(form))
+
+
+@instruction("fence/membar.proxy.async{.SPACE}", _proxy_fence, SPACE="global shared::cta shared::cluster")
+@instruction("fence.proxy.async::generic.SEM.ONLY.cluster", _proxy_fence, SEM="acquire release", ONLY=_RESTRICTIONS)
+@instruction(
+    "fence.proxy.tensormap::generic.acquire.SCOPE [a], size:u32",
+    Effects(_MEMORY, fences_proxy=Proxy.TENSORMAP),
+    SCOPE=SCOPES,
+)
+def proxy_fence(step: Step, *operands: object) -> None:
+    """Bulk copies and `wgmma` reach memory by a path of their own, and so does the read of a tensor map.
+
+    Only this makes sure that they see what ordinary stores have written. Here they always do, so it too matters only
+    to the race check.
+    """
+
+
+@instruction("fence.proxy.tensormap::generic.release.SCOPE", Effects(_MEMORY), SCOPE=SCOPES)
+@instruction("fence/membar.proxy.alias", Effects(_MEMORY))
+def unchecked_fence(form: Form) -> None:
+    """No memory here has two addresses; and of a tensor map's two fences, the check asks for the one that acquires."""
+
+
+@instruction("fence.mbarrier_init.release.cluster", Effects(_MEMORY, Operation.FENCE_MBARRIER_INIT, uses_mbarrier=True))
+def fence_initialisation(step: Step) -> None:
+    """With it, even a relaxed arrival at the cluster's barrier tells the others of this thread's new mbarriers."""
+
+
+@instruction(
+    "setmaxnreg.ACTION.sync.aligned.u32 count:u32",
+    Effects(ExecutionUnit.CONTROL, control=Control.SYNCHRONISE, waits_for=Wait.REGISTERS),
+    ACTION="inc dec",
+)
+def setmaxnreg(step: Step, count: Array) -> None:
+    """A warp gives registers back to its block, or takes more. It changes no result."""
+    if count.size > 1 or count.item() not in range(24, 257, 8):
+        message = "gives `setmaxnreg` a count that it does not take"
+        raise faults.fault(step, "bad-operand", step.mask, message, "give a constant multiple of 8, from 24 to 256")
+    step.batch.report_control(step)
+    step.batch.scheduler.condition(RegisterPool).ask(step)
