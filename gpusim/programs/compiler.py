@@ -78,7 +78,8 @@ class ProgramCompiler:
     """Whether device code has used a function or a variable that its own file does not define."""
 
     def nvcc(self, *words: str) -> list[str]:
-        architecture = f"-arch=compute_{self.command.architecture(self.gpu)}"
+        # `-arch=compute_90a` would also build for plain compute_90, where Hopper's own code does not compile.
+        architecture = "-gencode=arch=compute_{0},code=compute_{0}".format(self.command.architecture(self.gpu))
         ours = [architecture, f"-I{toolchain.OUR_HEADERS}", "-Xcompiler", _HOST_FLAGS]
         if "-ccbin" not in self.command.options:
             ours += ["-ccbin", toolchain.host_compiler()]

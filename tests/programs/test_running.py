@@ -54,7 +54,7 @@ def test_with_json_the_programs_output_goes_to_standard_error(command):
         (["step", "--block", 2, "--step", 8], "i:int in each lane"),
         (["profile"], "load sectors (ideal)       250 (250)"),
         (["tiles"], "sum is 1 x 1000, and each block writes 1 x 256"),
-        (["ptx"], ".target sm_90"),
+        (["ptx"], ".target sm_90a"),
     ],
 )
 def test_the_other_commands_take_a_program(command, words, expected):
