@@ -55,8 +55,8 @@ def _exponents(x: Array, fmt: Format) -> Array:
     """e in x = s * 2**e with 1 <= |s| < 2. Subnormals keep the format's lowest exponent."""
     held_in = FORMAT_OF[x.dtype]
     field = (magnitude_bits(x) >> (held_in.precision - 1)).astype(np.int16)
-    exponents: Array = np.maximum(field + (held_in.min_exponent - 1), fmt.min_exponent)
-    return exponents + (x == 0) * _ZERO_EXPONENT
+    exponents = np.maximum(field + (held_in.min_exponent - 1), fmt.min_exponent)
+    return np.asarray(exponents + (x == 0) * _ZERO_EXPONENT)
 
 
 def _fused_sum(core: TensorCore, formats: tuple[Format, Format], a: Array, b: Array, c: Array) -> Array:

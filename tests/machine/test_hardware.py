@@ -35,7 +35,7 @@ def test_probe(name, tmp_path):
     assert record.digest(results) == DIGESTS["probes"][name]
 
 
-@pytest.mark.parametrize("name", [name for name in record.KERNELS if not name.startswith("wgmma")])
+@pytest.mark.parametrize("name", record.KERNELS)
 def test_matrix_video_and_wide_instructions(name, tmp_path):
     """A hazard would fail this too."""
     assert record.digest(record.KERNELS[name]().launch(tmp_path).run()["results"]) == DIGESTS["kernels"][name]

@@ -11,7 +11,7 @@ from gpusim.machine.syntax import Form, instruction
 from gpusim.numerics.formats import FORMAT_OF, FORMATS, UNSIGNED, Array, flush, is_nan
 from gpusim.ptx.effects import Effects, ExecutionUnit, Operation
 
-_ORDERED = {
+ORDERED = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -20,7 +20,7 @@ _ORDERED = {
     "ge": np.greater_equal,
 }
 _UNSIGNED_NAMES = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
-_COMPARISONS = " ".join([*_ORDERED, *_UNSIGNED_NAMES, *(f"{name}u" for name in _ORDERED), "num", "nan"])
+_COMPARISONS = " ".join([*ORDERED, *_UNSIGNED_NAMES, *(f"{name}u" for name in ORDERED), "num", "nan"])
 _TYPES = f"{BITS} {INTEGERS} {FLOATS}"
 
 
@@ -35,15 +35,15 @@ def _compare(form: Form, a: Array, b: Array) -> Array:
     if form["T"].endswith("x2"):
         a, b = (pack([x], FORMATS[form["T"][:-2]].dtype) for x in (a, b))
     if a.dtype not in FORMAT_OF:
-        return np.asarray(_ORDERED.get(name[:2], np.equal)(a, b))
+        return np.asarray(ORDERED.get(name[:2], np.equal)(a, b))
     if "ftz" in form:
         a, b = flush(a), flush(b)
-    if name in _ORDERED and name != "ne":
-        return np.asarray(_ORDERED[name](a, b))
+    if name in ORDERED and name != "ne":
+        return np.asarray(ORDERED[name](a, b))
     unordered = is_nan(a) | is_nan(b)
     if name in ("num", "nan"):
         return unordered if name == "nan" else ~unordered
-    return np.where(unordered, name != "ne", _ORDERED[name[:2]](a, b))
+    return np.where(unordered, name != "ne", ORDERED[name[:2]](a, b))
 
 
 @instruction(

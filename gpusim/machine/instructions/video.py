@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpusim.machine.instructions.compare import ORDERED
 from gpusim.machine.instructions.declarations import INTEGER
 from gpusim.machine.lanes import pack, unpack
 from gpusim.machine.syntax import Form, instruction
@@ -25,14 +26,9 @@ _OPERATIONS: dict[str, Callable[[Array, Array], Array]] = {
     "max": np.maximum,
     "shl": np.left_shift,
     "shr": np.right_shift,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
+    **ORDERED,
 }
-_CHOICES = dict.fromkeys("DAB", "u32 s32") | {"CMP": "eq ne lt le gt ge", "SECOND": "add min max"}
+_CHOICES = dict.fromkeys("DAB", "u32 s32") | {"CMP": " ".join(ORDERED), "SECOND": "add min max"}
 _CHOICES |= {"MODE": "clamp wrap", "SCALE": "shr7 shr15"}
 
 
