@@ -7,9 +7,10 @@ import numpy as np
 from gpusim.analysis import exact, timeline
 from gpusim.analysis.contents import CellState
 from gpusim.analysis.recording import RecordedStep
-from gpusim.gpus import SECTOR_BYTES
+from gpusim.gpus import SECTOR_BYTES, WARP_SIZE
 from gpusim.machine.instructions import matrix
 from gpusim.machine.memory import Access
+from gpusim.numerics.formats import Array
 from gpusim.views import accesses, fragments, rounding, shuffles
 from gpusim.views.moment import Moment, round_values
 from gpusim.views.page.mma import atom_data
@@ -22,22 +23,40 @@ _CELL_BYTES = 2
 """A sector is drawn as 16 cells."""
 
 
-def round_index(round: timeline.Round, rounds: Table[Round], values: Values, depth: int = _MOST_ROUNDS) -> Index:
+def _garbage(warp: timeline.Timeline, position: int) -> Array:
+    """The lanes in which an instruction's result was made from an undefined value."""
+    garbage = warp.events[position].garbage.get(0)
+    return np.zeros(WARP_SIZE, bool) if garbage is None else np.asarray(warp.lanes(garbage).any(axis=1))
+
+
+def round_index(
+    warp: timeline.Timeline, round: timeline.Round, rounds: Table[Round], values: Values, depth: int = _MOST_ROUNDS
+) -> Index:
     """Adds the round, after the earlier ones of its reduction."""
     if (known := rounds.indices.get(round)) is not None:
         return known
-    after = round.received if round.after is None else round.after
-    states = np.where(round.active, CellState.DEFINED, CellState.UNWRITTEN)
+
+    def row(raw: Array, is_garbage: Array) -> Index:
+        states = np.where(round.active, is_garbage * CellState.GARBAGE, CellState.UNWRITTEN)
+        return values.row(*round_values(round, raw), states)
+
+    got_garbage = _garbage(warp, next(position for position, each in warp.rounds.items() if each is round))
+    had_garbage = np.isin(np.arange(WARP_SIZE), round.source[got_garbage & round.active])
+    if round.after is None or round.combined is None:
+        after = row(round.received, got_garbage)
+    else:
+        after = row(round.after, np.where(round.combined, _garbage(warp, round.combined_at), had_garbage))
     data = Round(
         name=round.name,
         title=shuffles.title(round),
         operation=round.operation,
         sources=[int(source) if active else None for source, active in zip(round.source, round.active)],
         combined=lane_bits(round.active if round.combined is None else round.combined),
-        before=values.row(*round_values(round, round.sent), states),
-        after=values.row(*round_values(round, after), states),
+        combined_at=warp.numbers[round.combined_at] if round.operation else None,
+        before=row(round.sent, had_garbage),
+        after=after,
         covers=round.covers.tolist(),
-        previous=round_index(round.earlier[-1], rounds, values, depth - 1) if round.earlier and depth else None,
+        previous=round_index(warp, round.earlier[-1], rounds, values, depth - 1) if round.earlier and depth else None,
     )
     return rounds.add(data, round)
 

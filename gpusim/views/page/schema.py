@@ -117,6 +117,8 @@ class Round(TypedDict):
     """The lane that each lane reads; None if it takes no part."""
     combined: int
     """A bit for each lane that uses what it read."""
+    combined_at: int | None
+    """The event that does so, which may be on a later line."""
     before: Index
     """In `rows`, as is `after`."""
     after: Index
@@ -197,6 +199,7 @@ class Moment(TypedDict):
     changed: list[Index]
     """Those that this moment assigned."""
     newest: Index | None
+    """The one for the lanes to show."""
     more_variables: int
     """How many older ones are left out."""
     round: Index | None
@@ -237,8 +240,9 @@ class StepPage(TypedDict):
     blocks: int
     build: str
     """For C++, which build is shown."""
-    differences: str
-    """How its results differ from the optimised build's, if they do."""
+    build_note: str
+    differs: bool
+    """Whether its results differ from the optimised build's."""
     warps: list[Warp]
     start: tuple[int, int, int]
     """The (warp, step, lane) that it opens at."""

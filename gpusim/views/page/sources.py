@@ -32,7 +32,7 @@ def highlighted(file: str, visited: Collection[int]) -> dict[int, list[tuple[str
     texts = source_lines(file)
     lexer = Syntax("", Syntax.guess_lexer(file)).lexer or Syntax("", "text").default_lexer
     lines: dict[int, list[tuple[str, str]]] = {}
-    for run in _kept(len(texts), visited):
+    for run in _kept(len(texts) - (texts[-1:] == [""]), visited):
         lines |= {number: [] for number in run}
         number = run.start
         code = "".join(printable(texts[number - 1][:_WIDEST_LINE]) + "\n" for number in run)

@@ -19,6 +19,7 @@ from gpusim.views.page.schema import Index, Table
 from gpusim.views.page.sources import highlighted
 from gpusim.views.page.values import Values
 from gpusim.views.page.variables import Variables
+from gpusim.views.screen import Panes, build_name, build_note, focus
 from gpusim.views.sentences import sentence
 from gpusim.views.text import printable
 
@@ -48,7 +49,8 @@ class _Writer:
         self.roundings: Table[schema.Rounding] = Table()
 
     def warp(self, timeline: Timeline, numbers: range) -> schema.Warp:
-        steps = [self._step(Moment(timeline, timeline.steps[number], self.cursor.lane)) for number in numbers]
+        first = Moment(timeline, range(0), self.cursor.lane, printed=self.cursor.printed)
+        steps = [self._step(replace(first, span=timeline.steps[number])) for number in numbers]
         return schema.Warp(warp=timeline.warp, first=numbers.start, total=len(timeline.steps), steps=steps)
 
     def _step(self, moment: Moment) -> schema.Step:
@@ -76,11 +78,11 @@ class _Writer:
             sentences=[self.texts.add(text) for text in (sentences if len(set(sentences)) > 1 else sentences[:1])],
             variables=list(variables.values()),
             changed=[variables[name] for name in moment.changed if name in variables],
-            newest=variables[moment.by_age[-1]] if moment.by_age else None,
+            newest=variables.get(focus(moment, Panes()) or ""),
             more_variables=len(moment.variables.keys() - variables.keys()),
             arrays=[self.arrays.picture(moment, array) for array in arrays[:MOST_ARRAYS]],
             more_close_ups=len(arrays[MOST_ARRAYS:]) + len(costly[MOST_ACCESSES:]),
-            round=close_ups.round_index(moment.round, self.rounds, self.values) if moment.round else None,
+            round=close_ups.round_index(timeline, moment.round, self.rounds, self.values) if moment.round else None,
             mma=close_ups.mma(moment, self.atoms, self.values),
             traffic=[self.traffic.add(close_ups.traffic(timeline, *pair)) for pair in costly[:MOST_ACCESSES]],
             roundings={m.lane: self.roundings.add(close_ups.rounded(m.roundings[-1])) for m in by_lane if m.roundings},
@@ -116,11 +118,12 @@ def page(cursor: Cursor) -> schema.StepPage:
         kind="step",
         title=printable(cursor.name),
         block=recording.block,
-        build="debug build" if recording.is_debug else "",
+        build=build_name(recording),
         blocks=cursor.job.geometry.blocks,
         warps=warps,
         start=(cursor.timeline.warp, cursor.step, cursor.lane),
-        differences=recording.differences,
+        build_note=build_note(recording),
+        differs=bool(recording.differences),
         cuts=selection.cuts,
         simplified=selection.simplified,
         files=writer.source_files(),

@@ -42,8 +42,6 @@ class Values:
         key = type, value.dtype, value.tobytes()
         if (known := self.values.indices.get(key)) is not None:
             return known
-        if value.dtype.kind == "c" or value.dtype.names or value.dtype.type is np.void:  # a complex number or a record
-            return self.values.add((str(value), "", _hex(value)), key)
         whole, room = shown(value, type), _SHORT * (2 if type.endswith("x2") else 1)
         # An integer is never shortened, since an index or an address must be read exactly.
         short = whole if len(whole) <= room or whole.lstrip("-").isdigit() else shown(value, type, width=room)

@@ -36,7 +36,7 @@ class Variables:
     def at(self, moment: Moment) -> dict[str, Index]:
         """In the order of their declaration. Of too many, the newest; then those that have no value yet."""
         by_age = sorted(moment.variables, key=lambda name: moment.variables[name].position)
-        newest = {*by_age[-MOST_VARIABLES:], *moment.by_age[-1:]}
+        newest = {*by_age[-MOST_VARIABLES:], *moment.by_age[-1:], moment.printed}
         found = {name: self._variable(moment, name, each) for name, each in moment.variables.items() if name in newest}
         if moment.timeline.recording.is_debug:
             unset = [value for local in moment.locals for value in local.values if value.name not in moment.variables]

@@ -117,6 +117,14 @@ def test_the_lanes_and_arrows_follow_a_butterfly(show, tab):
     assert numbers(tab.texts(".lane .value")) == [(np.arange(32, 64) ** 2).sum()] * 32
 
 
+def test_an_undefined_value_is_no_number_and_a_printed_expression_is_in_the_lanes(show, tab):
+    half_set = "t = cuda.shared.array(64, np.float32); t[cuda.threadIdx.x % 16] = 1; v = t[cuda.laneid]"
+    show("step k.py --step 1 --print mask+1", WARP_SUM.replace("v = x[cuda.threadIdx.x]", half_set), status=1)
+    tab.press("n")
+    assert tab.texts(".shuffle .cell") == ["1", "?"] * 16 + ["?", "?"] * 16
+    assert tab.texts(".lane .value") == ["17"] * 32
+
+
 def test_every_step_says_what_the_terminal_says(show, tab, cli):
     show("step hgemv_k32_f16")
     for step in json.loads(cli("step hgemv_k32_f16 --json")[1])["steps"]:

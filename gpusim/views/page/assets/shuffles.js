@@ -83,6 +83,8 @@ function shuffleCard(moment) {
     rounds.map((round, index) => caption(x(index + 1) + width / 2, 8, round.name, classes({ strong: round === last }))),
   ];
   const picture = drawing(x(rounds.length) + width + 2, top + WARP_SIZE * LANE_HEIGHT + 1, last.title, [captions, faint, heavy, cells], { least: 0.55, most: 1.3 });
-  const note = last.operation ? `lane ${cursor.lane} now covers ${plural(lanesIn(last.covers[cursor.lane]).length, "lane")}` : "";
+  const covers = plural(lanesIn(last.covers[cursor.lane]).length, "lane");
+  const when = last.combined_at > moment.event ? `the last column is after the ${last.operation} that follows, when lane ${cursor.lane}` : `lane ${cursor.lane} now`;
+  const note = last.operation ? `${when} covers ${covers}` : "";
   return card(last.title, note, navigable(html("div", { class: "drawing fits shuffle" }, picture), last.title, cells));
 }

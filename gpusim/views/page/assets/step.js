@@ -212,7 +212,7 @@ const KEYS = [
   ],
   [
     "k r R d",
-    "set a breakpoint, or click a line's number; run to the next or the previous; delete all",
+    "set a breakpoint; run to the next or the previous; delete all",
     { k: paused(askForNumber, "Break at line", breakAt), r: paused(runToBreakpoint, 1), R: paused(runToBreakpoint, -1), d: () => (cursor.breakpoints.clear(), draw()) },
   ],
   ["Home End", "first or last step", { Home: paused(goToStep, 0), End: paused(goToStep, Infinity) }],
@@ -240,8 +240,9 @@ const KEYS = [
   ],
 ];
 
-const differs = withTip(html("span", { class: "differs" }, "its results differ"), () => [null, data.differences.replaceAll("`", "")]);
-const whereabouts = html("span", { class: "note" }, `block ${data.block} of ${data.blocks.toLocaleString("en")}`, data.build && `, ${data.build}`, data.differences && [": ", differs]);
+const build = html("span", { class: classes({ differs: data.build_note }) }, data.build, data.differs && ": its results differ");
+if (data.build_note) withTip(build, () => [null, data.build_note.replaceAll("`", "")]);
+const whereabouts = html("span", { class: "note" }, `block ${data.block} of ${data.blocks.toLocaleString("en")}`, data.build && [", ", build]);
 const findingsButton = html("button", { class: "alarm", click: showFindings }, plural(data.findings.length, "finding"));
 const transport = html(
   "div",
@@ -269,7 +270,7 @@ start({
     html("div", { class: "panes" }, html("div", { class: "left" }, source, lanePanes), closeUpPane),
   ),
   keys: KEYS,
-  remarks: [data.differences, ...data.simplified].filter(Boolean),
+  remarks: [data.build_note, ...data.simplified].filter(Boolean),
 });
 addEventListener("resize", draw);
 drawMarks();
