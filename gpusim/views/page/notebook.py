@@ -14,7 +14,7 @@ from gpusim.views.page.findings import finding_html
 from gpusim.views.page.schema import Page
 
 _PAGE_PIXELS = 720
-_TEXT_PIXELS, _ROW_PIXELS = 215, 26
+_TEXT_PIXELS, _ROW_PIXELS = 250, 28
 """A layout's frame has room for its text and controls, and for each row."""
 
 

@@ -119,8 +119,7 @@ def test_the_lanes_and_arrows_follow_a_butterfly(show, tab):
 
 def test_an_undefined_value_is_no_number_and_a_printed_expression_is_in_the_lanes(show, tab):
     half_set = "t = cuda.shared.array(64, np.float32); t[cuda.threadIdx.x % 16] = 1; v = t[cuda.laneid]"
-    show("step k.py --step 1 --print mask+1", WARP_SUM.replace("v = x[cuda.threadIdx.x]", half_set), status=1)
-    tab.press("n")
+    show("step k.py --line 9 --print mask+1", WARP_SUM.replace("v = x[cuda.threadIdx.x]", half_set), status=1)
     assert tab.texts(".shuffle .cell") == ["1", "?"] * 16 + ["?", "?"] * 16
     assert tab.texts(".lane .value") == ["17"] * 32
 

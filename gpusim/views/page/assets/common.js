@@ -29,15 +29,42 @@ function numbered(noun, numbers) {
 /** An attribute whose value is a function is a listener. Children that are false or null are left out. */
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
+    if (typeof value === "function") element[`on${name}`] = (event) => void value(event); // Returning false would cancel it.
     else if (value !== undefined && value !== null) element.setAttribute(name, value);
   }
-  replace(element, children);
+  if (children.length) replace(element, children);
   return element;
 }
 
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
 function replace(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  element.replaceChildren(...present(children));
+}
+
+/** Like `replace`, but it changes only what differs. That is quicker, and whatever was scrolled stays so. */
+function update(element, ...children) {
+  const [olds, news] = [[...element.childNodes], present(children)];
+  olds.slice(news.length).forEach((old) => old.remove());
+  news.forEach((fresh, index) => {
+    const old = olds[index];
+    if (!old) element.append(fresh);
+    else if (old.nodeName !== fresh.nodeName) old.replaceWith(fresh);
+    else if (old.nodeType === Node.TEXT_NODE) old.data === fresh.data || (old.data = fresh.data);
+    else copyInto(old, fresh);
+  });
+}
+
+function copyInto(old, fresh) {
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (value === null) old.removeAttribute(name);
+    else if (value !== old.getAttribute(name)) old.setAttribute(name, value);
+  }
+  for (const name of ["describe", "onclick", "onkeydown", "onfocus", "onblur", "onmouseup"]) {
+    if (old[name] !== fresh[name]) old[name] = fresh[name];
+  }
+  if (old.firstChild || fresh.firstChild) update(old, ...fresh.childNodes);
 }
 
 function html(tag, attributes = {}, ...children) {
@@ -165,35 +192,34 @@ function grid({ rows, columns, cell, width, height = CELL_HEIGHT, rowName = Stri
 
 /** Lets the keyboard do what the pointer does: Tab reaches the grid, the arrows go from cell to cell, Enter clicks. */
 function navigable(element, label, cells) {
-  let [row, column] = [0, 0];
-  function visit(toRow, toColumn) {
-    cells[row][column].classList.remove("visited");
-    [row, column] = [clamp(toRow, 0, cells.length - 1), clamp(toColumn, 0, cells[0].length - 1)];
-    const cell = cells[row][column];
+  const [rows, columns] = [cells.length, cells[0].length];
+  const visited = (grid) => grid.querySelector(".visited");
+  function visit(grid, down, across) {
+    const all = [...grid.querySelectorAll(".cell")];
+    const at = Math.max(all.indexOf(visited(grid)), 0);
+    const cell = all[clamp(Math.floor(at / columns) + down, 0, rows - 1) * columns + clamp((at % columns) + across, 0, columns - 1)];
+    all[at].classList.remove("visited");
     cell.classList.add("visited");
     cell.scrollIntoView({ block: "nearest", inline: "nearest" });
-    cell.dispatchEvent(new PointerEvent("pointerover", { bubbles: true }));
+    showTip(cell, cell.describe?.());
   }
   function keydown(event) {
+    const grid = event.currentTarget;
     const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
-    if (move) visit(row + move[0], column + move[1]);
-    else if (event.key === "Enter") cells[row][column].dispatchEvent(new MouseEvent("click", { bubbles: true }));
-    else if (event.key === "Escape") element.blur();
+    if (move) visit(grid, ...move);
+    else if (event.key === "Enter") visited(grid)?.onclick?.();
+    else if (event.key === "Escape") grid.blur();
     else return;
     event.preventDefault();
     event.stopPropagation();
   }
-  for (const [name, value] of Object.entries({ tabindex: 0, role: "application", "aria-label": label })) {
-    element.setAttribute(name, value);
+  function blur({ currentTarget: grid }) {
+    if (visited(grid)) showTip();
+    visited(grid)?.classList.remove("visited");
   }
-  element.addEventListener("keydown", keydown);
-  element.addEventListener("focusin", () => element.matches(":focus-visible") && visit(row, column));
-  element.addEventListener("focusout", () => {
-    if (cells[row][column].matches(".visited")) showTip();
-    cells[row][column].classList.remove("visited");
-  });
-  element.addEventListener("mouseup", () => element.blur()); // A click leaves the arrows to the page.
-  return element;
+  const focus = ({ currentTarget: grid }) => grid.matches(":focus-visible") && visit(grid, 0, 0);
+  const mouseup = ({ currentTarget: grid }) => grid.blur(); // A click leaves the arrows to the page.
+  return filled(element, { tabindex: 0, role: "application", "aria-label": label, keydown, focus, blur, mouseup }, []);
 }
 
 /** A grid as a drawing of its own. */
@@ -243,8 +269,11 @@ function ownsKey(element, key) {
   return element.matches("button, summary") && (key === " " || key === "Enter");
 }
 
-/** Puts the page together. `keys` are rows of: how the keys are written, what they do, and an action for each. */
-function start({ controls = [], body, keys, remarks = [] }) {
+/**
+ * Puts the page together. `keys` are rows of: how the keys are written, what they do, and an action for each.
+ * `redraw` is called when the width changes, as it does when a notebook first shows its frame.
+ */
+function start({ controls = [], body, keys, remarks = [], redraw }) {
   const help = () => {
     const row = ([names, text]) =>
       html("tr", {}, html("th", {}, names.split(" ").map((name) => html("kbd", {}, name))), html("td", {}, text));
@@ -269,6 +298,11 @@ function start({ controls = [], body, keys, remarks = [] }) {
       actions[event.key]();
     }
   });
+  let width = innerWidth;
+  new ResizeObserver(() => {
+    if (width !== innerWidth && redraw) setTimeout(redraw);
+    width = innerWidth;
+  }).observe(document.documentElement);
   document.addEventListener("pointerover", showTipOf);
   document.addEventListener("wheel", () => showTip(), { passive: true });
   document.addEventListener("touchmove", () => showTip(), { passive: true });

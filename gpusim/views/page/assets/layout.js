@@ -53,6 +53,7 @@ function draw() {
   const columnName = (column) => `${column * (data.column_step ?? 1)}`;
   const width = isPartition ? cellWidth(`T${data.threads - 1}V${data.values - 1}`.length) : undefined;
   const picture = matrix(data.title, { rows, columns, columnName, width, cell: isPartition ? partitionCell : offsetCell }, { least: 0.6, most: 1.9 });
+  picture.classList.toggle("fits", rows <= 24);
   replace(figure, picture);
   const found = [...picture.querySelectorAll(".cell")];
   cells = range(rows).map((row) => found.slice(row * columns, (row + 1) * columns));

@@ -137,16 +137,15 @@ function move(direction) {
 }
 
 const views = choices("Picture", ["Who holds what", "Matrix × vectors"], state.view, showView);
-let wasNarrow = isNarrow();
 const [next, previous] = [() => move(1), () => move(-1)];
 start({
   controls: data.runs.length ? views : [],
   body: html("main", {}, side, figure),
+  redraw: () => showView(state.view),
   keys: [
     ["→ ←", `next or previous ${holder}${data.runs.length ? "; or one vector more or fewer" : ""}`, { ArrowRight: next, ArrowLeft: previous }],
     ["Esc", `show every ${holder} again`, { Escape: () => state.view || choose(null) }],
     ...(data.runs.length ? [["v", "the other picture", { v: () => views.press(1 - state.view) }]] : []),
   ],
 });
-addEventListener("resize", () => wasNarrow === isNarrow() || ((wasNarrow = isNarrow()), showView(state.view)));
 showView(state.view);

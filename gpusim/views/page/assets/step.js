@@ -9,6 +9,7 @@ let player = null;
 
 function goToStep(step, instruction = null) {
   Object.assign(cursor, { step: clamp(step, 0, cursor.warp.steps.length - 1), instruction, call: 0 });
+  showTip(); // It would be about the step that is left.
   draw();
   closeUpPane.scrollTop = 0;
 }
@@ -181,13 +182,11 @@ function draw() {
   stepSlider.value = cursor.step;
   stepSlider.setAttribute("aria-valuetext", position.textContent);
   ptxButton.setAttribute("aria-pressed", cursor.showsPtx);
-  const [variables, scrolled] = [variablesCard(moment), lanePanes.lastChild?.scrollTop ?? 0];
-  replace(lanePanes, lanesCard(moment), variables);
-  replace(closeUpPane, closeUps(moment));
+  update(lanePanes, lanesCard(moment), variablesCard(moment));
+  update(closeUpPane, closeUps(moment));
   drawSource(moment);
-  variables.scrollTop = scrolled;
-  const focused = variables.querySelector("[aria-pressed=true]");
-  if (focused) reveal(variables, focused);
+  const focused = lanePanes.querySelector("[aria-pressed=true]");
+  if (focused) reveal(lanePanes.lastChild, focused);
 }
 
 // The page
@@ -270,8 +269,8 @@ start({
     html("div", { class: "panes" }, html("div", { class: "left" }, source, lanePanes), closeUpPane),
   ),
   keys: KEYS,
+  redraw: draw,
   remarks: [data.build_note, ...data.simplified].filter(Boolean),
 });
-addEventListener("resize", draw);
 drawMarks();
 goToStep(data.start[1] - cursor.warp.first);
