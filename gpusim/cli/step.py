@@ -68,10 +68,10 @@ def command(
         if step > len(cursor.timeline.steps):
             raise InputError(f"there is no step {step}; this warp has steps 1 to {len(cursor.timeline.steps):,}")
         cursor.go_to_step(step - 1)
-    if html:
-        output.save_page(api.page_of(cursor), html)
     if printed:
         cursor.show(printed, is_needed_now=bool(step))
+    if html:
+        output.save_page(api.page_of(cursor), html)
     if as_json:
         trace = api.Trace(cursor)
         steps = [

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusim.analysis import exact, timeline
 from gpusim.analysis.contents import CellState
-from gpusim.analysis.recording import RecordedStep
+from gpusim.analysis.recording import OUTPUTS, RecordedStep
 from gpusim.gpus import SECTOR_BYTES, WARP_SIZE
 from gpusim.machine.instructions import matrix
 from gpusim.machine.memory import Access
@@ -23,10 +23,18 @@ _CELL_BYTES = 2
 """A sector is drawn as 16 cells."""
 
 
-def _garbage(warp: timeline.Timeline, position: int) -> Array:
+def _garbage(warp: timeline.Timeline, event: RecordedStep, output: int = 0) -> Array:
     """The lanes in which an instruction's result was made from an undefined value."""
-    garbage = warp.events[position].garbage.get(0)
+    garbage = event.garbage.get(output)
     return np.zeros(WARP_SIZE, bool) if garbage is None else np.asarray(warp.lanes(garbage).any(axis=1))
+
+
+def _offers_garbage(warp: timeline.Timeline, shuffle: RecordedStep) -> Array:
+    producers, found = warp.lanes(shuffle.producers[0]), np.zeros(WARP_SIZE, bool)
+    for producer in np.unique(producers[producers >= 0]).tolist():
+        number, output = divmod(producer, OUTPUTS)
+        found |= (producers == producer) & _garbage(warp, warp.recording.events[number], output)
+    return found
 
 
 def round_index(
@@ -40,12 +48,13 @@ def round_index(
         states = np.where(round.active, is_garbage * CellState.GARBAGE, CellState.UNWRITTEN)
         return values.row(*round_values(round, raw), states)
 
-    got_garbage = _garbage(warp, next(position for position, each in warp.rounds.items() if each is round))
-    had_garbage = np.isin(np.arange(WARP_SIZE), round.source[got_garbage & round.active])
+    shuffle = warp.events[next(position for position, each in warp.rounds.items() if each is round)]
+    got_garbage = _garbage(warp, shuffle)
+    had_garbage = _offers_garbage(warp, shuffle) | np.isin(range(WARP_SIZE), round.source[got_garbage & round.active])
     if round.after is None or round.combined is None:
         after = row(round.received, got_garbage)
     else:
-        after = row(round.after, np.where(round.combined, _garbage(warp, round.combined_at), had_garbage))
+        after = row(round.after, np.where(round.combined, _garbage(warp, warp.events[round.combined_at]), had_garbage))
     data = Round(
         name=round.name,
         title=shuffles.title(round),
