@@ -1,10 +1,13 @@
 """`gpusim mma`: which lane holds which element of an MMA's operands."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
+import gpusim
 from gpusim.cli import output
 from gpusim.cli.output import Html, Json, Svg
 from gpusim.cli.targets import resolve_one
@@ -29,8 +32,18 @@ def measured_gemv(vectors: int) -> waste.Waste:
     return waste.Waste.measured(name, job, mma_atom(), vectors)
 
 
+def _measured_wgmma(vectors: int) -> waste.Waste:
+    """Run a 64 x 16 GEMV that is one `wgmma`."""
+    random = np.random.default_rng(0)
+    a, xs = (random.standard_normal((rows, 16)).astype(np.float16) for rows in (64, vectors))
+    kernel = gpusim.load(Path(__file__).with_name("wgmma_gemv.ptx"))["wgmma_gemv"]
+    launch = kernel[1, 128].bind(a, xs, np.zeros((64, vectors), np.float16), vectors)
+    return waste.Waste.measured(launch.name, job_of(launch), wgmma_atom(), vectors)
+
+
 _GEMVS: dict[tuple[str, str, str], Callable[[int], waste.Waste]] = {
     ("m16n8k16", "f16", "f16"): measured_gemv,
+    ("m64n8k16", "f16", "f16"): _measured_wgmma,
 }
 """By shape, input type and accumulator type, a real GEMV that uses that MMA."""
 

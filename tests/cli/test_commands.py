@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+import gpusim
 import kernels_py
 from gpusim.nvrtc import compiler
 from tests.helpers import HARDWARE, PORTS, normal, same_bits
@@ -107,6 +108,21 @@ def test_mma_shows_the_measured_share(n, share, cli):
     assert printed.count("█") == 16 * n + 1
 
 
+@pytest.mark.parametrize(("n", "share"), [(1, "1/8"), (3, "3/8"), (8, "100%")])
+def test_wgmma_wastes_the_same_share(n, share, cli):
+    printed = cli(f"mma --shape m64n8k16 --n {n}")[1]
+    assert f"{share} useful" in printed
+    assert f"ran 1 MMA, which is 8,192 multiply-adds. {64 * 16 * n:,} of them reached y" in " ".join(printed.split())
+
+
+@pytest.mark.parametrize("n", [1, 3, 8])
+def test_the_wgmma_gemv_is_right_and_has_no_hazard(n):
+    a, xs = (np.random.default_rng(rows).integers(-4, 5, (rows, 16)).astype(np.float16) for rows in (64, n))
+    ys = np.zeros((64, n), np.float16)
+    gpusim.load(Path(gpusim.__file__).parent / "cli/wgmma_gemv.ptx")["wgmma_gemv"][1, 128](a, xs, ys, n)
+    assert (ys == a @ xs.T).all()
+
+
 def test_mma_picks_out_lanes(cli):
     assert re.findall(r"\[T5 +(\w+)\]", cli("mma --lane 5")[1]) == [
         "a0",
@@ -143,6 +159,7 @@ def test_layout_and_tiles_draw_the_right_numbers(cli):
         "mma",
         "mma --n 1",
         "mma --type s8",
+        "mma --shape m64n8k16 --n 1",
         "mma --shape m64n256k16 --accumulator f32",
         "mma --shape m64n16k32 --type e4m3 --element 63,9",
         "mma --type tf32 --shape m16n8k4",

@@ -223,7 +223,7 @@ def test_a_page_that_was_cut_says_so_and_keeps_the_step_numbers(show, tab, monke
     assert "not on this page" in tab.text(".sentence")
 
 
-@pytest.mark.parametrize(("options", "rows"), [("", 16)])
+@pytest.mark.parametrize(("options", "rows"), [("", 16), ("--shape m64n8k16", 64)])
 def test_the_slider_for_n_fills_the_mma(options, rows, show, tab):
     show(f"mma {options}")
     for vectors in range(1, 9):
