@@ -9,19 +9,12 @@ from gpusim.runtime.saving import replacing
 from gpusim.views.page.schema import Page
 
 _ASSETS = {
-    "mma": ("fragments.js", "mma.js"),
-    "layout": ("layout.js",),
-    "step": (
-        "step.css",
-        "fragments.js",
-        "values.js",
-        "shuffles.js",
-        "arrays.js",
-        "close_ups.js",
-        "panes.js",
-        "step.js",
-    ),
+    "mma": "fragments.js mma.js",
+    "layout": "layout.js",
+    "step": "step.css close_ups.css "
+    "fragments.js values.js moving.js shuffles.js arrays.js close_ups.js panes.js step.js",
 }
+"""The last script of each starts the page."""
 _TEMPLATE = """<!doctype html>
 <html lang="en">
 <head>
@@ -44,7 +37,7 @@ _NO_NETWORK = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe
 
 
 def document(page: Page) -> str:
-    names = ("common.css", "common.js", *_ASSETS[page["kind"]])
+    names = f"common.css grids.css common.js grids.js {_ASSETS[page['kind']]}".split()
 
     def joined(suffix: str) -> str:
         folder = files(__package__) / "assets"

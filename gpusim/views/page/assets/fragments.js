@@ -16,7 +16,8 @@ function whereHeld(atom, name, row, column, registers) {
   const held = holderOf(fragments, row, column);
   if (!held) return ["in shared memory, and in no register"];
   const lane = `lane ${held.thread % WARP_SIZE}`;
-  const thread = atom.threads > WARP_SIZE ? `thread ${held.thread} (warp ${Math.floor(held.thread / WARP_SIZE)}, ${lane})` : lane;
+  const thread =
+    atom.threads > WARP_SIZE ? `thread ${held.thread} (warp ${Math.floor(held.thread / WARP_SIZE)}, ${lane})` : lane;
   const count = fragments.per_register;
   if (!count) return [`${thread}, value ${held.value}`];
   const part = held.value % count;

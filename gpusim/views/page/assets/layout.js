@@ -17,19 +17,41 @@ function offsetCell(row, column) {
   const before = data.unswizzled?.[at(row, column)] ?? offset;
   // A swizzle's colour is the field of bits that it changes; otherwise the colour runs with the offset.
   const [base, bits] = data.swizzle ?? [];
-  const color = data.swizzle ? hue(Math.floor(offset / 2 ** base) & (2 ** bits - 1)) : 265 - (225 * (offset - lowest)) / (highest - lowest || 1);
-  const tip = () => [`(${row}, ${column * data.column_step}) → offset ${offset}`, before !== offset && `the swizzle moved it from ${before}`];
-  return { text: offset, kind: "tinted", hue: color, tip, click: () => choose(offset === state.chosen ? null : offset) };
+  const color = data.swizzle
+    ? hue(Math.floor(offset / 2 ** base) & (2 ** bits - 1))
+    : 265 - (225 * (offset - lowest)) / (highest - lowest || 1);
+  const tip = () => [
+    `(${row}, ${column * data.column_step}) → offset ${offset}`,
+    before !== offset && `the swizzle moved it from ${before}`,
+  ];
+  return {
+    text: offset,
+    kind: "tinted",
+    hue: color,
+    tip,
+    click: () => choose(offset === state.chosen ? null : offset),
+  };
 }
 
 function partitionCell(row, column) {
   const holders = data.holders[at(row, column)];
   const [thread, value] = holders[0] ?? [];
-  const describe = ([each, index]) => `thread ${each} (warp ${Math.floor(each / WARP_SIZE)}, lane ${each % WARP_SIZE}), value ${index}`;
+  const describe = ([each, index]) =>
+    `thread ${each} (warp ${Math.floor(each / WARP_SIZE)}, lane ${each % WARP_SIZE}), value ${index}`;
   const more = holders.length > 6 && `and ${holders.length - 6} more`;
-  const tip = () => [`(${row}, ${column})`, ...(holders.length ? holders.slice(0, 6).map(describe) : ["no thread holds it"]), more];
+  const tip = () => [
+    `(${row}, ${column})`,
+    ...(holders.length ? holders.slice(0, 6).map(describe) : ["no thread holds it"]),
+    more,
+  ];
   if (!holders.length) return { tip };
-  return { text: `T${thread}V${value}`, kind: "tinted", hue: hue(thread), tip, click: () => choose(thread === state.chosen ? null : thread) };
+  return {
+    text: `T${thread}V${value}`,
+    kind: "tinted",
+    hue: hue(thread),
+    tip,
+    click: () => choose(thread === state.chosen ? null : thread),
+  };
 }
 
 /** Null shows everything. */
@@ -52,7 +74,11 @@ function draw() {
   const { rows, columns } = data;
   const columnName = (column) => `${column * (data.column_step ?? 1)}`;
   const width = isPartition ? cellWidth(`T${data.threads - 1}V${data.values - 1}`.length) : undefined;
-  const picture = matrix(data.title, { rows, columns, columnName, width, cell: isPartition ? partitionCell : offsetCell }, { least: 0.6, most: 1.9 });
+  const picture = matrix(
+    data.title,
+    { rows, columns, columnName, width, cell: isPartition ? partitionCell : offsetCell },
+    { least: 0.6, most: 1.9 },
+  );
   picture.classList.toggle("fits", rows <= 24);
   replace(figure, picture);
   const found = [...picture.querySelectorAll(".cell")];
@@ -64,10 +90,21 @@ function draw() {
 const [lowest, highest] = isPartition ? [] : [Math.min(...data.offsets), Math.max(...data.offsets)];
 const goTo = (stop) => choose(stops()[Math.min(stop, stops().length - 1)] ?? null);
 const dial = slider(isPartition ? "Thread" : "Offset", -1, 0, goTo);
-const swizzles = choices("Swizzle", ["Before the swizzle", "After it"], 1, (index) => ((state.swizzled = index === 1), draw()));
+const swizzles = choices(
+  "Swizzle",
+  ["Before the swizzle", "After it"],
+  1,
+  (index) => ((state.swizzled = index === 1), draw()),
+);
 start({
   controls: data.swizzle ? swizzles : [],
-  body: html("main", {}, html("p", { class: "lead" }, prose(data.text)), html("label", { class: "card dial" }, readout, dial), figure),
+  body: html(
+    "main",
+    {},
+    html("p", { class: "lead" }, prose(data.text)),
+    html("label", { class: "card dial" }, readout, dial),
+    figure,
+  ),
   keys: [
     [
       "→ ←",
@@ -75,7 +112,9 @@ start({
       { ArrowRight: () => goTo(+dial.value + 1), ArrowLeft: () => goTo(+dial.value - 1) },
     ],
     ["Esc", "show everything again", { Escape: () => choose(null) }],
-    ...(data.swizzle ? [["v", "before or after the swizzle", { v: () => swizzles.press(state.swizzled ? 0 : 1) }]] : []),
+    ...(data.swizzle
+      ? [["v", "before or after the swizzle", { v: () => swizzles.press(state.swizzled ? 0 : 1) }]]
+      : []),
   ],
 });
 draw();

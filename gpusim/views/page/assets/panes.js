@@ -1,7 +1,12 @@
 // The panes that are always there: the source, the lanes, and the chosen lane's variables.
 "use strict";
 
-const sourcePane = { title: html("div", { class: "stack" }), code: html("div", { class: "code" }), file: null, rows: new Map() };
+const sourcePane = {
+  title: html("div", { class: "stack" }),
+  code: html("div", { class: "code" }),
+  file: null,
+  rows: new Map(),
+};
 const ptxPane = html("pre", { class: "ptx" });
 
 function drawFile(index) {
@@ -9,7 +14,14 @@ function drawFile(index) {
   const row = ([number, tokens]) =>
     html(
       "div",
-      { class: classes({ line: true, flagged: flagged.includes(+number), "after-gap": +number > 1 && !(number - 1 in lines) }), click: () => goToLine(+number, index) },
+      {
+        class: classes({
+          line: true,
+          flagged: flagged.includes(+number),
+          "after-gap": +number > 1 && !(number - 1 in lines),
+        }),
+        click: () => goToLine(+number, index),
+      },
       html("span", { class: "gutter", click: (event) => (event.stopPropagation(), toggleBreakpoint(+number)) }, number),
       tokens.map(([kind, text]) => html("span", { class: kind }, text)),
     );
@@ -32,8 +44,10 @@ function drawSource(moment) {
   const [file, line] = stack[cursor.call];
   const call = ([inFile, onLine, name], depth) => {
     const text = [name && html("b", {}, `${name} `), `${data.files[inFile].name}:${onLine}`];
-    const choose = () => ((cursor.call = depth), draw());
-    return stack.length > 1 ? html("button", { "aria-pressed": depth === cursor.call, click: choose }, text) : html("span", {}, text);
+    const choose = () => setView({ call: depth });
+    return stack.length > 1
+      ? html("button", { "aria-pressed": depth === cursor.call, click: choose }, text)
+      : html("span", {}, text);
   };
   replace(sourcePane.title, stack.map(call).reverse());
   if (file !== sourcePane.file) drawFile(file);
@@ -44,7 +58,10 @@ function drawSource(moment) {
 
   ptxPane.hidden = !cursor.showsPtx;
   const instructions = cursor.showsPtx ? data.texts[currentStep().ptx].split("\n") : [];
-  replace(ptxPane, instructions.map((text, index) => html("div", { class: classes({ current: index === cursor.instruction }) }, text)));
+  replace(
+    ptxPane,
+    instructions.map((text, index) => html("div", { class: classes({ current: index === cursor.instruction }) }, text)),
+  );
   if (cursor.showsPtx) reveal(ptxPane, ptxPane.children[cursor.instruction ?? 0]);
   const row = sourcePane.rows.get(line);
   if (row) reveal(sourcePane.code, row);
@@ -60,15 +77,29 @@ function lanesCard(moment) {
     const changed = isChanged(moment, variable, lane);
     const element = html(
       "div",
-      { class: classes({ lane: true, [states[lane]]: true, changed, chosen: lane === cursor.lane }), click: () => chooseLane(lane) },
+      {
+        class: classes({ lane: true, [states[lane]]: true, changed, chosen: lane === cursor.lane }),
+        click: () => chooseLane(lane),
+      },
       html("small", {}, lane, html("span", {}, states[lane] !== "active" && STATES[states[lane]][0])),
       html("span", { class: "value" }, texts[lane]),
     );
     const where = `lane ${lane}${registerOf(variable)}`;
-    return withTip(element, () => [variable && `${variable.name} = ${inFull(values[lane])}`, where, `thread ${cursor.warp.warp * WARP_SIZE + lane}, ${STATES[states[lane]][1]}`]);
+    return withTip(element, () => [
+      variable && `${variable.name} = ${inFull(values[lane])}`,
+      where,
+      `thread ${cursor.warp.warp * WARP_SIZE + lane}, ${STATES[states[lane]][1]}`,
+    ]);
   };
-  const counts = Object.entries(STATES).map(([state, [mark, name]]) => [mark, states.filter((each) => each === state).length, name]);
-  const note = counts.filter(([, count]) => count).map((words) => words.join(" ")).join("   ");
+  const counts = Object.entries(STATES).map(([state, [mark, name]]) => [
+    mark,
+    states.filter((each) => each === state).length,
+    name,
+  ]);
+  const note = counts
+    .filter(([, count]) => count)
+    .map((words) => words.join(" "))
+    .join("   ");
   const longest = Math.max(...texts.map((text) => text.length));
   const across = longest > 32 ? 1 : longest > 16 ? 2 : longest > 8 ? 4 : 8;
   const title = variable ? [html("code", {}, variable.name), " in each lane"] : "lanes";
@@ -82,14 +113,24 @@ function variablesCard(moment) {
     const changed = isChanged(moment, variable, cursor.lane);
     const element = html(
       "button",
-      { class: classes({ chip: true, changed }), tabindex: -1, "aria-pressed": variable === focused, click: () => chooseVariable(variable.name) },
+      {
+        class: classes({ chip: true, changed }),
+        tabindex: -1,
+        "aria-pressed": variable === focused,
+        click: () => chooseVariable(variable.name),
+      },
       html("b", {}, variable.name),
       html("small", {}, variable.type),
       written(value),
     );
-    return withTip(element, () => [`${variable.name} = ${inFull(value)}`, `lane ${cursor.lane}${registerOf(variable)}`]);
+    return withTip(element, () => [
+      `${variable.name} = ${inFull(value)}`,
+      `lane ${cursor.lane}${registerOf(variable)}`,
+    ]);
   };
-  const more = moment.more_variables > 0 && html("span", { class: "note" }, `and ${moment.more_variables} older ones, which are left out`);
+  const more =
+    moment.more_variables > 0 &&
+    html("span", { class: "note" }, `and ${moment.more_variables} older ones, which are left out`);
   const chips = moment.variables.length ? variablesOf(moment).map(chip) : html("span", { class: "note" }, "none yet");
   return html("section", { class: "card variables" }, html("h2", {}, `lane ${cursor.lane}`), chips, more);
 }

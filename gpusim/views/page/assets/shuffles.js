@@ -39,7 +39,9 @@ function shuffleTip(round, lane) {
   const before = data.rows[round.before];
   return [
     `lane ${lane}: ${inFull(data.rows[round.after][lane])}`,
-    before[source] === null ? `reads lane ${source}, which takes no part` : `reads ${written(before[source], "decimal")} from lane ${source}`,
+    before[source] === null
+      ? `reads lane ${source}, which takes no part`
+      : `reads ${written(before[source], "decimal")} from lane ${source}`,
     round.operation && !hasLane(round.combined, lane) && "and leaves it unused",
     round.operation && `covers ${numbered("lane", lanesIn(round.covers[lane]))}`,
   ];
@@ -61,8 +63,15 @@ function shuffleCard(moment) {
     columns.map((values, column) =>
       box(x(column), top + lane * LANE_HEIGHT, width, LANE_HEIGHT, {
         text: compact(values[lane]),
-        kind: classes({ operand: feeding[column].has(lane), changed: column === rounds.length && values[lane] !== null, picked: column === rounds.length && lane === cursor.lane }),
-        tip: () => (column ? shuffleTip(rounds[column - 1], lane) : [`lane ${lane}: ${inFull(values[lane])}`, "before the shuffle"]),
+        kind: classes({
+          operand: feeding[column].has(lane),
+          changed: column === rounds.length && values[lane] !== null,
+          picked: column === rounds.length && lane === cursor.lane,
+        }),
+        tip: () =>
+          column
+            ? shuffleTip(rounds[column - 1], lane)
+            : [`lane ${lane}: ${inFull(values[lane])}`, "before the shuffle"],
         click: () => chooseLane(lane),
       }),
     ),
@@ -74,17 +83,30 @@ function shuffleCard(moment) {
       const [from, to, feeds] = [x(index) + width, x(index + 1), feeding[index + 1].has(lane)];
       if (round.operation && feeds) heavy.push(svg("path", { class: "kept", d: `M${from} ${y(lane)} H${to}` }));
       const isHeavy = feeds && hasLane(round.combined, lane);
-      (isHeavy ? heavy : faint).push(arrow(from, y(source), to, y(lane), classes({ heavy: isHeavy, now: round === last })));
+      (isHeavy ? heavy : faint).push(
+        arrow(from, y(source), to, y(lane), classes({ heavy: isHeavy, now: round === last })),
+      );
     }),
   );
   const captions = [
-    range(WARP_SIZE).map((lane) => caption(left - 5, y(lane), lane, classes({ end: true, strong: lane === cursor.lane }))),
+    range(WARP_SIZE).map((lane) =>
+      caption(left - 5, y(lane), lane, classes({ end: true, strong: lane === cursor.lane })),
+    ),
     caption(x(0) + width / 2, 8, rounds[0].previous === null ? "start" : "before"),
     rounds.map((round, index) => caption(x(index + 1) + width / 2, 8, round.name, classes({ strong: round === last }))),
   ];
-  const picture = drawing(x(rounds.length) + width + 2, top + WARP_SIZE * LANE_HEIGHT + 1, last.title, [captions, faint, heavy, cells], { least: 0.55, most: 1.3 });
+  const picture = drawing(
+    x(rounds.length) + width + 2,
+    top + WARP_SIZE * LANE_HEIGHT + 1,
+    last.title,
+    [captions, faint, heavy, cells],
+    { least: 0.55, most: 1.3 },
+  );
   const covers = plural(lanesIn(last.covers[cursor.lane]).length, "lane");
-  const when = last.combined_at > moment.event ? `the last column is after the ${last.operation} that follows, when lane ${cursor.lane}` : `lane ${cursor.lane} now`;
+  const when =
+    last.combined_at > moment.event
+      ? `the last column is after the ${last.operation} that follows, when lane ${cursor.lane}`
+      : `lane ${cursor.lane} now`;
   const note = last.operation ? `${when} covers ${covers}` : "";
   return card(last.title, note, navigable(html("div", { class: "drawing fits shuffle" }, picture), last.title, cells));
 }

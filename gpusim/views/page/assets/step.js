@@ -1,144 +1,38 @@
-// `gpusim step`: the ways to move, their keys and controls, and the page around the panes.
+// `gpusim step`: its keys and controls, and the page around the panes.
 "use strict";
 
-const PLAY_MILLISECONDS = 700;
-const LANDMARKS = { shuffle: "a shuffle", mma: "an MMA", barrier: "a barrier", breakpoint: "a breakpoint", fault: "the fault" };
-let player = null;
-
-// Moving
-
-function goToStep(step, instruction = null) {
-  Object.assign(cursor, { step: clamp(step, 0, cursor.warp.steps.length - 1), instruction, call: 0 });
-  showTip(); // It would be about the step that is left.
-  draw();
-  closeUpPane.scrollTop = 0;
-}
-
-/** The number is the one that is shown, and that the terminal shows. */
-function goToStepNumber(number) {
-  const { first, total, steps } = cursor.warp;
-  const step = clamp(number, 1, total) - 1 - first;
-  if (steps[step]) goToStep(step);
-  else say(`Step ${number} is not on this page. Save another with \`--step ${number}\`.`);
-}
-
-function moveByInstruction(direction) {
-  const { steps } = cursor.warp;
-  const count = (step) => steps[step].instructions.length || 1;
-  const next = (cursor.instruction ?? count(cursor.step) - 1) + direction;
-  const step = cursor.step + (next < 0 ? -1 : next >= count(cursor.step) ? 1 : 0);
-  if (!steps[step]) return;
-  cursor.showsPtx = true;
-  if (!steps[step].instructions.length && data.texts[steps[step].ptx].includes("\n")) {
-    return say("This recording is too long to step through by instruction here. The terminal's stepper can.");
-  }
-  goToStep(step, step === cursor.step ? next : direction > 0 ? 0 : count(step) - 1);
-}
-
-/** To the nearest step in that direction that passes the test. */
-function moveTo(direction, test, otherwise) {
-  const { steps } = cursor.warp;
-  for (let step = cursor.step + direction; steps[step]; step += direction) {
-    if (test(steps[step])) return goToStep(step);
-  }
-  say(otherwise);
-}
-
-function moveToLandmark(direction) {
-  moveTo(direction, (step) => step.landmark, `There is no ${direction > 0 ? "later" : "earlier"} shuffle, MMA or barrier.`);
-}
-
-/** To the next step of this function or of its callers, past any calls. With `out`, of its callers only. */
-function moveOver(direction, out = false) {
-  const depth = (step) => data.stacks[step.stack].length;
-  const deepest = depth(currentStep()) - out;
-  moveTo(direction, (step) => depth(step) <= deepest, `There is no ${direction > 0 ? "later" : "earlier"} line ${out ? "of a caller" : "outside the calls"}.`);
-}
-
-function toggleBreakpoint(line) {
-  const place = `${sourcePane.file}:${line}`;
-  if (!cursor.breakpoints.delete(place)) cursor.breakpoints.add(place);
-  drawSource(currentMoment());
-}
-
-function runToBreakpoint(direction) {
-  const stops = (step) => cursor.breakpoints.has(data.stacks[step.stack][0].slice(0, 2).join(":"));
-  const none = `No ${direction > 0 ? "later" : "earlier"} step of this warp meets a breakpoint.`;
-  moveTo(direction, stops, cursor.breakpoints.size ? none : "There is nothing to run to: k, or a click on a line's number, sets a breakpoint.");
-}
-
-/** Sets a breakpoint, and runs to it. */
-function breakAt(line) {
-  cursor.breakpoints.add(`${sourcePane.file}:${line}`);
-  goToLine(line);
-}
-
-/** The next time that it runs, starting again from the top if need be. */
-function goToLine(line, file = sourcePane.file) {
-  const { steps } = cursor.warp;
-  const order = range(steps.length).map((offset) => (cursor.step + 1 + offset) % steps.length);
-  const isThere = (step) => data.stacks[steps[step].stack].some((call) => call[0] === file && call[1] === line);
-  const found = order.find(isThere);
-  if (found === undefined) say(`This warp ${steps.length < cursor.warp.total ? "does not run" : "never runs"} line ${line} on this page.`);
-  else goToStep(found);
-}
-
-/** At the same point in the run, or the nearest after it. */
-function chooseWarp(index) {
-  const { event } = currentMoment();
-  cursor.warp = data.warps.at(index % data.warps.length);
-  const step = cursor.warp.steps.findIndex((each) => each.event >= event);
-  drawMarks();
-  goToStep(step < 0 ? Infinity : step);
-}
-
-function chooseLane(lane) {
-  cursor.lane = (lane + WARP_SIZE) % WARP_SIZE;
-  draw();
-}
-
-/** In its own warp, if the page has that. */
-function chooseThread(thread) {
-  const index = data.warps.findIndex(({ warp }) => warp === thread >> 5);
-  if (index < 0) return say(`Thread ${thread} is in warp ${thread >> 5}, which is not on this page.`);
-  cursor.lane = thread % WARP_SIZE;
-  if (data.warps[index] === cursor.warp) draw();
-  else chooseWarp(index);
-}
-
-/** Choosing it again goes back to following the newest. */
-function chooseVariable(name) {
-  cursor.variable = name === cursor.variable ? null : name;
-  draw();
-}
-
-function moveByVariable(direction) {
-  const variables = variablesOf(currentMoment());
-  const next = variables.at((variables.indexOf(focusedVariable(currentMoment())) + direction) % variables.length);
-  if (next) chooseVariable(next.name);
-}
-
-function play(playing) {
-  clearInterval(player);
-  const isAtEnd = () => cursor.step === cursor.warp.steps.length - 1;
-  if (playing && isAtEnd()) goToStep(0);
-  player = playing ? setInterval(() => (goToStep(cursor.step + 1), isAtEnd() && play(false)), PLAY_MILLISECONDS) : null;
-  replace(playButton, playing ? "Pause" : "Play");
-}
+const LANDMARKS = {
+  shuffle: "a shuffle",
+  mma: "an MMA",
+  barrier: "a barrier",
+  breakpoint: "a breakpoint",
+  fault: "the fault",
+};
 
 // Dialogs
 
 /** It is no form, since a notebook's frame may not submit one. */
 function askForNumber(title, go) {
-  const done = () => (dialog.close(), input.value && go(Math.round(+input.value)));
-  const keydown = (event) => event.key === "Enter" && (event.preventDefault(), event.stopPropagation(), done());
+  function done() {
+    dialog.close();
+    if (input.value) go(Math.round(+input.value));
+  }
+  function keydown(event) {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    event.stopPropagation(); // The page has a use of its own for Enter.
+    done();
+  }
   const input = html("input", { type: "number", min: 1, autofocus: "", "aria-label": title, keydown });
   showDialog(title, html("p", {}, input, " ", button("Go", "Go", done)));
 }
 
 function showFindings() {
   const none = `No faults, races, undefined values or divergent barriers in the recorded run of block ${data.block}. \`gpusim check\` covers the whole grid.`;
-  showDialog("What the checks found", data.findings.length ? range(data.findings.length).map(findingElement) : html("p", {}, prose(none)));
+  showDialog(
+    "What the checks found",
+    data.findings.length ? range(data.findings.length).map(findingElement) : html("p", {}, prose(none)),
+  );
 }
 
 // Drawing
@@ -146,15 +40,15 @@ function showFindings() {
 const sentence = html("p", { class: "sentence", role: "status" });
 const position = html("output", { class: "position" });
 const marks = html("div", { class: "marks" });
-const stepSlider = slider("Step", 0, 0, (step) => (play(false), goToStep(step)));
+const stepSlider = slider("Step", 0, 0, (step) => paused(goToStep, step)());
 const playButton = button("Play", "Play or pause (Space)", () => play(!player));
-const ptxButton = button("PTX", "Show this line's PTX (x)", () => ((cursor.showsPtx = !cursor.showsPtx), draw()));
+const ptxButton = button("PTX", "Show this line's PTX (x)", () => setView({ showsPtx: !cursor.showsPtx }));
 const warpChoice = html(
   "select",
   { "aria-label": "Warp", change: (event) => (chooseWarp(event.target.selectedIndex), event.target.blur()) },
   data.warps.map(({ warp }) => html("option", {}, `warp ${warp}`)),
 );
-const notations = choices("Notation", NOTATIONS, 0, (index) => ((cursor.notation = NOTATIONS[index]), draw()));
+const notations = choices("Notation", NOTATIONS, 0, (index) => setView({ notation: NOTATIONS[index] }));
 const [lanePanes, closeUpPane] = [html("div", { class: "lane-panes" }), html("div", { class: "close-ups" })];
 
 function say(message) {
@@ -165,10 +59,17 @@ function say(message) {
 function drawMarks() {
   const { steps } = cursor.warp;
   const mark = ({ landmark }, step) => {
-    const element = html("i", { class: landmark, style: `left: ${(100 * step) / (steps.length - 1 || 1)}%`, click: () => goToStep(step) });
+    const element = html("i", {
+      class: landmark,
+      style: `left: ${(100 * step) / (steps.length - 1 || 1)}%`,
+      click: () => goToStep(step),
+    });
     return withTip(element, () => [`step ${cursor.warp.first + step + 1}`, LANDMARKS[landmark] ?? landmark]);
   };
-  replace(marks, steps.map((step, index) => step.landmark && mark(step, index)));
+  replace(
+    marks,
+    steps.map((step, index) => step.landmark && mark(step, index)),
+  );
   stepSlider.max = steps.length - 1;
   warpChoice.selectedIndex = data.warps.indexOf(cursor.warp);
 }
@@ -191,19 +92,35 @@ function draw() {
 
 // The page
 
-const paused = (action, ...values) => () => (play(false), action(...values));
 const stepBy = (direction) => goToStep(cursor.step + direction);
 const warpBy = (direction) => chooseWarp(data.warps.indexOf(cursor.warp) + direction);
 const laneBy = (direction) => chooseLane(cursor.lane + direction);
-const scrollCloseUps = (direction) => (closeUpPane.scrollHeight > closeUpPane.clientHeight ? closeUpPane : window).scrollBy(0, (direction * innerHeight) / 3);
+const scrollCloseUps = (direction) =>
+  (closeUpPane.scrollHeight > closeUpPane.clientHeight ? closeUpPane : window).scrollBy(
+    0,
+    (direction * innerHeight) / 3,
+  );
 const showTable = () => showDialog(position.textContent, tableCard(currentMoment()));
-const inTerminal = (what, command) => () => say(`${what} needs the simulator, which a page does not have. Run \`${command}\`.`);
+const inTerminal = (what, command) => () =>
+  say(`${what} needs the simulator, which a page does not have. Run \`${command}\`.`);
 
 const KEYS = [
   ["→ ←", "next or previous source line", { ArrowRight: paused(stepBy, 1), ArrowLeft: paused(stepBy, -1) }],
-  [". ,", "next or previous PTX instruction", { ".": paused(moveByInstruction, 1), ",": paused(moveByInstruction, -1) }],
-  ["] [ u", "step over calls, forwards or back; step out", { "]": paused(moveOver, 1), "[": paused(moveOver, -1), u: paused(moveOver, 1, true) }],
-  ["n p", "next or previous shuffle, MMA, barrier or breakpoint", { n: paused(moveToLandmark, 1), p: paused(moveToLandmark, -1) }],
+  [
+    ". ,",
+    "next or previous PTX instruction",
+    { ".": paused(moveByInstruction, 1), ",": paused(moveByInstruction, -1) },
+  ],
+  [
+    "] [ u",
+    "step over calls, forwards or back; step out",
+    { "]": paused(moveOver, 1), "[": paused(moveOver, -1), u: paused(moveOver, 1, true) },
+  ],
+  [
+    "n p",
+    "next or previous shuffle, MMA, barrier or breakpoint",
+    { n: paused(moveToLandmark, 1), p: paused(moveToLandmark, -1) },
+  ],
   [
     "l g",
     "go to a line, or to a step number; or click the line",
@@ -212,16 +129,29 @@ const KEYS = [
   [
     "k r R d",
     "set a breakpoint; run to the next or the previous; delete all",
-    { k: paused(askForNumber, "Break at line", breakAt), r: paused(runToBreakpoint, 1), R: paused(runToBreakpoint, -1), d: () => (cursor.breakpoints.clear(), draw()) },
+    {
+      k: paused(askForNumber, "Break at line", breakAt),
+      r: paused(runToBreakpoint, 1),
+      R: paused(runToBreakpoint, -1),
+      d: () => setView({ breakpoints: new Set() }),
+    },
   ],
   ["Home End", "first or last step", { Home: paused(goToStep, 0), End: paused(goToStep, Infinity) }],
   ["Space", "play or pause", { " ": () => play(!player) }],
   ["↓ ↑", "choose the lane; or click it", { ArrowDown: () => laneBy(1), ArrowUp: () => laneBy(-1) }],
   ["w W", "next or previous warp", { w: () => warpBy(1), W: () => warpBy(-1) }],
-  ["v V", "show another variable in the lanes; or click it", { v: () => moveByVariable(1), V: () => moveByVariable(-1) }],
-  ["f", "decimal, hex or bits", { f: () => notations.press((NOTATIONS.indexOf(cursor.notation) + 1) % NOTATIONS.length) }],
+  [
+    "v V",
+    "show another variable in the lanes; or click it",
+    { v: () => moveByVariable(1), V: () => moveByVariable(-1) },
+  ],
+  [
+    "f",
+    "decimal, hex or bits",
+    { f: () => notations.press((NOTATIONS.indexOf(cursor.notation) + 1) % NOTATIONS.length) },
+  ],
   ["x", "show or hide this line's PTX", { x: () => ptxButton.click() }],
-  ["t", "values or threads in the arrays", { t: () => ((cursor.showsThreads = !cursor.showsThreads), draw()) }],
+  ["t", "values or threads in the arrays", { t: () => setView({ showsThreads: !cursor.showsThreads }) }],
   ["PgDn PgUp", "scroll the close-ups", { PageDown: () => scrollCloseUps(1), PageUp: () => scrollCloseUps(-1) }],
   ["s Enter", "every lane's variables", { s: showTable, Enter: showTable }],
   ["m", "scroll to the arrays", { m: () => closeUpPane.querySelector(".array")?.scrollIntoView({ block: "nearest" }) }],
@@ -239,9 +169,19 @@ const KEYS = [
   ],
 ];
 
-const build = html("span", { class: classes({ differs: data.build_note }) }, data.build, data.differs && ": its results differ");
+const build = html(
+  "span",
+  { class: classes({ differs: data.build_note }) },
+  data.build,
+  data.differs && ": its results differ",
+);
 if (data.build_note) withTip(build, () => [null, data.build_note.replaceAll("`", "")]);
-const whereabouts = html("span", { class: "note" }, `block ${data.block} of ${data.blocks.toLocaleString("en")}`, data.build && [", ", build]);
+const whereabouts = html(
+  "span",
+  { class: "note" },
+  `block ${data.block} of ${data.blocks.toLocaleString("en")}`,
+  data.build && [", ", build],
+);
 const findingsButton = html("button", { class: "alarm", click: showFindings }, plural(data.findings.length, "finding"));
 const transport = html(
   "div",
@@ -257,7 +197,13 @@ const transport = html(
   html("div", { class: "track" }, stepSlider, marks),
   position,
 );
-const source = html("section", { class: "card source" }, html("header", {}, sourcePane.title, ptxButton), sourcePane.code, ptxPane);
+const source = html(
+  "section",
+  { class: "card source" },
+  html("header", {}, sourcePane.title, ptxButton),
+  sourcePane.code,
+  ptxPane,
+);
 start({
   controls: [whereabouts, warpChoice, notations, data.findings.length > 0 && findingsButton],
   body: html(
