@@ -214,12 +214,31 @@ def _stage_copy(
         table = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
         shape = (*job.geometry.grid, *job.geometry.block, job.shared_bytes)
         arguments = ctypes.addressof(table) if values else 0
-        if job.is_cooperative:
+        if job.geometry.cluster:
+            call("cuLaunchKernelEx", _with_cluster(job, function, stream), function, arguments, 0)
+        elif job.is_cooperative:
             call("cuLaunchCooperativeKernel", function, *shape, stream, arguments)
         else:
             call("cuLaunchKernel", function, *shape, stream, arguments, 0)
 
     return Staged(start, addresses)
+
+
+def _with_cluster(job: Job, function: Any, stream: Any) -> Any:
+    from cuda.bindings import driver
+
+    large = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+    call("cuFuncSetAttribute", function, large, 1)
+    config, shape, cooperative = driver.CUlaunchConfig(), driver.CUlaunchAttribute(), driver.CUlaunchAttribute()
+    config.gridDimX, config.gridDimY, config.gridDimZ = job.geometry.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = job.geometry.block
+    shape.id, size = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, shape.value.clusterDim
+    size.x, size.y, size.z = job.geometry.cluster_shape
+    cooperative.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+    cooperative.value.cooperative = job.is_cooperative
+    config.sharedMemBytes, config.hStream = job.shared_bytes, stream
+    config.attrs, config.numAttrs = [shape, cooperative], 2
+    return config
 
 
 def run_buffers(launch: Launch) -> list[Array]:

@@ -50,7 +50,8 @@ def _code_digest(job: Job, ptx: str) -> str:
 
 
 def of_shape(job: Job) -> str:
-    return f"{job.geometry.grid} {job.geometry.block} {job.shared_bytes}"
+    cluster = f" {job.geometry.cluster}" if job.geometry.cluster else ""
+    return f"{job.geometry.grid} {job.geometry.block} {job.shared_bytes}{cluster}"
 
 
 def to_fixed_addresses(job: Job) -> Relocation:

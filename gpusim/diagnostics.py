@@ -86,7 +86,7 @@ class Finding(Drawn):
     help: str = ""
     block: int | None = None
     thread: int | None = None
-    """With `block`, the thread of the main label. Both are linear indices, x fastest."""
+    """With `block`, the thread of the main label. Both are linear indices: see `Geometry`."""
     is_hint: bool = False
     address: int | None = field(default=None, compare=False)
     """For an access that is out of bounds, where it went."""

@@ -165,7 +165,7 @@ class Evaluator:
         threads = np.arange(geometry.width) % geometry.threads
         known = {
             "threadIdx": np.unravel_index(threads, geometry.block, order="F"),
-            "blockIdx": np.unravel_index(block, geometry.grid, order="F"),
+            "blockIdx": tuple(geometry.block_index(block, along) for along in range(3)),
             "blockDim": geometry.block,
             "gridDim": geometry.grid,
         }

@@ -126,7 +126,7 @@ def resolve(words: list[str], small: bool = False, whole_programs: bool = True) 
             known |= {"kernel"}
         elif suffix in (".ptx", *CUDA_SUFFIXES):
             targets.append(_file(Path(name), request))
-            known |= {"grid", "block", "shared", "seed", *_COMPILER_OPTIONS}
+            known |= {"grid", "block", "cluster", "shared", "seed", *_COMPILER_OPTIONS}
         else:
             targets += _pack_targets(find_example(name), request, small)
             known |= {"seed", *defaults(find_example(name))}
@@ -271,9 +271,9 @@ def _file(path: Path, request: Request) -> Target:
         if missing := [f"--{name}" for name in ("grid", "block") if name not in options]:
             raise InputError(f"give the launch's shape with {' and '.join(missing)}, as in --grid 4 --block 16,16")
         grid, block = (values.whole_numbers(f"--{name}", options[name], (1, 2, 3)) for name in ("grid", "block"))
-        kernel[grid, block, 0, values.whole_numbers("--shared", options.get("shared", "0"))[0]](
-            *target.arguments.values()
-        )
+        [shared] = values.whole_numbers("--shared", options.get("shared", "0"))
+        cluster = [values.whole_numbers("--cluster", options["cluster"], (1, 2, 3))] if "cluster" in options else []
+        kernel[grid, block, 0, shared, *cluster](*target.arguments.values())
 
     target.host = host
     return target

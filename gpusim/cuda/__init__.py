@@ -42,6 +42,7 @@ from gpusim.cuda.memory import const, cp_async, cp_async_commit, cp_async_wait, 
 from gpusim.cuda.numbers import bfloat162, brev, clz, exp2_approx, ffs, fma, half2, popc, selp
 from gpusim.cuda.reduction import Reduce, reduce
 from gpusim.cuda.tensor_cores import ldmatrix, mma
+from gpusim.cuda.tensor_maps import tensor_map
 from gpusim.cuda.threads import (
     blockDim,
     blockIdx,
@@ -162,6 +163,7 @@ __all__ = [
     "syncthreads_count",
     "syncthreads_or",
     "syncwarp",
+    "tensor_map",
     "threadIdx",
     "threadfence",
     "threadfence_block",

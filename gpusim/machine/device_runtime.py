@@ -159,6 +159,8 @@ def _check_arguments(step: Step, child: Program, buffer: Array, lanes: Array) ->
 
 
 def _child_job(parent: Job, buffer: bytes) -> Job:
+    from gpusim.machine.limits import with_required_cluster  # It needs programs, and they need this module.
+
     address, gx, gy, gz, bx, by, bz, shared_bytes = _HEADER.unpack_from(buffer)
     program, arguments = parent.program.family[address], buffer[_HEADER.size :]
     function = program.entry.function
@@ -167,7 +169,7 @@ def _child_job(parent: Job, buffer: bytes) -> Job:
         name="::".join(name_parts(function.name) or [function.name]),
         program=program,
         ptx=replace(parent.ptx, hints=(), debug_build=parent.ptx.debug_build and (lambda: "a kernel launches it")),
-        geometry=Geometry((gx, gy, gz), (bx, by, bz)),
+        geometry=with_required_cluster(program, Geometry((gx, gy, gz), (bx, by, bz))),
         shared_bytes=shared_bytes,
         parameters=tuple(arguments[at:][: p.nbytes] for p, at in zip(function.params, program.parameter_offsets)),
         arrays=(),

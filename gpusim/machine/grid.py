@@ -102,7 +102,7 @@ class Run:
             )
         with np.errstate(all="ignore"):
             try:
-                self._run_batches(range(geometry.blocks) if blocks is None else blocks)
+                self._run_batches(range(geometry.blocks) if blocks is None else geometry.whole_clusters(blocks))
             except KeyboardInterrupt as interrupt:
                 raise _interrupted(self.batch) if self.batch else interrupt from None
             except Exception:

@@ -55,11 +55,10 @@ class Geometry:
         index: _Number = cluster * self.cluster_shape[axis] + within
         return index
 
-    def block_number(self, index: Dim3) -> int:
-        """The opposite of `block_index`."""
-        cluster, within = np.divmod(index, self.cluster_shape)
-        number = np.ravel_multi_index((*within, *cluster), (*self.cluster_shape, *self.cluster_grid), order="F")
-        return int(number)
+    def whole_clusters(self, blocks: range) -> range:
+        """These blocks, and the others of their clusters."""
+        size = self.cluster_blocks
+        return range(blocks.start - blocks.start % size, blocks.stop + -blocks.stop % size)
 
     @cached_property
     def blocks(self) -> int:

@@ -35,7 +35,6 @@ def check_shape(program: Program, geometry: Geometry) -> None:
         )
     if (required := directives.get("reqntid")) and (*required, 1, 1)[:3] != geometry.block:
         raise InputError(f"this kernel was compiled for block {required} (.reqntid); launch it with that")
-    check_cluster(program, geometry)
 
 
 def with_required_cluster(program: Program, geometry: Geometry) -> Geometry:
@@ -70,7 +69,8 @@ def check_limits(job: Job) -> None:
     """Refuse what the GPU would refuse."""
     program, gpu = job.program, job.gpu
     check_shape(program, job.geometry)
-    if job.geometry.cluster and gpu.capability < (9, 0):
+    check_cluster(program, job.geometry)
+    if job.geometry.cluster_blocks > 1 and gpu.capability < (9, 0):
         raise InputError(f"the {gpu.title} has no clusters; launch without them, or choose the H100: `--gpu h100`")
     static, dynamic = program.static_shared_bytes, job.shared_bytes
     for what, used, limit, remedy in (

@@ -35,7 +35,7 @@ _REMEDIES = {
     ),
     r"(GL|GLES\w*)/.*|cuda(Graphics|GL).*": "OpenGL is not modelled; write the picture to a file",
     r"cuda.*Mipmapped.*": "mipmaps are not modelled; use a CUDA array for each level",
-    r"cu[A-Z].*": "the driver API is not modelled; use the runtime's call",
+    r"cu[A-Z].*": "of the driver API only tensor maps are modelled; use the runtime's call",
     r"(__)?cuda.*|cublas.*|curand.*": "docs/programs.md lists the calls that are",
 }
 

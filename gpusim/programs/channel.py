@@ -27,6 +27,7 @@ class ShimOperation(IntEnum):
     CALL = 7  # (function, three arguments)
     ALLOCATE = 8  # (size): gives the address of a new block on the program's heap
     BLOCK_SIZE = 9  # (address): gives the size of the heap block that starts there, or 0
+    ENTRY_POINT = 10  # (a call's place in the table of calls): gives the address of its C function
 
 
 class CallRequest(NamedTuple):

@@ -163,7 +163,8 @@ class ProgramCompiler:
 
         settings = {"GPUSIM_PYTHON": sys.executable, "GPUSIM_GPU": self.gpu.name}
         defines = "".join(f"#define {key} {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
-        return defines + text + "".join(call.entry_points() for call in CALLS.values())
+        table = f"void* const gpusim_entry_points[] = {{{', '.join(f'(void*){name}' for name in CALLS)}}};\n"
+        return defines + text + "".join(call.entry_points() for call in CALLS.values()) + table
 
 
 def _cute_headers() -> list[str]:

@@ -191,6 +191,7 @@ class HostProgram:
         """As on a GPU, the program hears of it when it next waits, and can then no longer use the device."""
         error = {"misaligned": "MisalignedAddress", "bad-mask": "IllegalInstruction", "deadlock": "LaunchTimeout"}
         error |= {"private-pointer": "InvalidAddressSpace", "repeated-free": "LaunchFailure"}
+        error |= {"bad-copy": "IllegalInstruction", "bad-mbarrier": "LaunchFailure", "exited-block": "LaunchFailure"}
         if fault.kind == "assertion":
             name = "LaunchFailure" if "`trap`" in fault.message else "Assert"
         else:

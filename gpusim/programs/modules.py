@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from gpusim.machine.job import DebugBuild, PtxText
 from gpusim.machine.program import Program
 from gpusim.machine.register_file import most_threads
 from gpusim.programs import names
+from gpusim.programs.clusters import ClusterSettings
 from gpusim.ptx import ir
 from gpusim.ptx.debug_info import DebugNames, DeclaredName
 from gpusim.ptx.linker import link_relocatable
@@ -96,6 +97,7 @@ class ProgramKernel:
     max_dynamic_shared_bytes: int | None = None
     """As set by `cudaFuncSetAttribute`."""
     shared_carveout: int = -1
+    clusters: ClusterSettings = field(default_factory=ClusterSettings)
 
     @property
     def function(self) -> ir.Function:

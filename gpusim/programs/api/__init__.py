@@ -20,6 +20,7 @@ from gpusim.programs.api import (  # noqa: F401 (importing them fills the table)
     process,
     streams,
     symbols,
+    tensor_maps,
     textures,
 )
 from gpusim.programs.calls import CALLS

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
+from gpusim.machine.lanes import Geometry
 from gpusim.programs import transfers
 from gpusim.programs.api.copies import ends_in_3d
 from gpusim.programs.api.launches import launch_action
@@ -155,7 +156,7 @@ def _add(program: HostProgram, where: tuple[Pointer, Pointer, Pointer, Size], ty
 
 def _kernel_action(program: HostProgram, parameters: Pointer) -> Action:
     kernel, gx, gy, gz, bx, by, bz, shared_bytes, arguments = program.memory.get(parameters, _KERNEL_NODE_PARAMS)
-    return launch_action(program, kernel, (gx, gy, gz), (bx, by, bz), arguments, shared_bytes)
+    return launch_action(program, kernel, Geometry((gx, gy, gz), (bx, by, bz)), arguments, shared_bytes)
 
 
 @call

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from gpusim.diagnostics import InputError
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.limits import check_shape
@@ -32,6 +34,18 @@ def _refusal(cause: str, help: str, error: str = "InvalidValue") -> CudaError:
     return CudaError(error, cause, help, kind="failed-launch")
 
 
+def _cannot_launch(kernel: ProgramKernel, problem: InputError, error: str) -> CudaError:
+    cause, _, help = str(problem).partition("; ")
+    return _refusal(f"`{kernel.name}` cannot be launched: {cause}", help, error)
+
+
+def _with_cluster(kernel: ProgramKernel, geometry: Geometry) -> Geometry:
+    try:
+        return kernel.clusters.applied(kernel.loaded.program, geometry)
+    except InputError as error:
+        raise _cannot_launch(kernel, error, "InvalidClusterSize") from None
+
+
 def _check_limits(
     program: HostProgram, kernel: ProgramKernel, geometry: Geometry, shared_bytes: int, is_cooperative: bool
 ) -> None:
@@ -39,8 +53,7 @@ def _check_limits(
     try:
         check_shape(code, geometry)
     except InputError as error:
-        cause, _, help = str(error).partition("; ")
-        raise _refusal(f"`{kernel.name}` cannot be launched: {cause}", help) from None
+        raise _cannot_launch(kernel, error, "InvalidValue") from None
     if shared_bytes > (limit := kernel.dynamic_shared_limit(code.static_shared_bytes)):
         cause = f"`{kernel.name}` is given {shared_bytes:,} bytes of dynamic shared memory, but may have {limit:,}"
         help = "opt in first, with `cudaFuncSetAttribute` and `cudaFuncAttributeMaxDynamicSharedMemorySize`"
@@ -64,15 +77,15 @@ def _check_resident(program: HostProgram, kernel: ProgramKernel, geometry: Geome
 def launch_action(
     program: HostProgram,
     stub: Pointer,
-    grid: Dim3,
-    block: Dim3,
+    shape: Geometry,
     arguments: Pointer,
     shared_bytes: int,
     is_cooperative: bool = False,
 ) -> Action:
     """`arguments` is an array of pointers to the arguments. Their values are taken now."""
-    kernel, geometry, memory = kernel_at(program, stub), Geometry(grid, block), program.memory
+    kernel, memory = kernel_at(program, stub), program.memory
     program.site.kernel = kernel.symbol
+    geometry = _with_cluster(kernel, shape)
     _check_limits(program, kernel, geometry, shared_bytes, is_cooperative)
     if is_cooperative:
         _check_resident(program, kernel, geometry, shared_bytes)
@@ -83,20 +96,32 @@ def launch_action(
     return KernelLaunch(program, program.site, kernel, geometry, shared_bytes, values, is_cooperative).run
 
 
-def _launch(
-    program: HostProgram,
-    kernel: Pointer,
-    grid: Dim3,
-    block: Dim3,
-    arguments: Pointer,
-    shared: Size,
-    stream: Pointer,
-    is_cooperative: bool,
-) -> None:
+class Configuration(NamedTuple):
+    geometry: Geometry
+    shared_bytes: int
+    stream: Pointer
+    is_cooperative: bool = False
+
+
+def configuration_at(program: HostProgram, address: Pointer) -> Configuration:
+    """A `cudaLaunchConfig_t`. Its other attributes change no result."""
+    gx, gy, gz, bx, by, bz, shared, stream, attributes, count = program.memory.get(address, _LAUNCH_CONFIG)
+    is_cooperative, cluster = False, None
+    for number in range(count):
+        attribute, _, x, y, z = program.memory.get(attributes + number * _ATTRIBUTE_BYTES, "ii3I")
+        if attribute == _COOPERATIVE:
+            is_cooperative = x != 0
+        elif attribute == _CLUSTER_SHAPE and (x or y or z):
+            cluster = (x, y, z)
+    return Configuration(Geometry((gx, gy, gz), (bx, by, bz), cluster), shared, stream, is_cooperative)
+
+
+def _launch(program: HostProgram, kernel: Pointer, arguments: Pointer, configuration: Configuration) -> None:
+    geometry, shared, stream, is_cooperative = configuration
     queue = program.stream(stream)
     capture = program.capture_of(queue)
     try:
-        action = launch_action(program, kernel, grid, block, arguments, shared, is_cooperative)
+        action = launch_action(program, kernel, geometry, arguments, shared, is_cooperative)
     except CudaError as error:
         raise (capture.spoil(error) if capture else error) from None
     program.submit(queue, NodeType.KERNEL, action)
@@ -107,24 +132,16 @@ def _launch(
 def cudaLaunchKernel(
     program: HostProgram, kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared: Size, stream: Pointer
 ) -> None:
-    _launch(program, kernel, grid, block, arguments, shared, stream, is_cooperative=False)
+    _launch(program, kernel, arguments, Configuration(Geometry(grid, block), shared, stream))
 
 
 @call
 def cudaLaunchCooperativeKernel(
     program: HostProgram, kernel: Pointer, grid: Dim3, block: Dim3, arguments: Pointer, shared: Size, stream: Pointer
 ) -> None:
-    _launch(program, kernel, grid, block, arguments, shared, stream, is_cooperative=True)
+    _launch(program, kernel, arguments, Configuration(Geometry(grid, block), shared, stream, is_cooperative=True))
 
 
 @call
 def cudaLaunchKernelExC(program: HostProgram, configuration: Pointer, kernel: Pointer, arguments: Pointer) -> None:
-    gx, gy, gz, bx, by, bz, shared, stream, attributes, count = program.memory.get(configuration, _LAUNCH_CONFIG)
-    is_cooperative = False
-    for number in range(count):
-        attribute, _, *value = program.memory.get(attributes + number * _ATTRIBUTE_BYTES, "ii3I")
-        if attribute == _COOPERATIVE:
-            is_cooperative = value[0] != 0
-        elif attribute == _CLUSTER_SHAPE and value != [1, 1, 1]:
-            raise InputError(f"thread-block clusters are not modelled, and {program.site.place} asks for one")
-    _launch(program, kernel, (gx, gy, gz), (bx, by, bz), arguments, shared, stream, is_cooperative)
+    _launch(program, kernel, arguments, configuration_at(program, configuration))

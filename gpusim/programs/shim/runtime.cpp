@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 extern "C" __attribute__((weak)) size_t gpusim_heap_block_size(const void* start);
+extern void* const gpusim_entry_points[];
 
 struct Dim3 { unsigned x, y, z; };
 struct TwoInts { int a, b; };
@@ -28,7 +29,7 @@ struct FourWords { uint64_t a, b, c, d; };
 
 namespace {
 
-enum Operation { RETURN, READ, WRITE, MAP, UNMAP, PROTECT, PRINT, CALL, ALLOCATE, BLOCK_SIZE };
+enum Operation { RETURN, READ, WRITE, MAP, UNMAP, PROTECT, PRINT, CALL, ALLOCATE, BLOCK_SIZE, ENTRY_POINT };
 enum Verdict { CRASH, RETRY, STOP };
 const int FRAMES = 24;
 const int INITIALIZATION_ERROR = 3;
@@ -98,6 +99,7 @@ uint64_t obey(const Command& c) {
     case CALL: ((void (*)(uint64_t, uint64_t, uint64_t))address)(c.b, c.c, c.d); return 0;
     case ALLOCATE: return (uint64_t)malloc(c.a);
     case BLOCK_SIZE: return gpusim_heap_block_size ? gpusim_heap_block_size(address) : 0;
+    case ENTRY_POINT: return (uint64_t)gpusim_entry_points[c.a];
     }
     give_up("this program was built by another version of gpusim; build it again");
 }

@@ -15,7 +15,7 @@ trap 'rm -rf "$build"' EXIT
 for name in "${names[@]}"; do
   relocatable=$([ "$name" = child_launches ] && echo true || echo false)
   echo "-rdc=$relocatable -o $build/$name $name.cu"
-done | xargs -P "$(nproc)" -L1 nvcc -arch=sm_90 -lcublas -lcurand
+done | xargs -P "$(nproc)" -L1 nvcc -arch=sm_90 -lcublas -lcurand -lcuda
 
 status=0
 for name in "${names[@]}"; do
