@@ -50,6 +50,7 @@ def resources(ptx: str, entry: str, gpu: Gpu, relocatable: bool = False) -> Reso
     """Raises InputError if there is no assembler, or it refuses the kernel."""
     from gpusim import cache  # Few launches get here, so the others need not import it.
 
+    relocatable = relocatable or "__cudaCDP" in ptx  # Child launches call a library that is linked later.
     if (ptxas := find_ptxas()) is None:
         raise InputError('NVIDIA\'s assembler is not installed; in a clone of gpusim, run: pip install ".[cuda]"')
     flags = ["-v", f"-arch=sm_{gpu.architecture}", "-e", entry, *(["--compile-only"] if relocatable else [])]
