@@ -1,8 +1,7 @@
 """What a cooperative launch gives its kernel.
 
 Grid-wide sync is no instruction. It is a counter in global memory, on which one thread of each block arrives and then
-spins. The driver passes that counter's address in two special registers. An H100's does so in an ordinary launch
-too, but then nothing promises that all the blocks are resident.
+spins. The driver passes that counter's address in two special registers, which are 0 in an ordinary launch.
 """
 
 import numpy as np

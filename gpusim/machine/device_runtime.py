@@ -251,7 +251,12 @@ def memcpy_async(step: Step) -> None:
 @_call("MemsetAsync")
 def memset_async(step: Step) -> None:
     """(target, value, bytes, stream)"""
-    arguments = (argument(step, index, size) for index, size in enumerate((8, 4, 8, 8)))
+    arguments = [argument(step, index, size) for index, size in enumerate((8, 4, 8, 8))]
+    message = (
+        "calls `cudaMemsetAsync` with a value; on an H100 with CUDA 13.0 a kernel's call writes zeros all the same"
+    )
+    lanes = step.mask & (arguments[1] & 0xFF != 0)
+    faults.note(step, "undefined-behaviour", lanes, message, "launch a kernel that fills it", is_hint=True)
     for issuer, (*fill, stream) in _threads(step, *arguments):
         step.batch.run.children.issue(Fill(*fill), stream, issuer)
     _give_status(step)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpusim.machine.address_map import DRIVER_TEXTS, GRID_WORKSPACE, PARAMETER_SPACING, PARAMETERS
+from gpusim.machine.address_map import DRIVER_TEXTS, PARAMETER_SPACING, PARAMETERS
 from gpusim.machine.allocations import AddressTable, Allocation, ArrayView, MemoryKind
 from gpusim.machine.cooperative import new_workspace
 from gpusim.machine.job import Job
@@ -24,6 +24,8 @@ class GlobalMemory:
         self._journal: Journal = []
         for allocation in job.argument_allocations:
             self._open(allocation, tuple(array.view for array in job.arrays if array.allocation is allocation))
+        if job.is_cooperative:
+            self.add(new_workspace())
         self.heap = KernelHeap(job)
         self.defined_in_snapshot: dict[Allocation, Array] = {}
         """A run must leave a snapshot as it is, so it keeps copies of the flags that say which bytes are defined."""
@@ -35,8 +37,6 @@ class GlobalMemory:
         """Put a grid's parameters in place. The grids that it launches follow it in this same memory."""
         while self._parameters:
             self._table.remove(self._parameters.pop())
-        if job.program.synchronises_grid and not self._table.holding(GRID_WORKSPACE):
-            self.add(new_workspace())
         for number, (param, value) in enumerate(zip(job.program.entry.function.params, job.parameters)):
             address = self.parameter_addresses[param.name] = PARAMETERS + number * PARAMETER_SPACING
             data, view = np.frombuffer(value, np.uint8), job.program.view_of(param, len(value))

@@ -83,7 +83,7 @@ class Run:
             "nwarpid": job.gpu.warps_per_sm,
             "dynamic_smem_size": job.shared_bytes,
             "total_smem_size": shared_bytes + -shared_bytes % shared_unit,
-            **WORKSPACE_REGISTERS,
+            **{name: half * job.is_cooperative for name, half in WORKSPACE_REGISTERS.items()},
         }
         """The special registers that are the same for every thread."""
 

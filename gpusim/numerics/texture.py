@@ -26,17 +26,18 @@ class AddressMode(IntEnum):
     WRAP, CLAMP, MIRROR, BORDER = range(4)
 
 
-def _coordinate_bits(extent: int) -> int:
-    """How many fractional bits a normalised coordinate keeps."""
-    return 21 + (extent > 2**13) + (extent > 2**16)
+def coordinate_bits(width: int, height: int, depth: int) -> list[int]:
+    """How many fractional bits a texture's normalised coordinates keep, along x, y and z."""
+    largest = max(width, height, 4 * depth)
+    return [21 + (size > 2**13) + (size > 2**16) for size in (largest, largest, 4 * depth)]
 
 
-def position(coordinate: Array, extent: int, mode: AddressMode, is_normalised: bool) -> Array:
-    """In texels from the edge, exactly, as float64. Subnormal coordinates and NaN count as 0."""
+def position(coordinate: Array, extent: int, mode: AddressMode, bits: int | None) -> Array:
+    """In texels from the edge, as float64. `bits` is for a normalised coordinate. Subnormals and NaN count as 0."""
     x = np.nan_to_num(flush(coordinate).astype(np.float64)).clip(-_FAR, _FAR)
-    if not is_normalised:
+    if bits is None:
         return np.asarray(x)
-    scale = 2.0 ** _coordinate_bits(extent)
+    scale = 2.0**bits
     x = np.floor(x * scale) / scale
     return np.asarray((x % 2 if mode in (AddressMode.WRAP, AddressMode.MIRROR) else x.clip(-2, 2)) * extent)
 

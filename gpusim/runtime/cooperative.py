@@ -4,11 +4,8 @@ from dataclasses import replace
 
 from gpusim.analysis.occupancy import block_limits
 from gpusim.diagnostics import Finding, InputError
-from gpusim.machine import faults
-from gpusim.machine.address_map import GRID_WORKSPACE
 from gpusim.machine.job import Job
 from gpusim.machine.limits import counted_registers
-from gpusim.machine.observer import Observer, Step
 from gpusim.machine.register_file import estimated_registers
 
 
@@ -33,18 +30,13 @@ def check_resident(job: Job) -> None:
 
 
 def explained(job: Job, fault: Finding) -> Finding:
-    """Grid-wide sync is library code, and what the machine says of a deadlock in it does not name it."""
-    if not (job.program.synchronises_grid and fault.kind == "deadlock"):
+    """Grid-wide sync is library code, and what the machine says of a fault in it does not name it."""
+    if not job.program.synchronises_grid:
         return fault
-    note = "a grid's `sync` waits for every block: none may return before it, or call it fewer times"
-    return replace(fault, notes=(*fault.notes, note))
-
-
-class OrdinaryGridSync(Observer):
-    """For a launch that is not cooperative, notes a hazard where it uses the grid's barrier."""
-
-    def on_effect(self, step: Step) -> None:
-        if any(access.region.address == GRID_WORKSPACE for access in step.accesses):
-            message = "synchronises the grid, but the launch is not cooperative"
-            note = "a GPU can trap here, or hang if the blocks are not all resident at once"
-            faults.undefined_behaviour(step, step.mask, message, "launch it with `cudaLaunchCooperativeKernel`", note)
+    if not job.is_cooperative and fault.message.endswith("`trap`"):
+        note = "a grid's `sync` traps unless the launch is cooperative, and this one is not"
+        return replace(fault, notes=(*fault.notes, note), help="launch it with `cudaLaunchCooperativeKernel`")
+    if job.is_cooperative and fault.kind == "deadlock":
+        note = "a grid's `sync` waits for every block: none may return before it, or call it fewer times"
+        return replace(fault, notes=(*fault.notes, note))
+    return fault

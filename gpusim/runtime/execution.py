@@ -119,8 +119,6 @@ def _run_grid(
     accumulators = [Accumulators()] if races and has_asynchronous_mma(job.program) else []
     checks: tuple[BarrierUse | Races | UndefinedValues | Accumulators, ...]
     checks = (BarrierUse(), races, UndefinedValues(), *accumulators) if races else ()
-    if check and job.program.synchronises_grid and not job.is_cooperative:
-        observers = [cooperative.OrdinaryGridSync(), *observers]
     run = Run(job, [*checks, *observers], memory)
     try:
         run.execute(blocks)

@@ -91,6 +91,16 @@ def _sample(step: Step, image: Descriptor, positions: list[Array], layer: Array,
     return texture.filter_floats(values, weighting, using).view(np.uint32)
 
 
+def _through_filter(image: Descriptor, texels: Array) -> Array:
+    """Each texel alone, with all the weight. That flushes subnormals, and rounds scaled integers to 16 bits."""
+    weights = np.array([ONE, 0, 0, 0]).reshape(4, 1, 1, 1)
+    if image.has_scaled_reads:
+        return texture.filter_integers(texels[None], weights).view(np.uint32)
+    if image.dtype.kind == "f":
+        return texture.filter_floats(texels[None], weights, weights > 0).view(np.uint32)
+    return _as_words(image, texels)
+
+
 def _corners(axes: int) -> list[tuple[int, ...]]:
     """Of a square or a cube, x fastest."""
     return [corner[::-1] for corner in itertools.product((0, 1), repeat=axes)]
@@ -106,8 +116,10 @@ def _place(image: Descriptor, geometry: str, coordinates: list[Array]) -> tuple[
         face, *axes = texture.cube_face(*axes)
         layer = 6 * np.minimum(layer, image.depth // 6 - 1) + face
         image = replace(image, has_normalised_coordinates=True)
+    depth = image.depth if image.shape == Shape.VOLUME else 1
+    bits = texture.coordinate_bits(image.width, image.height, depth)
     positions = [
-        texture.position(x, image.extents[axis], image.mode(axis), image.has_normalised_coordinates)
+        texture.position(x, image.extents[axis], image.mode(axis), bits[axis] if image.has_normalised_coordinates else None)
         for axis, x in enumerate(axes)
     ]
     if image.shape == Shape.LINES:
@@ -185,9 +197,6 @@ def tld4(step: Step, handle: Location, coordinates: list[Array]) -> list[Array]:
             x, y = (texture.between(position)[0] for position in positions)
             corners = [_texel_at(step, image, [x + i, y + j], layer, lanes)[..., channel] for i, j in _corners(2)]
             gathered = np.stack(np.broadcast_arrays(*(corners[n] for n in _GATHER_ORDER)), axis=2)
-            words = _as_words(image, gathered)
-            if image.has_scaled_reads:
-                words = texture.filter_integers(gathered[None], np.asarray(ONE)).view(np.uint32)
-            results.append((lanes, words))
+            results.append((lanes, _through_filter(image, gathered)))
             step.result_bytes = [_channel(image, channel)] * 4
     return _merged(step, results)

@@ -96,7 +96,9 @@ def ends_in_3d(program: HostProgram, parameters: Pointer) -> tuple[End, End, int
     arrays = [array_named(program, side[0]) for side in (target, source) if side[0]]
     if len(sizes := {array.texels.texel_bytes for array in arrays} or {1}) > 1:
         raise CudaError("InvalidValue", "the two arrays' elements differ in size", "copy between arrays of one format")
-    if (box := Box(width * sizes.pop(), height, depth)).is_empty:  # With an array, the width counts its elements.
+    [unit] = sizes  # With an array, the width and both ends' x count its elements, though the manual says otherwise.
+    target[1], source[1] = unit * target[1], unit * source[1]
+    if (box := Box(unit * width, height, depth)).is_empty:
         return None
     return _end_in_3d(program, target, box, kind, True), _end_in_3d(program, source, box, kind, False), kind
 
@@ -106,10 +108,10 @@ def _end_in_3d(program: HostProgram, side: list[int], box: Box, kind: int, is_ta
     if handle and address:
         raise CudaError("InvalidValue", "one end is both an array and a pointer", "zero the `cudaMemcpy3DParms` first")
     if handle:
-        array = array_named(program, handle)
-        return array.end(program, (x * array.texels.texel_bytes, y, z), box, kind, is_target)
+        return array_named(program, handle).end(program, (x, y, z), box, kind, is_target)
     if address:
         check_pitch(pitch, box.width, "InvalidPitchValue")
+        check_pitch(pitch, x + box.width, "InvalidValue")
         if rows < box.height and box.depth > 1:
             raise CudaError("InvalidPitchValue", f"slices of {box.height:,} rows do not fit a `ysize` of {rows:,}")
         address += x + (y + z * rows) * pitch

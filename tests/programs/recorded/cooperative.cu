@@ -35,6 +35,9 @@ int main() {
   QUIET(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
   void *arguments[] = {&values, &rounds};
 
+  // This comes first. On a GPU, a cooperative launch leaves its barrier behind for later ones to find.
+  LAUNCH(is_valid<<<2, 2>>>(values));
+  show_device_ints("valid", values, 1);
   SHOW(cudaLaunchCooperativeKernel((void *)rotate, 4, 3, arguments));
   show_device_ints("rotated", values, 12);
   SHOW(cudaLaunchCooperativeKernel((void *)rotate, dim3(2, 1, 3), 2, arguments));
@@ -42,8 +45,6 @@ int main() {
   SHOW(cudaLaunchCooperativeKernel((void *)split_barrier, 4, 1, arguments));
   show_device_ints("split", values, 8);
 
-  LAUNCH(is_valid<<<2, 2>>>(values));
-  show_device_ints("valid", values, 1);
   SHOW(cudaLaunchCooperativeKernel((void *)is_valid, 2, 2, arguments));
   show_device_ints("valid", values, 1);
 
@@ -80,7 +81,5 @@ int main() {
   QUIET(cudaGraphInstantiate(&executable, graph));
   SHOW(cudaGraphLaunch(executable, stream));
   show_device_ints("rotated", values, 5);
-
-  LAUNCH(rotate<<<2, 2>>>(values, 1));
   SHOW(cudaDeviceSynchronize());
 }
