@@ -113,6 +113,8 @@ def _compiler_failure(errors: list[re.Match[str]]) -> Finding:
         help = "CUDA 13.0 needs gcc 6 to 15 or clang up to 20; install one, and name it in the variable NVCC_CCBIN"
     elif re.search(r"\btexture\b|cudaBindTexture", first["text"]):
         help = "CUDA 12 removed texture references; use a texture object, from `cudaCreateTextureObject`"
+    elif '__host__ function("cudaDeviceSynchronize")' in first["text"]:
+        help = "CUDA 12 removed it from kernels; launch what must come after the children into `cudaStreamTailLaunch`"
     elif re.search(r"calling a __global__ function.*from a|separate compilation", first["text"]):
         help = "a launch from a kernel needs relocatable device code: add -rdc=true"
     elif unknown := re.match(r'identifier "(cublas\w+)" is undefined', first["text"]):
