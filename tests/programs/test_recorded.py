@@ -4,7 +4,11 @@ from pathlib import Path
 
 import pytest
 
-PROGRAMS = sorted(Path(__file__).with_name("recorded").glob("*.cu"))
+SLOW = {"arrays", "child_launches", "cooperative", "device_heap", "sticky_grid_sync", "surfaces", "texture_bits"}
+PROGRAMS = [
+    pytest.param(path, marks=[pytest.mark.slow] if path.stem in SLOW else [])
+    for path in sorted(Path(__file__).with_name("recorded").glob("*.cu"))
+]
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
