@@ -227,7 +227,7 @@ class Races(Observer):
         for pairs in groups_of_equal(op_of_entry[race.first.entry] * len(numbers) + op_of_entry[race.second.entry]):
             one = pairs[is_worst[pairs].argmax()]
             first, second = (self._side(log[side.entry[one]], int(side.thread[one])) for side in race)
-            key = (region.name, cause, frozenset(side.op.instruction.place.whole_line for side in (first, second)))
+            key = (region.name, cause, _lines(first, second))
             element = region.element(int(suspects.offsets_of(race.first.cell[one])))
             report = self._reports.setdefault(key, RaceReport(cause, region.space, element, (first, second)))
             if is_worst[one] and not report.shows_worst:
@@ -244,6 +244,12 @@ class Races(Observer):
 
     def _side(self, entry: LoggedAccess, thread: int) -> Side:
         return Side(entry.op, entry.writes, *divmod(thread, self._job.geometry.width), entry.proxy)
+
+
+def _lines(first: Side, second: Side) -> frozenset[Place]:
+    """A whole tile meets an asynchronous access, so there it does not matter which line touches which part."""
+    sides = [side for side in (first, second) if side.op.effects.completes_by] or [first, second]
+    return frozenset(side.op.instruction.place.whole_line for side in sides)
 
 
 def _storing_lanes(step: Step, access: Access) -> Array:
