@@ -80,6 +80,15 @@ OTHERS = {
         "u32",
     ),
     "saturating multiply-add": (["mad.hi.sat.s32 d, a, b, c", "mad24.hi.sat.s32 d, a, b, c"], "u32"),
+    "carries between additions and subtractions": (
+        [
+            f"{first} d, a, b; {second} d, c, b"
+            for first, second in product(("add.cc.u32", "sub.cc.u32"), ("addc.u32", "subc.u32"))
+        ]
+        + ["sub.cc.u32 d, a, b; madc.lo.u32 d, a, b, c", "mad.lo.cc.u32 d, a, b, c; subc.u32 d, a, b"]
+        + ["add.cc.u32 d, a, b; subc.cc.u32 d, b, c; addc.u32 d, 0, 0"],
+        "u32",
+    ),
     "cvt.pack": (
         [f"cvt.pack.sat.{sign}16.s32 d, a, b" for sign in "su"]
         + [f"cvt.pack.sat.{sign}{bits}.s32.b32 d, a, b, c" for sign, bits in product("su", (2, 4, 8))],
