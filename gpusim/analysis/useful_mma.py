@@ -129,8 +129,9 @@ class _Needs:
         form = step.op.form
         atom, by_byte = matrix.atom_of(form), np.concatenate(outputs, axis=2)
         by_value = by_byte.reshape(*self.shape, -1, matrix.element_dtype(form, "d").itemsize)
-        used = matrix.to_matrices(self.geometry, atom, "c", any_along(by_value, 3))
-        self._need_all(step, "c", by_byte & keeps_c(step)[..., None])
+        used = matrix.to_matrices(self.geometry, atom, "c", sums := any_along(by_value, 3))
+        added = sums & keeps_c(step)[..., None]
+        self._need_all(step, "c", np.repeat(added, matrix.element_dtype(form, "c").itemsize, axis=2))
         shared = shared_matrices(step.op, step.inputs, self.geometry)
         for name, needed in (("a", any_along(used, 0)), ("b", any_along(used, 1))):
             if name in shared:

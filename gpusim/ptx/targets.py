@@ -64,6 +64,8 @@ _ROWS = (
     (r"^(atom|red)\..*\.v[248]\.", (9, 0), (8, 1)),
     (r"^mbarrier.*(try_wait|_tx)|^fence\.(proxy\.async|mbarrier_init)|^(st|red)\.async", (9, 0), (8, 1)),
     (r"^atom.*\.b128|tensormap", (9, 0), (8, 3)),
+    # Blackwell
+    (r"^(ld|st)\..*\.(v8\.|v4\.[bfsu]64)", (10, 0), (8, 8)),
     (r"^cvt\.r[nz]\..*satfinite.*\.tf32", (10, 0), (8, 6)),
 )
 

@@ -56,6 +56,16 @@ def test_the_hazard_names_the_oldest_gpu_that_has_the_instruction(tmp_path, gpu,
     assert all("--gpu rtx4090" in finding.help for finding in found)
 
 
+@pytest.mark.parametrize("gpu", ["h100", "rtx5080"])
+def test_blackwell_copies_256_bits_at_once(load, gpu):
+    kernel = load("struct alignas(32) V { float a[8]; }; __global__ void k(V* v) { v[0] = v[1]; __prof_trigger(0); }")
+    rows = np.arange(16, dtype=np.float32).reshape(2, 8)
+    with gpusim.options(gpu=gpu):
+        launch = kernel["k"][1, 1].bind(rows)
+        assert (".v8." in launch.ptx) == (gpu == "rtx5080")
+        assert (launch.run()["v"] == rows[1]).all()
+
+
 def test_a_python_kernel_is_judged_by_the_ptx_that_a_gpu_is_given():
     @cuda.jit
     def square(x):

@@ -26,6 +26,8 @@ from gpusim.machine.instructions import (
 
 NOT_MODELLED = {
     "im2col": "only tiled tensor maps are modelled; copy each filter position's box with `.tile`",
+    "discard": "it only spares the cache a write; leave it out",
+    "alloca": "use a local array of a fixed size",
     "multimem": "there is one GPU; use an ordinary access",
     "tcgen05": "use `mma.sync` instead",
 }

@@ -81,6 +81,11 @@ def nanosleep(form: Form, t: Array) -> None:
     """Time is not modelled."""
 
 
+@instruction("pmevent{.mask} number:u32", Effects(_UNIT))
+def pmevent(form: Form, number: Array) -> None:
+    """Only a profiler sees it."""
+
+
 @instruction(
     "mov.clock.T d, clock", Effects(ExecutionUnit.INTEGER, uses_hidden_state=True), T="b32 b64 s32 s64 u32 u64"
 )

@@ -8,6 +8,7 @@ from gpusim.machine.instructions import sparsity
 from gpusim.machine.instructions.matrix import (
     WMMA_SHAPES,
     atom_of,
+    element_dtype,
     element_type,
     register_count,
     to_fragments,
@@ -47,7 +48,7 @@ def multiplies(form: Form) -> Effects:
 def fragment_lengths(form: Form) -> dict[str, int]:
     a, b, c, d = (element_type(form, matrix) for matrix in "abcd")
     inputs, sums = next((inputs.split(), sums.split()) for inputs, sums in _KINDS.items() if a in inputs.split())
-    if c != d or c not in sums or b not in inputs:
+    if (c != d and form.opcode != "wmma") or not {c, d} <= {*sums} or b not in inputs:
         raise ValueError(f"with {a} inputs, B must be of that kind too, and C and D must both be {' or '.join(sums)}")
     if (a == "b1") != ("BITS" in form):
         raise ValueError("`.and.popc` and `.xor.popc` are for b1 inputs, which need one of them")
@@ -62,6 +63,8 @@ def mma(step: Step, *operands: Array | list[Array]) -> list[Array]:
         a = (bits(a) ^ 1 << (8 * a.itemsize - 1)).view(a.dtype)
     if not (keeps := keeps_c(step)).all():
         c = np.where(geometry.by_warp(keeps)[..., 0], c, c.dtype.type(0))
+    if c.dtype != (sums := element_dtype(form, "d")):  # `wmma` allows that. It then sums in f32.
+        c = c.astype(np.float32)
     matrices = [a, b, c, _positions(step)] if "SPARSE" in form else [a, b, c]
     running = geometry.by_warp(step.mask)[..., 0]
     running = np.broadcast_to(running, np.broadcast_shapes(running.shape, *(x.shape[2:] for x in matrices)))
@@ -71,6 +74,8 @@ def mma(step: Step, *operands: Array | list[Array]) -> list[Array]:
     else:
         tiles, d = np.flatnonzero(running), d.copy()
         d[..., tiles] = _multiply_tiles(step, *(x.take(tiles, axis=2) for x in (a, b, d, *others)))
+    if d.dtype != sums:
+        d = settle_nans(d.astype(sums))
     fragments = to_fragments(atom_of(form), "c", d.reshape(d.shape[:2] + running.shape))
     return unpack(fragments.view(UNSIGNED[max(d.itemsize, 4)]))
 

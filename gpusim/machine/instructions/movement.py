@@ -23,7 +23,7 @@ _ACCESS = {
     "CACHE": "ca cg cs lu cv wb wt",
     "EVICT": "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate",
     "PREFETCH": PREFETCH_SIZES,
-    "VEC": "v2 v4",
+    "VEC": "v2 v4 v8",
     "T": TYPES,
 }
 _HINTS = "{.mmio}{.SEM}{.SCOPE}{.SPACE}{.CACHE}{.EVICT}{.L2::cache_hint}"
@@ -33,6 +33,8 @@ _STORE = memory_access(Effects(ExecutionUnit.LOAD_STORE, stores_to="a", stored="
 
 
 def _vector_length(form: Form) -> dict[str, int]:
+    if form.get("VEC") == "v8" and form.dtype.itemsize != 4:
+        raise ValueError("`.v8` is for 32-bit types")
     return dict.fromkeys("db", int(form.get("VEC", "v1")[1]))
 
 

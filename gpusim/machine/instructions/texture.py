@@ -119,7 +119,9 @@ def _place(image: Descriptor, geometry: str, coordinates: list[Array]) -> tuple[
     depth = image.depth if image.shape == Shape.VOLUME else 1
     bits = texture.coordinate_bits(image.width, image.height, depth)
     positions = [
-        texture.position(x, image.extents[axis], image.mode(axis), bits[axis] if image.has_normalised_coordinates else None)
+        texture.position(
+            x, image.extents[axis], image.mode(axis), bits[axis] if image.has_normalised_coordinates else None
+        )
         for axis, x in enumerate(axes)
     ]
     if image.shape == Shape.LINES:
