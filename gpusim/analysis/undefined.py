@@ -148,6 +148,8 @@ class UndefinedValues(Observer):
         self._found: dict[tuple[str, Place], Finding] = {}
         self._causes: dict[_Cause, int] = {}
         self._registers: dict[Batch, dict[tuple[Frame, int], Array]] = defaultdict(dict)
+        self._tainted_lanes: dict[int, tuple[Array, Array]] = {}
+        """For a slot, the shadow that was last seen there, and the lanes in which it is not clean."""
         self._memories: dict[Batch, dict[Region, _ShadowMemory]] = defaultdict(dict)
         self._entered: dict[Batch, set[Frame]] = defaultdict(set)
 
@@ -161,6 +163,7 @@ class UndefinedValues(Observer):
 
     def on_batch_end(self, batch: Batch) -> None:
         self._registers.pop(batch, None)
+        self._tainted_lanes.clear()
         self._memories.pop(batch, None)
         self._entered.pop(batch, None)
 
@@ -173,13 +176,16 @@ class UndefinedValues(Observer):
         may_hold_garbage = step.accesses and any(map(_may_hold_garbage, step.accesses))
         if not (shadows or may_hold_garbage or step.absent is not None or op.instruction.undefined):
             return
-        inputs = [shadows.get((step.frame, source.slot)) for source in op.sources]
+        inputs = [self._shadow_for(step, source.slot) for source in op.sources]
         if op.guard is not None and (guard := shadows.get((step.frame, op.guard))) is not None:
             self._report(step, guard, "decides a branch")
         outputs = self._propagate(step, inputs)
         everyone = step.mask is step.batch.live
         for index, slot in enumerate(op.targets if outputs or shadows else ()):
-            new, old = outputs[index] if index < len(outputs) else None, shadows.pop((step.frame, slot), None)
+            new = outputs[index] if index < len(outputs) else None
+            if new is None and self._shadow_for(step, slot) is None:
+                continue
+            old = shadows.pop((step.frame, slot), None)
             if not everyone and (new is not None or old is not None):
                 size = step.outputs[index].itemsize
                 new = np.where(step.mask[..., None], _sized(new, size), _sized(old, size))
@@ -187,6 +193,15 @@ class UndefinedValues(Observer):
                 shadows[step.frame, slot] = new
         for slot in op.dead if everyone and shadows else ():
             shadows.pop((step.frame, slot), None)
+
+    def _shadow_for(self, step: Step, slot: int) -> Array | None:
+        """None if only other lanes hold garbage there, as a producer's do in the registers of a consumer's sums."""
+        shadow = self._registers[step.batch].get((step.frame, slot))
+        if shadow is None or step.mask is step.batch.live or step.source_threads is not None:
+            return shadow
+        if self._tainted_lanes.get(slot, (None,))[0] is not shadow:
+            self._tainted_lanes[slot] = shadow, shadow.any(axis=2)
+        return shadow if (self._tainted_lanes[slot][1] & step.mask).any() else None
 
     def _propagate(self, step: Step, inputs: list[Array | None]) -> list[Array | None]:
         op = step.op
