@@ -186,6 +186,11 @@ def _active(access: Access, *widths: int) -> tuple[Array, Array]:
     return offset[threads % len(offset)], threads
 
 
+def _authors(access: Access, lanes: Array) -> Array:
+    """A bulk copy's chunks are dealt out over the lanes, but each is the doing of the thread that started the copy."""
+    return lanes if access.issuer is None else access.issuer[0, lanes].astype(np.int64)
+
+
 def _bytes(values: Array) -> Array:
     return np.ascontiguousarray(values).view(np.uint8)
 
@@ -202,9 +207,9 @@ class Memory:
         self._stores: dict[Region, list[_Store]] = defaultdict(list)
         self._touched: dict[Region, None] = {}
         for number, event in enumerate(recording.events):
-            for index, access in enumerate(event.accesses):
+            for index, access in enumerate((*event.incoming, *event.accesses), -len(event.incoming)):
                 self._touched[access.region] = None
-                if access.kind != "load" or access.region in recording.shared_with_others:
+                if access.owners is None and (access.kind != "load" or access.region in recording.shared_with_others):
                     values = event.after_atomic.get(index, access.values)
                     data = None if values is None else _bytes(values)
                     self._stores[access.region].append(_Store(number, access, data, _garbage_in(event, access)))
@@ -228,7 +233,7 @@ class Memory:
         """Whether an access is to an array, as the user sees it. A debug build keeps mere variables in memory too."""
         region = access.region
         if region.space == "local" and self._recording.is_debug:
-            return region.name in self._recording.local_arrays
+            return self._recording.is_local_array(region)
         return event.op.effects.space != "param" and event.op.effects.control is not Control.CALL
 
     def arrays(self) -> list[KernelArray]:
@@ -244,7 +249,7 @@ class Memory:
             KernelArray(region, view)
             for region in regions
             if self.is_variable(region) and not region.is_reserved
-            if region.space != "local" or not recording.is_debug or region.name in recording.local_arrays
+            if region.space != "local" or recording.is_local_array(region)
             for view in region.views
             if math.prod(view.shape)
         ]
@@ -263,7 +268,10 @@ class Memory:
         found: tuple[list[Array], list[Array]] = [np.zeros((2, 0), np.int64)], [np.zeros((2, 0), np.int64)]
         itemsize = array.view.dtype.itemsize
         for access in (access for event in events for access in event.accesses if access.region is array.region):
+            if access.owners is not None:
+                continue
             offsets, threads = _active(access, self._width)
+            threads = _authors(access, threads)
             elements = array.elements(offsets[:, None] + np.arange(0, access.size, itemsize))
             pairs = np.stack(np.broadcast_arrays(elements, threads[:, None]))[:, elements >= 0]
             for pairs_so_far, other_kind in zip(found, ("store", "load")):
@@ -300,7 +308,7 @@ class Memory:
                 offsets, threads = _active(access, self._width)
                 writers = threads[(offsets <= offset) & (offset < offsets + access.size)]
                 if len(writers := writers[writers == thread] if region.space == "local" else writers):
-                    return number, int(writers[-1])
+                    return number, int(_authors(access, writers)[-1])
         return None
 
 

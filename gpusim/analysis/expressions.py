@@ -40,6 +40,7 @@ _FUNCTIONS = {
 }
 _CONVERSIONS = [np.dtype(name) for name in ("i4", "u4", "i8", "u8", "f4", "f8")]
 """Of two numbers, the one that comes earlier here is converted to the other's type."""
+_MOST_LISTED = 8
 
 
 class UnknownVariable(InputError):
@@ -147,7 +148,8 @@ class Evaluator:
         if name in known:
             return self._result(known[name])
         names = [local.name for local in self._history.variables.in_scope(self._numbers)]
-        hint = did_you_mean(name, names) or ("macros are not known here" if name.isupper() else "press s to see them")
+        listing = f"it has {', '.join(names[-_MOST_LISTED:])}" if names else "it has none yet"
+        hint = did_you_mean(name, names) or ("macros are not known here" if name.isupper() else listing)
         raise UnknownVariable(f"there is no variable `{name}` at this step; {hint}")
 
     def _array(self, name: str) -> _Object | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusim.analysis.exact import Rounding
-from gpusim.analysis.provenance import Node, Walker
+from gpusim.analysis.provenance import Node, Walker, author
 from gpusim.analysis.recording import MAX_EVENTS, Recording
 from gpusim.diagnostics import InputError, did_you_mean
 from gpusim.machine.allocations import Allocation, ArrayView
@@ -127,9 +127,12 @@ class History(Observer):
                 before = operand = None
                 if access.kind != "store" and access.size >= dtype.itemsize:
                     byte = element.offset - int(lane_of(access.offset, row, thread))
-                    raw = (lane_of(x, row, thread).tobytes()[byte:] for x in (access.values, step.inputs[-1]))
+                    brought = access.copied_from[0].values if access.copied_from else step.inputs[-1]
+                    assert brought is not None
+                    raw = (lane_of(x, row, thread).tobytes()[byte:] for x in (access.values, brought))
                     before, operand = (np.frombuffer(data, dtype, 1)[0] for data in raw)
-                self.writes.append(_Write(step.op, step.batch.blocks[row], thread, before, operand))
+                issuer = thread if access.issuer is None else int(lane_of(access.issuer, row, thread))
+                self.writes.append(_Write(step.op, step.batch.blocks[row], issuer, before, operand))
 
     def tree(self, value: Any, record: Callable[[int], Recording]) -> Node:
         """The tree behind the element's final `value`. `record` gives the recording of a block."""
@@ -179,9 +182,8 @@ def _stored_by_thread(recording: Recording, element: Element) -> dict[int, list[
     for number, event in enumerate(recording.events):
         for access in event.accesses:
             for _, thread in element.writers(access, (1, recording.job.geometry.width)):
-                position = access.position + element.offset - int(lane_of(access.offset, 0, thread))
-                piece = walker.stored_piece(number, thread, position, element.view.dtype)
-                stored.setdefault(thread, []).append(walker.explain_operand(piece))
+                node = walker.explain_stored(number, access, element.offset, thread, element.view.dtype)
+                stored.setdefault(author(access, thread), []).append(node)
     return stored
 
 

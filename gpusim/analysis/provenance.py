@@ -72,7 +72,7 @@ class Walker:
         self._unexplained: list[tuple[Node, Piece]] = []
         self._stores: dict[Region, list[int]] = defaultdict(list)
         for number, event in enumerate(self.events):
-            for region in {a.region for a in event.accesses if a.kind != "load" and a.values is not None}:
+            for region in {a.region for a in event.own_accesses if a.kind != "load" and a.values is not None}:
                 self._stores[region].append(number)
 
     def explain_operand(self, piece: Piece) -> Node:
@@ -86,7 +86,8 @@ class Walker:
         node = Node("input", "", value)
         self._explain_memory(node, number + 1, region, offset, thread)
         if found := self._last_store(number + 1, region, offset, thread):
-            node.place, node.thread = self.events[found[0]].op.instruction.place, found[2]
+            op = found[1].operation.op if found[1].operation else self.events[found[0]].op
+            node.place, node.thread = op.instruction.place, author(found[1], found[2])
         return self._finished(node)
 
     def explain_value(self, value: Value, thread: int, number: int, memory: Memory) -> Node:
@@ -169,8 +170,7 @@ class Walker:
     def _only_passes_through(self, region: Region) -> bool:
         """Arguments go through local memory, and so do many of a debug build's variables. They count as registers."""
         recording = self._recording
-        is_variable = recording.is_debug and region.name not in recording.local_arrays
-        return region.space == "local" and (is_variable or region in recording.call_parameters)
+        return region.space == "local" and (not recording.is_local_array(region) or region in recording.call_parameters)
 
     def _stored_by_thread(self, loaded: Piece) -> Piece | None:
         """The operand of the store that a load from local memory finds, if one store made all of it."""
@@ -280,7 +280,13 @@ class Walker:
             byte = event.outputs[0].itemsize * piece.number + piece.byte
             lane, position = divmod(int(event.byte_permutation[thread % WARP_SIZE, byte]), total)
             thread += lane - thread % WARP_SIZE
-        if found := _touching(event.accesses, thread, position):
+        access, found = _access_at(event.accesses, thread, position), _touching(event.accesses, thread, position)
+        if access and found and access.owners is not None:
+            node.kind, node.label = (
+                "input",
+                f"{found[0].element(found[1])} of the cluster's block {access.owners.item()}",
+            )
+        elif found:
             self._explain_memory(node, piece.event, *found, thread)
 
     def _explain_memory(self, node: Node, before: int, region: Region, offset: int, thread: int) -> None:
@@ -294,7 +300,7 @@ class Walker:
         """Its event, its access and the thread that made it. In local memory, only `thread`'s own count."""
         stores = self._stores[region]
         for number in (stores[at] for at in range(bisect_left(stores, before) - 1, -1, -1)):
-            for access in self.events[number].accesses:
+            for access in reversed(self.events[number].own_accesses):
                 if access.region is region and access.kind != "load" and access.values is not None:
                     hit = access.mask & (access.offset <= offset) & (offset < access.offset + access.size)
                     writers = np.flatnonzero(np.broadcast_to(hit, (1, max(hit.shape[1], thread + 1)))[0])
@@ -304,20 +310,42 @@ class Walker:
 
     def _explain_store(self, node: Node, number: int, access: Access, offset: int, thread: int) -> None:
         position = access.position + offset - int(lane_of(access.offset, 0, thread))
-        node.kind = "memory"
-        if access.kind == "atomic":
+        node.kind, is_incoming = "memory", any(access is each for each in self.events[number].incoming)
+        source = _touching(access.copied_from or [], thread, position)
+        if is_incoming and not (source and source[0].space == "global"):
+            node.kind, node.label = "input", f"{node.label}, sent by a block of the cluster"
+        elif access.kind == "atomic" and self.events[number].op.effects.stored:
             node.kind, node.label = "atomic", f"{node.label}, after atomic updates"
             node.children = self._updates(number, access.region, offset, node.value.dtype)
+        elif access.kind == "atomic" or (access.copied_from is None and access.operation):
+            node.kind, node.label = "untraced", f"{node.label}, after an asynchronous update, not traced"
         elif access.copied_from is None:
             node.children = [self._operand(self.stored_piece(number, thread, position, node.value.dtype))]
-        elif found := _touching(access.copied_from, thread, position):
-            node.children = [Node("input", found[0].element(found[1]), node.value)]
+        elif source:
+            node.children = [Node("input", source[0].element(source[1]), node.value)]
+            if source[0].space == "shared" and access.region.space == "global":  # It is read when the copy is issued.
+                self._explain_memory(node.children[0], number, *source, thread)
+        else:
+            node.kind, node.label = "input", f"{node.label}, filled in by a copy from outside its source"
+
+    def explain_stored(self, number: int, access: Access, offset: int, thread: int, dtype: DType) -> Node:
+        """What one lane of an event's access brings to an element."""
+        position = access.position + offset - int(lane_of(access.offset, 0, thread))
+        if access.copied_from is None:
+            return self.explain_operand(self.stored_piece(number, thread, position, dtype))
+        load = _access_at(access.copied_from, thread, position)
+        assert load and load.values is not None
+        node = Node("input", "", value_of(load.values, thread, position - load.position, dtype))
+        self._explain_memory(
+            node, number, load.region, int(lane_of(load.offset, 0, thread)) + position - load.position, thread
+        )
+        return self._finished(node)
 
     def _updates(self, last: int, region: Region, offset: int, dtype: DType) -> list[Node]:
         """What this block's atomics brought to a word, back to its last plain store."""
         updates: list[Node] = []
         for number in reversed(self._stores[region][: bisect_left(self._stores[region], last) + 1]):
-            for access in self.events[number].accesses:
+            for access in (each for each in self.events[number].accesses if each.owners is None):
                 threads = np.flatnonzero(access.mask & (access.offset == offset)) if access.region is region else ()
                 if len(threads) and access.kind == "store":
                     return updates
@@ -329,6 +357,11 @@ class Walker:
         indices = event.op.sources_of(event.op.effects.stored)
         index, byte = divmod(position, event.inputs[indices[0]].itemsize)
         return Piece(number, indices[index], thread, byte, dtype)
+
+
+def author(access: Access, lane: int) -> int:
+    """The thread that makes an access. For a bulk copy, that is not the lane that a chunk is dealt to."""
+    return lane if access.issuer is None else int(lane_of(access.issuer, 0, lane))
 
 
 def _access_at(accesses: list[Access], thread: int, position: int) -> Access | None:

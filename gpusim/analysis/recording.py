@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpusim.analysis.pending import NOTHING_PENDING, BarrierUse, Pending, PendingWatcher, Transfer
 from gpusim.analysis.pointers import MaybeWritten
 from gpusim.analysis.undefined import UndefinedValues
 from gpusim.diagnostics import Finding
@@ -15,7 +16,7 @@ from gpusim.machine.batch import Batch
 from gpusim.machine.decode import Op
 from gpusim.machine.frames import Frame
 from gpusim.machine.job import Job
-from gpusim.machine.lanes import NONE, first_lane
+from gpusim.machine.lanes import NONE, first_lane, row_of
 from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Step, StopRun
 from gpusim.numerics.formats import UNSIGNED, Array
@@ -30,7 +31,10 @@ NO_PRODUCER = np.full((1, 1), -1, np.int32)
 
 @dataclass(eq=False, slots=True)
 class RecordedStep:
-    """One instruction in the recorded block. Arrays keep a block axis, of length 1."""
+    """One instruction in the recorded block. Arrays keep a block axis, of length 1.
+
+    An access has `owners` only if it is to another block's shared memory, and then that is the block's rank.
+    """
 
     op: Op
     frame: Frame
@@ -54,6 +58,17 @@ class RecordedStep:
     """The same for what it stores."""
     after_atomic: Mapping[int, Array] = field(default_factory=dict)
     """For each access that is an atomic, what memory holds afterwards."""
+    incoming: tuple[Access, ...] = ()
+    """Stores to the block's shared memory, since the event before, that another block made or set off."""
+    pending: Pending = NOTHING_PENDING
+    """The block's mbarriers, and what is in flight, after it."""
+    barrier_uses: tuple[BarrierUse, ...] = ()
+    issued: tuple[Transfer, ...] = ()
+
+    @property
+    def own_accesses(self) -> list[Access]:
+        """Whatever touches memory as this block sees it: so not its accesses to a neighbour's shared memory."""
+        return [*self.incoming, *(access for access in self.accesses if access.owners is None)]
 
 
 @dataclass
@@ -92,7 +107,7 @@ class Recording:
         return not is_cpp and any(name in function.registers for name in function.source_names)
 
     @cached_property
-    def local_arrays(self) -> set[str]:
+    def _local_arrays(self) -> set[str]:
         """In a debug build, the names of the variables that are arrays."""
         scopes = filter(None, (routine.function.scope for routine in self.job.program.routines.values()))
         return {
@@ -101,6 +116,10 @@ class Recording:
             for variable in scope.all_variables()
             if variable.type.is_array and not variable.is_static
         }
+
+    def is_local_array(self, region: Region) -> bool:
+        """A debug build keeps other variables in local memory too, and its own temporaries."""
+        return not self.is_debug or (region.name in self._local_arrays and region.views[0].rank > 0)
 
     @cached_property
     def call_parameters(self) -> set[Region]:
@@ -125,15 +144,17 @@ class Recorder(Observer):
         self.nbytes = 0
         self._undefined = UndefinedValues()
         self._latest_mask: tuple[Array, int] = NONE, 0
+        self._incoming: list[Access] = []
 
     def on_batch_start(self, batch: Batch) -> None:
         if self.recording.block in batch.blocks:
             self.batch, self.row = batch, batch.blocks.index(self.recording.block)
             self.recording.region_near = batch.region_near
+            self._watcher = PendingWatcher(batch, self.row)
 
     def mine(self, array: Array) -> Array:
         """The recorded block's row."""
-        return array if len(array) == 1 else array[self.row : self.row + 1].copy()
+        return _row(array, self.row)
 
     def event(self, op: Op, frame: Frame, mask: Array) -> RecordedStep:
         assert self.batch
@@ -141,7 +162,9 @@ class Recorder(Observer):
         for group in self.batch.scheduler.waiting():
             waiting = waiting | self.mine(group.mask)
         time, live = self.batch.run.time, self.mine(self.batch.live)
-        return RecordedStep(op, frame, time, self.mine(mask), live, waiting, self._threads(mask))
+        event = RecordedStep(op, frame, time, self.mine(mask), live, waiting, self._threads(mask))
+        event.pending, event.incoming, self._incoming = self._watcher.now, tuple(self._incoming), []
+        return event
 
     def _threads(self, mask: Array) -> int:
         """Those of the recorded block. One mask usually serves many instructions in a row."""
@@ -168,6 +191,8 @@ class Recorder(Observer):
         stored = step.op.sources_of(step.op.effects.stored) if step.accesses else []
         stores_garbage = [self._garbage(step, step.op.sources[at].slot, step.inputs[at]) for at in stored]
         self._undefined.on_step(step)
+        self._watcher.follow(step)
+        self._note_incoming(step)
         if not self._threads(step.mask):
             return
         for region in (a.region for a in step.accesses if a.kind != "store" and a.region in self._written_by_others):
@@ -193,7 +218,15 @@ class Recorder(Observer):
     def _described(self, step: Step) -> RecordedStep:
         event = self.event(step.op, step.frame, step.mask)
         event.inputs, event.outputs = list(map(self.mine, step.inputs)), list(map(self.mine, step.outputs))
-        event.accesses, event.byte_permutation = list(map(self._access, step.accesses)), step.byte_permutation
+        event.accesses, event.byte_permutation = (
+            [self._access(each, self.row) for each in step.accesses],
+            step.byte_permutation,
+        )
+        if step.barrier_events or step.issued:
+            event.barrier_uses = self._watcher.uses(step)
+            event.issued = tuple(
+                each for it in step.issued for each in self._watcher.transfers(it) if each.sender is None
+            )
         event.taken, event.source_threads, event.absent = (
             None if array is None else self.mine(array) for array in (step.taken, step.source_threads, step.absent)
         )
@@ -221,19 +254,41 @@ class Recorder(Observer):
                 code = np.where(event.mask, code, self.producers.get((step.frame, slot), NO_PRODUCER))
             self.producers[step.frame, slot] = code
 
-    def _access(self, access: Access) -> Access:
-        values, loads = access.values, access.copied_from
+    def _note_incoming(self, step: Step) -> None:
+        size, takes_part = step.batch.geometry.cluster_blocks, self._threads(step.mask)
+        first = self.row - self.row % size
+        for access in (each for each in step.accesses if each.kind != "load") if size > 1 else ():
+            for row in range(first, first + size) if access.region.space == "shared" else ():
+                owner = row if access.owners is None else int(row_of(access.owners, row)[0])
+                if owner == self.row and not (row == self.row and takes_part) and row_of(access.mask, row).any():
+                    after = (
+                        access.read(UNSIGNED[1])
+                        if access.kind == "atomic" and access.values is not None
+                        else access.values
+                    )
+                    self._incoming.append(self._access(replace(access, kind="store", values=after), row))
+
+    def _access(self, access: Access, row: int) -> Access:
+        """As the lanes of one block make it."""
+        values, loads, issuer = access.values, access.copied_from, access.issuer
+        owner = self.row if access.owners is None else int(row_of(access.owners, row)[0])
         return replace(
             access,
-            offset=self.mine(access.offset),
-            mask=self.mine(access.mask),
-            values=None if values is None else self.mine(values),
-            copied_from=loads and list(map(self._access, loads)),
+            offset=_row(access.offset, row),
+            mask=_row(access.mask, row),
+            values=None if values is None else _row(values, row),
+            copied_from=loads and [self._access(load, row) for load in loads],
+            owners=None if owner == self.row else np.full((1, 1), owner % self.recording.job.geometry.cluster_blocks),
+            issuer=None if issuer is None else _row(issuer, row),
         )
 
     def on_batch_end(self, batch: Batch) -> None:
         if batch is self.batch:
             raise StopRun
+
+
+def _row(array: Array, row: int) -> Array:
+    return array if len(array) == 1 else array[row : row + 1].copy()
 
 
 class BreakpointWatcher(Observer):

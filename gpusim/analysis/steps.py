@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from gpusim.analysis.recording import RecordedStep
 from gpusim.machine.decode import Op
 from gpusim.machine.frames import Frame
-from gpusim.ptx.effects import Control, Operation
+from gpusim.ptx.effects import Control, Operation, Wait
 
 _LANDMARKS = {Operation.MMA: "mma", Operation.SHUFFLE: "shuffle", Operation.BREAKPOINT: "breakpoint"}
 _JUMPS = re.compile(r"\s*(else\s+)?(break|continue|return|goto)\b")
@@ -18,7 +19,12 @@ def landmark(event: RecordedStep) -> str | None:
     """The kind of an instruction that the stepper can jump to."""
     effects = event.op.effects
     only_syncs_warp = effects.orders_warp and not effects.touches_memory
-    return "barrier" if effects.control is Control.SYNCHRONISE or only_syncs_warp else _LANDMARKS.get(effects.operation)
+    if effects.completes_by and effects.operation is not Operation.MMA:
+        return "copy"
+    waits = effects.control is Control.SYNCHRONISE and effects.waits_for is not Wait.REGISTERS
+    if waits or only_syncs_warp or (effects.uses_mbarrier and effects.operation is not Operation.FENCE_MBARRIER_INIT):
+        return "barrier"
+    return _LANDMARKS.get(effects.operation)
 
 
 class StepCutter:
@@ -64,9 +70,18 @@ def _is_link(op: Op, frame: Frame) -> bool:
     routine, place = frame.routine, op.instruction.place
     if frame.caller is None and op is routine.ops[-1]:  # The kernel's last `ret`.
         return True
-    if (scope := routine.function.scope) is None or _JUMPS.match(place.text):
+    if (scope := routine.function.scope) is None or _is_jump_statement(op, frame):
         return False
     is_jump = op.effects.control is Control.BRANCH and op.guard is None
     if is_jump:  # The call of an inlined function is a jump into it.
         return routine.ops[op.branch_targets[0]].instruction.place.caller != place
     return op.effects.operation is Operation.MOVE and op.index not in scope.assigning and op.index > 0
+
+
+def _is_jump_statement(op: Op, frame: Frame) -> bool:
+    """Such as `break`. The code that follows its jump can seem to be on its line too, though other threads run that."""
+    place = op.instruction.place
+    if not _JUMPS.match(place.text):
+        return False
+    on_its_line = takewhile(lambda earlier: earlier.instruction.place == place, reversed(frame.routine.ops[: op.index]))
+    return all(earlier.effects.control is not Control.BRANCH for earlier in on_its_line)

@@ -181,12 +181,8 @@ class Timeline:
     def states(self, span: range) -> list[str]:
         """For each lane: active, masked (off), waiting, exited, or absent (never launched)."""
         first = self.events[span[0]]
-        on_its_line = (
-            self.events[p]
-            for p in reversed(span)
-            if self.events[p].op.instruction.place.line == first.op.instruction.place.line
-        )
-        last = next(on_its_line)
+        working = (self.events[p] for p in reversed(span) if not self.history.cutter.is_link(self.events[p]))
+        last = next(working, first)
         active = self.lanes(first.mask) | self.lanes(last.mask)
         tests = [active, ~self._launched, ~self.lanes(first.live), self.lanes(last.waiting)]
         return [str(state) for state in np.select(tests, ["active", "absent", "exited", "waiting"], "masked")]

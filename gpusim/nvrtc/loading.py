@@ -7,6 +7,7 @@ from pathlib import Path
 from gpusim.diagnostics import InputError
 from gpusim.nvrtc.files import read_source, user_source
 from gpusim.ptx.parser import parse
+from gpusim.runtime.debug_build import DebugFile
 from gpusim.runtime.module import Module
 
 CUDA_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")
@@ -27,7 +28,10 @@ def load(
         if defines or include_dirs or fast_math or not fmad or debug:
             raise InputError(f"{file} is compiled already, so compiler options cannot apply; load the .cu file")
         text = read_source(file)
-        return Module(parse(text, str(file), user_source), text)
+        parsed = parse(text, str(file), user_source)
+        has_variables = parsed.user_files and any(function.debug for function in parsed.functions.values())
+        debug_file = DebugFile(lambda: text, lambda _: parse(text, str(file), user_source))
+        return Module(parsed, text, debug_file if has_variables else None)
     if file.suffix.lower() not in CUDA_SUFFIXES:
         raise InputError(f"cannot load {file}: expected a .cu or a .ptx file")
 

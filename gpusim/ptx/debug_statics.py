@@ -50,6 +50,11 @@ def add_statics(function: Function, described: Mapping[str, LocalVariable], name
             if any(variable.symbol == leaf.name for scope in around for variable in scope.variables):
                 continue
             variable = described.get(leaf.name) or _from_source(leaf.name, named[leaf.name], instruction.place)
+            if (
+                variable and leaf.name in function.variables and leaf.name not in named
+            ):  # In a `.ptx` file, nothing else has named it.
+                declared = variable.type.declared
+                function.source_names[leaf.name] = SourceName(variable.name, declared.element, declared.shape)
             for scope in around if variable else ():
                 if variable and _first_line(function, scope) <= variable.line:
                     insort(scope.variables, replace(variable, is_static=True), key=lambda each: each.line)

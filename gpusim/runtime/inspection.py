@@ -40,7 +40,7 @@ def record(job: Job, block: int, debug: bool = False) -> Recording:
     # The findings are those of `gpusim check`. A debug build copies padding and unset temporaries, which is no mistake.
     recording = _record(twin, block, check=False)
     recording.optimised = job
-    alone = None if recording.shared_with_others else range(block, block + 1)
+    alone = None if recording.shared_with_others else _cluster_of(job, block)
     outcome = run_job(job, [_Limit(block)], check=True, blocks=alone)
     found = merged(debug_findings(job), outcome.findings)
     known = recording.fault and recording.fault.kind
@@ -48,6 +48,12 @@ def record(job: Job, block: int, debug: bool = False) -> Recording:
     if alone and not (recording.cut or recording.fault or outcome.fault):
         recording.differences = _differences(job, outcome.written, run_job(twin, blocks=alone).written)
     return recording
+
+
+def _cluster_of(job: Job, block: int) -> range:
+    """The blocks that must run with one."""
+    size = job.geometry.cluster_blocks
+    return range(block - block % size, block - block % size + size)
 
 
 def _debug_twin(job: Job) -> Job | str:
@@ -65,7 +71,7 @@ def _record(job: Job, block: int, check: bool, alone: bool = True) -> Recording:
     """Run that block alone, unless it reads what other blocks may write: then run the grid as far as that block."""
     recording = Recording(job, block)
     useful, recorder = UsefulMma(block), Recorder(recording, alone)
-    outcome = run_job(job, [useful, recorder], check=check, blocks=range(block, block + 1) if alone else None)
+    outcome = run_job(job, [useful, recorder], check=check, blocks=_cluster_of(job, block) if alone else None)
     if recorder.needs_other_blocks:
         return _record(job, block, check, alone=False)
     if outcome.fault:
@@ -96,7 +102,8 @@ def _differences(job: Job, optimised: Mapping[Allocation, Array], debug: Mapping
         if offsets := np.unique(np.flatnonzero(ones != others) // view.dtype.itemsize).tolist():
             first = view.element(offsets[0] * view.dtype.itemsize)
             where = f"{plural(len(offsets), 'element')} of `{view.name}`, such as {first}"
-            return f"This block's results differ from the optimised build's in {where}."
+            whose = "cluster" if job.geometry.cluster_blocks > 1 else "block"
+            return f"This {whose}'s results differ from the optimised build's in {where}."
     return ""
 
 

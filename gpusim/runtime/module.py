@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpusim.numerics.formats import Array, DType
 from gpusim.ptx import ir
 from gpusim.ptx.types import DTYPES
 from gpusim.runtime.arrays import Named, as_array, named
+from gpusim.runtime.debug_build import DebugFile
 from gpusim.runtime.device import DEVICE
 from gpusim.runtime.kernel import Kernel, Prepared
 
@@ -34,8 +36,8 @@ def unknown_name(what: str, name: str, known: list[str]) -> UnknownName:
 class Module:
     """A loaded file. `module["name"]` is a kernel, and iterating gives the kernels' names."""
 
-    def __init__(self, parsed: ir.PtxModule, text: str) -> None:
-        self._parsed, self._text = parsed, text
+    def __init__(self, parsed: ir.PtxModule, text: str, debug_file: DebugFile | None = None) -> None:
+        self._parsed, self._text, self._debug_file = parsed, text, debug_file
         self._kernels: dict[str, Kernel] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -53,7 +55,8 @@ class Module:
         matches = [name] if name in names else [n for n in names if n.startswith("_Z") and f"{len(name)}{name}" in n]
         if len(matches) != 1:
             raise unknown_name("kernel", name, names)
-        return PtxKernel(name, self._parsed, matches[0], PtxText(lambda: self._text))
+        debug_build = partial(self._debug_file.kernel, matches[0]) if self._debug_file else None
+        return PtxKernel(name, self._parsed, matches[0], PtxText(lambda: self._text, debug_build=debug_build))
 
     def variable(self, name: str, dtype: DTypeLike | None = None) -> Array:
         """A `__device__` or `__constant__` variable as a flat array. Assign to it, or read what kernels left there."""

@@ -11,6 +11,7 @@ from rich.text import Text
 from gpusim.analysis.contents import CellState, KernelArray, Touches
 from gpusim.diagnostics import numbered, plural, ranges
 from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Operation
 from gpusim.ptx.types import type_of
 from gpusim.views.moment import Moment
 from gpusim.views.text import ACCENT, BAD, CHANGED, CHOSEN, DIM, SECOND, STRONG, Lines, fitted, line, side_by_side
@@ -43,13 +44,19 @@ class _Picture:
 
     def __init__(self, moment: Moment, array: KernelArray, by_thread: bool, is_wide: bool) -> None:
         self._is_wide = is_wide
-        self._moment, self._array, self._by_thread = moment, array, by_thread
+        self._moment, self._array = moment, array
         touches = moment.memory.touches(array, moment.events)
         if array.region.space == "local":  # The other threads have their own.
             touches = (_of_thread(touches[0], moment.thread), _of_thread(touches[1], moment.thread))
+        bulk = [event for event, access in moment.bulk_accesses if access.region is array.region]
+        self._engine = "" if not bulk else "wgmma" if bulk[0].op.effects.operation is Operation.MMA else "a bulk copy"
+        """What touches it, if threads do not."""
+        self._by_thread = by_thread and not self._engine
         self._reads, self._writes = touches
         self._touched = np.concatenate([self._writes.elements, self._reads.elements])
-        self._own = np.concatenate([_of_thread(each, moment.thread).elements for each in touches[::-1]])
+        self._own = np.concatenate([_of_thread(each, moment.thread).elements for each in touches[::-1]])[
+            : 0 if self._engine else None
+        ]
         self._is_flat = array.view.rank <= 1
 
     def _titles(self, width: int) -> Lines:
@@ -59,7 +66,7 @@ class _Picture:
                 threads = np.unique(touches.threads).tolist()
                 row = line((_where(self._array, touches.elements), STRONG), (f" {verb}", _MARKS[mark][1]), " by ")
                 who = numbered("thread", threads)
-                rows.append(row.append(who if row.cell_len + len(who) <= width else ranges(threads)))
+                rows.append(row.append(self._engine or (who if row.cell_len + len(who) <= width else ranges(threads))))
         rows = rows or [line((view.name, STRONG))]
         whose = f" of thread {self._moment.thread}" if region.space == "local" else ""
         about = f"  {region.space} {type_of(view.dtype)}{list(view.shape) if view.rank else ''}{whose}"
@@ -136,7 +143,12 @@ class _Picture:
     def _thread_rows(self, elements: Array, marks: Array) -> Lines:
         rows = []
         for label, touches, mark in (("r by", self._reads, _READ), ("w by", self._writes, _WRITTEN)):
-            if (marks & mark).any() and self._is_flat and not self._by_thread and self._array.region.space != "local":
+            if (
+                (marks & mark).any()
+                and self._is_flat
+                and not (self._by_thread or self._engine)
+                and self._array.region.space != "local"
+            ):
                 cells = "".join(f"{self._threads(touches, each):>{self._cell_width}}  " for each in elements.tolist())
                 rows.append(line((f"{label:>{self._label_width}} {cells}", DIM)))
         return rows

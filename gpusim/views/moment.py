@@ -20,13 +20,16 @@ from gpusim.analysis.values import Value
 from gpusim.analysis.variables import Call, Local, call_stack
 from gpusim.diagnostics import Finding, InputError, Place
 from gpusim.gpus import WARP_SIZE
+from gpusim.machine.address_map import ARRAYS_PER_RANK, SCRATCH_END, SCRATCH_SHIFT, rank_of, without_window
 from gpusim.machine.allocations import ArrayView
 from gpusim.machine.lanes import reinterpret
 from gpusim.machine.memory import Access, Region
 from gpusim.numerics.formats import Array, DType
-from gpusim.ptx.effects import Operation
+from gpusim.ptx.effects import Operation, Proxy
 from gpusim.ptx.types import DTYPES
 from gpusim.views.text import shown
+
+_INTEGER_DIGITS = 20
 
 
 @dataclass(frozen=True)
@@ -136,11 +139,15 @@ class Moment:
             return self._pointer(int(value))
         if type.is_bool:
             return "true" if value else "false"
+        width = width if type.scalar[0] in "fb" else max(width, _INTEGER_DIGITS)
         return type.enumerators.get(value.item()) or self.show(value, version.type, width)
 
     def _pointer(self, address: int) -> str:
-        """Such as `&tile[2, 0]`."""
+        """Such as `&tile[2, 0]`; or `&tile[2, 0]@1`, in the cluster's block 1."""
         found = self.memory.locate(address)
+        if without_window(address) < SCRATCH_END and (rank := int(rank_of(np.array(address)))) >= 0:
+            own = without_window(address) % (ARRAYS_PER_RANK << SCRATCH_SHIFT)
+            return f"{self._pointer(own)}@{rank}"
         if found is None or not self.memory.is_variable(found[0]):
             return hex(address) if address else "nullptr"
         region, offset = found
@@ -163,21 +170,40 @@ class Moment:
             (event, access)
             for event in self.events
             for access in event.accesses
-            if self.memory.shows(event, access)
+            if self.memory.shows(event, access) and not _is_bulk(access)
             if self.timeline.lanes(access.mask).any()
         ]
 
     @cached_property
+    def bulk_accesses(self) -> list[tuple[RecordedStep, Access]]:
+        """Those of the copy engine and the tensor cores, which no one lane makes. A copy's landing is among them."""
+        found = ((event, access) for event in self.events for access in event.own_accesses if _is_bulk(access))
+        return [(event, access) for event, access in found if access.mask.any()]
+
+    def rank_of(self, access: Access) -> int | None:
+        """If an access is to the shared memory of another block of the cluster, that block's."""
+        return None if access.owners is None else int(access.owners.item())
+
+    @cached_property
     def arrays(self) -> list[KernelArray]:
         """Those that this warp touches, in the order that it does."""
-        found = (KernelArray(access.region, self.view_of(access)) for _, access in self.accesses)
+        found = (
+            KernelArray(access.region, self.view_of(access))
+            for _, access in (*self.accesses, *self.bulk_accesses)
+            if access.owners is None
+        )
         return [array for array in dict.fromkeys(found) if array.size]
 
     def view_of(self, access: Access) -> ArrayView:
         """The array that this warp's part of an access is in."""
-        offset = int(self.timeline.lanes(access.offset)[self.timeline.lanes(access.mask)][0])
-        carved = (each.view for each in self.carved_arrays if each.region is access.region)
-        return next((view for view in carved if view.holds(offset)), None) or access.region.view_at(offset)
+        offsets, mask = np.broadcast_arrays(access.offset, access.mask)
+        if self.timeline.lanes(mask).any():
+            offsets, mask = self.timeline.lanes(offsets), self.timeline.lanes(mask)
+        return self.view_at(access.region, int(offsets[mask][0]))
+
+    def view_at(self, region: Region, offset: int) -> ArrayView:
+        carved = (each.view for each in self.carved_arrays if each.region is region)
+        return next((view for view in carved if view.holds(offset)), None) or region.view_at(offset)
 
     @cached_property
     def carved_arrays(self) -> list[KernelArray]:
@@ -210,14 +236,16 @@ class Moment:
 
     @cached_property
     def all_arrays(self) -> list[KernelArray]:
-        """The shared arrays first. A local one counts only while it is in scope."""
+        """The shared arrays first. A local one counts only while it is in scope, and one of mbarriers never."""
         levels = range(len(self.stack)) if self.timeline.recording.is_debug else ()
         in_scope = {local.name for level in levels for local in self.timeline.locals(self.span, level)}
-        carved = {array.region for array in self.carved_arrays}
+        barriers = Counter(barrier.region for barrier in self.events[-1].pending.barriers)
+        hidden = {array.region for array in self.carved_arrays}
+        hidden |= {region for region, count in barriers.items() if 8 * count >= region.nbytes - region.start}
         others = [
             array
             for array in self.memory.arrays()
-            if array.region not in carved
+            if array.region not in hidden
             and (array.region.space != "local" or not levels or array.view.name in in_scope)
         ]
         return [array for array in (*self.carved_arrays, *others) if array.size]
@@ -261,6 +289,10 @@ class Moment:
         """The hazards that involve this line."""
         here = self.place.whole_line
         return [f for f in self.timeline.recording.findings if any(place.whole_line == here for place in f.places)]
+
+
+def _is_bulk(access: Access) -> bool:
+    return access.operation is not None or access.proxy is not Proxy.GENERIC
 
 
 def round_values(round: Round, raw: Array) -> tuple[Array, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gpusim.analysis.provenance import Node, Walker
 from gpusim.analysis.values import Computed
 from gpusim.runtime.inspection import measure
-from gpusim.views import arrays, counters, lanes, scope, screen, shuffles
+from gpusim.views import arrays, counters, lanes, pipelines, scope, screen, shuffles
 from gpusim.views.cursor import Cursor
 from gpusim.views.moment import Moment
 from gpusim.views.screen import Panes
@@ -16,7 +16,7 @@ HELP = (
     ("→ ←", "next or previous source line, into any function that it calls"),
     ("] [ u", "next or previous line, over calls; or out of this function"),
     (". ,", "next or previous PTX instruction"),
-    ("n p", "next or previous shuffle, MMA, barrier or breakpoint"),
+    ("n p", "next or previous shuffle, MMA, barrier, bulk copy or breakpoint"),
     ("l g", "go to a line, or to a step number"),
     ("k", "set a breakpoint and run to it: 15, or 15 if row == 3 and k > 8"),
     ("a", "watch an element or a variable, and run to its write: C[3, 4]"),
@@ -125,6 +125,8 @@ def memory(cursor: Cursor, panes: Panes, width: int) -> Lines:
     shown = list(dict.fromkeys([*moment.arrays, *moment.all_arrays]))
     height = min(max(_MOST_CELLS * 7 // (width * max(len(shown), 1)), 6), _ARRAY_ROWS)
     rows = [line((arrays.LEGEND, DIM))]
+    if any(moment.events[-1].pending):
+        rows += [line(), *pipelines.pending(moment, width)]
     for array in shown:
         rows += [line(), *arrays.picture(moment, array, width, height, panes.by_thread)]
     return rows

@@ -11,7 +11,7 @@ from rich.text import Text
 from gpusim.analysis.recording import MAX_EVENTS, Recording
 from gpusim.analysis.stops import Breakpoint
 from gpusim.analysis.timeline import landmark
-from gpusim.views import accesses, arrays, fragments, lanes, rounding, scope, shuffles, source
+from gpusim.views import accesses, arrays, fragments, lanes, pipelines, rounding, scope, shuffles, source
 from gpusim.views.cursor import Cursor
 from gpusim.views.moment import Moment
 from gpusim.views.sentences import sentence
@@ -76,6 +76,13 @@ def tabs(moment: Moment, by_thread: bool = False) -> dict[str, Tab]:
             found[name.upper()] = partial(
                 lambda n, width, _: fragments.values(timeline, mma, n, moment.lane, width, moment.show), name
             )
+    is_asynchronous = any(event.barrier_uses or event.issued or event.op.effects.awaits for event in moment.events)
+    waiting: dict[str, Tab] = (
+        {"pipeline": lambda width, _: pipelines.pending(moment, width)} if any(moment.events[-1].pending) else {}
+    )
+    found |= waiting if is_asynchronous or fault else {}
+    if swizzled := pipelines.swizzled_accesses(moment):
+        found["swizzle"] = lambda _, height: pipelines.swizzle(moment, swizzled, height)
     shared = (
         [array for array in moment.all_arrays if array.region.space == "shared"] if moment.landmark("barrier") else []
     )
@@ -95,7 +102,7 @@ def tabs(moment: Moment, by_thread: bool = False) -> dict[str, Tab]:
         found[name] = lambda width, _: [
             row for pair in costed for row in accesses.picture(timeline, *pair, moment.lane, width)
         ]
-    return found
+    return found | waiting
 
 
 def _roundings(moment: Moment) -> Lines:
@@ -115,7 +122,7 @@ def focus(moment: Moment, panes: Panes) -> str | None:
 
 def build_name(recording: Recording) -> str:
     """Which build of a C++ kernel is shown; "" for any other kernel."""
-    if recording.is_debug:
+    if recording.job.program.entry.function.debug:
         return "debug build"
     return "optimised build" if recording.job.ptx.debug_build else ""
 

@@ -5,11 +5,12 @@ import numpy as np
 from gpusim.analysis.recording import OUTPUTS, RecordedStep
 from gpusim.analysis.timeline import Round
 from gpusim.analysis.variables import call_stack
-from gpusim.diagnostics import Place, numbered, plural
-from gpusim.gpus import WARP_SIZE
+from gpusim.diagnostics import Place, plural
+from gpusim.gpus import WARP_SIZE, WARPGROUP_SIZE
 from gpusim.machine.allocations import ArrayView
 from gpusim.machine.decode import Op
 from gpusim.machine.instructions.matrix import atom_of
+from gpusim.machine.instructions.mma_operands import keeps_c
 from gpusim.machine.lanes import FULL_MASK
 from gpusim.machine.memory import Access
 from gpusim.machine.program import Routine
@@ -17,6 +18,9 @@ from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Control, Operation, Wait
 from gpusim.views import accesses
 from gpusim.views.moment import Moment, round_values
+from gpusim.views.phrases import agreeing, verb, who
+from gpusim.views.pipelines import of_block
+from gpusim.views.synchronisation import synchronisation
 from gpusim.views.text import decimal
 
 _MOST_ARRAYS, _MOST_ROUNDINGS = 3, 4
@@ -35,18 +39,6 @@ _COMBINING = {
 }
 
 
-def _who(mask: Array) -> str:
-    return "all 32 lanes" if mask.all() else numbered("lane", np.flatnonzero(mask).tolist())
-
-
-def _ending(mask: Array) -> str:
-    return "s" if np.count_nonzero(mask) == 1 else ""
-
-
-def _verb(mask: Array, verb: str) -> str:
-    return f"{_who(mask)} {verb}{_ending(mask)}"
-
-
 def sentence(moment: Moment) -> str:
     text = _sentence(moment)
     starts_with_a_name = any(text.startswith(f"{name} becomes") for name in moment.changed)
@@ -61,10 +53,10 @@ def _sentence(moment: Moment) -> str:
         return _shuffle(moment, moment.round)
     if event := moment.landmark("mma"):
         return _mma(moment, event)
-    if event := moment.landmark("barrier"):
-        return _barrier(moment, event)
+    if synchronises := synchronisation(moment):
+        return "; ".join(filter(None, (_memory(moment), synchronises)))
     if event := moment.landmark("breakpoint"):
-        return f"{_verb(lanes(event.mask), 'stop')} at a breakpoint"
+        return f"{verb(lanes(event.mask), 'stop')} at a breakpoint"
     if start := _start(moment):
         return start
     memory = _memory(moment)
@@ -80,20 +72,8 @@ def _start(moment: Moment) -> str:
         return ""
     mask = moment.timeline.lanes(first.mask)
     if first.frame.caller is None:
-        return f"the warp starts, and {_verb(mask, 'pick')} up the kernel's arguments"
-    return f"{_verb(mask, 'enter')} `{moment.stack[0].function}`" if moment.stack[0].function else ""
-
-
-def _barrier(moment: Moment, event: RecordedStep) -> str:
-    effects = event.op.effects
-    if effects.is_collective:
-        partners = "the other lanes of the mask"
-    elif count := event.op.sources_of("b"):
-        partners = f"{moment.timeline.lanes(event.inputs[count[0]])[moment.lane]} threads in all"
-    else:
-        partners = "the rest of the block"
-    verb = "signal" if effects.waits_for is Wait.NOTHING else "wait"
-    return f"{_verb(moment.timeline.lanes(event.mask), verb)} at a barrier, for {partners}"
+        return f"the warp starts, and {verb(mask, 'pick')} up the kernel's arguments"
+    return f"{verb(mask, 'enter')} `{moment.stack[0].function}`" if moment.stack[0].function else ""
 
 
 def _shuffle(moment: Moment, round: Round) -> str:
@@ -111,7 +91,7 @@ def _shuffle(moment: Moment, round: Round) -> str:
     text = f"lane {lane} reads {shown(round.received, shuffle)} from lane {source}"
     text += "" if round.active[source] else ", which is not taking part"
     if round.after is None or round.operation is None or round.combined_at not in moment.span:
-        return f"{text}; {_verb(round.active, 'read')} at once ({round.name})"
+        return f"{text}; {verb(round.active, 'read')} at once ({round.name})"
     sender = int(timeline.lanes(shuffle.producers[0])[lane]) // OUTPUTS
     own = shown(round.sent, timeline.recording.events[sender]) if sender >= 0 else shown(round.sent, shuffle)
     combining = _COMBINING.get(round.operation, f"takes its `{round.operation}` with")
@@ -122,19 +102,25 @@ def _shuffle(moment: Moment, round: Round) -> str:
 
 def _mma(moment: Moment, event: RecordedStep) -> str:
     atom, timeline = atom_of(event.op.form), moment.timeline
-    text = f"the warp multiplies A ({atom.m} x {atom.k}) by B ({atom.k} x {atom.n}) and adds C, in one instruction"
+    adds_c, warps = timeline.lanes(keeps_c(event)).any(), WARPGROUP_SIZE // WARP_SIZE
+    shapes = f"x {atom.k}) by B ({atom.k} x {atom.n}){' and adds C' if adds_c else ''}"
+    if event.op.effects.waits_for is Wait.WARPGROUP:
+        text = f"the warpgroup starts a `wgmma`, which multiplies A ({warps * atom.m} {shapes}"
+        whose = "this warp's"
+    else:
+        text, whose = f"the warp multiplies A ({atom.m} {shapes}, in one instruction", "the"
     if (used := timeline.recording.mma_used.get(event.time)) is None:
         return text
-    return f"{text}; {np.count_nonzero(used[timeline.warp])} of the {atom.m * atom.n} results go on to reach memory"
+    return f"{text}; {np.count_nonzero(used[timeline.warp])} of {whose} {atom.m * atom.n} results go on to reach memory"
 
 
 def _memory(moment: Moment) -> str:
     if not moment.accesses:
         return ""
     timeline = moment.timeline
-    first = moment.accesses[0][0]
-    if first.op.effects.waits_for is Wait.COPIES:
-        return f"the copies into `{moment.accesses[0][1].region.name}` land"
+    if all(access.copied_from is not None and access.values is not None for _, access in moment.accesses):
+        names = dict.fromkeys(f"`{moment.view_of(access).name}`" for _, access in moment.accesses)
+        return f"the copies into {' and '.join(names)} land"
     by_array: dict[tuple[str, ArrayView], list[tuple[RecordedStep, Access]]] = {}
     for event, access in moment.accesses:
         kind = "issue" if access.kind == "store" and access.values is None else access.kind
@@ -142,10 +128,12 @@ def _memory(moment: Moment) -> str:
     parts, before = [], ("", "")
     for (kind, view), group in list(by_array.items())[:_MOST_ARRAYS]:
         mask = np.any([timeline.lanes(access.mask) for _, access in group], axis=0)
-        who, (verb, rest) = _who(mask), _ACCESS_VERBS[kind]
-        start = f"{who} " * (who != before[0]) + f"{verb}{_ending(mask)} {rest}" * ((who, kind) != before)
-        parts.append(start + accesses.summary(timeline, group, view))
-        before = who, kind
+        subject, (action, rest) = who(mask), _ACCESS_VERBS[kind]
+        start = f"{subject} " * (subject != before[0]) + f"{agreeing(mask, action)} {rest}" * (
+            (subject, kind) != before
+        )
+        parts.append(start + accesses.summary(timeline, group, view) + of_block(moment.rank_of(group[0][1])))
+        before = subject, kind
     return " and ".join(parts) + ", among others" * (len(by_array) > _MOST_ARRAYS)
 
 
@@ -171,9 +159,9 @@ def _assignment(moment: Moment, briefly: bool) -> str:
     ):
         return f"lane {lane} sets {name} = {roundings[-1].formula(decimal)} = {value}"
     if len({item.tobytes() for item in written}) == 1 and not version.garbage[version.written].any():
-        return f"{name} becomes {value} in {_who(version.written)}{others}"
-    who = "each lane" if version.written.all() else f"each of {_who(version.written)}"
-    return f"{who} gets its own {name}{others}: in lane {lane} it is {value}"
+        return f"{name} becomes {value} in {who(version.written)}{others}"
+    each = "each lane" if version.written.all() else f"each of {who(version.written)}"
+    return f"{each} gets its own {name}{others}: in lane {lane} it is {value}"
 
 
 def _is_told_as_memory(moment: Moment, name: str) -> bool:
@@ -193,24 +181,26 @@ def _control(moment: Moment, only_if_notable: bool) -> str:
     there = ways[0][1] if len(ways) == 1 else None
     levels = len(call_stack(there)) - len(moment.stack) if there else 0
     if there and levels > 0 and (name := call_stack(there)[levels - 1].function):
-        return f"{_verb(mask, 'call')} `{name}`"
+        return f"{verb(mask, 'call')} `{name}`"
     if levels < 0 and moment.stack[0].function:
-        return f"{_verb(mask, 'return')} from `{moment.stack[0].function}`"
+        return f"{verb(mask, 'return')} from `{moment.stack[0].function}`"
     if only_if_notable:
         return ""
     if there and any(
         event.taken is not None and lanes(event.taken).any() and (lanes(event.mask) & ~lanes(event.taken)).any()
         for event in events
     ):
-        return f"the warp diverges within this line, and then {_verb(mask, 'continue')} to {_line(moment, there)}"
+        return f"the warp diverges within this line, and then {verb(mask, 'continue')} to {_line(moment, there)}"
     if there and branches:
-        return f"the branch goes one way for {_who(mask)}: to {_line(moment, there)}"
+        return f"the branch goes one way for {who(mask)}: to {_line(moment, there)}"
     if there and events[-1].taken is not None:
-        return f"{_verb(mask, 'jump')} to {_line(moment, there)}"
+        return f"{verb(mask, 'jump')} to {_line(moment, there)}"
     if len(ways) == 1 and there is None and any(map(_leaves, events)):
-        return _verb(mask, "exit")
+        return verb(mask, "exit")
+    if len(ways) == 1 and there is None and branches:
+        return _going(moment, mask, None, "")
     names = ", ".join(list(dict.fromkeys(event.op.instruction.opcode for event in events))[:4])
-    return f"{_verb(mask, 'prepare')} for what follows ({names})"
+    return f"{verb(mask, 'prepare')} for what follows ({names})"
 
 
 def _leaves(event: RecordedStep) -> bool:
@@ -248,11 +238,11 @@ def _works(event: RecordedStep, is_debug: bool) -> bool:
     return is_debug or not (is_jump or (_only_fetches(op) and not _assigns_variable(event.frame.routine, op)))
 
 
-def _going(moment: Moment, mask: Array, there: RecordedStep | None, verb: str) -> str:
+def _going(moment: Moment, mask: Array, there: RecordedStep | None, action: str) -> str:
     recording = moment.timeline.recording
     if there is None and (recording.cut or recording.fault):
-        return f"{_verb(mask, 'run')} no further line in this trace"
-    return _verb(mask, "exit") if there is None else f"{_verb(mask, verb)} to {_line(moment, there)}"
+        return f"{verb(mask, 'run')} no further line in this trace"
+    return verb(mask, "exit") if there is None else f"{verb(mask, action)} to {_line(moment, there)}"
 
 
 def _line(moment: Moment, event: RecordedStep) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
@@ -9,7 +10,7 @@ from functools import cached_property
 from rich.text import Text
 
 from gpusim.analysis.provenance import Node
-from gpusim.diagnostics import plural
+from gpusim.diagnostics import plural, ranges
 from gpusim.ptx.effects import Operation
 from gpusim.views.rounding import error_text, remark
 from gpusim.views.text import ACCENT, BAD, CHANGED, DIM, SECOND, STRONG, Lines, decimal, fitted, line, paragraph
@@ -58,6 +59,24 @@ def _products(mma: Node) -> Iterator[Text]:
     per_row = max(1, _PRODUCTS_WIDTH // (max(map(len, products)) + 3))
     for start in range(0, len(products), per_row):
         yield line(("│ ", DIM), (" ".join(f"+ {product}" for product in products[start : start + per_row]), SECOND))
+
+
+def _operand_name(factors: list[Node]) -> str:
+    """One row of an MMA's A, or one column of its B, such as "a[3, 16-31]". "" unless it is all from one array."""
+    parts = [
+        re.fullmatch(r"(\w+)\[([\d, ]+)\]", _input_name(factor)) for factor in factors if factor.kind != "constant"
+    ]
+    found = [part for part in parts if part]
+    if not found or len(found) < len(parts) or len({part[1] for part in found}) > 1:
+        return ""
+    axes = [ranges(map(int, axis)) for axis in zip(*(part[2].split(",") for part in found))]
+    return f"{found[0][1]}[{', '.join(f'{{{axis}}}' if ',' in axis else axis for axis in axes)}]"
+
+
+def _mma_formula(mma: Node, c: str) -> str:
+    a, b = _operand_name(mma.children[1::2]), _operand_name(mma.children[2::2])
+    products = plural(len(mma.children) // 2, "product")
+    return f"{c} + {products}" + (f" of {a or 'computed values'} and {b or 'computed values'}" if a or b else "")
 
 
 def _error(node: Node) -> Fraction:
@@ -127,7 +146,7 @@ class Tree:
             formula = (
                 rounding.formula(lambda _: next(names)) if rounding else f"{function}({', '.join(list(names)[:4])})"
             )
-            text.append(f" = {formula}")
+            text.append(f" = {_mma_formula(node, operand(node.children[0])) if _is_mma(node) else formula}")
             if node.label.startswith("atomic"):
                 text.append(f"  {node.label}", SECOND)
         else:

@@ -16,24 +16,12 @@ from gpusim.analysis.timeline import Timeline
 from gpusim.cli import main
 from gpusim.views import api
 from gpusim.views.app import StepperApp
-from gpusim.views.cursor import Cursor
-from gpusim.views.keys import Stepper
 from gpusim.views.moment import Moment
 from gpusim.views.sentences import sentence
-from gpusim.views.text import plain
 from tests.helpers import ALL, PORTS, port_launch, ptx_kernel
+from tests.views.driving import screen, stepper
 
 LANES = np.arange(32)
-
-
-def stepper(launch, block=None):
-    return Stepper(Cursor(launch.name, api.recording_of(launch, block)))
-
-
-def screen(app, *keys, size=(80, 24)):
-    for key in keys:
-        app.press(key)
-    return plain(app.lines(*size))
 
 
 def in_textual(launch, keys, size=(80, 24)):
