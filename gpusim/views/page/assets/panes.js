@@ -103,7 +103,15 @@ function lanesCard(moment) {
   const longest = Math.max(...texts.map((text) => text.length));
   const across = longest > 32 ? 1 : longest > 16 ? 2 : longest > 8 ? 4 : 8;
   const title = variable ? [html("code", {}, variable.name), " in each lane"] : "lanes";
-  return card(title, note, html("div", { class: "lanes", style: `--across: ${across}` }, range(WARP_SIZE).map(tile)));
+  return card(
+    title,
+    note,
+    html(
+      "div",
+      { class: "lanes", style: `--across: ${across}; --longest: ${longest || 1}` },
+      range(WARP_SIZE).map(tile),
+    ),
+  );
 }
 
 function variablesCard(moment) {
