@@ -25,6 +25,7 @@ _SHAPES: dict[str, list[tuple[int, ...]]] = {
     "sgemm_tiled": [(32, 32, 32), (1, 1, 1), (37, 21, 50)],
     "sgemm_hierarchical": [(130, 132, 8), (1, 1, 1), (37, 21, 20)],
     "tile_gemm": [(1, 1, 1), (37, 21, 150)],
+    "hopper_gemm": [(1, 1, 1), (130, 132, 70), (37, 21, 400)],
     "softmax_online": [(8, 512), (1, 1), (9, 101)],
     "flash_attention": [(64, 32), (1, 1), (37, 40)],
 }

@@ -207,7 +207,7 @@ def _stage_copy(
 
     parameters = [relocation.forwards(np.frombuffer(value, np.uint8)).tobytes() for value in job.parameters]
     for index, view, allocation in job.arrays:
-        parameters[index] = (addresses[allocation] + view.offset).to_bytes(8, "little")
+        parameters[index] = (addresses[allocation] + view.offset).to_bytes(8, "little") + job.parameters[index][8:]
     values = [ctypes.create_string_buffer(value) for value in parameters]
 
     def start(stream: Any) -> None:

@@ -83,7 +83,8 @@ def _input_digests(job: Job, extents: list[Extent], choices_of_variables: list[l
     parameters: list[object] = [relocation.forwards(np.frombuffer(p, np.uint8)).tobytes().hex() for p in job.parameters]
     for number, extent in enumerate(extents):
         for index, view, _ in extent.arrays:
-            parameters[index] = number, view.offset - extent.span.start
+            rest_of_a_tensor_map = job.parameters[index][8:]
+            parameters[index] = number, view.offset - extent.span.start, *rest_of_a_tensor_map
 
     def add(digest: "hashlib._Hash", data: Array) -> None:
         digest.update(len(data).to_bytes(8, "little"))

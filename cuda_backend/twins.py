@@ -19,6 +19,7 @@ from cuda_backend.fingerprints import code_only
 from gpusim import InputError, Launch, Module
 from gpusim.numerics.formats import Array
 from gpusim.runtime.launch import first_launch
+from kernels_py.hopper_gemm import BLOCK_K, tensor_maps
 from kernels_py.tiles import Plan
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -46,12 +47,18 @@ def _tile(arrays: dict[str, Array], host: dict[str, Any]) -> tuple[Any, ...]:
     return a, b, c, *c.shape, *a.shape, *b.shape, -(-k // host["block"][2])
 
 
+def _hopper(arrays: dict[str, Array], host: dict[str, Any]) -> tuple[Any, ...]:
+    a, b, c = arrays.values()
+    return *tensor_maps(a, b), c, *c.shape, -(-len(b) // BLOCK_K)
+
+
 TWINS: dict[str, Arguments] = {
     **dict.fromkeys(("hgemv_k32_f16", "hgemv_k128_f16x4", "hgemv_k16_f16", "hgemv_f32_accumulate", "sgemv"), _gemv),
     **dict.fromkeys(("hgemv_f16_cute", "hgemv_f16x8_cute", "hgemv_tensor_core_cute"), _gemv),
     **dict.fromkeys(("hgemv_batched_mma", "sgemm_tiled", "sgemm_hierarchical"), _gemm),
     "gemm_naive_f16": _naive,
     "tile_gemm": _tile,
+    "hopper_gemm": _hopper,
     "softmax_online": lambda arrays, _: (*arrays.values(), *arrays["x"].shape),
     "flash_attention": lambda arrays, _: (*arrays.values(), *arrays["q"].shape, 1 / math.sqrt(arrays["q"].shape[1])),
 }
@@ -120,7 +127,7 @@ def stamp(name: str, defines: Defines) -> str:
 
 def compiled(name: str, defines: Defines) -> str:
     """NVRTC's PTX, less its line information and the thousands of constants that libraries leave unused."""
-    with gpusim.options(gpu="a100"):  # whose code runs on every later GPU
+    with gpusim.options(gpu="h100" if name == "hopper_gemm" else "a100"):  # An A100's code runs on every later GPU.
         module = gpusim.load(KERNELS / f"{name}.cu", defines=dict(defines))
     code = code_only(module[next(iter(module))]._ptx.text())  # type: ignore[attr-defined]
     variable = re.compile(

@@ -10,6 +10,7 @@ from kernels_py.hgemv_k16_f16 import hgemv_k16_f16
 from kernels_py.hgemv_k32_f16 import hgemv_k32_f16
 from kernels_py.hgemv_k128_f16x4 import hgemv_k128_f16x4
 from kernels_py.hgemv_tensor_core_cute import hgemv_tensor_core_cute
+from kernels_py.hopper_gemm import hopper_gemm
 from kernels_py.sgemm_hierarchical import sgemm_hierarchical
 from kernels_py.sgemm_tiled import sgemm_tiled
 from kernels_py.sgemv import sgemv
@@ -28,6 +29,7 @@ __all__ = [
     "hgemv_k32_f16",
     "hgemv_k128_f16x4",
     "hgemv_tensor_core_cute",
+    "hopper_gemm",
     "sgemm_hierarchical",
     "sgemm_tiled",
     "sgemv",

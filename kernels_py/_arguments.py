@@ -39,6 +39,12 @@ def matrices(a: Any, b: Any, dtype: Any, names: str = "a b") -> tuple[Array, Arr
     return a, b
 
 
+def padded_rows(matrix: Array) -> Array:
+    """Lengthen the rows with zeros to a multiple of 8 halves. Asynchronous copies move aligned runs of 16 bytes."""
+    missing = -matrix.shape[1] % 8
+    return np.pad(matrix, ((0, 0), (0, missing)))
+
+
 def gemv(
     kernel: Kernel, a: Any, x: Any, *, dtype: Any = np.float16, k_multiple: int = 1, rows: int = 4, block: Any = (32, 4)
 ) -> Array:

@@ -70,6 +70,7 @@ EXAMPLES = (
     _gemm(kernels.sgemm_tiled, np.float32, 128, 16),
     _gemm(kernels.sgemm_hierarchical, np.float32, 128, 128),
     _gemm(kernels.tile_gemm, np.float16, 256, 128),
+    _gemm(kernels.hopper_gemm, np.float16, 256, 128),
     Example(
         function=kernels.softmax_online,
         arrays={"x": "m n"},

@@ -7,7 +7,7 @@ import numpy as np
 from gpusim import InputError, Kernel, cuda
 from gpusim.layout import make_tensor
 from kernels_py import tiles
-from kernels_py._arguments import Array, ceil_div, checked
+from kernels_py._arguments import Array, ceil_div, checked, padded_rows
 
 MAX_SUMS_PER_THREAD = 256
 
@@ -63,12 +63,6 @@ def _kernel(
     return tile_gemm_kernel
 
 
-def _pad_rows(matrix: Array) -> Array:
-    """Lengthen the rows with zeros to a multiple of 8 halves, because `cp.async` copies aligned runs of 16 bytes."""
-    missing = -matrix.shape[1] % 8
-    return np.pad(matrix, ((0, 0), (0, missing)))
-
-
 def tile_gemm(
     a: Array,
     b: Array,
@@ -107,7 +101,7 @@ def tile_gemm(
 
     c = np.zeros((m, n), np.float32)
     if c.size and k:
-        a, b = _pad_rows(a), _pad_rows(b)
+        a, b = padded_rows(a), padded_rows(b)
         kernel = _kernel(plan, depth, stages, transpose_a, transpose_b, clear_accum, swizzle)
         grid = (ceil_div(n, plan.n), ceil_div(m, plan.m))
         stage_bytes = (plan.m * depth + depth * plan.n) * a.itemsize

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 from ml_dtypes import bfloat16
 from numpy import float16, float32, float64, int32, int64, uint32
 
-from gpusim.cuda import atomic, cg, mathlib, python_builtins, random  # noqa: F401 (two only register themselves)
+from gpusim.cuda import atomic, cg, mathlib, mbarrier, python_builtins, random, tma, wgmma  # noqa: F401 (two only register themselves)
 from gpusim.cuda.device_arrays import (
     DeviceArray,
     as_cuda_array,
@@ -141,6 +141,7 @@ __all__ = [
     "mapped_array_like",
     "match_all_sync",
     "match_any_sync",
+    "mbarrier",
     "mma",
     "nanosleep",
     "pinned",
@@ -168,9 +169,11 @@ __all__ = [
     "threadfence",
     "threadfence_block",
     "threadfence_system",
+    "tma",
     "to_device",
     "uint32",
     "vector_load",
     "vector_store",
     "warpsize",
+    "wgmma",
 ]

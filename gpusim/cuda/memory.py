@@ -29,9 +29,12 @@ def _shape(shape: Any, help: str) -> tuple[int, ...]:
     return numbers
 
 
-def _check_alignment(alignment: Any) -> None:
-    if alignment is not None and constant_integer(alignment, "an alignment") not in (1, 2, 4, 8, 16):
-        raise Problem(f"an alignment of {alignment} bytes is not supported", "leave it out: every array has 16")
+def _alignment(given: Any, most: int) -> int:
+    alignment = 1 if given is None else constant_integer(given, "an alignment")
+    if not 0 < alignment <= most or alignment.bit_count() > 1:
+        help = f"give a power of two up to {most:,}, or leave it out: every array has 16"
+        raise Problem(f"an alignment of {alignment} bytes is not supported", help)
+    return alignment
 
 
 class shared:
@@ -40,13 +43,15 @@ class shared:
     @staticmethod
     def array(shape: Any, dtype: Any, alignment: int | None = None) -> Any:
         """One array for the whole block. With shape 0, the dynamic shared memory that the launch asks for."""
-        _check_alignment(alignment)
+        alignment = _alignment(alignment, 1024)
         help = "use a global constant; or `cuda.shared.array(0, dtype)`, launched with [grid, block, 0, shared_bytes]"
         # As in C++, every call of a device function gets the same array. But each iteration of an unrolled loop in
         # this function gets its own: those are the integers at the end of the inline path.
         builder = current_builder()
         iterations = tuple(takewhile(lambda step: isinstance(step, int), reversed(builder.inline_path)))
-        return declare_array("shared", _shape(shape, help), element_type(dtype), key=(builder.call_node, iterations))
+        return declare_array(
+            "shared", _shape(shape, help), element_type(dtype), key=(builder.call_node, iterations), alignment=alignment
+        )
 
 
 class local:
@@ -55,7 +60,7 @@ class local:
     @staticmethod
     def array(shape: Any, dtype: Any, alignment: int | None = None) -> Any:
         """One array for each thread: registers if every index is a constant, and otherwise local memory."""
-        _check_alignment(alignment)
+        _alignment(alignment, 16)
         extents = _shape(shape, "use a global constant that is large enough")
         if 0 in extents:
             raise Problem("a local array cannot be empty", "give extents of 1 or more")

@@ -20,7 +20,7 @@ _ACCUMULATOR_TYPES = {"f16": (F16, F32), "bf16": (F32,), "tf32": (F32,), "s8": (
 """For each type of A and B, the types that C may have."""
 
 
-def _pack_fragment(items: tuple[Any, ...], element: Type) -> list[Value]:
+def pack_fragment(items: tuple[Any, ...], element: Type) -> list[Value]:
     """A fragment's values, packed into 32-bit registers."""
     if any(type_of(item).is_pair for item in items):
         return [convert(item, Type(f"{element.name}x2")) for item in items]
@@ -38,7 +38,7 @@ def _pack_bytes(values: list[Value]) -> Value:
     return convert(word, U32)
 
 
-def _input_name(type: Type) -> str:
+def input_name(type: Type) -> str:
     """How `mma` spells the type of A or B."""
     return "tf32" if type == F32 else type.half.name
 
@@ -47,17 +47,17 @@ def _accumulator_type(a: Type, b: Type, c: Type) -> Type:
     """The element type of C and of the result. Raises if no tensor core takes these three types."""
     default = F32 if a.is_float else S32  # for a C of literals, such as (0, 0, 0, 0)
     accumulator = default if c.weak else c.half
-    inputs = {_input_name(a), _input_name(b)}
+    inputs = {input_name(a), input_name(b)}
     inputs_agree = len(inputs) == 1 or inputs == {"s8", "u8"}
-    if not inputs_agree or accumulator not in _ACCUMULATOR_TYPES.get(_input_name(a), ()):
+    if not inputs_agree or accumulator not in _ACCUMULATOR_TYPES.get(input_name(a), ()):
         help = "use float16 with float16 or float32; bfloat16 or float32 with float32; or int8 with int32"
         raise Problem(f"no tensor core multiplies {a} by {b} into {c}", help)
     return accumulator
 
 
-def _shape_name(input_name: str, lengths: tuple[int, ...]) -> str:
+def _shape_name(inputs: str, lengths: tuple[int, ...]) -> str:
     """The shape, such as `m16n8k16`, in which each lane holds these numbers of elements of A, B and C."""
-    shapes = {tuple(atom.elements(matrix).shape[1] for matrix in "abc"): atom.name for atom in mma_atoms(input_name)}
+    shapes = {tuple(atom.elements(matrix).shape[1] for matrix in "abc"): atom.name for atom in mma_atoms(inputs)}
     if lengths not in shapes:
         help = "give " + ", or ".join(f"{counts} for {name}" for counts, name in shapes.items())
         raise Problem(f"no `mma` has {lengths} elements of A, B and C in each lane", help)
@@ -77,20 +77,20 @@ def mma(a: Any, b: Any, c: Any) -> Any:
     a_type, b_type, c_type = types
     accumulator = _accumulator_type(a_type, b_type, c_type)
     lengths = tuple(len(fragment) * (2 if type.is_pair else 1) for fragment, type in zip(fragments, types))
-    shape = _shape_name(_input_name(a_type), lengths)
+    shape = _shape_name(input_name(a_type), lengths)
 
     builder = current_builder()
-    a_registers, b_registers, c_registers = map(_pack_fragment, fragments, (a_type.half, b_type.half, accumulator))
+    a_registers, b_registers, c_registers = map(pack_fragment, fragments, (a_type.half, b_type.half, accumulator))
     results = [Value(builder.register(value.type), value.type) for value in c_registers]
-    suffix = f"{accumulator.name}.{_input_name(a_type)}.{_input_name(b_type)}.{accumulator.name}"
-    operands = map(_register_group, (results, a_registers, b_registers, c_registers))
+    suffix = f"{accumulator.name}.{input_name(a_type)}.{input_name(b_type)}.{accumulator.name}"
+    operands = map(register_group, (results, a_registers, b_registers, c_registers))
     builder.emit(f"mma.sync.aligned.{shape}.row.col.{suffix}", *operands)
     if accumulator == F16 and not c_type.is_pair:  # C came as single halves, so the result is unpacked to match
         return tuple(half for value in results for half in halves(value))
     return tuple(results)
 
 
-def _register_group(values: Sequence[Value]) -> Group:
+def register_group(values: Sequence[Value]) -> Group:
     return Group(tuple(value.register for value in values))
 
 
@@ -109,5 +109,5 @@ def ldmatrix(array: Any, index: Any, count: int = 4, transpose: bool = False) ->
     type = Type(f"{row.type.name}x2")
     results = tuple(Value(builder.register(type), type) for _ in range(count))
     trans = ".trans" if transpose else ""
-    builder.emit(f"ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16", _register_group(results), row.address)
+    builder.emit(f"ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16", register_group(results), row.address)
     return results

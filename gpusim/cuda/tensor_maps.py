@@ -12,14 +12,9 @@ from gpusim.cuda.device_arrays import DeviceArray, as_cuda_array
 from gpusim.diagnostics import ArgumentError, InputError
 from gpusim.machine.tensor_map import MAP_BYTES, SWIZZLES, TiledMap
 from gpusim.numerics.formats import Array
+from gpusim.runtime.arrays import MapBytes
 
 _TYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64", "int32": "s32", "int64": "s64"}
-
-
-class _MapBytes(np.ndarray[Any, Any]):
-    """A map holds only its tensor's address, so this keeps the tensor alive."""
-
-    tensor: DeviceArray
 
 
 def tensor_map(array: Any, box: Sequence[int], *, swizzle: int = 0, fill: float = 0) -> Array:
@@ -46,6 +41,6 @@ def tensor_map(array: Any, box: Sequence[int], *, swizzle: int = 0, fill: float 
         data = TiledMap(address, type, *shape, swizzle=swizzle, fills_with_nan=fill != 0).to_bytes()
     except InputError as error:
         raise ArgumentError(str(error)) from None
-    result = np.frombuffer(data, f"V{MAP_BYTES}").reshape(()).view(_MapBytes)
+    result = np.frombuffer(data, f"V{MAP_BYTES}").reshape(()).view(MapBytes)
     result.tensor = tensor
     return result

@@ -12,6 +12,7 @@ from gpusim.machine.job import Job
 from gpusim.machine.lanes import Geometry
 from gpusim.machine.program import Program
 from gpusim.machine.register_file import estimated_registers, most_registers, most_threads, surely_fits
+from gpusim.ptx.targets import needs_of_kernel
 
 _MAX_PARAMETER_BYTES = 32764
 _MAX_PARAMETER_BYTES_BEFORE_PTX_8_1 = 4352
@@ -73,8 +74,11 @@ def check_limits(job: Job) -> None:
     if job.geometry.cluster_blocks > 1 and gpu.capability < (9, 0):
         raise InputError(f"the {gpu.title} has no clusters; launch without them, or choose the H100: `--gpu h100`")
     static, dynamic = program.static_shared_bytes, job.shared_bytes
+    most_static = gpus.MAX_STATIC_SHARED_BYTES
+    if static > most_static and needs_of_kernel(program.entry.function).is_specific:
+        most_static = gpu.shared_bytes_per_block  # Code for one architecture alone, such as sm_90a, may have it all.
     for what, used, limit, remedy in (
-        ("static shared", static, gpus.MAX_STATIC_SHARED_BYTES, "use smaller tiles, or dynamic shared memory"),
+        ("static shared", static, most_static, "use smaller tiles, or dynamic shared memory"),
         ("shared", static + dynamic, gpu.shared_bytes_per_block, "use smaller tiles or fewer stages"),
         ("local", program.local_bytes, gpus.MAX_LOCAL_BYTES, "keep large arrays in global memory"),
         ("constant", program.constant_bytes, gpus.MAX_CONSTANT_BYTES, "pass the array as an argument"),

@@ -23,6 +23,12 @@ class DeviceMemory:
     _allocation: Allocation
 
 
+class MapBytes(np.ndarray[Any, Any]):
+    """A tensor map. It holds only its tensor's address, so this keeps the tensor alive."""
+
+    tensor: DeviceMemory | None = None
+
+
 class Named(NamedTuple):
     """An array argument, with the name of its parameter."""
 
@@ -32,12 +38,21 @@ class Named(NamedTuple):
     """For a device array, the one that it points into."""
     temporary: str = ""
     """If the array was made for this launch alone, what it is: see `Allocation.temporary`."""
+    suffix: bytes = b""
+    """What its parameter holds after the pointer, as a tensor map does."""
 
 
 def named(name: str, value: Any, array: Array) -> Named:
     """`array` is the memory behind the argument `value`."""
     is_tensor = not isinstance(value, np.ndarray | DeviceMemory)
     return Named(name, array, allocation_behind(value), "NumPy view of a tensor" if is_tensor else "")
+
+
+def mapped_tensor(name: str, value: Any) -> Named | None:
+    """If `value` is a tensor map, its tensor counts as the argument. The map starts with that one's address."""
+    if not isinstance(value, MapBytes) or value.tensor is None:
+        return None
+    return named(name, value.tensor, value.tensor._array)._replace(suffix=value.tobytes()[8:])
 
 
 def allocation_behind(value: Any) -> Allocation | None:

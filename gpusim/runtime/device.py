@@ -115,7 +115,10 @@ class Device:
             arrays = self.heap.place_arguments(given, escaping)
             names = [name for member in (program, *program.family.values()) for name in member.variables]
             variables = {name: self.variable(program.module, name) for name in names}
-        pointers = {a.parameter: (a.allocation.address + a.view.offset).to_bytes(8, "little") for a in arrays}
+        pointers = {
+            index: (allocation.address + view.offset).to_bytes(8, "little") + given[index].suffix
+            for index, view, allocation in arrays
+        }
         job = Job(
             name=function.name,
             program=program,

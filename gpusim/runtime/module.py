@@ -13,10 +13,11 @@ from numpy.typing import DTypeLike
 from gpusim.diagnostics import ArgumentError, Finding, InputError, Label, did_you_mean, plural
 from gpusim.machine.job import PtxText
 from gpusim.machine.program import Program
+from gpusim.machine.tensor_map import MAP_BYTES
 from gpusim.numerics.formats import Array, DType
 from gpusim.ptx import ir
 from gpusim.ptx.types import DTYPES
-from gpusim.runtime.arrays import Named, as_array, named
+from gpusim.runtime.arrays import Named, as_array, mapped_tensor, named
 from gpusim.runtime.debug_build import DebugFile
 from gpusim.runtime.device import DEVICE
 from gpusim.runtime.kernel import Kernel, Prepared
@@ -114,6 +115,9 @@ class PtxKernel(Kernel):
             )
         prepared = Prepared(self._program, self._ptx, [])
         for index, (name, param, given) in enumerate(zip(names, self._program.entry.function.params, args)):
+            if param.nbytes == MAP_BYTES and (tensor := mapped_tensor(name, given)):
+                prepared.arguments.append(tensor)
+                continue
             array = as_array(given, name)
             value = self._checked(index, given if array is None else array if array.ndim else array[()])
             if not isinstance(value, np.ndarray):

@@ -312,14 +312,16 @@ def _vector_of(operands: Sequence[Operand]) -> tuple[list[str], Operand]:
     return [f"v{len(operands)}"], Group(tuple(operands))
 
 
-def declare_array(space: str, shape: tuple[int, ...], type: Type, key: Hashable, initialiser: str = "") -> KernelArray:
+def declare_array(
+    space: str, shape: tuple[int, ...], type: Type, key: Hashable, initialiser: str = "", alignment: int = 1
+) -> KernelArray:
     """An array in shared, local or constant memory. Declaring it again under the same key gives the same one."""
     builder = current_builder()
     name = builder.assignment_target or space
     nbytes = math.prod(shape) * type.size
     key = (space, key, shape, type)
     if key not in builder.memo:
-        builder.memo[key] = builder.variable(space, SourceName(name, type.name, shape), nbytes, initialiser)
+        builder.memo[key] = builder.variable(space, SourceName(name, type.name, shape), nbytes, initialiser, alignment)
     pointer_type = S32 if space == "shared" else S64  # shared memory is small enough for 32-bit addresses
     base = compute(f"mov.u{8 * pointer_type.size}", pointer_type, Symbol(builder.memo[key].name))
     if not nbytes:  # dynamic shared memory, whose size is given at launch

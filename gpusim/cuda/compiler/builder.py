@@ -90,11 +90,15 @@ class IRBuilder:
             self.function.source_names[register.name] = SourceName(variable, type.name)
         return register
 
-    def variable(self, space: str, source: SourceName, nbytes: int, initialiser: str = "") -> Variable:
+    def variable(
+        self, space: str, source: SourceName, nbytes: int, initialiser: str = "", alignment: int = 1
+    ) -> Variable:
         """Declare `nbytes` of memory in a state space. A shared variable of no bytes is the dynamic shared memory."""
         name = self.unique_name(f"{identifier(source.name)}_")
         is_extern = space == "shared" and not nbytes
-        variable = Variable(name, space, "b8", (nbytes,), self.place, _ALIGNMENT_BYTES, is_extern, initialiser)
+        variable = Variable(
+            name, space, "b8", (nbytes,), self.place, max(alignment, _ALIGNMENT_BYTES), is_extern, initialiser
+        )
         owner = self.function if space in ("local", "shared") and nbytes else self.module
         owner.variables[name] = variable
         owner.source_names[name] = source

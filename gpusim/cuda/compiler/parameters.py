@@ -18,8 +18,9 @@ from gpusim.cuda.compiler.builder import current_builder, identifier
 from gpusim.cuda.compiler.types import BOOL, S32, S64, U32, U64, Problem, Type, constant_type, named_type
 from gpusim.cuda.compiler.values import Value, compute, convert
 from gpusim.diagnostics import ArgumentError
+from gpusim.machine.tensor_map import MAP_BYTES, USED_BYTES, decode
 from gpusim.ptx.ir import Address, SourceName, Symbol, Variable
-from gpusim.runtime.arrays import DeviceMemory, Named, as_array, named
+from gpusim.runtime.arrays import DeviceMemory, Named, as_array, mapped_tensor, named
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,26 @@ class TupleArgument:
     """`tuple`, or a named tuple's class."""
 
 
-ArgumentType = Type | ArrayArgument | ConstantArgument | TupleArgument
+@dataclass(frozen=True)
+class TensorMapArgument:
+    """A tensor map. Its box is compiled in, and its array's shape is not."""
+
+    type: Type
+    box: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class KernelTensorMap:
+    """What a kernel's variable holds for one."""
+
+    described_as = "tensor map"
+
+    type: Type
+    box: tuple[int, ...]
+    address: Value
+
+
+ArgumentType = Type | ArrayArgument | TensorMapArgument | ConstantArgument | TupleArgument
 """All that the compiler knows of an argument. A kernel is compiled once for each combination of these."""
 
 
@@ -56,6 +76,9 @@ def pack_argument(name: str, value: Any, out: list[bytes | Named]) -> ArgumentTy
     if isinstance(value, tuple):
         items = tuple(pack_argument(f"{name}[{index}]", item, out) for index, item in enumerate(value))
         return TupleArgument(items, value.__class__)
+    if (tensor := mapped_tensor(name, value)) and (map := decode(value.tobytes())):
+        out.append(tensor)
+        return TensorMapArgument(_element_type(tensor), map.box[::-1])
     if (array := as_array(value, name)) is not None:
         return _pack_array(named(name, value, array), out)
     try:
@@ -70,11 +93,14 @@ def pack_argument(name: str, value: Any, out: list[bytes | Named]) -> ArgumentTy
     raise ArgumentError(f"`{name}` is a {value.__class__.__name__}; kernels take arrays, numbers and tuples of those")
 
 
+def _element_type(argument: Named) -> Type:
+    if (type := named_type(dtype := argument.array.dtype)) is None:
+        raise ArgumentError(f"`{argument.name}` has dtype {dtype}; kernels take bool, integers and real floats")
+    return type
+
+
 def _pack_array(argument: Named, out: list[bytes | Named]) -> ArrayArgument:
-    name, array = argument.name, argument.array
-    type = named_type(array.dtype)
-    if type is None:
-        raise ArgumentError(f"`{name}` has dtype {array.dtype}; kernels take bool, integers and real floats")
+    name, array, type = argument.name, argument.array, _element_type(argument)
     if max((*array.shape, *map(abs, array.strides)), default=0) >= 2**31:
         raise ArgumentError(f"`{name}` has an extent or a stride beyond int32; give it more axes, or split it")
     contiguous = array.flags.c_contiguous
@@ -91,15 +117,19 @@ def _can_be_compiled_in(value: Any) -> bool:
     return value is None or callable(value) or isinstance(value, str | np.dtype | complex) or is_layout
 
 
-def _load_parameter(name: str, type: Type) -> Value:
-    """Add one parameter to the kernel, and load it into a register."""
+def _add_parameter(name: str, type: Type, shape: tuple[int, ...] = (), alignment: int = 0) -> Symbol:
     builder = current_builder()
     function = builder.function
     symbol = f"{identifier(name)}_param{len(function.params)}"
-    function.params.append(Variable(symbol, "param", type.stored_as, (), builder.place))
-    function.source_names[symbol] = SourceName(name, type.name)
+    function.params.append(Variable(symbol, "param", type.stored_as, shape, builder.place, alignment))
+    function.source_names[symbol] = SourceName(name, type.name, shape)
+    return Symbol(symbol)
+
+
+def _load_parameter(name: str, type: Type) -> Value:
+    """Add one parameter to the kernel, and load it into a register."""
     loaded_as = U32 if type == BOOL else type
-    return convert(compute(f"ld.param.{type.stored_as}", loaded_as, Address(Symbol(symbol))), type)
+    return convert(compute(f"ld.param.{type.stored_as}", loaded_as, Address(_add_parameter(name, type))), type)
 
 
 def declare_parameter(name: str, argument: ArgumentType) -> Any:
@@ -111,6 +141,9 @@ def declare_parameter(name: str, argument: ArgumentType) -> Any:
         return argument.value
     if isinstance(argument, Type):
         return _load_parameter(name, argument)
+    if isinstance(argument, TensorMapArgument):  # The copy engine reads it where it is, among the parameters.
+        offset = compute("mov.u64", S64, _add_parameter(name, Type("u8"), (MAP_BYTES,), USED_BYTES))
+        return KernelTensorMap(argument.type, argument.box, compute("cvta.param.u64", S64, offset.register))
     base = compute("cvta.to.global.u64", S64, _load_parameter(name, U64).register)
     shape = tuple(_load_parameter(f"{name}_extent", S32) for _ in range(argument.ndim))
     strides: list[Value | int] = []
