@@ -245,7 +245,7 @@ class Tree:
         root = self.root
         self._drawn, self._has_listed_products = set(), False
         stored = f", stored at {root.place.brief} by thread {root.thread}" if not self.title and root.place else ""
-        top = root.children[0] if stored else root
+        top = root.children[0] if stored and root.children else root
         rows = [
             line(
                 (f"{self.title or root.label} = {decimal(root.value)}", STRONG), (f" ({root.value.dtype}){stored}", DIM)
