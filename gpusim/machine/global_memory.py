@@ -22,8 +22,10 @@ class GlobalMemory:
         self._table: AddressTable[Region] = AddressTable()
         self._regions: dict[Allocation, Region] = {}
         self._journal: Journal = []
+        # An array that is passed both as a pointer and in a tensor map goes by the pointer's name.
+        arrays = sorted(job.arrays, key=lambda array: len(job.parameters[array.parameter]))
         for allocation in job.argument_allocations:
-            self._open(allocation, tuple(array.view for array in job.arrays if array.allocation is allocation))
+            self._open(allocation, tuple(array.view for array in arrays if array.allocation is allocation))
         if job.is_cooperative:
             self.add(new_workspace())
         self.heap = KernelHeap(job)
