@@ -42,7 +42,7 @@ def where(moment: Moment, extents: tuple[Extent, ...]) -> str:
     return " and ".join(texts)
 
 
-def _transfer(moment: Moment, transfer: Transfer) -> str:
+def transfer_text(moment: Moment, transfer: Transfer) -> str:
     if transfer.op and transfer.op.effects.completes_by is Completion.MMA_GROUP:
         return f"wgmma of line {transfer.op.instruction.place.line} reads {where(moment, transfer.sources)}"
     if not transfer.targets:
@@ -70,7 +70,7 @@ def pending(moment: Moment, width: int) -> Lines:
             (f"  waits for {needs(barrier)}", BAD if barrier.pending_bytes < 0 else ""),
             (f"  ({plural(barrier.expected, 'arrival')} a phase)", DIM),
         )
-    flying = [line(("in flight  ", SECOND), printable(_transfer(moment, each))) for each in reversed(transfers)]
+    flying = [line(("in flight  ", SECOND), printable(transfer_text(moment, each))) for each in reversed(transfers)]
     first = [rows.pop(name) for name in list(rows) if name in used]
     return [*first, *flying[:2], *rows.values(), *flying[2:]] if first else [*flying, *rows.values()]
 

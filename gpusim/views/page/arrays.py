@@ -44,15 +44,13 @@ class Arrays:
         self.pictures: Table[ArrayPicture] = Table()
         self.touches: Table[dict[int, Index]] = Table()
         self.groups: Table[list[int]] = Table()
-        self._shared: list[KernelArray] | None = None
         self._contents: dict[object, list[Index]] = {}
         """Warps that run together see the same contents."""
 
     def at(self, moment: Moment) -> list[KernelArray]:
         """The arrays that the step touches, and then the shared ones that it does not."""
-        if self._shared is None:
-            self._shared = [array for array in moment.memory.arrays() if array.region.space == "shared"]
-        return list(dict.fromkeys([*moment.arrays, *self._shared]))
+        shared = (array for array in moment.all_arrays if array.region.space == "shared")
+        return list(dict.fromkeys([*moment.arrays, *shared]))
 
     def picture(self, moment: Moment, array: KernelArray) -> Index:
         owner = moment.thread if array.region.space == "local" else None

@@ -11,10 +11,10 @@ from gpusim.gpus import SECTOR_BYTES, WARP_SIZE
 from gpusim.machine.instructions import matrix
 from gpusim.machine.memory import Access
 from gpusim.numerics.formats import Array
-from gpusim.views import accesses, fragments, rounding, shuffles
+from gpusim.views import accesses, fragments, pipelines, rounding, shuffles
 from gpusim.views.moment import Moment, round_values
 from gpusim.views.page.mma import atom_data
-from gpusim.views.page.schema import Atom, Index, Mma, Round, Rounding, Table, Traffic
+from gpusim.views.page.schema import Atom, Index, Mma, Pipeline, Round, Rounding, Table, Traffic
 from gpusim.views.page.values import Values, lane_bits, register_names
 from gpusim.views.text import decimal
 
@@ -113,6 +113,14 @@ def traffic(warp: timeline.Timeline, event: RecordedStep, access: Access) -> Tra
         names=names,
         lanes=lanes,
         conflicts=conflicts,
+    )
+
+
+def pipeline(moment: Moment) -> Pipeline:
+    barriers, transfers = moment.events[-1].pending
+    return Pipeline(
+        barriers=[(barrier.name, barrier.phase, pipelines.needs(barrier)) for barrier in barriers],
+        in_flight=[pipelines.transfer_text(moment, transfer) for transfer in reversed(transfers)],
     )
 
 

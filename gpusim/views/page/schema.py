@@ -174,6 +174,14 @@ class Traffic(TypedDict):
     conflicts: list[bool]
 
 
+class Pipeline(TypedDict):
+    """The block's asynchronous work."""
+
+    barriers: list[tuple[str, int, str]]
+    """Each mbarrier's name, its phase, and what that still waits for."""
+    in_flight: list[str]
+
+
 class Rounding(TypedDict):
     operation: str
     formula: str
@@ -204,6 +212,7 @@ class Moment(TypedDict):
     """How many older ones are left out."""
     round: Index | None
     mma: Mma | None
+    pipeline: Index | None
     arrays: list[Index]
     """In `pictures`."""
     traffic: list[Index]
@@ -270,6 +279,7 @@ class StepPage(TypedDict):
     groups: list[list[int]]
     """Of threads."""
     traffic: list[Traffic]
+    pipelines: list[Pipeline]
     roundings: list[Rounding]
 
 

@@ -46,6 +46,7 @@ class _Writer:
         self.rounds: Table[schema.Round] = Table()
         self.atoms: Table[schema.Atom] = Table()
         self.traffic: Table[schema.Traffic] = Table()
+        self.pipelines: Table[schema.Pipeline] = Table()
         self.roundings: Table[schema.Rounding] = Table()
 
     def warp(self, timeline: Timeline, numbers: range) -> schema.Warp:
@@ -84,6 +85,7 @@ class _Writer:
             more_close_ups=len(arrays[MOST_ARRAYS:]) + len(costly[MOST_ACCESSES:]),
             round=close_ups.round_index(timeline, moment.round, self.rounds, self.values) if moment.round else None,
             mma=close_ups.mma(moment, self.atoms, self.values),
+            pipeline=self.pipelines.add(close_ups.pipeline(moment)) if any(moment.events[-1].pending) else None,
             traffic=[self.traffic.add(close_ups.traffic(timeline, *pair)) for pair in costly[:MOST_ACCESSES]],
             roundings={m.lane: self.roundings.add(close_ups.rounded(m.roundings[-1])) for m in by_lane if m.roundings},
             findings=[self.findings.index(each) for each in (*filter(None, [moment.fault]), *moment.findings)],
@@ -140,5 +142,6 @@ def page(cursor: Cursor) -> schema.StepPage:
         rounds=writer.rounds.items,
         atoms=writer.atoms.items,
         traffic=writer.traffic.items,
+        pipelines=writer.pipelines.items,
         roundings=writer.roundings.items,
     )

@@ -66,6 +66,26 @@ __global__ void calls(int *out) {
 }
 """
 
+BULK_COPY = """.version 8.0
+.target sm_90
+.address_size 64
+.visible .entry copy(.param .u64 x) {
+    .shared .align 16 .b32 tile[16];
+    .shared .align 8 .b64 full;
+    .reg .b64 %x;
+    .reg .pred %done;
+    ld.param.u64 %x, [x];
+    mbarrier.init.shared.b64 [full], 1;
+    fence.proxy.async;
+    mbarrier.arrive.expect_tx.shared.b64 _, [full], 64;
+    cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%x], 64, [full];
+WAIT:
+    mbarrier.try_wait.parity.shared.b64 %done, [full], 0;
+    @!%done bra WAIT;
+    ret;
+}
+"""
+
 MARKUP = "</script><script>window.ran = 1</script><!-- <img src=x onerror='window.ran = 1'> &amp; {data}"
 FULL_OF_MARKUP = f'''
 import numpy as np
@@ -198,6 +218,18 @@ def test_cpp_shows_its_locals_its_calls_and_its_bank_conflicts(show, tab):
         assert tab.text(".line.current .gutter") == str(line)
     assert {"unsetint–", "pair.highfloat1.5", "twinshort2", "mineint*&out[3]"} <= set(tab.texts(".chip"))
     assert tab.texts(".cell.conflict") == [str(lane) for lane in range(1, 32)]  # A column is all in one bank.
+
+
+def test_a_bulk_copy_is_in_flight_until_its_barrier_is_waited_for(show, tab):
+    Path("k.ptx").write_text(BULK_COPY)
+    show("step k.ptx --grid 1 --block 1 x=arange:16:i32 --line 13")
+    barrier, copy = tab.texts(".pipeline dd")
+    assert (barrier, copy.startswith("64 B to tile[0] to tile[15]")) == ("phase 0 (parity 0), waits for 64 bytes", True)
+    assert tab.texts(".array h2") == ["x", "tile"]  # An mbarrier is not drawn as an array.
+    assert len(tab.texts("[aria-label=tile] .cell.in-flight")) == 16
+    tab.press("END")
+    assert tab.text(".pipeline dd").startswith("phase 1")
+    assert numbers(tab.texts("[aria-label=tile] .cell")) == list(range(16))
 
 
 def test_source_that_is_full_of_markup_stays_text(cli, tab):

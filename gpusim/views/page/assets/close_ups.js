@@ -47,6 +47,21 @@ function mmaCard({ mma }) {
   );
 }
 
+function pipelineCard({ pipeline }) {
+  if (pipeline === null) return null;
+  const { barriers, in_flight } = data.pipelines[pipeline];
+  const rows = [
+    ...barriers.map(([name, phase, needs]) => [name, `phase ${phase} (parity ${phase % 2}), waits for ${needs}`]),
+    ...in_flight.map((text) => ["in flight", text]),
+  ];
+  const facts = rows.map(([name, text]) => [html("dt", {}, name), html("dd", {}, prose(text))]);
+  return card(
+    "pipeline",
+    "mbarriers, and the copies and MMAs in flight",
+    html("dl", { class: "facts pipeline" }, facts),
+  );
+}
+
 /** A row for each sector, or for each pass through the banks. A cell has the first lane that it serves. */
 function trafficCard(index) {
   const { space, title, summary, names, lanes, conflicts } = data.traffic[index];
@@ -176,7 +191,14 @@ function tableCard(moment) {
 /** The most important first. */
 function closeUps(moment) {
   const { touched, others } = arrayCards(moment);
-  const cards = [shuffleCard(moment), mmaCard(moment), touched, moment.traffic.map(trafficCard), roundingCard(moment)]
+  const cards = [
+    shuffleCard(moment),
+    mmaCard(moment),
+    pipelineCard(moment),
+    touched,
+    moment.traffic.map(trafficCard),
+    roundingCard(moment),
+  ]
     .flat()
     .filter(Boolean);
   const more =
