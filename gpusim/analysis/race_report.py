@@ -76,9 +76,10 @@ class RaceReport:
         geometry, (first, second) = job.geometry, self.pair
         one_block = first.block == second.block
         labels = []
-        for side in self.pair:
+        verbs = ("initialises it", "uses it") if self.cause is Cause.INITIALISATION else map(_verb, self.pair)
+        for side, verb in zip(self.pair, verbs):
             who = geometry.thread_name(side.thread) if one_block else geometry.who(side.block, side.thread)
-            labels.append(Label(side.op.instruction.place, f"{who} {_verb(side)}"))
+            labels.append(Label(side.op.instruction.place, f"{who} {verb}"))
         if first.writes and second.writes:
             done = "written twice"
         else:
@@ -162,8 +163,6 @@ def _in_one_warp(first: Side, second: Side) -> bool:
 def _verb(side: Side) -> str:
     if side.op.effects.completes_by:
         return "issues this, which writes it" if side.writes else "issues this, which reads it"
-    if side.op.effects.uses_mbarrier and not side.writes:
-        return "uses it"
     if not side.writes:
         return "reads"
     return "updates it atomically" if side.op.effects.is_strong and side.op.effects.loads_from else "writes"

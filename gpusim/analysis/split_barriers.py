@@ -204,6 +204,8 @@ class SplitBarriers:
             thread, time = np.where(blocks, thread, last.thread), np.where(blocks, time, last.time)
         thread, time = (np.broadcast_to(x, blocks.shape) for x in (thread, time))
         self.initialisations[barrier] = Initialisation(step.op, thread, time, {})
+        for known in (table[barrier] for table in (self._gathered, self._published) if barrier in table):
+            known.clock[blocks[:, 0]], known.acquired[blocks[:, 0]] = NEVER, EMPTY
 
     def unaware_of_initialisation(self, event: BarrierEvent) -> Array:
         """The lanes that use an mbarrier, though nothing orders them after its initialisation."""

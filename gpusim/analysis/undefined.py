@@ -200,7 +200,7 @@ class UndefinedValues(Observer):
         if shadow is None or step.mask is step.batch.live or step.source_threads is not None:
             return shadow
         if self._tainted_lanes.get(slot, (None,))[0] is not shadow:
-            self._tainted_lanes[slot] = shadow, shadow.any(axis=2)
+            self._tainted_lanes[slot] = shadow, np.asarray(shadow.any(axis=2))
         return shadow if (self._tainted_lanes[slot][1] & step.mask).any() else None
 
     def _propagate(self, step: Step, inputs: list[Array | None]) -> list[Array | None]:

@@ -19,6 +19,7 @@ from gpusim.numerics.formats import Array
 
 if TYPE_CHECKING:
     from gpusim.machine.decode import Op
+    from gpusim.machine.mbarriers import MBarrier
     from gpusim.machine.scheduler import Scheduler
 
 _Visits = dict[tuple["Op", int, str], Array]
@@ -42,6 +43,8 @@ class Clusters(WaitCondition):
         self._unannounced: _Visits = {}
         self._announced: _Visits = {}
         self._completed: _Visits = {}
+        self._signals: dict[tuple[Op, int, MBarrier], tuple[Array, Array]] = {}
+        """Lanes that have arrived at a neighbour's mbarrier, and in which phase, until the neighbour has seen that."""
 
     def waiting(self) -> list[LaneGroup]:
         return list(self._groups.values())
@@ -95,6 +98,7 @@ class Clusters(WaitCondition):
             self._may_pass, self._have_passed = self._may_pass & ~going, self._have_passed | going
             for key, lanes in self._completed.items():
                 self._completed[key] = lanes & ~self._of_rank(any_along(going, 1), key[1])
+            self.on_wait(None, going)
             step.note(BarrierEvent(BarrierChange.PASSED, None, going, self._firsts))
             self.batch.report_control(step)
             self.scheduler.resume(group.frame, group.pc + 1, going)
@@ -119,6 +123,20 @@ class Clusters(WaitCondition):
             key = (step.op, rank, deed)
             self._unannounced[key] = lanes | self._unannounced.get(key, NONE)
 
+    def on_arrival(self, step: Step, barrier: MBarrier, lanes: Array, owners: Array) -> None:
+        """Lanes are about to arrive at the mbarrier of the block in row `owners`."""
+        key, lanes = (step.op, int(owners[0, 0]), barrier), lanes & (owners != self.batch.rows)
+        earlier, phase = self._signals.get(key, (NONE, NONE))
+        now = np.where(any_along(lanes, 1)[:, None], barrier.phase[owners[:, 0]], phase)
+        self._signals[key] = lanes | earlier, now
+
+    def on_wait(self, barrier: MBarrier | None, lanes: Array) -> None:
+        """Lanes have found a phase complete, at an mbarrier or at the cluster's barrier."""
+        for key, (senders, phase) in self._signals.items():
+            if barrier in (None, key[2]):
+                is_over = True if barrier is None else self._of_rank(barrier.phase[:, 0], key[1]) > phase
+                self._signals[key] = senders & ~(self._of_rank(any_along(lanes, 1), key[1]) & is_over), phase
+
     def on_exit(self) -> None:
         """Some lanes have exited. If they were the last of a block, no neighbour may still be using its memory."""
         running = any_along(self.batch.live, 1)
@@ -127,6 +145,11 @@ class Clusters(WaitCondition):
                 if (late := lanes & ~self._of_rank(running, rank)).any():
                     step = Step(self.batch, self.batch.root, op, late, [])
                     raise self._left_early(step, late, rank, deed, "may have exited by then")
+        for (op, rank, barrier), (lanes, _) in self._signals.items():
+            step = Step(self.batch, self.batch.root, op, lanes & ~self._of_rank(running, rank), [])
+            message = f"arrives at `{barrier.name}` of the block with rank {rank}, which exits without waiting for that"
+            note = "a GPU faults if that block is gone by then"
+            faults.hint(step, "late-arrival", message, "wait for the last arrivals, or synchronise the cluster", note)
         for operation in self.batch.in_flight.operations:
             if operation.barrier and (late := operation.lanes & self._has_left(running, operation.owners)).any():
                 step = Step(self.batch, self.batch.root, operation.op, late, [])

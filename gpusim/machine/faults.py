@@ -45,16 +45,20 @@ def note(step: Step, kind: str, lanes: Array, message: str, help: str, *notes: s
         found[place, help] = replace(fault(step, kind, lanes, message, help).finding, notes=notes, is_hint=is_hint)
 
 
+def hint(step: Step, kind: str, message: str, help: str, note: str) -> None:
+    """Note something that GPUs are seen to get away with, if the step has any lanes."""
+    found, place = step.batch.run.broken_rules, step.op.instruction.place
+    if (place, help) not in found and step.mask.any():
+        found[place, help] = replace(fault(step, kind, step.mask, message, help).finding, notes=(note,), is_hint=True)
+
+
 def note_copies_in_flight(batch: Batch) -> None:
     """A hint, for a batch that has ended while a bulk copy may still use its shared memory."""
     help = "before the block exits, wait for a load's mbarrier, and for a store with `cp.async.bulk.wait_group.read 0`"
+    note = "the manual does not say that shared memory outlasts its block for the sake of a copy"
     for operation in batch.in_flight.operations:
-        place = operation.op.instruction.place
-        if operation.nbytes.any() and operation.unread.any() and (place, help) not in batch.run.broken_rules:
-            step = Step(batch, batch.root, operation.op, operation.unread, [])
-            finding = fault(step, "copy-in-flight", step.mask, "starts a copy that nobody waits for", help).finding
-            note = "the manual does not say that shared memory outlasts its block for the sake of a copy"
-            batch.run.broken_rules[place, help] = replace(finding, notes=(note,), is_hint=True)
+        step = Step(batch, batch.root, operation.op, operation.unread & (operation.nbytes > 0), [])
+        hint(step, "copy-in-flight", "starts a copy that nobody waits for", help, note)
 
 
 def _extent(name: str, shape: tuple[int, ...]) -> str:

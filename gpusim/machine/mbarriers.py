@@ -15,6 +15,7 @@ import numpy as np
 
 from gpusim.diagnostics import plural
 from gpusim.machine import addressing, faults
+from gpusim.machine.clusters import Clusters
 from gpusim.machine.in_flight import AsyncOperation
 from gpusim.machine.lanes import NONE, any_along, by_value, first_lane, split, to_lanes
 from gpusim.machine.memory import Region
@@ -135,6 +136,8 @@ class MBarriers:
                 raise self._too_many_arrivals(step, here)
             phase = np.where(going, target.of_owner(barrier.phase), phase)
             pending = np.where(going, to_lanes(after + by_warp), pending)
+            if target.owners is not self._batch.rows:
+                self._batch.scheduler.condition(Clusters).on_arrival(step, barrier, going, target.owners)
             arrivals = self._count(target._replace(lanes=going), count)
             barrier.pending, barrier.expected = barrier.pending - arrivals, barrier.expected - arrivals * drops
             self._changed(step, BarrierChange.ARRIVED, target._replace(lanes=going))
@@ -192,6 +195,8 @@ class MBarriers:
         step.note(BarrierEvent(BarrierChange.USED, barrier, target.lanes, target.owners))
         if passing is not None:
             step.note(BarrierEvent(BarrierChange.PASSED, barrier, passing, target.owners))
+            if self._batch.geometry.cluster_blocks > 1:
+                self._batch.scheduler.condition(Clusters).on_wait(barrier, passing)
         return is_over
 
     def land(self, step: Step, barrier: MBarrier, owners: Array) -> None:

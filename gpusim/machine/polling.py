@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gpusim.machine.frames import Frame, LaneGroup, LaneGroups, Position
+from gpusim.machine.special import CLOCKS
 from gpusim.machine.waiting import WaitCondition
 from gpusim.numerics.formats import Array, bits
-from gpusim.ptx.effects import Control
+from gpusim.ptx.effects import Control, Wait
+from gpusim.ptx.ir import Symbol
 
 if TYPE_CHECKING:
     from gpusim.machine.decode import Op
@@ -44,6 +46,29 @@ def _deciding_slots(body: list[Op]) -> set[int]:
             if not op.effects.is_pure or deciding.intersection(op.targets):
                 deciding.update(source.slot for source in op.sources)
     return deciding
+
+
+def clocks_for_backing_off(ops: list[Op]) -> set[Op]:
+    """Reads of a clock that only decide how long to sleep between tests of an mbarrier, as in `cuda::barrier`."""
+    loops = [range(min(edge.branch_targets), edge.index + 1) for edge in ops if edge.branch_targets]
+    in_waits = {index for loop in loops if _only_waits(ops[loop.start : loop.stop]) for index in loop}
+    clocks = {op for op in ops if any(isinstance(x, Symbol) and x.name in CLOCKS for x in op.instruction.operands)}
+    if not (in_waits and clocks):
+        return set()
+    timed, size = {slot for op in clocks for slot in op.targets}, 0
+    while size != len(timed):
+        size = len(timed)
+        for op in ops:
+            if op.guard in timed or any(source.slot in timed for source in op.sources):
+                places = [op.index, op.index + 1, *op.branch_targets]
+                if not (op.effects.is_pure or (op.branch_targets and in_waits.issuperset(places))):
+                    return set()
+                timed.update(op.targets)
+    return clocks
+
+
+def _only_waits(body: list[Op]) -> bool:
+    return any(op.effects.waits_for is Wait.PHASE for op in body) and not any(op.effects.stores_to for op in body)
 
 
 class _Trip(NamedTuple):

@@ -14,11 +14,11 @@ from gpusim.machine.decode import Decoder, Op
 from gpusim.machine.device_runtime import PREFIX
 from gpusim.machine.instruction_set import effects_of, registers_read
 from gpusim.machine.memory import RESERVED_SHARED
-from gpusim.machine.polling import polling_loops
+from gpusim.machine.polling import clocks_for_backing_off, polling_loops
 from gpusim.machine.special import UNPREDICTABLE, is_special
 from gpusim.machine.system_calls import SYSTEM_CALLS
 from gpusim.numerics.formats import DType
-from gpusim.ptx.effects import Control, Operation
+from gpusim.ptx.effects import Control, Operation, Proxy
 from gpusim.ptx.flow import FlowGraph
 from gpusim.ptx.fusion import fuse
 from gpusim.ptx.initialisers import symbols_in
@@ -128,7 +128,9 @@ class Program:
         for routine in self.routines.values():
             routine.polling_loops = polling_loops(routine.ops, routine.live, callees_poll)
         self.polls = any(routine.polling_loops for routine in self.routines.values())
-        self.polls_memory = self.polls and any(op.effects.polls and op.effects.loads_from for op in self.ops)
+        self.polls_memory = self.polls and any(
+            op.effects.polls and op.effects.loads_from and _is_used(op) for op in self.ops
+        )
         """Whether it may wait for a flag, and not only for mbarriers."""
         self.has_breakpoint = any(op.effects.operation is Operation.BREAKPOINT for op in self.ops)
 
@@ -280,10 +282,16 @@ class Program:
     def caveats(self, gpu: str) -> list[str]:
         """Why a real GPU's bits might differ from this kernel's simulated ones."""
         found: dict[str, Place] = {}
-        for op in self.ops:
-            for reason in _reasons_to_differ(op, gpu):
-                found.setdefault(reason, op.instruction.place)
+        for routine in self.routines.values():
+            harmless = clocks_for_backing_off(routine.ops)
+            for op in routine.ops:
+                for reason in _reasons_to_differ(op, gpu) if op not in harmless else ():
+                    found.setdefault(reason, op.instruction.place)
         return [f"{reason} ({place.brief})" for reason, place in found.items()]
+
+
+def _is_used(op: Op) -> bool:
+    return bool(op.targets) and op.targets[0] not in op.dead
 
 
 def _reasons_to_differ(op: Op, gpu: str) -> Iterator[str]:
@@ -291,7 +299,9 @@ def _reasons_to_differ(op: Op, gpu: str) -> Iterator[str]:
     is_atomic = bool(effects.stores_to) and effects.loads_from == effects.stores_to
     if is_atomic and effects.rounds_to:
         yield "floating-point atomics are order-dependent"
-    elif is_atomic and op.targets and op.targets[0] not in op.dead:
+    elif effects.proxy is Proxy.ASYNC and effects.operation is Operation.ADD and op.form.get("T", "f")[0] in "bf":
+        yield "bulk reductions of floating-point numbers are order-dependent"
+    elif is_atomic and _is_used(op):
         yield "the value that an atomic returns is order-dependent"
     elif effects.approximate and gpu != "h100":
         yield "approximate functions give an H100's bits, the only ones measured"

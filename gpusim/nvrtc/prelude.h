@@ -31,6 +31,7 @@ typedef unsigned char u_char;
 typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
+typedef struct alignas(128) CUtensorMap_st { gpusim_uint64 opaque[16]; } CUtensorMap;
 
 #define CHAR_BIT 8
 #define CHAR_MIN (-128)

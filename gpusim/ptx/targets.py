@@ -58,7 +58,7 @@ _ROWS = (
     (r"^(add|sub|mul|set|setp|ex2|tanh|atom|red)\..*bf16", (9, 0), (7, 8)),
     (r"^cvt.*\.(bf16\.(?!f32)|(?<!f32\.)bf16$)|^cvt.*\.ftz.*\.f32\.bf16|^cvt\.r[nz]\..*tf32", (9, 0), (7, 8)),
     (r"^(stmatrix|griddepcontrol|mapa|getctarank)|cluster|^mma.*\.m16n8k\d+\..*f64", (9, 0), (7, 8)),
-    (r"^(add|min|max).*\.[su]16x2|^(min|max).*\.relu|^(elect|wgmma|setmaxnreg|cp\.async\.bulk)", (9, 0), (8, 0)),
+    (r"^(add|min|max).*\.[su]16x2|^(min|max).*\.relu|^(elect|wgmma|setmaxnreg)|\.async\.bulk", (9, 0), (8, 0)),
     (r"^wgmma.*\.sp\.", (9, 0), (8, 2)),
     (r"^wgmma.*\.(s8\.u8|u8\.s8)", (9, 0), (8, 4)),
     (r"^(atom|red)\..*\.v[248]\.", (9, 0), (8, 1)),

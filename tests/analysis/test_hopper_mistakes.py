@@ -461,3 +461,13 @@ def test_a_bad_cluster_is_refused(cluster, words, tmp_path):
     launch(tmp_path, "load")
     with pytest.raises(gpusim.InputError, match=words):
         gpusim.load(tmp_path / "k.ptx")["k"][(4, 5), 128, 0, 0, cluster](np.zeros(1), np.zeros(1))
+
+
+def test_an_arrival_that_a_neighbour_does_not_wait_for_is_a_hint(tmp_path):
+    def kinds(*edits):
+        return [finding.kind for finding in gpusim.check(launch(tmp_path, "multicast", *edits), hints=True)]
+
+    tail = f"{wait('empty', 0, 'TAIL0')} {wait('empty+8', 0, 'TAIL1')}"
+    assert kinds() == []
+    assert kinds(f"%sum;{CLUSTER_SYNC}", "%sum;") == ["late-arrival"]
+    assert kinds(f"%sum;{CLUSTER_SYNC}", f"%sum; setp.ne.u32 %p1, %t, 128; @%p1 ret; {tail}") == []
