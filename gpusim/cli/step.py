@@ -14,6 +14,7 @@ from gpusim.runtime.launch import job_of
 from gpusim.views import api
 from gpusim.views.cursor import Cursor
 from gpusim.views.keys import Stepper
+from gpusim.views.text import Lines
 
 
 def command(
@@ -29,6 +30,9 @@ def command(
         str, typer.Option("--break", help='Open where a breakpoint first stops, as in "15 if row == 3 and k > 8".')
     ] = "",
     printed: Annotated[str, typer.Option("--print", help='Show an expression in the lanes, as in "As[ty][k]".')] = "",
+    close_up: Annotated[
+        str, typer.Option(help="The close-up on top in a saved or printed step, such as sectors.")
+    ] = "",
     optimised: Annotated[
         bool, typer.Option("--optimised", help="Step the optimised build of C++, not the debug one.")
     ] = False,
@@ -57,42 +61,53 @@ def command(
         cursor.go_to_last_write(address)
     if breakpoint:
         cursor.add_breakpoint(breakpoint, from_the_start=True)
-    if element or breakpoint:
-        step = step or cursor.step + 1
-    if line:
-        cursor.go_to_step(len(cursor.timeline.steps))
-        if not cursor.go_to_line(line):
-            raise InputError(f"this warp never runs line {line}; choose another line, or another --warp")
-        step = step or cursor.step + 1
-    if step:
-        if step > len(cursor.timeline.steps):
-            raise InputError(f"there is no step {step}; this warp has steps 1 to {len(cursor.timeline.steps):,}")
-        cursor.go_to_step(step - 1)
+    _go_to(cursor, line, step)
+    is_placed = bool(element or breakpoint or line or step)
     if printed:
-        cursor.show(printed, is_needed_now=bool(step))
+        cursor.show(printed, is_needed_now=is_placed)
     if html:
         output.save_page(api.page_of(cursor), html)
     if as_json:
-        trace = api.Trace(cursor)
-        steps = [
-            {
-                "file": s.file,
-                "line": s.line,
-                "summary": s.summary,
-                "lanes": s.lanes,
-                "changed": {n: s.variables[n].astype(object).tolist() for n in s.changed},
-                **({"printed": s.variables[printed].astype(object).tolist()} if printed in s.variables else {}),
-            }
-            for s in (trace[step - 1 : step] if step else trace)
-        ]
-        output.show_json(
-            {"steps": steps, "cut": trace.cut, "findings": [finding.as_dict() for finding in trace.findings]}
-        )
-    elif svg or (step and not html and not api.has_terminal()):
-        columns, rows = whole_numbers("--size", size, (2,))
-        if not (40 <= columns <= 400 and 12 <= rows <= 200):
-            raise InputError(f"--size must be from 40x12 to 400x200, not {size}")
-        output.show(Stepper(cursor).lines(columns, rows), svg, "gpusim step")
+        output.show_json(_as_data(cursor, only_this_step=is_placed))
+    elif svg or (is_placed and not html and not api.has_terminal()):
+        output.show(_one_screen(cursor, size, close_up), svg, "gpusim step")
     elif not html:
         api.browse(cursor)
     return output.FINDING if recording.fault or recording.findings else 0
+
+
+def _go_to(cursor: Cursor, line: int | None, step: int | None) -> None:
+    count = len(cursor.timeline.steps)
+    if line:
+        cursor.go_to_step(count)
+        if not cursor.go_to_line(line):
+            raise InputError(f"this warp never runs line {line}; choose another line, or another --warp")
+    if step:
+        if step > count:
+            raise InputError(f"there is no step {step}; this warp has steps 1 to {count:,}")
+        cursor.go_to_step(step - 1)
+
+
+def _as_data(cursor: Cursor, only_this_step: bool) -> dict[str, object]:
+    trace, printed = api.Trace(cursor), cursor.printed
+    steps = []
+    for step in [trace[cursor.step]] if only_this_step else trace:
+        values = {
+            name: array.astype(object).tolist()
+            for name, array in step.variables.items()
+            if name in (*step.changed, printed)
+        }
+        data = {"file": step.file, "line": step.line, "summary": step.summary, "lanes": step.lanes}
+        data["changed"] = {name: values[name] for name in step.changed}
+        steps.append(data | {"printed": values[printed]} if printed in values else data)
+    return {"steps": steps, "cut": trace.cut, "findings": [finding.as_dict() for finding in trace.findings]}
+
+
+def _one_screen(cursor: Cursor, size: str, close_up: str) -> Lines:
+    columns, rows = whole_numbers("--size", size, (2,))
+    if not (40 <= columns <= 400 and 12 <= rows <= 200):
+        raise InputError(f"--size must be from 40x12 to 400x200, not {size}")
+    stepper = Stepper(cursor)
+    if close_up:
+        stepper.choose_close_up(close_up)
+    return stepper.lines(columns, rows)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from importlib.util import find_spec
 
-from gpusim.diagnostics import CompileError, InputError
+from gpusim.diagnostics import CompileError, Finding, InputError
 from gpusim.machine.instruction_set import effects_of
 from gpusim.machine.job import DebugBuild
 from gpusim.machine.program import Program
@@ -90,8 +90,27 @@ def _build(copier: LibraryCopier, entry: str) -> DebugBuild:
     if len(entries) != 1:
         raise InputError("its debug information does not describe this kernel")
     copier.place_calls_from(entries[0])
-    program = Program(module, entries[0])
+    return debug_build(Program(module, entries[0]))
+
+
+def debug_build(program: Program) -> DebugBuild:
     scopes = filter(None, (routine.function.scope for routine in program.routines.values()))
     declared = [variable for scope in scopes for variable in scope.all_variables() if not variable.is_static]
     names = frozenset(variable.name for variable in declared)
     return DebugBuild(program, names, frozenset(variable.name for variable in declared if variable.type.has_gaps))
+
+
+def first_name(message: str) -> str:
+    found = re.search(r"`([^`\[]+)", message)
+    return found[1] if found else ""
+
+
+def is_unset_local(finding: Finding) -> bool:
+    return finding.kind == "undefined-value" and (
+        "was not assigned" in finding.message or finding.help.startswith("local memory")
+    )
+
+
+def is_harmless(finding: Finding, build: DebugBuild) -> bool:
+    """Temporaries and padding are left unset by correct code too, so only named variables without gaps count."""
+    return is_unset_local(finding) and first_name(finding.message) not in build.local_names - build.names_with_gaps

@@ -8,7 +8,6 @@ instructions and not in seconds, so that a verdict does not depend on how busy t
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +23,7 @@ from gpusim.ptx.debug_libraries import is_users
 from gpusim.ptx.linker import is_numbered_constant
 from gpusim.ptx.mangling import stable_symbol
 from gpusim.runtime import context
-from gpusim.runtime.debug_build import reason_for
+from gpusim.runtime.debug_build import first_name, is_harmless, is_unset_local, reason_for
 from gpusim.runtime.device import DEVICE
 from gpusim.runtime.execution import note_unchecked, run_job
 from gpusim.runtime.snapshot import snapshot
@@ -161,10 +160,7 @@ class _Watcher(Observer):
             raise StopRun
 
     def _take_undefined(self, finding: Finding, step: Step) -> None:
-        """Temporaries and padding are left unset by correct code too, so only named variables without gaps count."""
-        name = _first_name(finding.message)
-        is_local = "was not assigned" in finding.message or finding.help.startswith("local memory")
-        if is_local and name in self._build.local_names - self._build.names_with_gaps:
+        if is_unset_local(finding) and not is_harmless(finding, self._build):
             # A library may branch on garbage, as `expf` does, and the result may never be used.
             is_doubtful = not is_users(step.frame.routine.function) and not step.accesses
             self._keep(replace(finding, is_hint=finding.is_hint or is_doubtful))
@@ -174,16 +170,11 @@ class _Watcher(Observer):
         if fault.kind != "out-of-bounds" or fault.address is None or fault.address >= SCRATCH_END or not self._step:
             return False
         region = self._step.batch.region_near(fault.address)
-        if not region or region.space != "local" or _first_name(fault.message) not in self._build.local_names:
+        if not region or region.space != "local" or first_name(fault.message) not in self._build.local_names:
             return False
         self._keep(replace(fault, address=None))
         return True
 
     def _keep(self, finding: Finding) -> None:
         notes = (*finding.notes, FOUND_IN_DEBUG_BUILD)
-        self.findings.setdefault((_first_name(finding.message), finding.places[-1]), replace(finding, notes=notes))
-
-
-def _first_name(message: str) -> str:
-    found = re.search(r"`([^`\[]+)", message)
-    return found[1] if found else ""
+        self.findings.setdefault((first_name(finding.message), finding.places[-1]), replace(finding, notes=notes))

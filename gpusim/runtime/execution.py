@@ -24,6 +24,7 @@ from gpusim.numerics.formats import Array
 from gpusim.runtime import children, context, cooperative
 from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.callers import user_stack_level
+from gpusim.runtime.debug_build import debug_build, is_harmless
 
 if TYPE_CHECKING:
     from gpusim.analysis.hints.hinter import Hinter
@@ -96,6 +97,8 @@ def run_job(
             outcome.fault = error.finding
         elif not isinstance(error, StopRun):
             raise
+    if outcome.hazards and job.program.entry.function.scope:
+        outcome.hazards = [each for each in outcome.hazards if not is_harmless(each, debug_build(job.program))]
     outcome.hints += job.ptx.hints if check else ()
     if outcome.fault is None:
         _add_hints(outcome, hinters)

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from gpusim.analysis.expression_syntax import MOST_CHARACTERS
 from gpusim.analysis.stops import Breakpoint, Stop
-from gpusim.diagnostics import Error
+from gpusim.diagnostics import Error, InputError
 from gpusim.gpus import WARP_SIZE
 from gpusim.views import overlays, screen
 from gpusim.views.cursor import Cursor
@@ -96,6 +96,12 @@ class Stepper:
             self.message = str(error).split("\n")[0]
         if before != (self.cursor.timeline, self.cursor.span):
             self.panes = Panes(self.panes.ptx, self.panes.by_thread)  # The other choices were about the step just left.
+
+    def choose_close_up(self, name: str) -> None:
+        self.panes.close_up = name
+        names = list(screen.tabs(self.cursor.moment))
+        if not any(name in each.split() for each in names):
+            raise InputError(f"this step has no close-up `{name}`; it has {', '.join(names) or 'none'}")
 
     def tick(self) -> None:
         if self.playing:

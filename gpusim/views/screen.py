@@ -53,6 +53,8 @@ class Panes:
     """Whether arrays show who touched each cell, in place of its value."""
     tab: int = 0
     """Which close-up is on top, modulo their number."""
+    close_up: str = ""
+    """A word of the name of the close-up that `tab` counts from."""
     variable: int = 0
     """Which variable the lanes show, counted from the newest."""
     scroll: int = 0
@@ -178,7 +180,8 @@ def _code(moment: Moment, panes: Panes, width: int, height: int) -> Lines:
 def _close_up(found: dict[str, Tab], panes: Panes, width: int, height: int) -> Lines:
     """The chosen tab; and below it, the others that fit whole."""
     names = list(found)
-    index = panes.tab % len(names)
+    first = next((index for index, name in enumerate(names) if panes.close_up in name.split()), 0)
+    index = (first + panes.tab) % len(names)
     chosen = names[index]
     others = names[index + 1 :] + names[:index]
     body = found[chosen](width, height - 1)
@@ -202,7 +205,7 @@ def _trimmed_close_up(moment: Moment, panes: Panes, width: int, height: int, wit
     """Without blank rows at the end, so that the source can have them."""
     found = {name: tab for name, tab in tabs(moment, panes.by_thread).items() if name != without}
     only_exact = list(found) == ["rounding"] and all(each.error == 0 for each in moment.roundings)
-    rows = _close_up(found, panes, width, height) if found and (panes.tab or not only_exact) else []
+    rows = _close_up(found, panes, width, height) if found and (panes.tab or panes.close_up or not only_exact) else []
     while rows and not rows[-1].plain:
         rows.pop()
     return rows

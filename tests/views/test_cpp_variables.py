@@ -182,3 +182,17 @@ def test_a_ptx_file_that_was_built_with_debug_information_has_its_variables(tmp_
     (file := tmp_path / "tiled.ptx").write_text(text, encoding="utf-8")
     trace = gpusim.trace(gpusim.load(file)["matmul"][1, (8, 8)].bind(*np.ones((3, 64), np.float32), 8))
     assert at(trace, "C[row")[0].variables["acc"].tolist() == [8] * 32
+
+
+@pytest.mark.parametrize(
+    ("statement", "kinds"), [("padded.d = 2;", []), ("float f; if (n) f = 1; padded.d = f;", ["undefined-value"])]
+)
+def test_checking_a_debug_build_reports_unset_variables_but_not_padding(tmp_path, statement, kinds):
+    (file := tmp_path / "k.cu").write_text(
+        "struct Padded { char c; double d; };\n"
+        f"__global__ void k(Padded* out, double* d, int n) {{\nPadded padded; padded.c = 1; {statement}\n"
+        "*out = padded;\n*d = padded.d; }",
+        encoding="utf-8",
+    )
+    launch = gpusim.load(file, debug=True)["k"][1, 1].bind(np.zeros(16, np.uint8), np.zeros(1), 0)
+    assert [finding.kind for finding in gpusim.check(launch)] == kinds
