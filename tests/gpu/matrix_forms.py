@@ -59,6 +59,20 @@ def wmma(shape, inputs, modifiers, layouts):
     return Probe(body, np.array([np.concatenate(parts).reshape(32, 12) for parts in blocks]), 4)
 
 
+def mixed_wmma(shape, d, c):
+    """`wmma` alone lets C and D differ in type."""
+    random, counts = generator(shape + d), {"f16": 4, "f32": 8}
+    body = f""".reg .b32 A<8>, B<8>, C<8>, D<8>; .reg .b64 to; mad.wide.s32 to, t, -32, out;
+        wmma.load.a.sync.aligned.row.{shape}.f16 {vector("A", 8)}, [start];
+        wmma.load.b.sync.aligned.col.{shape}.f16 {vector("B", 8)}, [start+1024];
+        wmma.load.c.sync.aligned.row.{shape}.{c} {vector("C", counts[c])}, [start+2048];
+        wmma.mma.sync.aligned.row.col.{shape}.{d}.{c}
+            {vector("D", counts[d])}, {vector("A", 8)}, {vector("B", 8)}, {vector("C", counts[c])};
+        wmma.store.d.sync.aligned.row.{shape}.{d} [to], {vector("D", counts[d])};"""
+    blocks = [[words(random, "f16", kind, 512), words(random, c, kind, 256, True)] for kind in KINDS]
+    return Probe(body, np.array([np.concatenate(parts).reshape(32, 24) for parts in blocks]), 8)
+
+
 def _descriptor(random, swizzle, variant, is_wide):
     """Any strides will do for a random image. Later variants start within a row, or off the pattern's boundary."""
     start = (0, 32, 128 * random.randint(1, 8), 16 * random.randint(64))[variant]
@@ -165,6 +179,8 @@ def _all():
     for (shape, inputs, modifiers), layouts in product(kinds, (("row", "col"), ("col", "row"))):
         name = f"wmma.{shape}.{inputs}{''.join(modifiers)}.{'.'.join(layouts)}"
         yield name, partial(wmma, shape, inputs, modifiers, layouts)
+    for shape, (d, c) in product(("m16n16k16", "m32n8k16", "m8n32k16"), (("f16", "f32"), ("f32", "f16"))):
+        yield f"wmma.{shape}.{d}.{c}", partial(mixed_wmma, shape, d, c)
     for arguments in _wgmmas():
         yield f"wgmma {' '.join(map(str, arguments))}", partial(wgmma, *arguments)
 
