@@ -18,6 +18,7 @@ from gpusim.machine.allocations import WIDEST_ACCESS, ArrayView
 from gpusim.machine.memory import Access, Region
 from gpusim.numerics.formats import UNSIGNED, Array
 from gpusim.ptx.effects import Control
+from gpusim.ptx.linker import is_numbered_constant
 from gpusim.ptx.local_variables import FRAME
 
 _CHECKPOINT_BYTES = 2**26
@@ -186,6 +187,11 @@ def _active(access: Access, *widths: int) -> tuple[Array, Array]:
     return offset[threads % len(offset)], threads
 
 
+def _is_compilers(region: Region) -> bool:
+    """A constant that the compiler has made, such as a string. No name in C++ has a `$`."""
+    return region.allocation is not None and ("$" in region.name or is_numbered_constant(region.name))
+
+
 def _authors(access: Access, lanes: Array) -> Array:
     """A bulk copy's chunks are dealt out over the lanes, but each is the doing of the thread that started the copy."""
     return lanes if access.issuer is None else access.issuer[0, lanes].astype(np.int64)
@@ -226,12 +232,14 @@ class Memory:
 
     def is_variable(self, region: Region) -> bool:
         """Whether the user declared it. The rest holds arguments on their way, and a debug build's temporaries."""
-        is_unnamed = region.name.startswith(FRAME) and self._recording.is_debug
+        is_unnamed = self._recording.is_debug and (region.name.startswith(FRAME) or _is_compilers(region))
         return region.space != "param" and region not in self._recording.call_parameters and not is_unnamed
 
     def shows(self, event: RecordedStep, access: Access) -> bool:
         """Whether an access is to an array, as the user sees it. A debug build keeps mere variables in memory too."""
         region = access.region
+        if self._recording.is_debug and _is_compilers(region):
+            return False
         if region.space == "local" and self._recording.is_debug:
             return self._recording.is_local_array(region)
         return event.op.effects.space != "param" and event.op.effects.control is not Control.CALL

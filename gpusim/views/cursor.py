@@ -11,7 +11,11 @@ from gpusim.diagnostics import InputError, Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.job import Job
 from gpusim.runtime.inspection import last_writer, record
+from gpusim.views import source
 from gpusim.views.moment import Moment
+
+_EVENTS_TO_PREPARE = 300_000
+"""Following shuffles through more than this, over all the warps, would delay the start by seconds."""
 
 
 def _point_of_interest(recording: Recording) -> tuple[RecordedStep | None, int]:
@@ -65,10 +69,14 @@ class Cursor:
     def prepare(self) -> None:
         """Do now what would otherwise delay a key."""
         self._history.memory.prepare()
-        for warp in range(self.job.geometry.warps):
-            timeline = self._timeline(self.timeline.recording, warp)
-            _ = timeline.steps, timeline.rounds if warp == self.timeline.warp else None
-        _ = self._history.steps_by_line, self.timeline.recording.call_parameters
+        recording, warps = self.timeline.recording, self.job.geometry.warps
+        has_shuffles = any(event.source_threads is not None for event in recording.events)
+        for warp in range(warps):
+            timeline = self._timeline(recording, warp)
+            is_affordable = warp * len(recording.events) < _EVENTS_TO_PREPARE or timeline is self.timeline
+            _ = timeline.steps, timeline.rounds if has_shuffles and is_affordable else None
+        source.prepare(self._history.steps_by_line)
+        _ = recording.call_parameters
 
     def _timeline(self, recording: Recording, warp: int) -> Timeline:
         if warp not in self._timelines:

@@ -1,7 +1,8 @@
 """Source code, highlighted, around the current line; and that line's PTX."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import islice
 
 from rich.syntax import Syntax
 
@@ -15,7 +16,7 @@ _CHUNK = 400
 """Long files are highlighted a piece at a time."""
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _highlighted(file: str, text: str) -> Lines:
     if file.endswith(".ptx"):
         lexer = "text"
@@ -24,6 +25,17 @@ def _highlighted(file: str, text: str) -> Lines:
     else:
         lexer = "python"
     return list(Syntax(text, lexer, theme="ansi_light").highlight(text).split("\n", allow_blank=True))
+
+
+def _chunk(file: str, number: int) -> Lines:
+    texts = source_lines(file)[number * _CHUNK : (number + 1) * _CHUNK]
+    return _highlighted(file, "\n".join(printable(text[:300]) for text in texts))
+
+
+def prepare(places: Iterable[Place]) -> None:
+    """Highlight the source around these places now, so that no key has to wait for that."""
+    for file, number in islice(dict.fromkeys((place.file, (place.line - 1) // _CHUNK) for place in places), 32):
+        _chunk(file, number)
 
 
 def excerpt(moment: Moment, height: int, breakpoints: Sequence[Breakpoint] = ()) -> Lines:
@@ -45,8 +57,7 @@ def excerpt(moment: Moment, height: int, breakpoints: Sequence[Breakpoint] = ())
     for index in range(top, min(top + height, len(lines))):
         chunk, row_in_chunk = divmod(index, _CHUNK)
         if chunk not in chunks:
-            texts = lines[chunk * _CHUNK : (chunk + 1) * _CHUNK]
-            chunks[chunk] = _highlighted(place.file, "\n".join(printable(text[:300]) for text in texts))
+            chunks[chunk] = _chunk(place.file, chunk)
         code = chunks[chunk][row_in_chunk].copy() if row_in_chunk < len(chunks[chunk]) else line()
         is_current = index + 1 == place.line
         code.stylize(STRONG if is_current else "")
