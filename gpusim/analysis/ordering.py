@@ -11,6 +11,8 @@ up to t happens before whatever A does next. A thread gains such knowledge in fo
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +22,7 @@ from gpusim.analysis.clocks import Clocks
 from gpusim.analysis.releases import EMPTY
 from gpusim.analysis.signals import Signals
 from gpusim.analysis.vectors import Vectors
-from gpusim.gpus import WARP_SIZE
+from gpusim.gpus import WARP_SIZE, WARPGROUP_SIZE
 from gpusim.machine.batch import Batch
 from gpusim.machine.lanes import ALL, FULL_MASK, any_along, to_lanes, union
 from gpusim.machine.observer import Phase
@@ -63,6 +65,20 @@ class Ordering:
         self.now = Clocks(after if mask is ALL else np.where(mask[..., None], after, before), self.now.warps, vectors)
         if self.signals:
             self.signals.share(mask, mask, WARP_SIZE)
+
+    @contextmanager
+    def with_warpgroups_joined(self, time: int) -> Iterator[None]:
+        """The tensor cores start a `wgmma` only when all four warps have issued it, so it follows all that they did.
+
+        That was measured on an H100, and CuTe's tutorial relies on it. The threads themselves learn nothing.
+        """
+        geometry, before = self.batch.geometry, self.now
+        own = (
+            geometry.thread_ids[..., None] // WARPGROUP_SIZE == np.arange(geometry.warps) * WARP_SIZE // WARPGROUP_SIZE
+        )
+        self.now = replace(before, warps=np.where(own, time, before.warps))
+        yield
+        self.now = before
 
     def barrier(self, phase: Phase) -> None:
         """Those that waited now know everyone that arrived. A thread that only arrives learns nothing."""

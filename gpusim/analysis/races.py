@@ -29,7 +29,7 @@ from gpusim.machine.lanes import ALL, NONE, first_lane
 from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Phase, Step
 from gpusim.numerics.formats import Array
-from gpusim.ptx.effects import MemoryOrder, MemoryScope, Operation, Proxy
+from gpusim.ptx.effects import MemoryOrder, MemoryScope, Operation, Proxy, Wait
 
 MAX_LOG_BYTES = 2**29
 """Past this an array's log is judged and begun again, so a race between its two parts would be missed."""
@@ -96,12 +96,11 @@ class Races(Observer):
             ordering.sync_warp(step.mask, member_mask(step), time - 1)
         if effects.fences_proxy:
             self._async_rules.add_fence(ProxyFence(effects, step.mask, ordering.viewpoint()))
-        for access in step.accesses:
-            if self._can_race(access) and not step.repeats(access):
-                if effects.is_strong and signals and not effects.completes_by:
-                    observes = step.op in self._signalling.looked_at
-                    signals.access(effects, access, _storing_lanes(step, access), observes, ordering.now)
-                self._log(step, access, ordering)
+        if effects.waits_for is Wait.WARPGROUP and step.accesses:
+            with ordering.with_warpgroups_joined(time - 1):
+                self._log_accesses(step, ordering)
+        else:
+            self._log_accesses(step, ordering)
         if effects.orders_warp and step.accesses:  # The warp's accesses are also ordered before what it does next.
             ordering.sync_warp(step.mask, member_mask(step), time)
         if barriers := self._split_barriers.get(step.batch):
@@ -109,6 +108,15 @@ class Races(Observer):
             barriers.on_effect(step)
         if effects.fences_proxy or step.issued:
             ordering.renew()
+
+    def _log_accesses(self, step: Step, ordering: Ordering) -> None:
+        effects, signals = step.op.effects, ordering.signals
+        for access in step.accesses:
+            if self._can_race(access) and not step.repeats(access):
+                if effects.is_strong and signals and not effects.completes_by:
+                    observes = step.op in self._signalling.looked_at
+                    signals.access(effects, access, _storing_lanes(step, access), observes, ordering.now)
+                self._log(step, access, ordering)
 
     def _check_initialisations(self, step: Step, barriers: SplitBarriers) -> None:
         blocks = step.batch.blocks

@@ -114,6 +114,17 @@ def test_a_copy_of_an_accumulator_is_no_use_of_it_but_is_in_flight_too(tmp_path,
     assert kinds(kernel[1, 128].bind(np.zeros(128, np.float32))) == expected
 
 
+@pytest.mark.parametrize(
+    ("threads", "then", "expected"),
+    [(128, "", []), (256, "", ["race"]), (128, "ld.shared.u8 %r1, [tile]; st.global.u32 [%at], %r1;", ["race"])],
+)
+def test_a_wgmma_follows_the_stores_of_its_own_warpgroup_with_no_barrier(tmp_path, threads, then, expected):
+    """On an H100, a warp that came 200,000 cycles late still had its stores seen by the other three's quarters."""
+    body = ISSUE.replace("st.shared", ".reg .pred p; setp.lt.u32 p, %t, 128; @p st.shared").replace("bar.sync 0;", "")
+    kernel = ptx_kernel(tmp_path, f"{body} {then} {WAIT} 0;")
+    assert kinds(kernel[1, threads].bind(np.zeros(threads, np.float32))) == expected
+
+
 def test_a_descriptor_that_leaves_its_array_is_a_fault(tmp_path):
     kernel = ptx_kernel(tmp_path, ISSUE.replace("cvt.u64.u32 d, s;", "cvt.u64.u32 d, s; or.b64 d, d, 0x800000000;"))
     assert kinds(kernel[1, 128].bind(np.zeros(128, np.float32))) == ["out-of-bounds"]
