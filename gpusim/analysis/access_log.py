@@ -23,7 +23,7 @@ _ENTRY_BYTES = 600
 _NOTHING_ACQUIRED = np.full((1, 1), EMPTY, np.int32)
 _SPARSE = 16
 """An access by fewer than one lane in this many is kept as a list of those lanes."""
-_LARGEST_PATTERN = 2048
+_LARGEST_PATTERN_BYTES = 2**15
 _FIRST_REVIEW_BYTES = 2**19
 _SHORTEST_REVIEWED = 64
 
@@ -86,7 +86,7 @@ class LoggedAccess:
         """Equal for two entries only if the same threads touch the same bytes with the same instruction."""
         arrays = (*self.offsets, self.mask) if self.lanes is None else (*self.offsets, self.lanes)
         arrays += tuple(array for array in (self.owners, self.issuer) if array is not None)
-        if any(array.size > _LARGEST_PATTERN for array in arrays):
+        if any(array.nbytes > _LARGEST_PATTERN_BYTES for array in arrays):
             return self
         return self.op, self.blocks, self.size, self.writes, *[(array.shape, array.tobytes()) for array in arrays]
 

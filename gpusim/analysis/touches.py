@@ -28,6 +28,8 @@ _PAGE_BYTES = 1 << _PAGE_SHIFT
 _DENSE_BYTES, _DENSE_BYTES_PER_LANE = 1 << 16, 256
 """An array larger than both of these allow counts as sparsely touched."""
 _SLAB_CELLS, _MOST_SLABS = 1 << 17, 32
+_SLAB_TOUCHES = 1 << 21
+"""A pipeline writes few cells, but over and over."""
 _LONG_LOG = 128
 """A log of more entries comes from a loop, and is worth searching for entries that touch the same cells."""
 
@@ -83,7 +85,10 @@ class Suspects:
             self._model = [firsts.setdefault(entry.pattern, index) for index, entry in enumerate(log)]
         self._repeated = {model for index, model in enumerate(self._model) if model != index}
         self._hits: dict[int, _Hits] = {}
-        self._is_suspect = self._find([entry for index, entry in enumerate(self._log) if self._model[index] == index])
+        models = [entry for index, entry in enumerate(self._log) if self._model[index] == index]
+        self._is_suspect = self._find(models)
+        if self._is_suspect is not None and any(entry.is_apart and entry.size > self._cell_bytes for entry in log):
+            self._is_suspect &= self._telling_cells(models)
 
     def __bool__(self) -> bool:
         return self._is_suspect is not None
@@ -145,13 +150,24 @@ class Suspects:
                 self._by_piece(suspect, entry)[pick(piece, row, column), part] = True
         return suspect
 
+    def _telling_cells(self, log: list[LoggedAccess]) -> Array:
+        """Two accesses that overlap both have the first cell of the narrower. The other cells only tell of values."""
+        telling = np.zeros(self._copies * self._cells, bool)
+        valued = {entry.op for entry in self._log if entry.values is not None}
+        for entry in log:
+            self._by_piece(telling, entry)[self._pieces(entry)[0], : None if entry.op in valued else 1] = True
+        return telling
+
     def slabs(self) -> Iterator[list[int]]:
         """Narrow the suspects to one part of the array after another, since listing them all takes much memory.
 
         Yields the entries that may touch that part.
         """
         assert self._is_suspect is not None
-        slabs = min(_MOST_SLABS, -(-int(np.count_nonzero(self._is_suspect)) // _SLAB_CELLS))
+        cells = int(np.count_nonzero(self._is_suspect))
+        copied = sum(entry.size for entry in self._log if entry.writes and entry.is_apart) * self._width
+        touches = min(copied * self._copies // self._cell_bytes, cells * len(self._log))
+        slabs = min(_MOST_SLABS, max(-(-cells // _SLAB_CELLS), -(-touches // _SLAB_TOUCHES), 1))
         if slabs == 1:
             yield list(range(len(self._log)))
             return

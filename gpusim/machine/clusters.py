@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpusim.machine import faults
-from gpusim.machine.frames import LaneGroup, LaneGroups
+from gpusim.machine.frames import LaneGroup
 from gpusim.machine.lanes import NONE, any_along, first_lane, split
 from gpusim.machine.observer import BarrierChange, BarrierEvent, Step
-from gpusim.machine.waiting import WaitCondition
+from gpusim.machine.waiting import GroupsWait
 from gpusim.numerics.formats import Array
 
 if TYPE_CHECKING:
@@ -26,14 +26,13 @@ _Visits = dict[tuple["Op", int, str], Array]
 """Lanes that have touched a neighbour's memory: by instruction, the neighbour's rank, and what they did in words."""
 
 
-class Clusters(WaitCondition):
+class Clusters(GroupsWait):
     """The barrier of each cluster of a batch, and the lifetime of its blocks' shared memory."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         super().__init__(scheduler)
         self._size = self.batch.geometry.cluster_blocks
         self._firsts = self.batch.rows - self.batch.rows % self._size
-        self._groups = LaneGroups()
         self.arrived = NONE
         """The lanes that have arrived for the current phase."""
         self._may_pass = NONE
@@ -45,9 +44,6 @@ class Clusters(WaitCondition):
         self._completed: _Visits = {}
         self._signals: dict[tuple[Op, int, MBarrier], tuple[Array, Array]] = {}
         """Lanes that have arrived at a neighbour's mbarrier, and in which phase, until the neighbour has seen that."""
-
-    def waiting(self) -> list[LaneGroup]:
-        return list(self._groups.values())
 
     def describe(self, group: LaneGroup) -> str:
         if (group.mask & ~self.arrived).any():
@@ -87,12 +83,8 @@ class Clusters(WaitCondition):
     def release(self) -> None:
         blocked = self._in_cluster(self.batch.live & ~self.arrived)
         for group in self.waiting():
-            going, staying = split(group.mask, self._may_pass | (self.arrived & ~blocked))
-            if going is None:
+            if (going := self._take_out(group, self._may_pass | (self.arrived & ~blocked))) is None:
                 continue
-            del self._groups[group.position]
-            if staying is not None:
-                self._groups.add(group.only(staying))
             step = Step(self.batch, group.frame, group.op, going, [])
             self._complete(step)  # The last of the others may have exited instead of arriving.
             self._may_pass, self._have_passed = self._may_pass & ~going, self._have_passed | going

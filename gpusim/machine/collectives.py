@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from gpusim.gpus import WARPGROUP_SIZE
 from gpusim.machine import faults
-from gpusim.machine.frames import LaneGroup, LaneGroups
+from gpusim.machine.frames import LaneGroup
 from gpusim.machine.lanes import ALL, FULL_MASK, Geometry, split, to_lanes, union
 from gpusim.machine.observer import Step
-from gpusim.machine.waiting import WaitCondition
+from gpusim.machine.waiting import GroupsWait
 from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Wait
-
-if TYPE_CHECKING:
-    from gpusim.machine.scheduler import Scheduler
 
 _WHOLE_WARP = np.full((1, 1), FULL_MASK, np.uint32)
 
@@ -26,14 +21,7 @@ def member_mask(step: Step) -> Array:
     return step.inputs[-1] if step.op.effects.waits_for is Wait.NAMED_LANES else _WHOLE_WARP
 
 
-class Collectives(WaitCondition):
-    def __init__(self, scheduler: Scheduler) -> None:
-        super().__init__(scheduler)
-        self._groups = LaneGroups()
-
-    def waiting(self) -> list[LaneGroup]:
-        return list(self._groups.values())
-
+class Collectives(GroupsWait):
     def describe(self, group: LaneGroup) -> str:
         if group.op.effects.waits_for is Wait.WARPGROUP:
             return "waiting for the other warps of the warpgroup"
@@ -75,11 +63,7 @@ class Collectives(WaitCondition):
 
         steps = []
         for group in groups:
-            going, staying = (group.mask, None) if lanes is group.mask else split(group.mask, lanes)
-            del self._groups[group.position]
-            if staying is not None:
-                self._groups.add(group.only(staying))
-            if going is not None:
+            if (going := self._take_out(group, lanes)) is not None:
                 step = joint if len(groups) == 1 else Step(batch, group.frame, group.op, going, inputs)
                 step.source_threads, step.absent = joint.source_threads, joint.absent
                 keep = self.scheduler.registers_to_keep(group.frame)

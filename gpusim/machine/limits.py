@@ -49,8 +49,6 @@ def with_required_cluster(program: Program, geometry: Geometry) -> Geometry:
 
 def check_cluster(program: Program, geometry: Geometry) -> None:
     directives, cluster = program.entry.function.directives, geometry.cluster
-    if "blocksareclusters" in directives:
-        raise InputError("`__block_size__` with a cluster is not modelled; use `__cluster_dims__`")
     if cluster is None:
         if "explicitcluster" in directives:
             raise InputError("this kernel must be launched in clusters; give the launch a cluster's shape")

@@ -12,17 +12,16 @@ import numpy as np
 
 from gpusim.diagnostics import KernelError
 from gpusim.machine import faults
-from gpusim.machine.frames import LaneGroup, LaneGroups
+from gpusim.machine.frames import LaneGroup
 from gpusim.machine.lanes import NONE, row_of, split, union
 from gpusim.machine.observer import Step
 from gpusim.machine.syntax import Location
-from gpusim.machine.waiting import WaitCondition
+from gpusim.machine.waiting import GroupsWait
 from gpusim.numerics.formats import Array
 
 if TYPE_CHECKING:
     from gpusim.machine.batch import Batch
     from gpusim.machine.decode import Op
-    from gpusim.machine.scheduler import Scheduler
 
 
 def _operands(step: Step) -> tuple[Location, Array]:
@@ -39,15 +38,8 @@ def phase_is_over(step: Step) -> Array:
     return np.ones((1, 1), bool) if (result | ~step.mask).all() else result
 
 
-class PhaseWaits(WaitCondition):
+class PhaseWaits(GroupsWait):
     turn = 1
-
-    def __init__(self, scheduler: Scheduler) -> None:
-        super().__init__(scheduler)
-        self._groups = LaneGroups()
-
-    def waiting(self) -> list[LaneGroup]:
-        return list(self._groups.values())
 
     def describe(self, group: LaneGroup) -> str:
         return "waiting for an mbarrier's phase"
@@ -76,9 +68,7 @@ class PhaseWaits(WaitCondition):
         return split(group.mask, able)[0]
 
     def _test(self, group: LaneGroup, lanes: Array) -> None:
-        del self._groups[group.position]
-        if lanes is not group.mask:
-            self._groups.add(group.only(group.mask & ~lanes))
+        self._take_out(group, lanes)
         step = self._step(group, lanes)
         result, keep = phase_is_over(step), self.scheduler.registers_to_keep(group.frame)
         self.batch.report(step, self.batch.write(group.frame, group.op, result, lanes, keep))

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpusim.machine.frames import Frame, LaneGroup, LaneGroups, Position
 from gpusim.machine.special import CLOCKS
-from gpusim.machine.waiting import WaitCondition
+from gpusim.machine.waiting import GroupsWait
 from gpusim.numerics.formats import Array, bits
 from gpusim.ptx.effects import Control, Wait
 from gpusim.ptx.ir import Symbol
@@ -88,21 +88,17 @@ class _Trip(NamedTuple):
         )
 
 
-class PollingLoops(WaitCondition):
+class PollingLoops(GroupsWait):
     turn = 2
     waits_for_other_blocks = True
 
     def __init__(self, scheduler: Scheduler) -> None:
         super().__init__(scheduler)
-        self._groups = LaneGroups()
         self._last_trips: dict[Position, _Trip] = {}
         self._stuck_since: dict[Position, int | None] = {}
         """For each loop that yielded, the count of memory changes then; None if it only ran out of patience."""
         self._changes_at_last_turn = self.batch.run.memory_changes
         self._has_skipped_turn = False
-
-    def waiting(self) -> list[LaneGroup]:
-        return list(self._groups.values())
 
     def describe(self, group: LaneGroup) -> str:
         return "polling in this loop"

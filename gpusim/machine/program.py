@@ -114,6 +114,10 @@ class Program:
         self.synchronises_grid = False
         """Whether it asks for the barrier that only a cooperative launch has."""
         self._kernels_named: set[str] = set()
+        if "blocksareclusters" in (kernel := module.functions[entry]).directives:
+            raise CompileError.at(
+                kernel.place, "`.blocksareclusters` is not modelled", "use `__cluster_dims__`", "unsupported"
+            )
         self._reach_all(entry)
         self.entry = self.routines[entry]
         self.calls_through_pointers = any(routine.calls_through_pointers for routine in self.routines.values())

@@ -6,28 +6,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpusim.machine.frames import LaneGroup, LaneGroups
-from gpusim.machine.lanes import split, to_lanes
+from gpusim.machine.frames import LaneGroup
+from gpusim.machine.lanes import to_lanes
 from gpusim.machine.observer import Step
-from gpusim.machine.waiting import WaitCondition
+from gpusim.machine.waiting import GroupsWait
 from gpusim.numerics.formats import Array
 
 if TYPE_CHECKING:
     from gpusim.machine.scheduler import Scheduler
 
 
-class RegisterPool(WaitCondition):
+class RegisterPool(GroupsWait):
     def __init__(self, scheduler: Scheduler) -> None:
         from gpusim.machine.register_file import launch_registers  # It imports the table of instructions.
 
         super().__init__(scheduler)
-        self._groups = LaneGroups()
         self._at_launch = launch_registers(self.batch.run.job.program)
         self._held = np.full((1, self.batch.geometry.warps), self._at_launch or 0)
         """For each warp, the registers of each of its threads."""
-
-    def waiting(self) -> list[LaneGroup]:
-        return list(self._groups.values())
 
     def describe(self, group: LaneGroup) -> str:
         return (
@@ -44,12 +40,8 @@ class RegisterPool(WaitCondition):
             running = self._held * self._warps(self.batch.live)
             growth = np.cumsum(np.where(warps, wanted - running, 0), axis=1)
             fits = running.sum(axis=1, keepdims=True) + growth <= (self._at_launch or np.inf) * warps.shape[1]
-            going, staying = split(group.mask, to_lanes(fits))
-            if going is None:
+            if (going := self._take_out(group, to_lanes(fits))) is None:
                 continue
-            del self._groups[group.position]
-            if staying is not None:
-                self._groups.add(group.only(staying))
             self._held = np.where(warps & fits, wanted, self._held)
             self.scheduler.resume(group.frame, group.pc + 1, going)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
-from gpusim.machine.frames import LaneGroup
+from gpusim.machine.frames import LaneGroup, LaneGroups
+from gpusim.machine.lanes import split
+from gpusim.numerics.formats import Array
 
 if TYPE_CHECKING:
     from gpusim.machine.scheduler import Scheduler
@@ -41,3 +43,22 @@ class WaitCondition(ABC):
     def is_stuck(self) -> bool:
         """Whether `release` is sure to resume nobody, until another batch does something."""
         return True
+
+
+class GroupsWait(WaitCondition):
+    """A condition that needs to know nothing of its lanes but where they are."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__(scheduler)
+        self._groups = LaneGroups()
+
+    def waiting(self) -> list[LaneGroup]:
+        return list(self._groups.values())
+
+    def _take_out(self, group: LaneGroup, lanes: Array) -> Array | None:
+        """Those of a group's lanes that are among `lanes` wait no longer. Returns them; None if there are none."""
+        going, staying = (group.mask, None) if lanes is group.mask else split(group.mask, lanes)
+        del self._groups[group.position]
+        if staying is not None:
+            self._groups.add(group.only(staying))
+        return going

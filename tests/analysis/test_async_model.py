@@ -61,12 +61,12 @@ class RandomProgram:
         return self.wait(to, own, self.add(actor, f"mbarrier.arrive.shared::cluster.b64 _, {mapped};"))
 
     def load(self, actor):
-        at = self.add(actor, "ld.shared::cluster.u32 %r, [%tile]; add.u32 %sum, %sum, %r;")
+        at = self.add(actor, "ld.shared::cluster.u32 %r, [%tile+8]; add.u32 %sum, %sum, %r;")
         self.accesses.append((at, at, False, False))
         return []
 
     def store(self, actor):
-        at = self.add(actor, f"st.shared::cluster.u32 [%tile], {len(self.before) + 100};")
+        at = self.add(actor, f"st.shared::cluster.u32 [%tile+8], {len(self.before) + 100};")
         self.accesses.append((at, at, True, False))
         return []
 

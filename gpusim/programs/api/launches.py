@@ -16,11 +16,12 @@ from gpusim.programs.kernel_launch import KernelLaunch
 from gpusim.programs.modules import ProgramKernel
 from gpusim.programs.queues import Action, NodeType
 from gpusim.runtime.cooperative import too_many_blocks
+from gpusim.runtime.execution import note_unchecked
 
 _LAUNCH_CONFIG = "3I3IQQQI"
 """The grid, the block, the shared bytes, the stream, the attributes and how many those are."""
 _ATTRIBUTE_BYTES = 72
-_COOPERATIVE, _CLUSTER_SHAPE = 2, 4
+_COOPERATIVE, _CLUSTER_SHAPE, _MAY_OVERLAP = 2, 4, 6
 
 
 def kernel_at(program: HostProgram, stub: Pointer) -> ProgramKernel:
@@ -113,6 +114,8 @@ def configuration_at(program: HostProgram, address: Pointer) -> Configuration:
             is_cooperative = x != 0
         elif attribute == _CLUSTER_SHAPE and (x or y or z):
             cluster = (x, y, z)
+        elif attribute == _MAY_OVERLAP and x:
+            note_unchecked("whether a launch that may overlap the one before waits for it in time")
     return Configuration(Geometry((gx, gy, gz), (bx, by, bz), cluster), shared, stream, is_cooperative)
 
 
