@@ -45,8 +45,13 @@ def record(job: Job, block: int, debug: bool = False) -> Recording:
     found = merged(debug_findings(job), outcome.findings)
     known = recording.fault and recording.fault.kind
     recording.findings = [each for each in found if each.level != "hint" and each.kind != known]
-    if alone and not (recording.cut or recording.fault or outcome.fault):
-        recording.differences = _differences(job, outcome.written, run_job(twin, blocks=alone).written)
+    if not (recording.cut or recording.fault or outcome.fault):
+        cluster = _cluster_of(job, block)
+        results = [run_job(each, [_Limit(block)], blocks=cluster).written for each in (job, twin)]
+        whose = "cluster" if len(cluster) > 1 else "block"
+        if where := all(results) and _differences(job, *results):
+            start = "This" if alone else "Run on its own, this"
+            recording.differences = f"{start} {whose}'s results differ from the optimised build's in {where}."
     return recording
 
 
@@ -93,17 +98,15 @@ class _Limit(Observer):
 
 
 def _differences(job: Job, optimised: Mapping[Allocation, Array], debug: Mapping[Allocation, Array]) -> str:
-    """A sentence on the first array in which one block's two runs leave other bits, or "" if there is none."""
+    """The elements of the first array in which two runs leave other bits, or "" if there is none."""
     after_debug = {allocation.address: data for allocation, data in debug.items()}
-    for allocation in job.argument_allocations + list(optimised) if optimised else ():
+    for allocation in job.argument_allocations + list(optimised):
         view = next((array.view for array in job.arrays if array.allocation is allocation), allocation.view)
         ones = optimised.get(allocation, allocation.data)
         others = after_debug.get(allocation.address, allocation.data)
         if offsets := np.unique(np.flatnonzero(ones != others) // view.dtype.itemsize).tolist():
             first = view.element(offsets[0] * view.dtype.itemsize)
-            where = f"{plural(len(offsets), 'element')} of `{view.name}`, such as {first}"
-            whose = "cluster" if job.geometry.cluster_blocks > 1 else "block"
-            return f"This {whose}'s results differ from the optimised build's in {where}."
+            return f"{plural(len(offsets), 'element')} of `{view.name}`, such as {first}"
     return ""
 
 

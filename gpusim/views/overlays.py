@@ -126,7 +126,7 @@ def memory(cursor: Cursor, panes: Panes, width: int) -> Lines:
     height = min(max(_MOST_CELLS * 7 // (width * max(len(shown), 1)), 6), _ARRAY_ROWS)
     rows = [line((arrays.LEGEND, DIM))]
     if any(moment.events[-1].pending):
-        rows += [line(), *pipelines.pending(moment, width)]
+        rows += [line(), *pipelines.pending(moment)]
     for array in shown:
         rows += [line(), *arrays.picture(moment, array, width, height, panes.by_thread)]
     return rows

@@ -52,7 +52,7 @@ def transfer_text(moment: Moment, transfer: Transfer) -> str:
     return f"{transfer.nbytes:,} B to {where(moment, transfer.targets)}{of_block(transfer.rank)}{signal}{sender}"
 
 
-def pending(moment: Moment, width: int) -> Lines:
+def pending(moment: Moment) -> Lines:
     """As they are after the step. The barriers that it uses come first."""
     barriers, transfers = moment.events[-1].pending
     used = {

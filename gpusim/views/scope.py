@@ -8,7 +8,7 @@ from gpusim.analysis.variables import MOST_SCALARS, Local
 from gpusim.views.moment import Moment
 from gpusim.views.text import ACCENT, CHANGED, DIM, STRONG, Lines, fitted, line, paragraph, printable, side_by_side
 
-_MOST_IN_BRIEF = 8
+_MOST_IN_BRIEF, _MOST_IN_FULL = 8, 32
 """Of the numbers in a struct or an array."""
 
 
@@ -59,7 +59,7 @@ def in_full(moment: Moment, width: int) -> Lines:
         )
         locals = moment.timeline.locals(moment.span, level) if is_debug or level == 0 else []
         for local in locals:
-            text = f"{local.declared} {local.name} = {value_text(moment, local)}"
+            text = f"{local.declared} {local.name} = {value_text(moment, local, _MOST_IN_FULL)}"
             rows += paragraph(text, width, CHANGED if level == 0 and _is_changed(moment, local) else "", "     ")
     return [
         *rows,

@@ -78,18 +78,10 @@ def tabs(moment: Moment, by_thread: bool = False) -> dict[str, Tab]:
             found[name.upper()] = partial(
                 lambda n, width, _: fragments.values(timeline, mma, n, moment.lane, width, moment.show), name
             )
-    is_asynchronous = any(event.barrier_uses or event.issued or event.op.effects.awaits for event in moment.events)
-    waiting: dict[str, Tab] = (
-        {"pipeline": lambda width, _: pipelines.pending(moment, width)} if any(moment.events[-1].pending) else {}
-    )
-    found |= waiting if is_asynchronous or fault else {}
-    if swizzled := pipelines.swizzled_accesses(moment):
-        found["swizzle"] = lambda _, height: pipelines.swizzle(moment, swizzled, height)
-    shared = (
-        [array for array in moment.all_arrays if array.region.space == "shared"] if moment.landmark("barrier") else []
-    )
-    if shown := (moment.arrays or shared)[-_MOST_ARRAYS:]:
-        found["memory"] = lambda width, height: arrays.pictures(moment, shown, width, height, by_thread)
+    pipeline = _pipeline_tab(moment)
+    if fault or any(event.barrier_uses or event.issued or event.op.effects.awaits for event in moment.events):
+        found |= pipeline
+    found |= _memory_tabs(moment, by_thread)
     is_inexact = any(each.error != 0 for each in moment.roundings)
     if is_inexact:
         found["rounding"] = lambda _width, _height: _roundings(moment)
@@ -97,14 +89,36 @@ def tabs(moment: Moment, by_thread: bool = False) -> dict[str, Tab]:
         found["variables"] = lambda width, height: scope.brief(moment, width, height)
     if moment.roundings and not is_inexact:
         found["rounding"] = lambda _width, _height: _roundings(moment)
-    if costed := [pair for pair in moment.accesses if pair[1].region.space in ("global", "shared")][:_MOST_ITEMS]:
-        name = " and ".join(
-            dict.fromkeys("banks" if access.region.space == "shared" else "sectors" for _, access in costed)
-        )
-        found[name] = lambda width, _: [
-            row for pair in costed for row in accesses.picture(timeline, *pair, moment.lane, width)
-        ]
-    return found | waiting
+    return found | _cost_tab(moment) | pipeline
+
+
+def _pipeline_tab(moment: Moment) -> dict[str, Tab]:
+    is_needed = any(moment.events[-1].pending)
+    return {"pipeline": lambda _width, _height: pipelines.pending(moment)} if is_needed else {}
+
+
+def _memory_tabs(moment: Moment, by_thread: bool) -> dict[str, Tab]:
+    """A barrier touches no array, but is there for the shared ones."""
+    found: dict[str, Tab] = {}
+    if swizzled := pipelines.swizzled_accesses(moment):
+        found["swizzle"] = lambda _, height: pipelines.swizzle(moment, swizzled, height)
+    shown = moment.arrays
+    if not shown and moment.landmark("barrier"):
+        shown = [array for array in moment.all_arrays if array.region.space == "shared"]
+    if shown:
+        found["memory"] = lambda width, height: arrays.pictures(moment, shown[-_MOST_ARRAYS:], width, height, by_thread)
+    return found
+
+
+def _cost_tab(moment: Moment) -> dict[str, Tab]:
+    """The sectors or the banks of each access."""
+    costed = [pair for pair in moment.accesses if pair[1].region.space in ("global", "shared")][:_MOST_ITEMS]
+    names = dict.fromkeys("banks" if access.region.space == "shared" else "sectors" for _, access in costed)
+
+    def draw(width: int, _height: int) -> Lines:
+        return [row for pair in costed for row in accesses.picture(moment.timeline, *pair, moment.lane, width)]
+
+    return {" and ".join(names): draw} if costed else {}
 
 
 def _roundings(moment: Moment) -> Lines:

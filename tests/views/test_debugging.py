@@ -236,3 +236,14 @@ def test_why_names_the_operands_of_each_mma():
         "a[3, 16-31] and x[16-31]",
         "a[3, 0-15] and x[0-15]",
     ]
+
+
+@needs_nvrtc
+def test_the_builds_are_compared_for_a_block_that_updates_an_array_in_place(tmp_path):
+    source = "__global__ void k(float* y) { int i = blockIdx.x * 32 + threadIdx.x; y[i] = y[i] * y[i] + 0.1f; }"
+    (file := tmp_path / "k.cu").write_text(source, encoding="utf-8")
+    y = A.ravel()[:64]
+    fused = (y.astype(np.float64) ** 2 + np.float32(0.1)).astype(np.float32)
+    count = np.count_nonzero((fused != y * y + np.float32(0.1))[:32])
+    shown = " ".join(screen(stepper(gpusim.load(file)["k"][2, 32].bind(y)), "c").split())
+    assert f"this block's results differ from the optimised build's in {count} elements of `y`" in shown
