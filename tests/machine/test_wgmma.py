@@ -27,6 +27,7 @@ def test_a_pipelined_gemm_is_clean_and_has_the_bits_of_mma_sync():
     assert gpusim.check(gemm(), hints=True) == []
 
 
+@pytest.mark.slow
 @needs_nvrtc
 @pytest.mark.parametrize(
     ("mistake", "kind", "words"),
@@ -43,6 +44,7 @@ def test_mistakes(mistake, kind, words):
     assert any(finding.kind == kind and words in str(finding) for finding in gpusim.check(gemm(mistake)))
 
 
+@pytest.mark.slow
 @needs_nvrtc
 def test_garbage_in_a_column_of_b_matters_only_if_that_column_is_stored():
     assert kinds(gemm(n=40, rows_of_b=40)) == []
@@ -65,12 +67,14 @@ def test_the_counters_see_the_work_and_the_idle_columns():
     assert totals["shared_load_bank_conflicts"] == 0
 
 
+@pytest.mark.slow
 @needs_nvrtc
 def test_why_follows_the_factors_through_the_swizzle():
     inputs = gpusim.why(gemm(), "c[17, 42]").inputs
     assert set(inputs) == {f"{name}[{row}, {k}]" for name, row in (("a", 17), ("b", 42)) for k in range(192)}
 
 
+@pytest.mark.slow
 @needs_nvrtc
 def test_an_infinity_that_was_given_is_not_blamed_on_the_mma():
     a = A.copy()
@@ -78,6 +82,7 @@ def test_an_infinity_that_was_given_is_not_blamed_on_the_mma():
     assert gpusim.check(gemm(a=a), hints=True) == []
 
 
+@pytest.mark.slow
 @needs_nvrtc
 @pytest.mark.parametrize("gpu", ["a100", "rtx5080"])
 def test_only_hopper_has_it(gpu):
@@ -154,6 +159,7 @@ def test_movmatrix_moves_garbage_with_its_element(tmp_path, lanes, expected):
     assert kinds(ptx_kernel(tmp_path, body)[1, 32].bind(np.zeros(32, np.int32))) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "macs", "tolerance"),
     [
