@@ -85,8 +85,8 @@ def test_errors_give_line_and_column(body, column, words, tmp_path):
 @pytest.mark.parametrize(
     "instruction",
     [
-        "tex.2d.v4.f32.f32 {%r1, %r2, %r3, %r4}, [%rd1, {%r5, %r6}];",
-        "sust.b.1d.b32.trap [%rd1, {%r5}], {%r1};",
+        "txq.width.b32 %r1, [%rd1];",
+        "sured.b.add.1d.u32.trap [%rd1, {%r5}], %r1;",
         "multimem.st.global.b32 [%rd1], %r1;",
         "tcgen05.fence::before_thread_sync;",
         "cp.async.bulk.prefetch.tensor.3d.L2.global.im2col [%rd1, {%r1, %r1, %r1}], {%h1};",
