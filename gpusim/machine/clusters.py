@@ -103,12 +103,12 @@ class Clusters(GroupsWait):
         """Lanes are about to use the shared memory of another block, which has this rank."""
         if (late := lanes & ~self._of_rank(any_along(self.batch.live, 1), rank)).any():
             raise self._left_early(step, late, rank, deed, "has exited")
+        if self.batch.run.job.program.polls_memory:  # The blocks may know of each other through flags.
+            return
         message = f"{deed} of the block with rank {rank}, which may not have started yet"
         help = "synchronise the cluster first, as with `cluster.sync()`"
         faults.undefined_behaviour(step, lanes & ~any_along(self._have_passed, 1)[:, None], message, help)
-        effects = step.op.effects
-        is_flag = effects.is_strong and effects.stores_to and self.batch.run.job.program.polls_memory
-        if effects.uses_mbarrier or is_flag:
+        if step.op.effects.uses_mbarrier:
             # The neighbours may be waiting for this signal, and so come to know of all that the block did before.
             _move(self._unannounced, {}, any_along(lanes, 1)[:, None])
         else:

@@ -90,7 +90,6 @@ class _Trip(NamedTuple):
 
 class PollingLoops(GroupsWait):
     turn = 2
-    waits_for_other_blocks = True
 
     def __init__(self, scheduler: Scheduler) -> None:
         super().__init__(scheduler)
@@ -126,6 +125,11 @@ class PollingLoops(GroupsWait):
             self.scheduler.resume(group.frame, group.pc, group.mask)
         self._groups, self._stuck_since = LaneGroups(), {}
         self._changes_at_last_turn, self._has_skipped_turn = changes, False
+
+    @property
+    def waits_for_other_blocks(self) -> bool:
+        """No other batch can reach an mbarrier."""
+        return self.batch.run.job.program.polls_memory or not self.is_stuck
 
     @property
     def is_stuck(self) -> bool:

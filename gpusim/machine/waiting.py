@@ -22,8 +22,6 @@ class WaitCondition(ABC):
 
     turn = 0
     """When nothing can run, conditions are asked in this order. Those that resume lanes on mere hope come last."""
-    waits_for_other_blocks = False
-    """Whether a block of another batch could end the wait. If so, the grid runs those before it gives up."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler, self.batch = scheduler, scheduler.batch
@@ -38,6 +36,11 @@ class WaitCondition(ABC):
     @abstractmethod
     def release(self) -> None:
         """Resume the lanes whose wait is over. The scheduler calls this when it has nothing else to run."""
+
+    @property
+    def waits_for_other_blocks(self) -> bool:
+        """Whether a block of another batch could end the wait. If so, the grid runs those before it gives up."""
+        return False
 
     @property
     def is_stuck(self) -> bool:

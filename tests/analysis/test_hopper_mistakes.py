@@ -471,3 +471,23 @@ def test_an_arrival_that_a_neighbour_does_not_wait_for_is_a_hint(tmp_path):
     assert kinds() == []
     assert kinds(f"%sum;{CLUSTER_SYNC}", "%sum;") == ["late-arrival"]
     assert kinds(f"%sum;{CLUSTER_SYNC}", f"%sum; setp.ne.u32 %p1, %t, 128; @%p1 ret; {tail}") == []
+
+
+def test_a_flag_in_global_memory_can_keep_a_block_alive(tmp_path):
+    leave = """bar.sync 0; @%first red.release.gpu.global.add.u32 [%x], 1;
+        SPIN: ld.acquire.gpu.global.u32 %r1, [%x]; setp.lt.u32 %p1, %r1, 4; @%p1 bra SPIN;"""
+    edit = "barrier.cluster.arrive.relaxed; barrier.cluster.wait.aligned;", leave
+    assert gpusim.check(launch(tmp_path, "exchange", *edit)) == []
+
+
+def test_a_deadlock_at_an_mbarrier_does_not_wait_for_later_blocks(tmp_path):
+    class Batches(gpusim.Observer):
+        count = 0
+
+        def on_batch_start(self, batch):
+            self.count += 1
+
+    launch(tmp_path, "load", "_, [full], 512", "_, [full], 528")
+    with gpusim.observe(Batches()) as seen, pytest.raises(gpusim.KernelError, match="waits for 16 bytes"):
+        gpusim.load(tmp_path / "k.ptx")["k"][2000, 128](np.zeros(128, np.int32), np.zeros(1))
+    assert seen.count == 1
