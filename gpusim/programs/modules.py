@@ -76,7 +76,8 @@ class ProgramModule:
         """A kernel's debug build, or why there is none."""
         own_file = next((text for text in self.files if f".entry {symbol}(" in text), "")
         if own_file not in self._debug_files:
-            self._debug_files[own_file] = DebugFile(lambda: names.debug_build_of(own_file), self._parse_debug_build)
+            own, *others = (partial(names.debug_build_of, text) for text in dict.fromkeys([own_file, *self.files]))
+            self._debug_files[own_file] = DebugFile(own, self._parse_debug_build, others)
         return self._debug_files[own_file].kernel(symbol)
 
     def _parse_debug_build(self, text: str) -> ir.PtxModule:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
 
@@ -11,8 +12,10 @@ from gpusim.diagnostics import CompileError, Finding, InputError
 from gpusim.machine.instruction_set import effects_of
 from gpusim.machine.job import DebugBuild
 from gpusim.machine.program import Program
+from gpusim.machine.system_calls import SYSTEM_CALLS
 from gpusim.ptx.debug_libraries import LibraryCopier
 from gpusim.ptx.ir import PtxModule
+from gpusim.ptx.linker import link_relocatable
 from gpusim.ptx.mangling import stable_symbol
 
 MOST_LINES = 60_000
@@ -31,9 +34,11 @@ def code_of(ptx: str) -> str:
 class DebugFile:
     """The debug build of one file. It is compiled and read when one of its kernels is first asked for."""
 
-    def __init__(self, compiled: Callable[[], str], parse: Callable[[str], PtxModule]) -> None:
-        """`compiled` gives its PTX, or raises InputError."""
-        self._compiled, self._parse = compiled, parse
+    def __init__(
+        self, compiled: Callable[[], str], parse: Callable[[str], PtxModule], others: Sequence[Callable[[], str]] = ()
+    ) -> None:
+        """`compiled` gives its PTX, or raises InputError. `others` do the same for the files that it is linked with."""
+        self._compiled, self._parse, self._others = compiled, parse, others
         self._kernels: dict[str, DebugBuild | str] = {}
 
     def kernel(self, entry: str) -> DebugBuild | str:
@@ -53,14 +58,25 @@ class DebugFile:
         if not find_spec("elftools"):
             return "it needs pyelftools; install it with: pip install pyelftools"
         try:
-            ptx = self._compiled()
-            if (code := code_of(ptx)).count("\n") > MOST_LINES:
-                return "it is too large"
-            module = self._parse(code)
+            module = self._read(self._compiled())
         except InputError as error:
             return reason_for(error)
-        describe(module, ptx)
+        for compiled in self._others if _needs_linking(module) else ():
+            with suppress(InputError):  # If a kernel needs that file, it is told what is not defined.
+                link_relocatable(module, self._read(compiled()))
         return LibraryCopier(module, effects_of)
+
+    def _read(self, ptx: str) -> PtxModule:
+        if (code := code_of(ptx)).count("\n") > MOST_LINES:
+            raise InputError("it is too large")
+        describe(module := self._parse(code), ptx)
+        return module
+
+
+def _needs_linking(module: PtxModule) -> bool:
+    functions = (name for name, function in module.functions.items() if not function.body)
+    has_variables = any(variable.extern and variable.space != "shared" for variable in module.variables.values())
+    return has_variables or any(name not in SYSTEM_CALLS for name in functions)
 
 
 def describe(module: PtxModule, ptx: str) -> None:

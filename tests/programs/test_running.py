@@ -243,3 +243,15 @@ def test_nothing_is_left_behind(environment, build_cache, tmp_path, ctrl_c_works
     while processes_of(process.pid):  # The test's time limit ends this if one stays.
         time.sleep(0.05)
     assert [*tmp_path.iterdir(), *build_cache.glob("programs/*.tmp")] == []
+
+
+@pytest.mark.slow
+def test_the_stepper_enters_a_device_function_in_another_file(command, tmp_path):
+    (tmp_path / "half.cu").write_text("__device__ float half_of(float v) {\nfloat w = v / 2;\nreturn w;\n}\n")
+    (tmp_path / "main.cu").write_text(
+        "__device__ float half_of(float);\n__global__ void k(float* x) { x[0] = half_of(3); }\n"
+        "int main() { float* x; cudaMalloc(&x, 4); k<<<1, 1>>>(x); cudaDeviceSynchronize(); }\n"
+    )
+    shown = command("step", "main.cu", "half.cu", "--break", "half.cu:2", cwd=tmp_path).stdout
+    assert "half.cu:2 in half_of  called from main.cu:2" in shown
+    assert "w = 3 / 2 = 1.5" in shown
