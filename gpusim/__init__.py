@@ -17,6 +17,7 @@ from gpusim.runtime.launch import Launch, capture
 from gpusim.runtime.module import Module
 
 if TYPE_CHECKING:
+    from gpusim.runtime.prediction import predict
     from gpusim.views.api import profile, step, trace, why
 
 __version__ = "1.0.0"
@@ -38,6 +39,7 @@ __all__ = [
     "load",
     "observe",
     "options",
+    "predict",
     "profile",
     "step",
     "trace",
@@ -49,6 +51,8 @@ def __getattr__(name: str) -> Any:
     """What needs the views, or the compiler, is imported only when it is used."""
     if name in ("profile", "step", "trace", "why"):
         return getattr(import_module("gpusim.views.api"), name)
+    if name == "predict":
+        return import_module("gpusim.runtime.prediction").predict
     if name in ("ascend", "cuda"):
         return import_module(f"gpusim.{name}")
     raise AttributeError(f"module 'gpusim' has no attribute {name!r}")

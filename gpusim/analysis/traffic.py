@@ -39,15 +39,26 @@ def group_sizes(offset: Array, active: Array, size: int, may_pair: bool) -> Arra
     return np.where(paired, 2 * lanes, lanes)
 
 
-def wavefronts(offset: Array, active: Array, size: int, may_pair: bool) -> tuple[int, int]:
-    """Passes through the banks, and how many there would be with no conflicts. Lanes that want one word share it."""
+def _by_warp(offset: Array, active: Array, size: int, may_pair: bool) -> tuple[Array, Array]:
     unit, sizes = max(size, BANK_BYTES), group_sizes(offset, active, size, may_pair)
-    slots, passes, groups = _BYTES_PER_PASS // unit, 0, 0
+    slots, (passes, groups) = _BYTES_PER_PASS // unit, np.zeros((2, len(offset)), np.int64)
     for lanes in set(sizes.tolist()):
-        words, first = distinct(*(x[sizes == lanes].reshape(-1, lanes) for x in (offset // unit, active)))
+        warps = sizes == lanes
+        words, first = distinct(*(x[warps].reshape(-1, lanes) for x in (offset // unit, active)))
         wanted = np.bincount(
             (np.arange(len(words))[:, None] * slots + words % slots)[first], minlength=len(words) * slots
         )
-        passes += int(wanted.reshape(-1, slots).max(axis=1).sum())
-        groups += int(first.any(axis=1).sum())
+        passes[warps] = wanted.reshape(-1, slots).max(axis=1).reshape(-1, WARP_SIZE // lanes).sum(axis=1)
+        groups[warps] = first.any(axis=1).reshape(-1, WARP_SIZE // lanes).sum(axis=1)
     return passes, groups
+
+
+def passes(offset: Array, active: Array, size: int, may_pair: bool) -> Array:
+    """Each warp's passes through the banks. Lanes that want one word share it."""
+    return _by_warp(offset, active, size, may_pair)[0]
+
+
+def wavefronts(offset: Array, active: Array, size: int, may_pair: bool) -> tuple[int, int]:
+    """The passes of all the warps, and how many there would be with no conflicts."""
+    actual, ideal = _by_warp(offset, active, size, may_pair)
+    return int(actual.sum()), int(ideal.sum())

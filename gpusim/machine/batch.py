@@ -42,17 +42,33 @@ def _array_number(address: int) -> int:
     return (address + (1 << (SCRATCH_SHIFT - 1))) >> SCRATCH_SHIFT
 
 
+class ScatteredBlocks(tuple[int, ...]):
+    """Blocks from all over a grid, in order, that run as one batch. The checks need consecutive ones."""
+
+    @property
+    def start(self) -> int:
+        return self[0]
+
+    @property
+    def stop(self) -> int:
+        return self[-1] + 1
+
+
+Blocks = range | ScatteredBlocks
+
+
 class Batch:
     """Some consecutive blocks of a grid, which run together so that each NumPy call serves many lanes.
 
     Row r of every register and mask belongs to block `blocks[r]`.
     """
 
-    def __init__(self, run: Run, blocks: range) -> None:
+    def __init__(self, run: Run, blocks: Blocks) -> None:
         self.run, self.blocks = run, blocks
         self.geometry = geometry = run.job.geometry
         self.shape = (len(blocks), geometry.width)
         self.rows = np.arange(len(blocks))[:, None]
+        self._block_numbers = self.rows + blocks.start if isinstance(blocks, range) else np.array(blocks)[:, None]
         self.launched = ALL if geometry.threads == geometry.width else geometry.thread_ids < geometry.threads
         """The lanes that are threads. The others only fill up a block's last warp."""
         self.live = self.launched
@@ -103,7 +119,7 @@ class Batch:
         """Give a new frame its special registers and the addresses of its symbols."""
         for symbol, (slot, _) in frame.routine.symbols.items():
             if is_special(symbol.name):
-                blocks = self.rows + self.blocks.start
+                blocks = self._block_numbers
                 frame.registers[slot] = special_register(symbol.name, self.geometry, blocks, self.run.facts)
             else:
                 address = parameters.get(symbol.name) or self._address_of(frame, symbol.name)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusim.diagnostics import Finding, InputError, Interrupted, Label, Place
 from gpusim.machine import faults
-from gpusim.machine.batch import Batch
+from gpusim.machine.batch import Batch, Blocks, ScatteredBlocks
 from gpusim.machine.children import Children
 from gpusim.machine.cooperative import WORKSPACE_REGISTERS
 from gpusim.machine.global_memory import GlobalMemory
@@ -92,7 +92,7 @@ class Run:
         """The hazards and hints that the machine itself has found."""
         return [*self.broken_rules.values(), *register_hints(self.job)]
 
-    def execute(self, blocks: range | None = None) -> None:
+    def execute(self, blocks: Blocks | None = None) -> None:
         """Run the grid, or just some of its blocks. Raises KernelError if the kernel faults."""
         geometry = self.job.geometry
         if blocks is None and geometry.blocks * geometry.width > MAX_GRID_LANES:
@@ -102,7 +102,10 @@ class Run:
             )
         with np.errstate(all="ignore"):
             try:
-                self._run_batches(range(geometry.blocks) if blocks is None else geometry.whole_clusters(blocks))
+                if isinstance(blocks, ScatteredBlocks):
+                    self._run_together(blocks)
+                else:
+                    self._run_batches(range(geometry.blocks) if blocks is None else geometry.whole_clusters(blocks))
             except KeyboardInterrupt as interrupt:
                 raise _interrupted(self.batch) if self.batch else interrupt from None
             except Exception:
@@ -114,14 +117,24 @@ class Run:
         for observer in self.observers:
             observer.on_finish()
 
+    def _start(self, blocks: Blocks) -> Batch:
+        batch = Batch(self, blocks)
+        for observer in self.observers:
+            observer.on_batch_start(batch)
+        return batch
+
+    def _run_together(self, blocks: ScatteredBlocks) -> None:
+        batch = self._start(blocks)
+        while not self._finishes(batch):
+            if batch.scheduler.is_stuck:
+                raise batch.scheduler.deadlock()
+
     def _run_batches(self, blocks: range) -> None:
         size = blocks_per_batch(self.job)
         stalled: list[Batch] = []
         while blocks or stalled:
             if blocks and len(stalled) * size * self.job.geometry.width < MAX_OPEN_LANES:
-                batch, blocks = Batch(self, blocks[:size]), blocks[size:]
-                for observer in self.observers:
-                    observer.on_batch_start(batch)
+                batch, blocks = self._start(blocks[:size]), blocks[size:]
                 if not self._finishes(batch):
                     stalled.append(batch)
             elif all(batch.scheduler.is_stuck for batch in stalled):

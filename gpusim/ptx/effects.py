@@ -78,6 +78,7 @@ class Operation(StrEnum):
     CONVERT_ADDRESS = auto()
     BREAKPOINT = auto()
     FENCE_MBARRIER_INIT = auto()
+    SCAN_BITS = auto()
     FENCE_REGISTERS = auto()
 
 

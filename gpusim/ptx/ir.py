@@ -156,6 +156,8 @@ class Function:
     body: list[Instruction] = field(default_factory=list)
     """Empty for a mere declaration."""
     labels: dict[str, int] = field(default_factory=dict)
+    rolled_loops: set[str] = field(default_factory=set)
+    """The labels of the loops that say `.pragma "nounroll"`."""
     branch_tables: dict[str, list[str]] = field(default_factory=dict)
     registers: dict[str, str] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)

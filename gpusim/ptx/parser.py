@@ -259,7 +259,11 @@ class _Parser:
                     scope.symbols.add(variable.name)
                     name = variable.name + scope.suffix
                     function.variables[name] = replace(variable, name=name)
-            elif start.text in (".pragma", ".callprototype", ".calltargets", ";"):
+            elif start.text in (".callprototype", ".calltargets", ";"):
+                self.skip_statement()
+            elif tokens.accept(".pragma"):
+                if "nounroll" in tokens.next.text:
+                    function.rolled_loops.update(list(function.labels)[-1:])
                 self.skip_statement()
             else:
                 self.label_or_instruction(function, scope, first)

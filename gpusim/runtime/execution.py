@@ -16,6 +16,7 @@ from gpusim.analysis.undefined import UndefinedValues
 from gpusim.diagnostics import Finding, KernelError, KernelWarning
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.generations import unavailable_instructions
+from gpusim.machine.batch import Blocks
 from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
@@ -71,7 +72,7 @@ def run_job(
     *,
     check: bool = False,
     hints: bool = False,
-    blocks: range | None = None,
+    blocks: Blocks | None = None,
     output: Callable[[str], object] | None = None,
     on_child: Callable[[Job], None] | None = None,
 ) -> Outcome:
@@ -112,7 +113,7 @@ def _run_grid(
     outcome: Outcome,
     check: bool,
     output: Callable[[str], object] | None,
-    blocks: range | None,
+    blocks: Blocks | None,
     job: Job,
     observers: Sequence[Observer],
     lineage: tuple[str, ...] = (),
@@ -178,7 +179,7 @@ def _add_hints(outcome: Outcome, hinters: list[Hinter]) -> None:
             note_unchecked(what)
 
 
-def _with_cause(fault: Finding, job: Job, blocks: range | None) -> Finding:
+def _with_cause(fault: Finding, job: Job, blocks: Blocks | None) -> Finding:
     """Runs repeat exactly, so only one that faulted need pay to learn whether its index had overflowed."""
     from gpusim.analysis.hints.overflow import Overflow
 

@@ -9,6 +9,7 @@ from gpusim.ptx.effects import Effects, ExecutionUnit, Operation
 
 BITS = "b16 b32 b64"
 LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_SCANS_BITS = Effects(ExecutionUnit.INTEGER, Operation.SCAN_BITS)
 _REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 # For each mode of `prmt`, the selector that each value of its two low bits stands for.
 _PERMUTE_MODES = {
@@ -90,17 +91,17 @@ def shf(form: Form, a: Array, b: Array, c: Array) -> Array:
     return (_joined(a, b) << count >> 32 if form["SIDE"] == "l" else _joined(a, b) >> count).astype(np.uint32)
 
 
-@instruction("popc.T d:u32, a", INTEGER, T="b32 b64")
+@instruction("popc.T d:u32, a", _SCANS_BITS, T="b32 b64")
 def popc(form: Form, a: Array) -> Array:
     return np.asarray(np.bitwise_count(a), np.uint32)
 
 
-@instruction("clz.T d:u32, a", INTEGER, T="b32 b64")
+@instruction("clz.T d:u32, a", _SCANS_BITS, T="b32 b64")
 def clz(form: Form, a: Array) -> Array:
     return 8 * a.itemsize - _length(a)
 
 
-@instruction("bfind{.shiftamt}.T d:u32, a", INTEGER, T="u32 u64 s32 s64")
+@instruction("bfind{.shiftamt}.T d:u32, a", _SCANS_BITS, T="u32 u64 s32 s64")
 def bfind(form: Form, a: Array) -> Array:
     """The highest bit that differs from the sign, or all ones if none does."""
     length = _length(bits(np.where(a < 0, ~a, a)))
@@ -119,7 +120,7 @@ def fns(form: Form, a: Array, base: Array, offset: Array) -> Array:
     return np.where(offset == -(2**31), 0, found).astype(np.uint32)  # that offset has no opposite
 
 
-@instruction("brev.T d, a", INTEGER, T="b32 b64")
+@instruction("brev.T d, a", _SCANS_BITS, T="b32 b64")
 def brev(form: Form, a: Array) -> Array:
     return _REVERSED_BYTES.take(a[..., None].view(np.uint8)[..., ::-1]).view(a.dtype)[..., 0]
 

@@ -1,0 +1,81 @@
+"""How long a sample keeps each unit busy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusim.analysis.occupancy import Occupancy
+from gpusim.gpus import SCHEDULERS_PER_SM, WARP_SIZE
+from gpusim.machine.decode import Op
+from gpusim.numerics.formats import Array
+from gpusim.timing import memory as memory_units
+from gpusim.timing.assembly import Assembly
+from gpusim.timing.costs import UNITS
+from gpusim.timing.memory import MemoryUse
+from gpusim.timing.prediction import Limit
+from gpusim.timing.sampling import Sample
+
+LIMITS = (
+    *(Limit.ISSUE, Limit.FLOAT, Limit.INTEGER, Limit.SPECIAL, Limit.DOUBLE, Limit.TENSOR),
+    *(Limit.L1, Limit.L2),
+    *(Limit.L2, Limit.L2, Limit.DRAM, Limit.ATOMICS),
+)
+"""What each unit goes by: first a scheduler's pipes, then an SM's units, then the chip's."""
+PIPES, SM_UNITS, CHIP_UNITS = slice(0, 6), slice(6, 8), slice(8, 12)
+_FIRST_MEMORY_UNIT = SM_UNITS.start + memory_units.L1
+
+
+@dataclass(frozen=True)
+class Demand:
+    """In cycles."""
+
+    by_phase: Array
+    """(units, phases, blocks). For pipes, it is the sum over the four schedulers."""
+    one_scheduler: Array
+    """(pipes, phases, blocks): that of the busiest scheduler, when the block is alone on an SM."""
+    one_warp: Array
+    """(pipes, phases, blocks): that of the busiest warp."""
+    by_op: dict[Op, Array]
+    """(units,), summed over the sample."""
+
+
+def demand_of(
+    sample: Sample, assembly: Assembly, memory: MemoryUse, phase_starts: list[int], packs_lanes: bool = False
+) -> Demand:
+    """With `packs_lanes`, it is as if threads were regrouped so that no lane were idle."""
+    trace, blocks, warps = sample.trace, sample.watched, sample.job.geometry.warps
+    numbers = {op: number for number, op in enumerate(assembly.costs)}
+    table = np.array([cost[:UNITS] for cost in assembly.costs.values()], float)
+    op, weight = np.array([numbers[op] for op in trace.ops]), np.array(trace.weights)
+    phase = np.searchsorted(phase_starts, np.arange(len(op)), side="right") - 1
+    costs, lanes, steps = table[op], list(trace.lanes), list(range(len(op)))
+    # Warps that take a predicated branch still issue the instructions that it jumps over.
+    if jumps := [step for step in trace.jumping if trace.ops[step] in assembly.predicated and not packs_lanes]:
+        costs = np.vstack([costs, [assembly.predicated[trace.ops[step]] for step in jumps]])
+        lanes, steps = lanes + [trace.jumping[step] for step in jumps], steps + jumps
+    costs *= weight[steps, None]
+
+    masks = {id(mask): mask for mask in lanes}
+    mask_numbers = {key: number for number, key in enumerate(masks)}
+    mask = np.array([mask_numbers[id(mask)] for mask in lanes])
+    active = np.array(list(masks.values()))
+    active = active / WARP_SIZE if packs_lanes else active > 0
+    kinds, kind = np.unique(phase[steps] * len(masks) + mask, return_inverse=True)
+    by_kind = np.array([np.bincount(kind, column) for column in costs.T])
+    by_warp = np.zeros((UNITS, len(phase_starts), blocks * warps))
+    bounds = np.searchsorted(kinds // len(masks), np.arange(len(phase_starts) + 1))
+    for number, (start, stop) in enumerate(zip(bounds, bounds[1:])):
+        by_warp[:, number] = by_kind[:, start:stop] @ active[kinds[start:stop] % len(masks)]
+    by_warp = by_warp.reshape(UNITS, -1, blocks, warps)
+
+    by_phase, by_op = np.zeros((len(LIMITS), len(phase_starts), blocks)), np.zeros((len(numbers), len(LIMITS)))
+    by_phase[:UNITS] = by_warp.sum(axis=3)
+    np.add.at(by_op[:, :UNITS], op[steps], costs * active.sum(axis=1)[mask, None])
+    weighted = memory.demand * weight[memory.steps, None, None]
+    np.add.at(by_phase[_FIRST_MEMORY_UNIT:].swapaxes(0, 1), phase[memory.steps], weighted)
+    np.add.at(by_op[:, _FIRST_MEMORY_UNIT:], op[memory.steps], weighted.sum(axis=2))
+
+    schedulers = [by_warp[PIPES, ..., first::SCHEDULERS_PER_SM].sum(axis=3) for first in range(SCHEDULERS_PER_SM)]
+    return Demand(by_phase, np.max(schedulers, axis=0), by_warp[PIPES].max(axis=3), dict(zip(numbers, by_op)))

@@ -1,0 +1,117 @@
+"""The time model, from a sample to a prediction.
+
+1. `assembly.py` guesses the machine code, and so what each instruction costs.
+2. `memory.py` turns addresses into passes, cache misses and latencies.
+3. `scoreboard.py` finds how long each warp takes by itself, and `demand.py` how busy it keeps each unit.
+4. `waves.py` shares the SMs and the chip among all the blocks.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpusim.analysis.occupancy import Occupancy
+from gpusim.diagnostics import Place
+from gpusim.machine.decode import Op
+from gpusim.numerics.formats import Array
+from gpusim.timing.assembly import Assembly, assemble
+from gpusim.timing.constants import Constants, constants_of
+from gpusim.timing.demand import CHIP_UNITS, LIMITS, Demand, demand_of
+from gpusim.timing.memory import MemoryUse, memory_use
+from gpusim.timing.prediction import Limit
+from gpusim.timing.sampling import Sample
+from gpusim.timing.scoreboard import Paths, paths
+from gpusim.timing.waves import UNIT_OVERLAP, Waves
+
+
+@dataclass(frozen=True)
+class Model:
+    """One launch on one GPU. `flaws.py` asks what would change if some of this were different."""
+
+    sample: Sample
+    gpu: Constants
+    occupancy: Occupancy
+    memory: MemoryUse
+
+    @classmethod
+    def of(cls, sample: Sample) -> Model:
+        job = sample.job
+        gpu, occupancy = constants_of(job.gpu), Occupancy.of(job)
+        resident = min(occupancy.blocks_per_sm, math.ceil(job.geometry.blocks / job.gpu.sms))
+        return cls(sample, gpu, occupancy, memory_use(sample, resident, gpu))
+
+    @cached_property
+    def assembly(self) -> Assembly:
+        return assemble(self.sample.job.program, self.occupancy.spill_bytes, self.gpu)
+
+    @cached_property
+    def paths(self) -> Paths:
+        return paths(self.sample.trace, self.assembly, self.memory, self.occupancy.warps_per_block, self.gpu)
+
+    def demand_over(self, paths: Paths, packs_lanes: bool = False) -> Demand:
+        return demand_of(self.sample, self.assembly, self.memory, paths.phase_starts, packs_lanes)
+
+    @cached_property
+    def demand(self) -> Demand:
+        return self.demand_over(self.paths)
+
+    @cached_property
+    def waves(self) -> Waves:
+        job = self.sample.job
+        by_warp = self.paths.cycles.reshape(len(self.paths.cycles), self.sample.watched, -1)
+        resident = self.occupancy.blocks_per_sm
+        return Waves(by_warp.max(axis=2), self.demand, job.geometry.blocks, resident, job.gpu.sms, self.gpu)
+
+    @property
+    def overhead(self) -> float:
+        """In microseconds: starting the launch, and waiting for its last stores to reach L2."""
+        requests = (request for step in self.sample.trace.requests.values() for request in step)
+        stores = any(request.kind != "load" and request.region.space == "global" for request in requests)
+        return self.gpu.launch_us + stores * self.gpu.store_drain / self.gpu.megahertz
+
+    def microseconds(self, waves: Waves | None = None) -> float:
+        return self.overhead + (waves or self.waves).cycles / self.gpu.megahertz
+
+    @cached_property
+    def _busy(self) -> Array:
+        """For each unit, the cycles that the whole launch takes of it."""
+        busy = self.waves.totals.mean(axis=1) * self.waves.blocks_per_sm
+        busy[CHIP_UNITS] *= self.waves.blocks / self.waves.blocks_per_sm
+        return np.asarray(busy)
+
+    @cached_property
+    def _waits(self) -> dict[tuple[Op, Limit], float]:
+        """The cycles that blocks take one after another, even with every unit free, by what their warps wait for."""
+        waves, causes = self.waves, self.paths.causes
+        in_turn = waves.path.sum(axis=0)
+        cycles = math.ceil(waves.blocks_per_sm / waves.resident) * in_turn.mean() + in_turn.max() - in_turn.mean()
+        total = max(sum(causes.values()), 1)
+        return {cause: cycles * part / total for cause, part in causes.items()}
+
+    @property
+    def limits(self) -> dict[Limit, float]:
+        cycles: dict[Limit, float] = defaultdict(float, {Limit.DISPATCH: self.waves.dispatch})
+        for limit, busy in zip(LIMITS, self._busy.tolist()):
+            cycles[limit] = max(cycles[limit], busy)
+        for (_, cause), waited in self._waits.items():
+            cycles[cause] += waited
+        times = {limit: time / self.gpu.megahertz for limit, time in cycles.items()} | {Limit.LAUNCH: self.overhead}
+        return {limit: float(time) for limit, time in sorted(times.items(), key=lambda item: -item[1]) if time > 0}
+
+    @property
+    def lines(self) -> dict[Place, float]:
+        """Each unit and the waits count as much as they do in the smooth maximum. A line has its part of each."""
+        waited, shares = max(sum(self._waits.values()), 1), defaultdict[Place, float](float)
+        by_unit = np.maximum(np.sum(list(self.demand.by_op.values()), axis=0), 1e-9)
+        longest = max(waited, self._busy.max())
+        for op, demand in self.demand.by_op.items():
+            shares[op.instruction.place.whole_line] += float(demand / by_unit @ (self._busy / longest) ** UNIT_OVERLAP)
+        for (op, _), cycles in self._waits.items():
+            shares[op.instruction.place.whole_line] += cycles / waited * (waited / longest) ** UNIT_OVERLAP
+        total, places = sum(shares.values()), sorted(shares, key=lambda place: (place.file, place.line))
+        return {place: float(shares[place] / total) for place in places if shares[place] > 0}

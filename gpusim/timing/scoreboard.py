@@ -1,0 +1,207 @@
+"""How long each warp would take if it had the GPU to itself, waiting only for its own results and at barriers.
+
+A *region* is the code between two branches or waits. The assembler orders a region as it likes, so an instruction is
+taken to start as soon as its operands are ready. The warp's clock follows behind, and pays for each issue slot.
+All the sampled warps are followed at once: each array here has an item for each.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusim.machine.decode import Op
+from gpusim.machine.frames import Frame
+from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Completion, Control, Proxy, Wait
+from gpusim.timing.assembly import UNROLL, Assembly
+from gpusim.timing.constants import Constants
+from gpusim.timing.costs import FREE, Cost
+from gpusim.timing.memory import MemoryUse
+from gpusim.timing.prediction import Limit
+from gpusim.timing.trace import Meeting, Trace
+
+LOADS_IN_FLIGHT = 16
+"""Each needs a register, so the assembler starts only so many ahead of their use."""
+
+
+@dataclass(frozen=True)
+class Paths:
+    """A *phase* is the time from one of a block's barriers to the next."""
+
+    phase_starts: list[int]
+    """The first step of each."""
+    cycles: Array
+    """(phases, warps)"""
+    causes: dict[tuple[Op, Limit], float]
+    """Where the cycles of all the warps went. The wait for a load is laid to that load."""
+
+
+def paths(trace: Trace, assembly: Assembly, memory: MemoryUse, warps_per_block: int, gpu: Constants) -> Paths:
+    board = _Scoreboard(trace, assembly, memory, warps_per_block, gpu)
+    for step in range(len(trace.ops)):
+        board.take(step)
+    board.end_phase(len(trace.ops))
+    return Paths(board.phase_starts[:-1], np.array(board.phases), board.causes)
+
+
+class _Scoreboard:
+    def __init__(self, trace: Trace, assembly: Assembly, memory: MemoryUse, warps: int, gpu: Constants) -> None:
+        self._trace, self._assembly, self._memory, self._warps, self._gpu = trace, assembly, memory, warps, gpu
+        self._row_of = {step: row for row, step in enumerate(memory.steps.tolist())}
+        zeros = np.zeros(len(trace.lanes[0]))
+        self._clock = self._region_start = self._counted_to = self._tensor_free = zeros
+        self._lanes, self._active, self._weight = trace.lanes[0], self._mask(trace.lanes[0]), 1.0
+        self._phase, self._total = zeros, 0.0
+        self.phase_starts, self.phases = [0], list[Array]()
+        self.causes: dict[tuple[Op, Limit], float] = defaultdict(float)
+
+        self._ready: dict[Frame, dict[int, Array]] = defaultdict(dict)
+        self._loaded_by: dict[int, Op] = {}
+        """For the registers that a load from global memory has filled, and that nobody has read since."""
+        self._last_store: dict[str, Array] = {}
+        self._loads: deque[Array] = deque(maxlen=LOADS_IN_FLIGHT)
+        self._done: dict[Op | int, Array] = {}
+        """When the last execution of a merged load ends, by its op; and each asynchronous copy, by its step."""
+        self._mma_groups: deque[Array] = deque([zeros], maxlen=8)
+        self._signalled: dict[int, Array] = {}
+        """When each block last arrived at an mbarrier, by its address."""
+        self._trips: dict[Op, int] = defaultdict(int)
+
+    @staticmethod
+    def _mask(lanes: Array) -> Array | None:
+        return None if lanes.all() else lanes > 0
+
+    def _merged(self, new: Array, old: Array) -> Array:
+        return new if self._active is None else np.where(self._active, new, old)
+
+    def _latest_in_block(self, times: Array) -> Array:
+        return np.repeat(times.reshape(-1, self._warps).max(axis=1), self._warps)
+
+    def take(self, step: int) -> None:
+        trace = self._trace
+        op, lanes, weight = trace.ops[step], trace.lanes[step], trace.weights[step]
+        for meeting in trace.meetings.get(step, ()):
+            self._meet(meeting, step)
+        if weight != self._weight:
+            self._count()
+            self._weight = weight
+        if lanes is not self._lanes:
+            self._lanes, self._active = lanes, self._mask(lanes)
+        if op in self._assembly.unrolled:
+            self._trips[op] += 1
+            if self._trips[op] % UNROLL:
+                return
+        cost, ready = self._assembly.costs[op], self._ready[trace.frames[step]]
+        start, awaited_load = self._operands_ready(op, ready)
+        if step in self._row_of:
+            start, done = self._access(step, op, start)
+        elif op in self._assembly.merged_into:
+            done = self._done.get(self._assembly.merged_into[op], start)
+        elif cost.ends_region:
+            start = self._wait(step, op, np.maximum(start, self._clock))
+            done = start + cost.latency
+        else:
+            done = start if cost is FREE else start + cost.latency
+        if cost.tensor:
+            done = self._multiply(op, cost, start)
+        for slot in op.targets:
+            ready[slot] = self._merged(done, ready.get(slot, self._region_start))
+            if awaited_load and not cost.issue:
+                self._loaded_by[slot] = awaited_load
+        if cost.issue:
+            self._issue(step, op, cost, start, done, awaited_load)
+
+    def _operands_ready(self, op: Op, ready: dict[int, Array]) -> tuple[Array, Op | None]:
+        start, load = self._region_start, None
+        for slot in (*(source.slot for source in op.sources), op.guard):
+            if slot in ready:
+                start = np.maximum(start, ready[slot])
+                load = self._loaded_by.pop(slot, load)
+        return start, load
+
+    def _access(self, step: int, op: Op, start: Array) -> tuple[Array, Array]:
+        effects, row = op.effects, self._row_of[step]
+        space, latency = self._memory.spaces[row], self._memory.latency[row]
+        if effects.proxy is Proxy.ASYNC:  # Its bytes are the whole block's, and not the issuing warp's.
+            latency = self._latest_in_block(latency) + self._gpu.bulk_copy_latency - self._gpu.l2_latency
+        if effects.loads_from and effects.stores_to and not effects.is_strong:
+            start = np.maximum(start, self._clock)
+            self._done[step] = self._merged(start + latency, 0 * start)
+            return start, start
+        if space in self._last_store and "nc" not in op.form:  # It might be to the same address.
+            start = np.maximum(start, self._last_store[space])
+        if effects.stores_to:
+            self._last_store[space] = self._merged(start, self._last_store.get(space, self._region_start))
+        if space == "global" and op.targets:
+            start = np.maximum(start, self._loads[0]) if len(self._loads) == LOADS_IN_FLIGHT else start
+            self._loads.append(self._merged(start + latency, 0 * start))
+            self._loaded_by |= dict.fromkeys(op.targets, op)
+        self._done[op] = start + latency
+        return start, self._done[op]
+
+    def _multiply(self, op: Op, cost: Cost, start: Array) -> Array:
+        """A warp's MMAs go through its tensor core one after another."""
+        is_asynchronous = op.effects.completes_by is not None
+        begins = np.maximum(self._clock if is_asynchronous else start, self._tensor_free)
+        self._tensor_free = self._merged(begins + cost.tensor, self._tensor_free)
+        return start if is_asynchronous else begins + cost.latency
+
+    def _wait(self, step: int, op: Op, start: Array) -> Array:
+        """For asynchronous work."""
+        effects, trace = op.effects, self._trace
+        for copy in trace.awaited.get(step, ()):
+            done = self._done.get(copy, start)
+            start = np.maximum(start, self._latest_in_block(done) if effects.uses_mbarrier else done)
+        if effects.waits_for is Wait.PHASE:
+            start = np.maximum(start, self._signalled.get(trace.mbarriers.get(step, 0), start))
+        if effects.commits is Completion.MMA_GROUP:
+            self._mma_groups.append(self._tensor_free)
+        if effects.awaits is Completion.MMA_GROUP:
+            newer = int(trace.frames[step].routine.initial[op.sources[0].slot].item(0))
+            if newer < len(self._mma_groups):
+                start = np.maximum(start, self._mma_groups[-1 - newer] + self._gpu.wgmma_latency)
+        return start
+
+    def _issue(self, step: int, op: Op, cost: Cost, start: Array, done: Array, awaited_load: Op | None) -> None:
+        clock = np.maximum(self._clock, start) + cost.issue
+        if cost.ends_region:
+            is_branch = op.effects.control not in (Control.NEXT, Control.SYNCHRONISE)
+            clock = np.maximum(clock, done) + (self._gpu.branch_latency if is_branch else 0)
+        self._clock = self._merged(clock, self._clock)
+        if cost.ends_region:
+            self._region_start = self._merged(self._clock, self._region_start)
+        if step in self._trace.mbarriers and op.effects.waits_for is not Wait.PHASE:
+            address, arrival = self._trace.mbarriers[step], self._latest_in_block(self._merged(clock, 0 * clock))
+            self._signalled[address] = np.maximum(self._signalled.get(address, 0), arrival)
+        waits_for_memory = awaited_load is not None or step in self._trace.awaited
+        self._blame(awaited_load or op, Limit.MEMORY_LATENCY if waits_for_memory else Limit.DEPENDENCIES)
+
+    def _blame(self, op: Op, cause: Limit) -> None:
+        total = float(np.add.reduce(self._clock))
+        self.causes[op, cause] += (total - self._total) * self._weight
+        self._total = total
+
+    def _meet(self, meeting: Meeting, step: int) -> None:
+        if meeting.whole_blocks:
+            self.end_phase(step)
+        last = self._latest_in_block(self._clock * meeting.arriving)
+        self._clock = np.where(meeting.waiting, last, self._clock)
+        if meeting.whole_blocks:  # The phase lasted as long as its slowest warp, so that wait is counted.
+            self._counted_to, self._total = self._clock, float(self._clock.sum())
+        self._clock = self._clock + meeting.waiting * self._gpu.barrier_latency
+        self._region_start = np.where(meeting.waiting, self._clock, self._region_start)
+        self._blame(self._trace.ops[step - 1], Limit.BARRIERS)
+
+    def _count(self) -> None:
+        """The clock runs only through the steps of the trace. Each stretch of it counts as often as its weight says."""
+        self._phase = self._phase + self._weight * (self._clock - self._counted_to)
+        self._counted_to = self._clock
+
+    def end_phase(self, next_step: int) -> None:
+        self._count()
+        self.phases.append(self._phase)
+        self.phase_starts.append(next_step)
+        self._phase = 0 * self._phase

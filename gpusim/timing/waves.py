@@ -1,0 +1,94 @@
+"""From the blocks of a sample to the whole launch: SMs and the chip are shared out, wave by wave.
+
+Waiting and working overlap, but not perfectly. So the model combines them by a *smooth maximum*, (aᵖ + bᵖ)^(1/p), which
+is the larger of two times that differ much, and somewhat more than either of two that are alike.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpusim.gpus import SCHEDULERS_PER_SM
+from gpusim.numerics.formats import Array
+from gpusim.timing.constants import Constants
+from gpusim.timing.demand import CHIP_UNITS, PIPES, SM_UNITS, Demand
+
+WAITING_OVERLAP = 2.0
+"""The exponent between a warp's waits and the work of the other warps on its SM."""
+UNIT_OVERLAP = 4.0
+"""The exponent between different units."""
+PIPE_EFFICIENCY = 0.9
+_FIRST_BLOCKS_PER_SM = 8
+
+
+def smooth_max(*times: Array | float, power: float = 0) -> Array:
+    power = power or UNIT_OVERLAP
+    return np.asarray(sum(np.asarray(time, float) ** power for time in times) ** (1 / power))
+
+
+@dataclass(frozen=True)
+class Waves:
+    """Times are in cycles. An array over blocks is over the sampled ones."""
+
+    path: Array
+    """(phases, blocks): how long the slowest warp would take by itself."""
+    demand: Demand
+    blocks: int
+    resident: int
+    """The most that an SM holds at once."""
+    sms: int
+    gpu: Constants
+
+    @property
+    def blocks_per_sm(self) -> int:
+        """On the SM that gets most."""
+        return math.ceil(self.blocks / self.sms)
+
+    def _in_step(self, on_sm: int, on_chip: int) -> Array:
+        """For each block, its time among so many like it that start together, and so wait and work together."""
+        demand, power = self.demand, WAITING_OVERLAP
+        shared_out = demand.by_phase[PIPES] * on_sm / SCHEDULERS_PER_SM
+        pipes = np.maximum(shared_out, demand.one_scheduler).max(axis=0) / PIPE_EFFICIENCY
+        units = smooth_max(pipes, *demand.by_phase[SM_UNITS] * on_sm)
+        own = demand.one_warp.max(axis=0)  # A warp's own work is part of its path, and does not count twice.
+        on_this_sm = (np.maximum(self.path, own) ** power + units**power - own**power) ** (1 / power)
+        return np.asarray(smooth_max(on_this_sm, *demand.by_phase[CHIP_UNITS] * on_chip).sum(axis=0))
+
+    @cached_property
+    def alone(self) -> Array:
+        return self._in_step(1, 0) + self.gpu.block_start
+
+    @cached_property
+    def totals(self) -> Array:
+        """(units, blocks): what each block takes of each unit."""
+        totals = self.demand.by_phase.sum(axis=1)
+        totals[PIPES] /= SCHEDULERS_PER_SM * PIPE_EFFICIENCY
+        return np.asarray(totals)
+
+    def _out_of_step(self, on_sm: int, on_chip: int) -> float:
+        """The time of a wave whose blocks have drifted apart, so that some work while others wait."""
+        power, busiest = WAITING_OVERLAP, smooth_max(self.totals[PIPES].max(axis=0), *self.totals[SM_UNITS])
+        on_this_sm = ((self.alone**power + (on_sm**power - 1) * busiest**power) ** (1 / power)).mean()
+        return float(smooth_max(on_this_sm, *self.totals[CHIP_UNITS].mean(axis=1) * on_chip))
+
+    @property
+    def dispatch(self) -> float:
+        """Blocks are handed out one at a time."""
+        later = max(self.blocks - _FIRST_BLOCKS_PER_SM * self.sms, 0)
+        return later * self.gpu.dispatch_ns * self.gpu.megahertz / 1e3
+
+    @property
+    def cycles(self) -> float:
+        resident = min(self.resident, self.blocks_per_sm)
+        wave = min(resident * self.sms, self.blocks)
+        running = float(self._in_step(resident, wave).mean()) + self.gpu.block_start
+        full_waves, rest = divmod(self.blocks - wave, wave)
+        running += full_waves * self._out_of_step(resident, wave)
+        running += self._out_of_step(math.ceil(rest / self.sms), rest) if rest else 0
+        running += self.alone.max() - self.alone.mean()  # The launch ends with its slowest block.
+        ramp = min(self.blocks, _FIRST_BLOCKS_PER_SM * self.sms) * self.gpu.first_dispatch_ns * self.gpu.megahertz / 1e3
+        return ramp + float(smooth_max(running, self.dispatch))
