@@ -163,7 +163,7 @@ class AccessLog:
             acquired = signals.snapshot() if signals else _NOTHING_ACQUIRED
         values, writes, time = _of_lanes(values, lanes, ordering), access.kind != "load", batch.run.time
         entry = LoggedAccess(
-            op, writes, offsets, access.size, mask, values, time, batch.blocks, ordering.now, acquired, lanes, use
+            op, writes, offsets, access.size, mask, values, time, batch.span, ordering.now, acquired, lanes, use
         )
         entry.owners, entry.is_ordinary_store = access.owners, writes and access.copied_from is None
         self.entries.append(entry)

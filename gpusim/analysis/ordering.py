@@ -46,7 +46,7 @@ class Ordering:
         batch, signals = self.batch, self.signals
         acquired = signals.snapshot() if signals else np.full((1, 1), EMPTY)
         return Viewpoint(
-            self.now, acquired, batch.blocks, batch.run.time, batch.geometry, signals.graph if signals else None
+            self.now, acquired, batch.span, batch.run.time, batch.geometry, signals.graph if signals else None
         )
 
     def sync_warp(self, mask: Array, members: Array, time: int) -> None:

@@ -65,6 +65,7 @@ class Batch:
 
     def __init__(self, run: Run, blocks: Blocks) -> None:
         self.run, self.blocks = run, blocks
+        self.span = range(blocks.start, blocks.stop)
         self.geometry = geometry = run.job.geometry
         self.shape = (len(blocks), geometry.width)
         self.rows = np.arange(len(blocks))[:, None]

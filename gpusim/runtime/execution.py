@@ -15,8 +15,8 @@ from gpusim.analysis.races import Races
 from gpusim.analysis.undefined import UndefinedValues
 from gpusim.diagnostics import Finding, KernelError, KernelWarning
 from gpusim.machine.allocations import Allocation
-from gpusim.machine.generations import unavailable_instructions
 from gpusim.machine.batch import Blocks
+from gpusim.machine.generations import unavailable_instructions
 from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job

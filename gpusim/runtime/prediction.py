@@ -1,7 +1,6 @@
 """Running a sample of a launch, for its predicted time or for scaled-up counters. Memory is left as it was."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gpusim.diagnostics import Finding, KernelError
 from gpusim.machine.batch import Batch, ScatteredBlocks
@@ -44,11 +43,13 @@ def sample_job(job: Job) -> Sample:
     sample = _try(job, sampling.first_blocks(job))
     if isinstance(sample, Sample) and (wider := sampling.wider_blocks(sample)):
         sample = _try(job, wider)
-    if isinstance(sample, Finding):  # The block may need what another one does first.
-        sample = _try(job, sampling.every_block(job), fault_in_sample=sample)
-    if isinstance(sample, Finding):
-        raise KernelError(sample)
-    return sample
+    if isinstance(sample, Sample):
+        return sample
+    # The block may need what another one does first. If not all could be run, only a deadlock is put down to that.
+    whole = _try(job, sampling.every_block(job))
+    if isinstance(whole, Sample) and (whole.scale == 1 or sample.kind == "deadlock"):
+        return whole
+    raise KernelError(whole if isinstance(whole, Finding) else sample)
 
 
 def replay(job: Job, sample: Sample, observers: Sequence[Observer]) -> None:
@@ -56,16 +57,12 @@ def replay(job: Job, sample: Sample, observers: Sequence[Observer]) -> None:
     _run(job, sample.blocks, sample.granule, observers)
 
 
-def _try(job: Job, blocks: ScatteredBlocks, fault_in_sample: Finding | None = None) -> Sample | Finding:
+def _try(job: Job, blocks: ScatteredBlocks) -> Sample | Finding:
     for granule in _GRANULES:
         sample, fault = _run(job, blocks, granule)
-        if fault is None:
-            is_only_the_start = fault_in_sample is not None and sample.scale > 1
-            return fault_in_sample if fault_in_sample and is_only_the_start and fault_in_sample.kind != "deadlock" else sample
-        if not sample.cut_loops:
+        if fault is None or not sample.cut_loops:
             break
-    assert fault
-    return fault
+    return fault or sample
 
 
 def _run(

@@ -66,7 +66,7 @@ class Reuse:
         gap = np.diff(touches.time[order], prepend=0)
         gap[np.diff(key[order], prepend=-1) != 0] = np.inf
         self.gap, self.first_gap = np.empty((2, len(gap)))
-        """Infinite if it never did, and 0 if it does in the same step. Then `first_gap` has that of the first of them."""
+        """Infinite if it never did, and 0 if it does in the same step. Then `first_gap` has the first one's."""
         self.gap[order] = gap
         self.first_gap[order] = gap[np.maximum.accumulate(np.where(gap > 0, np.arange(len(gap)), 0))]
 
@@ -103,7 +103,9 @@ class Caches:
         # If an SM's blocks together ask for more than the array holds, some find what others have fetched.
         blocks_on_sm = math.ceil(sharing.blocks / sharing.sms)
         asked = self._by_array(np.isinf(self._sectors.gap) & touches.reads) * SECTOR_BYTES / sharing.sampled
-        unshared = np.maximum(sharing.array_bytes / np.maximum(asked * blocks_on_sm, 1), 1 - room / 2 / sharing.array_bytes)
+        unshared = np.maximum(
+            sharing.array_bytes / np.maximum(asked * blocks_on_sm, 1), 1 - room / 2 / sharing.array_bytes
+        )
         return np.where(touches.uses_l1, missing * np.clip(unshared, 0, 1)[self._array], 1)
 
     @cached_property

@@ -77,7 +77,7 @@ def _integer(op: Op, gpu: Constants) -> Cost:
     if (operation is Operation.MUL and "wide" in op.form) or (operation is Operation.SHL and by_constant):
         return _multiply(gpu, 0.3, 1)  # mostly merged with the addition that follows
     if operation in (Operation.MUL, Operation.MAD):
-        count = 4 if words == 2 else 2 if op.form.get("HALF") == "hi" else 1
+        count: float = 4 if words == 2 else 2 if op.form.get("HALF") == "hi" else 1
         return _multiply(gpu, count, (step + 1) * words)
     if operation in (Operation.ADD, Operation.SUB):  # Either pipe can add.
         count = 1.3 if words == 2 else 1
@@ -95,7 +95,9 @@ def _division(gpu: Constants, words: int, by_constant: bool) -> Cost:
         return _mix(gpu, f32=2 * words**2, integer=2 * words, latency=5 * gpu.integer_latency * words)
     # A 64-bit division first looks whether 32 bits will do, and they usually do.
     latency = 17 * gpu.integer_latency + (words - 1) * 2 * gpu.branch_latency
-    return _mix(gpu, f32=5 + words, integer=7 + 2 * words, special=0.75, latency=latency)._replace(ends_region=words == 2)
+    return _mix(gpu, f32=5 + words, integer=7 + 2 * words, special=0.75, latency=latency)._replace(
+        ends_region=words == 2
+    )
 
 
 def _float(op: Op, gpu: Constants) -> Cost:

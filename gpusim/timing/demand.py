@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from gpusim.analysis.occupancy import Occupancy
 from gpusim.gpus import SCHEDULERS_PER_SM, WARP_SIZE
 from gpusim.machine.decode import Op
 from gpusim.numerics.formats import Array
@@ -64,9 +64,9 @@ def demand_of(
     active = active / WARP_SIZE if packs_lanes else active > 0
     kinds, kind = np.unique(phase[steps] * len(masks) + mask, return_inverse=True)
     by_kind = np.array([np.bincount(kind, column) for column in costs.T])
-    by_warp = np.zeros((UNITS, len(phase_starts), blocks * warps))
+    by_warp: Array = np.zeros((UNITS, len(phase_starts), blocks * warps))
     bounds = np.searchsorted(kinds // len(masks), np.arange(len(phase_starts) + 1))
-    for number, (start, stop) in enumerate(zip(bounds, bounds[1:])):
+    for number, (start, stop) in enumerate(pairwise(bounds)):
         by_warp[:, number] = by_kind[:, start:stop] @ active[kinds[start:stop] % len(masks)]
     by_warp = by_warp.reshape(UNITS, -1, blocks, warps)
 

@@ -73,7 +73,11 @@ def _lightened(model: Model, flaw: Flaw, chosen: Array, kept: Array) -> Iterator
     for step, cycles in zip(memory.steps.tolist(), (memory.demand - demand).sum(axis=(1, 2)).tolist()):
         gone[trace.ops[step].instruction.place.whole_line] += cycles * trace.weights[step]
     lighter = replace(model, memory=replace(memory, demand=demand))
-    yield flaw, lighter.microseconds(replace(model.waves, demand=lighter.demand_over(model.paths))), max(gone, key=gone.__getitem__)
+    yield (
+        flaw,
+        lighter.microseconds(replace(model.waves, demand=lighter.demand_over(model.paths))),
+        max(gone, key=gone.__getitem__),
+    )
 
 
 def _in_lanes(model: Model) -> Iterator[_Variant]:

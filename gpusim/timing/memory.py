@@ -17,7 +17,7 @@ from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Operation, Proxy
 from gpusim.ptx.ir import Immediate
 from gpusim.timing.atomics import Atomics
-from gpusim.timing.caches import ARRAY_SHIFT, DRAM_PIECE_BYTES, LINE_BYTES, Caches, Sharing, Touches
+from gpusim.timing.caches import ARRAY_SHIFT, LINE_BYTES, Caches, Sharing, Touches
 from gpusim.timing.constants import Constants
 from gpusim.timing.prediction import Traffic
 from gpusim.timing.sampling import Sample
@@ -98,8 +98,8 @@ class _Accounts:
     def _groups(self) -> list[_Group]:
         """NumPy is called once for each instruction, and not for each step."""
         trace, alike = self._sample.trace, defaultdict(list)
-        for row, (step, requests) in enumerate(trace.requests.items()):
-            for request in requests:
+        for row, (step, made) in enumerate(trace.requests.items()):
+            for request in made:
                 alike[trace.ops[step], request.region, request.kind, request.size].append((row, request))
         groups = []
         for (op, region, _, _), items in alike.items():
@@ -170,7 +170,9 @@ class _Accounts:
         np.add.at(self._sectors, group.rows, self._by_row(group, is_first.sum(axis=1)).sum(axis=1))
         np.add.at(self._ideal_sectors, group.rows, self._by_row(group, needed).sum(axis=1))
         lines = (np.diff(sectors // _SECTORS_IN_LINE, axis=1, prepend=-1) != 0).sum(axis=1)
-        passes = np.maximum(traffic.passes(offset, active, size, request.may_pair), lines / self._gpu.l1_lines_per_cycle)
+        passes = np.maximum(
+            traffic.passes(offset, active, size, request.may_pair), lines / self._gpu.l1_lines_per_cycle
+        )
         return np.asarray(np.maximum(passes, _LEAST_GLOBAL_PASSES * (lines > 0)) * max(request.size // size, 1))
 
     def _add_caches(self, resident: int, duration: float) -> None:
@@ -179,10 +181,14 @@ class _Accounts:
         block, weight = warp // self._warps, self._weights[row]
         touches = Touches(row, warp, block, sector, self._times[row], weight, reads, writes, uses_l1)
         threads = job.geometry.blocks * job.geometry.width
-        sizes = np.array([region.nbytes * (threads if region.space == "local" else 1) for region in self._arrays], float)
+        sizes = np.array(
+            [region.nbytes * (threads if region.space == "local" else 1) for region in self._arrays], float
+        )
         stored = np.array([self._stored[array] for array in range(len(sizes))])
         shared_bytes = job.program.static_shared_bytes + job.shared_bytes
-        sharing = Sharing(self._blocks, job.geometry.blocks, job.gpu.sms, resident, shared_bytes, duration, sizes, stored)
+        sharing = Sharing(
+            self._blocks, job.geometry.blocks, job.gpu.sms, resident, shared_bytes, duration, sizes, stored
+        )
         caches = Caches(touches, sharing, gpu)
         self._add_l2(touches, caches)
         self._add_dram(touches, caches)
@@ -233,4 +239,6 @@ def _bypasses_l1(op: Op) -> bool:
 
 def _any_of(chances: Array, starts: Array) -> Array:
     """For each run of sectors, the chance that some miss. Neighbours tend to miss together, so it counts as two."""
-    return np.asarray(1 - (1 - np.maximum.reduceat(chances, starts)) ** np.minimum(np.diff(starts, append=len(chances)), 2))
+    return np.asarray(
+        1 - (1 - np.maximum.reduceat(chances, starts)) ** np.minimum(np.diff(starts, append=len(chances)), 2)
+    )

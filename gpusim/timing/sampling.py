@@ -62,7 +62,7 @@ class Sample:
     @cached_property
     def weights(self) -> Array:
         """For each step, how many steps of the whole launch it stands for."""
-        return np.array(self.trace.weights) * self.scale
+        return np.asarray(np.array(self.trace.weights) * self.scale)
 
     @property
     def is_exact(self) -> bool:
@@ -96,14 +96,18 @@ class Sample:
             doubt = doubt or "A rare block with much more work would be missed"
             notes.append(f"Scaled up from {len(self.blocks):,} of {plural(total, 'block')}. {doubt}.")
         if self.scale > 1 and shares_work(self.job):
-            notes.append("Its blocks poll global memory. If they wait for each other, or share a queue, that is missed.")
+            notes.append(
+                "Its blocks poll global memory. If they wait for each other, or share a queue, that is missed."
+            )
         if self.cut_loops:
             where = ", ".join(place.brief for place in self.cut_loops)
             loops = "The loop" if len(self.cut_loops) == 1 else "The loops"
             notes.append(f"{loops} at {where} ran only some trips, which stand for the others.")
         if self.trace.is_cut_short:
             where = self.trace.ops[-1].instruction.place.brief
-            notes.append(f"The run was stopped at {where}, after {len(self.trace.ops):,} steps. The true figures are higher.")
+            notes.append(
+                f"The run was stopped at {where}, after {len(self.trace.ops):,} steps. The true figures are higher."
+            )
         return tuple(notes)
 
 
@@ -124,7 +128,7 @@ def every_block(job: Job) -> ScatteredBlocks:
 
 
 def first_blocks(job: Job) -> ScatteredBlocks:
-    if shares_work(job) and job.geometry.blocks * job.geometry.width <= MOST_LANES:
+    if (job.is_cooperative or shares_work(job)) and job.geometry.blocks * job.geometry.width <= MOST_LANES:
         return every_block(job)
     return spread(job, min(max(_FIRST_LANES // job.geometry.width, _FEWEST_BLOCKS), _MOST_FIRST_BLOCKS))
 
@@ -132,7 +136,9 @@ def first_blocks(job: Job) -> ScatteredBlocks:
 def wider_blocks(sample: Sample) -> ScatteredBlocks | None:
     """More blocks, if those of the first sample differ, or could well have."""
     job, trace = sample.job, sample.trace
-    depends_on_data = any(not loop.test and not any(op.effects.uses_mbarrier for op in loop.body) for loop in loops_of(job.program))
+    depends_on_data = any(
+        not loop.test and not any(op.effects.uses_mbarrier for op in loop.body) for loop in loops_of(job.program)
+    )
     if sample.scale == 1 or trace.is_cut_short or not (sample.is_uneven or depends_on_data):
         return None
     lanes = min(_LANE_STEPS / len(trace.ops), _LANE_REQUESTS / max(len(trace.requests), 1), _MOST_WATCHED_LANES)

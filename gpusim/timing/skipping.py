@@ -44,7 +44,7 @@ class _Trip(NamedTuple):
 
 
 class SkippingTracer(Tracer):
-    """`granule` is a number of trips. Only multiples of it are skipped, so that buffers that take turns stay in turn."""
+    """`granule` is a number of trips. Only its multiples are skipped, so buffers that take turns stay in turn."""
 
     def __init__(self, program: Program, rows: slice, granule: int) -> None:
         super().__init__(rows)

@@ -58,7 +58,7 @@ class SameElements(Hinter):
 
     def _note(self, step: Step, access: Access) -> None:
         offset, mask = np.broadcast_arrays(access.offset[0], access.mask[0])
-        offsets, blocks = offset[mask], step.batch.blocks
+        offsets, blocks = offset[mask], step.batch.span
         if not len(offsets) or access.values is None:
             return
         stores = self._stores.setdefault(access.region, _Stores(step.op.instruction.place, int(offsets[0])))
