@@ -18,6 +18,7 @@ from gpusim.runtime.module import Module
 
 if TYPE_CHECKING:
     from gpusim.runtime.prediction import predict
+    from gpusim.standins.session import standins
     from gpusim.views.api import profile, step, trace, why
 
 __version__ = "1.0.0"
@@ -41,6 +42,7 @@ __all__ = [
     "options",
     "predict",
     "profile",
+    "standins",
     "step",
     "trace",
     "why",
@@ -53,6 +55,6 @@ def __getattr__(name: str) -> Any:
         return getattr(import_module("gpusim.views.api"), name)
     if name == "predict":
         return import_module("gpusim.runtime.prediction").predict
-    if name in ("ascend", "cuda"):
+    if name in ("ascend", "cuda", "standins"):
         return import_module(f"gpusim.{name}")
     raise AttributeError(f"module 'gpusim' has no attribute {name!r}")

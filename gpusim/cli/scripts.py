@@ -13,15 +13,14 @@ from gpusim.diagnostics import Error, InputError
 from gpusim.runtime import context
 from gpusim.runtime.execution import note_unchecked
 from gpusim.runtime.launch import LaunchFound
+from gpusim.standins.session import standins
 
 
 def run_script(path: Path, arguments: list[str]) -> None:
-    from gpusim.cuda.numba_shim import standing_in_for_numba
-
     saved = sys.argv, list(sys.path)
     sys.argv, sys.path[:0] = [str(path), *arguments], [str(path.resolve().parent)]
     try:
-        with standing_in_for_numba(), _including_its_threads():
+        with standins(), _including_its_threads():
             runpy.run_path(str(path.resolve()), run_name="__main__")
     except SystemExit as exit:
         raise InputError(f"{path.name} exited with {exit.code!r}") from None
@@ -76,7 +75,7 @@ def _own_traceback(error: Exception) -> str:
     frames = [
         f
         for f in traceback.extract_tb(error.__traceback__)
-        if not Path(f.filename).is_relative_to(ours) and "runpy" not in f.filename
+        if not Path(f.filename).is_relative_to(ours) and not f.filename.startswith("<frozen ")
     ]
     last = [f"{type(error).__name__}: {error}"] if isinstance(error, Error) else traceback.format_exception_only(error)
     return "".join([*traceback.format_list(frames[-20:]), *last]).rstrip()

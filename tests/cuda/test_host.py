@@ -9,7 +9,6 @@ import pytest
 
 import gpusim
 from gpusim import cuda
-from gpusim.cuda.numba_shim import standing_in_for_numba
 
 
 def add(x, amount):
@@ -115,7 +114,7 @@ def factory(cuda):
 def test_a_numba_script_runs_unchanged_and_modules_are_restored(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "numba", installed := ModuleType("numba"))
     before = {name for name in sys.modules if name.startswith("numba")}
-    with standing_in_for_numba():
+    with gpusim.standins():
         script = load(NUMBA_SCRIPT)
         numba, out = script.numba, np.zeros(4, np.float32)
         numba.cuda.jit(script.void(script.float32[:], numba.int32))(script.factory(numba.cuda))[1, 4](out, 3.5)
@@ -127,7 +126,7 @@ def test_a_numba_script_runs_unchanged_and_modules_are_restored(load, monkeypatc
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_vectorize(target):
-    with standing_in_for_numba():
+    with gpusim.standins():
         from numba import vectorize
 
     times = vectorize(["int32(int32, int32)", "float64(float64, float64)"], target=target)(lambda a, b: a * b)
@@ -143,5 +142,5 @@ def test_numbas_own_type_objects_and_helpers(load):
 
 
 def test_importing_the_language_imports_neither_numba_nor_torch():
-    code = "import sys, gpusim.cuda.numba_shim; sys.exit('numba' in sys.modules or 'torch' in sys.modules)"
+    code = "import sys, gpusim.standins.numba; sys.exit('numba' in sys.modules or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, timeout=300)

@@ -1,8 +1,6 @@
 """Lets a script that says `from numba import cuda` run unchanged, whether or not Numba is installed."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial, update_wrapper
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType, SimpleNamespace
@@ -14,6 +12,7 @@ from gpusim import cuda
 from gpusim.cuda.compiler.types import named_type
 from gpusim.cuda.signatures import TYPE_NAMES, ArrayType, parse_signatures
 from gpusim.diagnostics import ArgumentError, CompileError, InputError
+from gpusim.standins.patches import Patches
 
 
 class NumbaWarning(Warning):
@@ -146,17 +145,5 @@ def _stand_ins() -> dict[str, Any]:
     return modules
 
 
-def _remove_numba() -> dict[str, ModuleType]:
-    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "numba"}
-
-
-@contextmanager
-def standing_in_for_numba() -> Iterator[None]:
-    """Inside this block, importing `numba` gives gpusim's stand-in. Numba itself is neither imported nor changed."""
-    hidden = _remove_numba()
-    sys.modules.update(_stand_ins())
-    try:
-        yield
-    finally:
-        _remove_numba()
-        sys.modules.update(hidden)
+def apply(patches: Patches) -> None:
+    patches.add_modules(_stand_ins())
