@@ -15,7 +15,7 @@ from gpusim.cuda.pinned_arrays import PinnedArray, note_copy
 from gpusim.diagnostics import ArgumentError
 from gpusim.machine.allocations import Allocation, MemoryKind, byte_flags
 from gpusim.numerics.formats import Array, DType
-from gpusim.runtime.arrays import DeviceMemory, allocation_behind, as_array, part_of
+from gpusim.runtime.arrays import DeviceMemory, allocation_behind, as_array, device_memory, part_of
 from gpusim.runtime.callers import user_place
 from gpusim.runtime.device import DEVICE
 
@@ -221,7 +221,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceArray:
 
 
 def is_cuda_array(obj: Any) -> bool:
-    return isinstance(obj, DeviceArray)
+    return device_memory(obj) is not None
 
 
 def pinned_array(shape: Any, dtype: Any = np.float64, strides: Any = None, order: Any = "C", **hints: Any) -> Array:

@@ -72,8 +72,12 @@ def attributes(gpu: Gpu) -> dict[int, int]:
     return recorded | {_number(name): value for name, value in modelled.items()}
 
 
+def product_name(gpu: Gpu) -> str:
+    return str(_h100()["name"]) if gpu.name == "h100" else f"NVIDIA {gpu.title}"
+
+
 def fields(gpu: Gpu) -> dict[str, Any]:
     """Those of cudaDeviceProp."""
     from_attributes = {field: attributes(gpu)[_number(attribute)] for field, attribute in _ATTRIBUTE_OF.items()}
-    name = _h100()["name"] if gpu.name == "h100" else f"NVIDIA {gpu.title}"
+    name = product_name(gpu)
     return {**_h100()["fields"], **from_attributes, "name": name.encode(), "totalGlobalMem": gpu.memory_bytes}

@@ -44,7 +44,7 @@ class Named(NamedTuple):
 
 def named(name: str, value: Any, array: Array) -> Named:
     """`array` is the memory behind the argument `value`."""
-    is_tensor = not isinstance(value, np.ndarray | DeviceMemory)
+    is_tensor = not isinstance(value, np.ndarray) and device_memory(value) is None
     return Named(name, array, allocation_behind(value), "NumPy view of a tensor" if is_tensor else "")
 
 
@@ -56,14 +56,27 @@ def mapped_tensor(name: str, value: Any) -> Named | None:
 
 
 def allocation_behind(value: Any) -> Allocation | None:
-    return value._allocation if isinstance(value, DeviceMemory) else None
+    return memory._allocation if (memory := device_memory(value)) is not None else None
+
+
+def device_memory(value: Any) -> DeviceMemory | None:
+    """A device array is its own. PyTorch's stand-in gives that of a "cuda" or pinned tensor."""
+    if isinstance(value, DeviceMemory):
+        return value
+    memory: DeviceMemory | None = value._gpusim_memory() if hasattr(type(value), "_gpusim_memory") else None
+    return memory
+
+
+def is_host_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor) and device_memory(value) is None
 
 
 def as_array(value: Any, name: str) -> Array | None:
     """The memory behind an array argument, not a copy; or None if `value` is no kind of array."""
     torch = sys.modules.get("torch")
-    if isinstance(value, DeviceMemory):
-        return value._array
+    if (memory := device_memory(value)) is not None:
+        return memory._array
     if torch and isinstance(value, torch.Tensor):
         value = _from_torch(value, name, torch)
     if hasattr(value, "__cuda_array_interface__"):

@@ -7,13 +7,13 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from gpusim.analysis.accumulators import Accumulators, has_asynchronous_mma
 from gpusim.analysis.barriers import BarrierUse
 from gpusim.analysis.races import Races
 from gpusim.analysis.undefined import UndefinedValues
-from gpusim.diagnostics import Finding, KernelError, KernelWarning
+from gpusim.diagnostics import Finding, KernelError, KernelWarning, Label, Place
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.batch import Blocks
 from gpusim.machine.generations import unavailable_instructions
@@ -24,7 +24,7 @@ from gpusim.machine.observer import Observer, StopRun
 from gpusim.numerics.formats import Array
 from gpusim.runtime import children, context, cooperative
 from gpusim.runtime.accepting import is_accepted
-from gpusim.runtime.callers import user_stack_level
+from gpusim.runtime.callers import user_place, user_stack_level
 from gpusim.runtime.debug_build import debug_build, is_harmless
 
 if TYPE_CHECKING:
@@ -224,6 +224,14 @@ def report_fault(fault: Finding) -> None:
     if context.current().collector is None:
         raise KernelError(fault)
     report(fault)
+
+
+def refuse_host_tensor(name: str, place: Place | None = None) -> NoReturn:
+    """A CPU tensor is handed to a kernel. On a GPU that is a crash, or an error at the launch."""
+    labels, help = (Label(place or user_place()),), 'move it with `.cuda()`, or make it with `device="cuda"`'
+    fault = Finding("host-pointer", f"`{name}` is a CPU tensor, which a kernel cannot reach", labels, help=help)
+    report(fault)
+    raise KernelError(fault)
 
 
 def note_unchecked(what: str) -> None:

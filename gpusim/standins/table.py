@@ -32,4 +32,7 @@ def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
-STAND_INS = (StandIn("numba", "Numba", replaces=True),)
+STAND_INS = (
+    StandIn("numba", "Numba", replaces=True),
+    StandIn("torch", "PyTorch", tested="2.13.0", oldest="2.4"),
+)

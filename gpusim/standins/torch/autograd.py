@@ -1,0 +1,58 @@
+"""The backward pass. PyTorch runs it in C++, and calls back into a program's own `autograd.Function`s."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.autograd.function import BackwardCFunction, Function
+
+from gpusim.standins.patches import Patches
+from gpusim.standins.torch import mode, operators, storage
+
+
+def apply(patches: Patches) -> None:
+    def run_backward(*args: Any, **kwargs: Any) -> Any:
+        token = operators.checks_devices.set(False)
+        try:
+            with mode.in_this_thread():
+                return own_run_backward(*args, **kwargs)
+        finally:
+            operators.checks_devices.reset(token)
+
+    def forward(function: type, *args: Any, **kwargs: Any) -> Any:
+        outputs = own_forward(function, *args, **kwargs)
+        _note_devices(outputs if isinstance(outputs, tuple) else (outputs,))
+        return outputs
+
+    own_run_backward = patches.replace(torch.autograd, "_engine_run_backward", run_backward)
+    own_forward = patches.replace(Function, "apply", classmethod(forward)).__func__
+    for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
+        patches.replace(BackwardCFunction, name, _with_gradients_placed(getattr(BackwardCFunction, name)))
+
+
+def _note_devices(outputs: tuple[Any, ...]) -> None:
+    on_gpu = [isinstance(output, torch.Tensor) and storage.is_on_device(output) for output in outputs]
+    for output in storage.tensors_in(outputs):
+        if isinstance(output.grad_fn, BackwardCFunction):
+            output.grad_fn._gpusim_on_gpu = on_gpu
+
+
+def _with_gradients_placed(own_backward: Callable[..., Any]) -> Callable[..., Any]:
+    """The gradient of an output is where that output was."""
+
+    def backward(context: Any, *gradients: Any) -> Any:
+        is_boxed = bool(gradients) and isinstance(gradients[0], list)
+        each = gradients[0] if is_boxed else list(gradients)
+        for index, is_on_gpu in enumerate(getattr(context, "_gpusim_on_gpu", ())):
+            each[index] = _placed(each[index], is_on_gpu)
+        return own_backward(context, each) if is_boxed else own_backward(context, *each)
+
+    return backward
+
+
+def _placed(gradient: Any, is_on_gpu: bool) -> Any:
+    if gradient is None:
+        return None
+    return storage.mark(gradient) if is_on_gpu else gradient.cpu()
