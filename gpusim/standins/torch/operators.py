@@ -35,8 +35,6 @@ _GPU_INDICES = "indices should be either on cpu or on the same device as the ind
 def _is_in_place(name: str) -> bool:
     ends_with_one_underscore = name.endswith("_") and not name.endswith("__")
     return bool(_UPDATE.fullmatch(name)) or (ends_with_one_underscore and name != "requires_grad_")
-        name.endswith("_") and not name.endswith("__") and name != "requires_grad_"
-    )
 
 
 def run(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: Keywords) -> Any:
