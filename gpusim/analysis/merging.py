@@ -4,6 +4,7 @@ PTX that loads `tile[4 * i]` to `tile[4 * i + 3]` one by one runs as a single 12
 this one was read off the machine code of ptxas 13:
 
 - The accesses are in one basic block, unguarded and not volatile, and their elements are all of 2, 4 or 8 bytes.
+  A vector of halves counts as words.
 - Their addresses provably differ by constants, and the wide access is provably aligned. Where the assembler put the
   array counts, not how it was declared.
 - A wide access has two or four elements, and at most 16 bytes. Three loads out of four are enough; stores must fill it.
@@ -13,8 +14,8 @@ this one was read off the machine code of ptxas 13:
 
 from collections.abc import Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
+from gpusim.analysis.caching import once_per_program
 from gpusim.analysis.linear import Linear, Values
 from gpusim.machine.decode import Op
 from gpusim.machine.instruction_set import effects_of
@@ -24,6 +25,7 @@ from gpusim.ptx.flow import FlowGraph
 from gpusim.ptx.fusion import ends_block
 
 _WIDEST = 16
+_REGISTER_BYTES = 4
 
 
 class Merge(NamedTuple):
@@ -43,14 +45,10 @@ class _Candidate(NamedTuple):
     size: int
 
 
-_merges: WeakKeyDictionary[Program, dict[Op, Merge]] = WeakKeyDictionary()
-
-
+@once_per_program
 def merges_of(program: Program) -> dict[Op, Merge]:
-    if program not in _merges:
-        routines = [routine for routine in program.routines.values() if not routine.function.debug]
-        _merges[program] = {op: merge for routine in routines for op, merge in _merges_in(program, routine)}
-    return _merges[program]
+    routines = [routine for routine in program.routines.values() if not routine.function.debug]
+    return {op: merge for routine in routines for op, merge in _merges_in(program, routine)}
 
 
 def _may_merge(op: Op) -> bool:
@@ -97,7 +95,8 @@ def _candidates(program: Program, routine: Routine, blocks: list[list[Op]], acce
 def _candidate(op: Op, base: Linear) -> _Candidate:
     displacement = next(shape.displacement for shape in op.shapes or () if shape.displacement is not None)
     elements, element_bytes = len(op.targets or op.sources_of(op.effects.stored)), op.form.dtype.itemsize
-    return _Candidate(op, base.plus(Linear(displacement)), element_bytes, elements * element_bytes)
+    size = elements * element_bytes
+    return _Candidate(op, base.plus(Linear(displacement)), max(element_bytes, min(size, _REGISTER_BYTES)), size)
 
 
 def _neighbours(block: list[Op], candidates: dict[Op, _Candidate]) -> Iterator[list[_Candidate]]:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from gpusim.analysis.registers import wanted_registers
 from gpusim.gpus import REGISTERS_PER_SM, SCHEDULERS_PER_SM, WARP_SIZE, Gpu
 from gpusim.machine import assembler
 from gpusim.machine.job import Job
-from gpusim.machine.register_file import estimated_registers, most_registers
+from gpusim.machine.register_file import most_registers, register_cap
 
-_FEWEST_REGISTERS = 16
 _REGISTER_UNIT = 256
 
 
@@ -53,8 +53,9 @@ class Occupancy:
         if counted:
             registers, spills = counted.registers, (counted.spill_store_bytes, counted.spill_load_bytes)
         else:
-            registers = min(max(estimated_registers(program), _FEWEST_REGISTERS), most_registers(job.geometry.threads))
-            spills = 0, 0
+            wanted, cap = wanted_registers(program), register_cap(program)
+            registers, spilled = min(wanted, cap, most_registers(job.geometry.threads)), 4 * max(wanted - cap, 0)
+            spills = spilled, spilled
         limits = block_limits(job.gpu, warps, registers, program.static_shared_bytes + job.shared_bytes)
         limiter = min(limits, key=limits.__getitem__)
         return cls(

@@ -90,8 +90,12 @@ class Routine:
     @cached_property
     def peak_registers(self) -> int:
         """The most 32-bit registers that are ever live at once."""
+        return self.most_live()
+
+    def most_live(self, left_out: int = 0) -> int:
+        """The same, without a set of registers."""
         types = list(self.function.registers.values())
-        words, doubles = (sum(1 << i for i, t in enumerate(types) if size_of(t) >= size) for size in (2, 8))
+        words, doubles = (sum(1 << i for i, t in enumerate(types) if size_of(t) >= size) & ~left_out for size in (2, 8))
         return max((live & words).bit_count() + (live & doubles).bit_count() for live in self.live)
 
 

@@ -1,0 +1,40 @@
+"""A guess at how many registers the assembler will give a kernel, for where it is not installed.
+
+It starts from the most values that are live at once in the PTX. docs/profile.md says how close that comes.
+"""
+
+from gpusim.analysis.caching import once_per_program
+from gpusim.machine.decode import Op
+from gpusim.machine.program import Program, Routine
+from gpusim.ptx.effects import Operation
+
+_ASSEMBLERS_OWN = 2
+"""Such as the stack pointer."""
+_SCRATCH = 2
+_FREE_OF_CHARGE = 32
+"""With this many each, an SM still holds all the threads that it can. So the assembler uses them to load ahead."""
+
+
+@once_per_program
+def wanted_registers(program: Program) -> int:
+    """For each thread, if there were no limit."""
+    return max(map(_wanted_by, program.routines.values()))
+
+
+def _wanted_by(routine: Routine) -> int:
+    absent = {slot for op in routine.ops for slot in _never_in_registers(op)}
+    needed = routine.most_live(sum(1 << slot for slot in absent)) + _ASSEMBLERS_OWN
+    loads = max(sum(len(op.targets) for op in stretch if _loads_data(op)) for stretch in routine.stretches.values())
+    return max(needed, min(needed + _SCRATCH + loads, _FREE_OF_CHARGE))
+
+
+def _loads_data(op: Op) -> bool:
+    return bool(op.effects.loads_from) and op.effects.space != "param"
+
+
+def _never_in_registers(op: Op) -> list[int]:
+    """Parameters stay in constant memory. `wmma` names each f16 element twice, but a GPU holds it once."""
+    if op.effects.space == "param" or op.effects.operation is Operation.CONVERT_ADDRESS:
+        return op.targets
+    is_doubled = op.form.get("MATRIX", "") in ("a", "b") and op.form["TYPE"] == "f16"
+    return op.targets[len(op.targets) // 2 :] if is_doubled else []
