@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusim.cuda.compiler.types import named_type
 from gpusim.cuda.compiler.values import describe
-from gpusim.cuda.pinned_arrays import PinnedArray, note_copy
+from gpusim.cuda.pinned_arrays import PinnedArray, note_copy, note_device_copy, registered
 from gpusim.diagnostics import ArgumentError
 from gpusim.machine.allocations import Allocation, MemoryKind, byte_flags
 from gpusim.numerics.formats import Array, DType
@@ -102,21 +102,24 @@ class DeviceArray(DeviceMemory):
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """Into `ary`, or into a new NumPy array."""
         if ary is None:
-            note_copy(None, stream, writes_host=True)
+            note_copy(None, self.nbytes, stream, writes_host=True)
             with DEVICE.lock:
                 return self._array.copy(order="K")
         _copy(_memory(ary), self._array)
         if isinstance(ary, DeviceArray):
             ary._take_defined(self)
+            note_device_copy(self.nbytes, stream)
         else:
-            note_copy(ary, stream, writes_host=True)
+            note_copy(ary, self.nbytes, stream, writes_host=True)
         return ary
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         _copy(self._array, _values(ary))
         self._take_defined(ary)
-        if not isinstance(ary, DeviceArray):
-            note_copy(ary, stream, writes_host=False)
+        if isinstance(ary, DeviceArray):
+            note_device_copy(self.nbytes, stream)
+        else:
+            note_copy(ary, self.nbytes, stream, writes_host=False)
 
     def _defined(self) -> Array | None:
         """For each element, as one item, the flags that say whether its bytes were written. None if all were."""
@@ -143,7 +146,7 @@ class DeviceArray(DeviceMemory):
         with DEVICE.lock:
             part = part_of(self._array, index)
         if not isinstance(part, np.ndarray):
-            note_copy(None, 0, writes_host=True)
+            note_copy(None, self.dtype.itemsize, 0, writes_host=True)
         return DeviceArray(part, self._allocation) if isinstance(part, np.ndarray) else part
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -256,7 +259,12 @@ def _unwritten(zeros: Array) -> DeviceArray:
 
 @contextmanager
 def pinned(*arrays: Any) -> Iterator[None]:
-    yield
+    held = [array for array in arrays if isinstance(array, np.ndarray)]
+    registered.extend(held)
+    try:
+        yield
+    finally:
+        registered[:] = [array for array in registered if not any(array is mine for mine in held)]
 
 
 @contextmanager

@@ -1,8 +1,8 @@
-"""The device, streams and events, under Numba's names. Work runs when it is issued, so no wait takes any time."""
+"""The device, streams and events, under Numba's names. Work runs when it is issued."""
 
 from __future__ import annotations
 
-import time
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -114,15 +114,16 @@ stream, default_stream = NumbaStream, _DefaultStream
 
 
 class NumbaEvent(Event):
-    """Measures how long the simulation took, which says nothing about a GPU."""
+    """Measures the time that the work is predicted to take on a GPU."""
 
     def __init__(self, timing: bool = True) -> None:
         super().__init__()
-        self._seconds: float | None = None
+        self._is_timed = timing
 
     def record(self, stream: Any = 0) -> None:
-        self._seconds = time.perf_counter()
         with DEVICE.lock:
+            if self._is_timed:
+                DEVICE.streams.schedule.start_timer(self, context.current_gpu().title)
             DEVICE.streams.record(self, DEVICE.streams.named(stream))
 
     def query(self) -> bool:
@@ -139,9 +140,14 @@ class NumbaEvent(Event):
 
     def elapsed_time(self, end: NumbaEvent) -> float:
         """In milliseconds."""
-        if self._seconds is None or end._seconds is None:
+        if not (self.is_recorded and end.is_recorded):
             raise InputError("an event has no time yet; call `record()` on both")
-        return 1000 * (end._seconds - self._seconds)
+        remarks = DEVICE.streams.schedule.new_remarks()
+        if not (self._is_timed and end._is_timed):
+            remarks.append("an event with `timing=False` measures nothing; a GPU refuses to give its time")
+        for remark in remarks:
+            print(f"gpusim: {remark}", file=sys.stderr)
+        return self.milliseconds_until(end)
 
 
 event = NumbaEvent

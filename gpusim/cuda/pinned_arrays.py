@@ -19,6 +19,7 @@ from gpusim.runtime.callers import user_place
 from gpusim.runtime.device import DEVICE
 from gpusim.runtime.execution import note_unchecked, report
 from gpusim.runtime.streams import Work
+from gpusim.runtime.tasks import host_copy, library_kernel
 
 MAX_COPIES_IN_FLIGHT = 256
 
@@ -31,14 +32,22 @@ class _Copy(NamedTuple):
 
 
 _in_flight: deque[_Copy] = deque()
+registered: list[Array] = []
+"""The arrays that `cuda.pinned` holds. They are copied as quickly as pinned ones."""
 
 
-def note_copy(host: object, stream: object, writes_host: bool) -> None:
+def note_copy(host: object, nbytes: int, stream: object, writes_host: bool) -> None:
     """Order a copy between the device and `host`, which is the caller's own array."""
     with DEVICE.lock:
         queue = DEVICE.streams.named(stream)
-        work = DEVICE.streams.issue(queue)
-        if not (isinstance(host, PinnedArray) and stream):  # Any other copy returns only when it is done.
+        is_pinned, is_timing = isinstance(host, PinnedArray), DEVICE.streams.schedule.is_timing
+        task = (
+            host_copy(context.current_gpu(), nbytes, writes_host, is_pinned or _is_registered(host))
+            if is_timing
+            else None
+        )
+        work = DEVICE.streams.issue(queue, task)
+        if not (is_pinned and stream):  # Any other copy returns only when it is done.
             DEVICE.streams.host_waits(queue)
         elif context.current().check:
             _forget_finished()
@@ -46,6 +55,16 @@ def note_copy(host: object, stream: object, writes_host: bool) -> None:
                 _in_flight.popleft()
                 note_unchecked(f"all but the latest {MAX_COPIES_IN_FLIGHT} copies that the host has not waited for")
             _in_flight.append(_Copy(work, np.asarray(host), writes_host, user_place()))
+
+
+def note_device_copy(nbytes: int, stream: object) -> None:
+    with DEVICE.lock:
+        if DEVICE.streams.schedule.is_timing:
+            DEVICE.streams.issue(DEVICE.streams.named(stream), library_kernel(context.current_gpu(), 2 * nbytes))
+
+
+def _is_registered(host: object) -> bool:
+    return isinstance(host, np.ndarray) and any(np.may_share_memory(host, array) for array in registered)
 
 
 def _forget_finished() -> None:

@@ -25,6 +25,7 @@ from gpusim.programs.program_memory import ProgramMemory
 from gpusim.programs.queues import Action, Capture, NodeType, ProgramStream
 from gpusim.runtime import context
 from gpusim.runtime.device import Device
+from gpusim.runtime.schedule import Task
 from gpusim.runtime.streams import Event, Stream, Work
 
 _T = TypeVar("_T")
@@ -171,9 +172,17 @@ class HostProgram:
         else:
             action(stream)
 
-    def issue(self, stream: Stream, what: str, site: CallSite, touches: list[Touch]) -> None:
-        """Note a piece of work that is no launch. `what` names it, as in "the copy"."""
-        self.in_flight.add(self.device.streams.issue(stream), what, site, touches)
+    def issue(
+        self,
+        stream: Stream,
+        what: str,
+        site: CallSite,
+        touches: list[Touch],
+        task: Callable[[], Task | None] = lambda: None,
+    ) -> None:
+        """Note a piece of work that is no launch. `what` names it, as in "the copy"; `task` gives its time."""
+        streams = self.device.streams
+        self.in_flight.add(streams.issue(stream, task() if streams.schedule.is_timing else None), what, site, touches)
 
     def wait_for(self, point: Stream | Event | None = None) -> None:
         """The host waits: for a stream, an event, or else the whole device."""

@@ -68,6 +68,4 @@ class ProgramStream(Stream):
 @dataclass(eq=False)
 class ProgramEvent(Event):
     is_timed: bool = True
-    seconds: float | None = None
-    """When it was last recorded, by the host's clock."""
     captured: tuple[Capture, list[GraphNode]] | None = None

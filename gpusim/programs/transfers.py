@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from gpusim.programs.host_program import HostProgram
 from gpusim.programs.program_memory import element_at
 from gpusim.programs.queues import Action, NodeType
 from gpusim.runtime.execution import report
+from gpusim.runtime.schedule import Task
 from gpusim.runtime.streams import Stream
+from gpusim.runtime.tasks import host_copy, library_kernel
 
 _ELEMENT_SIZES = (2, 4, 8, 12, 16)
 
@@ -38,8 +41,12 @@ class Box:
     depth: int = 1
 
     @property
+    def nbytes(self) -> int:
+        return self.width * self.height * self.depth
+
+    @property
     def is_empty(self) -> bool:
-        return not (self.width and self.height and self.depth)
+        return not self.nbytes
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ class End:
 
     @property
     def is_dense(self) -> bool:
-        return self.extent == self.box.width * self.box.height * self.box.depth
+        return self.extent == self.box.nbytes
 
     def row_offsets(self) -> list[int]:
         slices, rows = range(self.box.depth), range(self.box.height)
@@ -223,11 +230,21 @@ def copy_action(program: HostProgram, target: End, source: End, kind: int) -> Ac
     def action(on: Stream) -> None:
         for end, verb in ((target, "writes"), (source, "reads")):  # A graph may run it after the memory is freed.
             check_bounds(program, end, verb)
-        program.issue(on, "the copy", site, [*source.touches(writes=False), *target.touches(writes=True)])
+        touches = [*source.touches(writes=False), *target.touches(writes=True)]
+        program.issue(on, "the copy", site, touches, lambda: _copy_task(program, target, source))
         _move(program, target, source)
         _pass_on_defined(program, target, source, site)
 
     return action
+
+
+def _copy_task(program: HostProgram, target: End, source: End) -> Task | None:
+    """A copy from the host to the host is no work of the GPU's."""
+    on_host = [end for end in (target, source) if end.allocation is None or _is_pinned(end)]
+    if not on_host:
+        return library_kernel(program.gpu, 2 * target.box.nbytes)
+    is_pinned = _is_pinned(on_host[0]) or bool(program.memory.registration_at(on_host[0].address))
+    return host_copy(program.gpu, target.box.nbytes, on_host[0] is target, is_pinned) if len(on_host) == 1 else None
 
 
 def _move(program: HostProgram, target: End, source: End) -> None:
@@ -297,7 +314,9 @@ def fill_action(program: HostProgram, target: End, pattern: bytes) -> Action:
 
     def action(on: Stream) -> None:
         check_bounds(program, target, "writes")
-        program.issue(on, "the memset", site, target.touches(writes=True))
+        program.issue(
+            on, "the memset", site, target.touches(writes=True), partial(library_kernel, program.gpu, target.box.nbytes)
+        )
         if target.allocation:
             items = np.frombuffer(pattern, f"u{len(pattern)}")
             target.within(target.allocation.data).view(items.dtype)[...] = items[0]

@@ -31,6 +31,8 @@ class Context:
     observers: tuple[Observer, ...] = ()
     listeners: tuple[Callable[[Job], None], ...] = ()
     """Called before each launch. To keep the job, make a `Launch` of it there and then."""
+    skips: Callable[[Job], bool] | None = None
+    """Says, after the listeners, that a launch is not to run. `gpusim profile` skips a script's large ones."""
     collector: Collector | None = None
     output: Callable[[str], object] | None = None
     """Where kernels print; by default, to standard output."""

@@ -28,6 +28,7 @@ from gpusim.runtime.cooperative import check_resident
 from gpusim.runtime.execution import Outcome, run_as_launch
 from gpusim.runtime.heap import Heap
 from gpusim.runtime.launch import Launch
+from gpusim.runtime.schedule import Task
 from gpusim.runtime.streams import Stream, Streams
 
 
@@ -149,8 +150,8 @@ class Device:
                 listener(job)
             if job.program.has_breakpoint and settings.debugger:
                 pkgutil.resolve_name(settings.debugger)(Launch(job))
-            self.streams.issue(stream)
-            outcome = run_as_launch(job, review)
+            self.streams.issue(stream, self._task_of(job))
+            outcome = Outcome() if settings.skips and settings.skips(job) else run_as_launch(job, review)
             for allocation in outcome.written:
                 # Only the checks keep track of bytes. Without them, assume that the kernel wrote everything.
                 if allocation.defined is not None and (
@@ -158,6 +159,13 @@ class Device:
                 ):
                     allocation.defined = None
             return outcome
+
+    def _task_of(self, job: Job) -> Task | None:
+        if not self.streams.schedule.is_timing:
+            return None
+        from gpusim.runtime.launch_times import launch_task  # Few programs need the time model.
+
+        return launch_task(job, self.streams.schedule)
 
 
 def _all(flags: Array) -> bool:

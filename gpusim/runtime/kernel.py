@@ -6,16 +6,21 @@ import operator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from gpusim.diagnostics import ArgumentError, InputError
+from gpusim.machine.allocations import MemoryKind
 from gpusim.machine.job import Job, PtxText
 from gpusim.machine.lanes import Dim3, Geometry
 from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array
+from gpusim.runtime import context
 from gpusim.runtime.arrays import Named, copy_bits
 from gpusim.runtime.device import DEVICE, LoadedKernel
 from gpusim.runtime.execution import Outcome
 from gpusim.runtime.launch import Launch
 from gpusim.runtime.streams import Stream
+from gpusim.runtime.tasks import host_copy
 
 
 @dataclass
@@ -78,6 +83,13 @@ def _dimensions(what: str, value: Any) -> Dim3:
     return x, y, z
 
 
+def _is_on_host(argument: Any) -> bool:
+    if type(argument) is not np.ndarray:
+        return False
+    allocation = DEVICE.heap.find(argument, None)
+    return allocation is None or allocation.kind is MemoryKind.BORROWED
+
+
 @dataclass(frozen=True)
 class Configured:
     """A kernel with its launch shape."""
@@ -98,8 +110,20 @@ class Configured:
             raise ArgumentError(f"a kernel takes its arguments by position, not by name (`{next(iter(keywords))}=`)")
         with DEVICE.lock:
             prepared = self._kernel._prepare(args)
+            job = self._job(prepared)
+            self._time_copies(args, to_host=False)
             # Copy back before the hazards are reported, since a warning can be raised as an error.
-            DEVICE.launch(self._job(prepared), self._stream, prepared.copy_back)
+            DEVICE.launch(job, self._stream, prepared.copy_back)
+            self._time_copies(args, to_host=True)
+
+    def _time_copies(self, args: tuple[Any, ...], to_host: bool) -> None:
+        """On a GPU, each NumPy argument is copied there before the launch and back after it, as Numba does."""
+        schedule, stream = DEVICE.streams.schedule, self._stream
+        for array in args if schedule.is_timing else ():
+            if _is_on_host(array):
+                copy = host_copy(context.current_gpu(), array.nbytes, to_host, is_pinned=False)
+                stream.done_at = schedule.run(copy, stream.done_at)
+                schedule.remark("a launch's time includes copying its NumPy arrays; `cuda.to_device` avoids that")
 
     def _job(self, prepared: Prepared) -> Job:
         kernel = LoadedKernel(self._kernel.name, prepared.program, prepared.ptx)

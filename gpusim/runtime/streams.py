@@ -2,12 +2,15 @@
 
 Work runs at the moment when it is issued, so these change no result. They decide only what counts as ordered:
 which earlier work a GPU would be sure to have finished first. That is a vector clock, with an entry for each stream.
+The same order gives the time at which a GPU would have finished it; see `schedule.py`.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
+
+from gpusim.runtime.schedule import Schedule, Task
 
 Clock = dict["Stream", int]
 """For each stream, how many pieces of its work come before."""
@@ -23,6 +26,8 @@ class Stream:
     finished: int = 0
     """How many pieces of its work the host has waited for."""
     clock: Clock = field(default_factory=dict)
+    done_at: float = 0.0
+    """When a GPU would have done all its work so far."""
     is_default: ClassVar[bool] = False
     """True for an object that merely stands for the default stream."""
 
@@ -36,6 +41,11 @@ class Event:
     """A point in a stream, which the host or another stream can wait for."""
 
     clock: Clock = field(default_factory=dict)
+    done_at: float = 0.0
+    is_recorded: bool = False
+
+    def milliseconds_until(self, later: Event) -> float:
+        return (later.done_at - self.done_at) / 1000
 
 
 class Work(NamedTuple):
@@ -59,6 +69,7 @@ class Streams:
 
     def __init__(self) -> None:
         self.default = Stream()
+        self.schedule = Schedule()
         self._busy: dict[Stream, None] = {}
         """The streams that have work which the host has not waited for."""
 
@@ -66,13 +77,15 @@ class Streams:
         """Python code names the default stream by 0, by None, or by an object that stands for it."""
         return given if isinstance(given, Stream) and not given.is_default else self.default
 
-    def issue(self, stream: Stream) -> Work:
+    def issue(self, stream: Stream, task: Task | None = None) -> Work:
+        """Without a `task`, the work takes no time."""
         if stream is self.default:
             for other in self._busy:
                 if other.blocking:
-                    _join(stream, other.clock)
+                    _follow(stream, other)
         elif stream.blocking:
-            _join(stream, self.default.clock)
+            _follow(stream, self.default)
+        stream.done_at = self.schedule.run(task, stream.done_at) if task else stream.done_at
         stream.issued += 1
         _join(stream, {stream: stream.issued})
         self._busy[stream] = None
@@ -80,21 +93,29 @@ class Streams:
 
     def record(self, event: Event, stream: Stream) -> None:
         event.clock = self.issue(stream).clock
+        event.done_at, event.is_recorded = max(stream.done_at, self.schedule.host_time), True
 
     def stream_waits(self, stream: Stream, event: Event) -> None:
-        _join(stream, event.clock)
+        _follow(stream, event)
 
     def host_waits(self, point: Stream | Event) -> None:
         clock = self.issue(point).clock if isinstance(point, Stream) else point.clock
+        self.schedule.host_waits_until(point.done_at)
         for stream, count in clock.items():
             stream.finished = max(stream.finished, count)
             if stream.finished == stream.issued:
                 self._busy.pop(stream, None)
 
     def host_waits_for_all(self) -> None:
+        self.schedule.host_waits_until(max((stream.done_at for stream in self._busy), default=0))
         for stream in self._busy:
             stream.finished = stream.issued
         self._busy.clear()
+
+
+def _follow(stream: Stream, earlier: Stream | Event) -> None:
+    _join(stream, earlier.clock)
+    stream.done_at = max(stream.done_at, earlier.done_at)
 
 
 def _join(stream: Stream, clock: Clock) -> None:

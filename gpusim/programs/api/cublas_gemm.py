@@ -28,6 +28,7 @@ from gpusim.programs.api.cublas_types import COMPUTE_32F, GemmTypes, check_algor
 from gpusim.programs.api.library_work import LibraryWork, Operand
 from gpusim.programs.calls import Int, Long, Pointer
 from gpusim.programs.host_program import HostProgram
+from gpusim.runtime.schedule import LIBRARY_CALL_US
 
 _POINTER = np.dtype(np.uint64)
 _MOST_LONG_PRODUCTS = 1 << 24
@@ -92,6 +93,8 @@ def _gemm(
             for output in matrices(first_c, c):
                 update(work, output, None, old_factor)
             return
+        work.seconds_at_peak = 2 * m * n * k * batches / routine.peak_flops(types.inputs, types.is_reduced)
+        work.host_us = LIBRARY_CALL_US
         for left, right, output in zip(matrices(first_a, a), matrices(first_b, b), matrices(first_c, c)):
             inputs = op_a.apply(load(work, left)), op_b.apply(load(work, right))
             work.locate(output, "writes")  # Before the product, which a wrong size could make huge.

@@ -22,6 +22,7 @@ from gpusim.programs.api.cublas_operands import (
 from gpusim.programs.api.library_work import LibraryWork
 from gpusim.programs.calls import Int, Pointer
 from gpusim.programs.host_program import HostProgram
+from gpusim.runtime.schedule import LIBRARY_CALL_US
 
 
 @CUBLAS.calls(**each_type("cublas{}gemv_v2"))
@@ -41,7 +42,7 @@ def gemv(
     get_alpha, get_beta = routine.scalar("alpha", alpha, dtype), routine.scalar("beta", beta, dtype)
 
     def compute(work: LibraryWork) -> None:
-        term = None
+        term, work.host_us = None, LIBRARY_CALL_US
         if (factor := get_alpha(work)) != 0:
             term = factor * (operation.apply(load(work, stored)) @ load(work, source))
             if y == x:

@@ -14,12 +14,16 @@ from gpusim.programs.api import library_work
 from gpusim.programs.api.cublas import handle_at, invalid
 from gpusim.programs.api.library_work import LibraryWork, Operand
 from gpusim.programs.host_program import HostProgram
+from gpusim.runtime.schedule import LIBRARY_CALL_US
 
 H, S, D, C, Z = map(np.dtype, ("f2", "f4", "f8", "c8", "c16"))
 """The letters that stand for these types in the routines' names."""
 
 _REMARK = "cuBLAS is a stand-in here: it computes in wide precision and rounds once, so its last bits are not NVIDIA's"
 _COLUMN_MAJOR = "cuBLAS is column-major: a leading dimension is the distance from one column to the next"
+_MATH_MODE_BITS, _TF32_MATH = 0xF, 3
+_F64_SLOWDOWN = {(8, 0): 1, (9, 0): 1, (7, 5): 32}
+"""Against f32, by compute capability. The A100 and H100 have tensor cores for f64."""
 
 Scalar = Callable[[LibraryWork], Array]
 """Gives `alpha` or `beta` when the work runs."""
@@ -78,13 +82,32 @@ class Routine:
         value = widened(np.frombuffer(self._program.memory.read(pointer, dtype.itemsize), dtype).reshape(()))
         return lambda work: value
 
+    def peak_flops(self, inputs: DType, is_reduced: bool) -> float:
+        """For a matrix product. A complex multiply-add takes four real ones."""
+        gpu, is_complex = self._program.gpu, inputs.kind == "c"
+        size = inputs.itemsize // (2 if is_complex else 1)
+        may_use_tf32 = (is_reduced or self._handle.math_mode & _MATH_MODE_BITS == _TF32_MATH) and gpu.capability >= (
+            8,
+            0,
+        )
+        if size == 8:
+            peak = gpu.f32_flops / _F64_SLOWDOWN.get(gpu.capability, 64)
+        else:
+            peak = gpu.tensor_flops * 2 / size if size < 4 or may_use_tf32 else gpu.f32_flops
+        return peak / 4 if is_complex else peak
+
     def submit(self, compute: Callable[[LibraryWork], None]) -> None:
         self._program.say_once(_REMARK)
         library_work.submit(self._program, self._program.stream(self._handle.stream), compute)
 
-    def reduce(self, result: int, dtype: DType, compute: Callable[[LibraryWork], Array]) -> None:
+    def reduce(self, result: int, dtype: DType, reduction: Callable[[LibraryWork], Array]) -> None:
         """For a routine that gives one number. Unless the pointer mode is the device's, the host waits for it."""
         program, output = self._program, Operand("result", result, dtype)
+
+        def compute(work: LibraryWork) -> Array:
+            work.host_us = 2 * LIBRARY_CALL_US  # It takes two kernels, and a copy.
+            return reduction(work)
+
         if self._handle.scalars_are_on_device:
             self.submit(lambda work: store(work, output, compute(work)))
             return

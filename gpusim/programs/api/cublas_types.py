@@ -18,6 +18,8 @@ class GemmTypes(NamedTuple):
     inputs: DType
     output: DType
     scalars: DType
+    is_reduced: bool = False
+    """Whether the compute type lets a GPU round f32 inputs for its tensor cores. That changes only the time here."""
 
 
 class Type(IntEnum):
@@ -45,10 +47,11 @@ _IN_32F: _Combinations = {
 }
 
 COMPUTE_32F = 68
+_FAST_32F = (74, 75, 77)
 # By `cublasComputeType_t`, with its pedantic and fast variants. Older programs give a `cudaDataType` in its place.
 _BY_COMPUTE_TYPE: dict[int, _Combinations] = {
     **dict.fromkeys((64, 65, Type.R_16F), _IN_16F),
-    **dict.fromkeys((COMPUTE_32F, 69, 74, 75, 77, 78, Type.R_32F, Type.C_32F), _IN_32F),
+    **dict.fromkeys((COMPUTE_32F, 69, *_FAST_32F, 78, Type.R_32F, Type.C_32F), _IN_32F),
     **dict.fromkeys((70, 71, Type.R_64F, Type.C_64F), _IN_64F),
     **dict.fromkeys((72, 73, Type.R_32I), _IN_32I),
 }
@@ -68,7 +71,7 @@ def gemm_types(program: HostProgram, a: int, b: int, c: int, compute: int) -> Ge
         cause = f"with this compute type, cuBLAS cannot multiply {_name(a)} by {_name(b)} into {_name(c)}"
         choices = ", ".join(f"{_name(inputs)} into {_name(output)}" for inputs, output in combinations)
         raise CUBLAS.error(Status.NOT_SUPPORTED, cause, f"`A` and `B` must have one type; it can do {choices}")
-    return combinations[a, c]
+    return combinations[a, c]._replace(is_reduced=compute in _FAST_32F)
 
 
 def check_algorithm(algorithm: int) -> None:

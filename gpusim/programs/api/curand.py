@@ -20,6 +20,8 @@ from gpusim.programs.calls import Double, Float, Int, Pointer, Size, Unsigned
 from gpusim.programs.host_program import HostProgram
 
 _VERSION = (10, 4, 0)
+_UNIFORM_COST, _NORMAL_COST = 200, 800
+"""A number takes as long as this many f32 operations; see the rows for cuRAND in benchmarks/timing/queues.txt."""
 _REMARK = (
     "cuRAND is a stand-in here: its numbers have the right distribution and follow from the seed, but are not NVIDIA's"
 )
@@ -176,7 +178,13 @@ def curandGenerateSeeds(program: HostProgram, handle: Pointer) -> None:
 
 
 def _generate(
-    program: HostProgram, generator: Generator, output: Pointer, dtype: str, count: int, draw: Callable[[int], Array]
+    program: HostProgram,
+    generator: Generator,
+    output: Pointer,
+    dtype: str,
+    count: int,
+    draw: Callable[[int], Array],
+    cost: int = _UNIFORM_COST,
 ) -> None:
     """The numbers are drawn when the work runs, so each launch of a graph gives new ones, as on a GPU."""
     if not count:
@@ -190,6 +198,7 @@ def _generate(
     def compute(work: LibraryWork) -> None:
         work.locate(target, "writes")  # Before drawing, since a wrong count may be huge.
         work.write(target, draw(count).astype(dtype))
+        work.seconds_at_peak = count * cost / program.gpu.f32_flops
 
     library_work.submit(program, program.stream(generator.stream), compute)
 
@@ -247,7 +256,7 @@ def _generate_normal(
         normal = generator.normal(n, mean, deviation)
         return np.exp(normal) if is_log else normal
 
-    _generate(program, generator, output, dtype, count, draw)
+    _generate(program, generator, output, dtype, count, draw, _NORMAL_COST)
 
 
 @CURAND.calls(curandGenerateNormal=False, curandGenerateLogNormal=True)
@@ -270,4 +279,4 @@ def curandGeneratePoisson(program: HostProgram, handle: Pointer, output: Pointer
     if not 0 < mean <= _LARGEST_POISSON_MEAN:
         help = f"it must be above 0, and at most {_LARGEST_POISSON_MEAN:,}"
         raise CURAND.error(Status.OUT_OF_RANGE, f"`lambda` is {mean:g}", help)
-    _generate(program, generator, output, "u4", count, lambda n: generator.poisson(n, mean))
+    _generate(program, generator, output, "u4", count, lambda n: generator.poisson(n, mean), _NORMAL_COST)

@@ -1,13 +1,12 @@
-"""Events."""
+"""Events. Their times are those of `runtime/schedule.py`."""
 
 from __future__ import annotations
-
-import time
 
 from gpusim.programs.calls import Pointer, Unsigned, also_named, call
 from gpusim.programs.failures import CudaError, check_flags
 from gpusim.programs.host_program import HostProgram
-from gpusim.programs.queues import ProgramEvent
+from gpusim.programs.queues import NodeType, ProgramEvent
+from gpusim.runtime.streams import Stream
 
 _DISABLE_TIMING, _INTERPROCESS, _EVENT_FLAGS = 2, 4, 0b111
 _EXTERNAL = 1
@@ -32,7 +31,7 @@ def cudaEventCreate(program: HostProgram, result: Pointer) -> None:
 
 @call
 def cudaEventDestroy(program: HostProgram, event: Pointer) -> None:
-    _event(program, event)
+    program.device.streams.schedule.drop_timer(_event(program, event))
     program.destroy(event)
 
 
@@ -40,11 +39,18 @@ def cudaEventDestroy(program: HostProgram, event: Pointer) -> None:
 def cudaEventRecordWithFlags(program: HostProgram, event: Pointer, stream: Pointer, flags: Unsigned) -> None:
     check_flags(flags, _EXTERNAL)
     point, queue = _event(program, event), program.stream(stream)
-    if capture := program.capture_of(queue):
+
+    def record(on: Stream) -> None:
+        if point.is_timed:
+            program.device.streams.schedule.start_timer(point, program.gpu.title)
+        program.device.streams.record(point, on)
+        point.captured = None
+
+    # In a capture, an event only joins streams, unless it is external: then the graph records it when it runs.
+    if (capture := program.capture_of(queue)) and not flags & _EXTERNAL:
         point.captured = capture, capture.last_nodes[queue]
     else:
-        program.device.streams.record(point, queue)
-        point.captured, point.seconds = None, time.perf_counter()
+        program.submit(queue, NodeType.EVENT_RECORD, record)
 
 
 @call
@@ -79,9 +85,10 @@ def cudaEventElapsedTime(program: HostProgram, result: Pointer, start: Pointer, 
     first, last = _event(program, start), _event(program, end)
     if not (first.is_timed and last.is_timed):
         raise CudaError("InvalidResourceHandle", "one of the events has timing disabled", "use `cudaEventCreate`")
-    if first.seconds is None or last.seconds is None:
+    if not (first.is_recorded and last.is_recorded):
         raise CudaError(
             "InvalidResourceHandle", "one of the events was never recorded", "call `cudaEventRecord` on both"
         )
-    program.memory.put(result, "f", 1000 * (last.seconds - first.seconds))
-    program.say_once("the times that this program measures are the simulator's, and say nothing about a GPU")
+    program.memory.put(result, "f", first.milliseconds_until(last))
+    for remark in program.device.streams.schedule.new_remarks():
+        program.say_once(remark)

@@ -242,7 +242,12 @@ def cudaGraphInstantiate(program: HostProgram, result: Pointer, graph: Pointer, 
 @call
 def cudaGraphLaunch(program: HostProgram, instance: Pointer, stream: Pointer) -> None:
     graph = _instance(program, instance)
-    program.submit(program.stream(stream), NodeType.GRAPH, lambda on: graph.run(program, on))
+
+    def run(on: Stream) -> None:
+        with program.device.streams.schedule.in_graph():
+            graph.run(program, on)
+
+    program.submit(program.stream(stream), NodeType.GRAPH, run)
 
 
 @call

@@ -17,7 +17,9 @@ from gpusim.programs.call_sites import CallSite
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.queues import NodeType
 from gpusim.runtime.execution import report, report_fault
+from gpusim.runtime.schedule import CALL_US, Task
 from gpusim.runtime.streams import Stream
+from gpusim.runtime.tasks import library_kernel
 
 
 class DeviceLost(Exception):
@@ -81,6 +83,9 @@ class LibraryWork:
         self._program, self._site = program, site
         self._used: dict[tuple[Allocation, bool], list[Operand]] = defaultdict(list)
         """By allocation, and by whether they are written."""
+        self.seconds_at_peak = 0.0
+        """What its arithmetic would take at the GPU's peak rate."""
+        self.host_us = CALL_US
 
     def read(self, operand: Operand) -> Array:
         if (allocation := self.locate(operand, "reads")) is None:
@@ -160,6 +165,12 @@ class LibraryWork:
         help = "copy the data there first; an output that is scaled by `beta` is read too, unless `beta` is 0"
         report(Finding("undefined-value", message, self._site.labels(), tuple(allocation.origin), help))
 
+    def task(self) -> Task:
+        remark = "a library call's time is that of moving its operands once, or of its arithmetic at 80% of the peak"
+        self._program.device.streams.schedule.remark(remark)
+        nbytes = sum(prod(each.shape) * each.dtype.itemsize for used in self._used.values() for each in used)
+        return library_kernel(self._program.gpu, nbytes, self.seconds_at_peak, self.host_us)
+
     @property
     def touches(self) -> list[Touch]:
         return [
@@ -192,7 +203,7 @@ def submit(program: HostProgram, stream: Stream, compute: Callable[[LibraryWork]
         except KernelError as error:
             library_faulted(program, error)
         else:
-            program.issue(on, f"`{site.name}`", site, work.touches if program.checks else [])
+            program.issue(on, f"`{site.name}`", site, work.touches if program.checks else [], work.task)
 
     program.submit(stream, NodeType.KERNEL, action)
 
