@@ -1,6 +1,7 @@
 """Counts what a launch does, for each source line."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -24,17 +25,16 @@ class L2Estimate:
 
     def __init__(self, gpu: Gpu) -> None:
         self.capacity = gpu.l2_bytes // SECTOR_BYTES
-        self.requests = self.misses = 0
+        self.misses = 0
         self._arrived: dict[Region, Array] = {}
         """For each sector, the count of misses when it came in; 0 if it never has."""
 
-    def touch(self, region: Region, sectors: Array, repeats: int) -> None:
+    def touch(self, region: Region, sectors: Array) -> None:
         if region not in self._arrived:
             self._arrived[region] = np.zeros(region.nbytes // SECTOR_BYTES + 1, np.int64)
         arrived = self._arrived[region]
         missing = np.unique(sectors[arrived[sectors] <= max(0, self.misses - self.capacity)])
         arrived[missing] = self.misses + 1 + np.arange(len(missing))
-        self.requests += len(sectors) * repeats
         self.misses += len(missing)
 
     @property
@@ -43,9 +43,11 @@ class L2Estimate:
 
 
 class Counters(Observer):
-    """docs/findings.md says what each count means."""
+    """docs/profile.md says what each count means."""
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, weights: Iterable[float] | None = None) -> None:
+        """In a run of a sample, each step stands for as many as `weights` says."""
+        self._weights = None if weights is None else iter(weights)
         self.lines: dict[Place, Counter[str]] = defaultdict(Counter)
         self.l2 = L2Estimate(gpu)
         self._last: tuple[Batch, Array, int, int] | None = None
@@ -58,7 +60,16 @@ class Counters(Observer):
         return self._last[2:]
 
     def on_step(self, step: Step) -> None:
-        effects, counts = step.op.effects, self.lines[step.op.instruction.place.whole_line]
+        totals = self.lines[step.op.instruction.place.whole_line]
+        if self._weights is None:
+            self._count(step, totals)
+            return
+        self._count(step, counts := Counter[str]())
+        weight = next(self._weights, 0)
+        totals.update({name: round(count * weight) for name, count in counts.items()})
+
+    def _count(self, step: Step, counts: Counter[str]) -> None:
+        effects = step.op.effects
         warps, lanes = self._occupied(step.batch, step.mask)
         counts["instructions"] += warps
         counts["thread_instructions"] += lanes
@@ -97,7 +108,7 @@ class Counters(Observer):
             touched, ideal = traffic.sectors(offset, active, request.size)
             counts[f"{name}_sectors"] += len(touched) * repeats
             counts[f"{name}_sectors_ideal"] += ideal * repeats
-            self.l2.touch(region, touched, repeats)
+            self.l2.touch(region, touched)
         elif region.space == "shared":
             passes, ideal = traffic.wavefronts(offset, active, request.size, request.may_pair)
             counts[f"{name}_wavefronts"] += passes * repeats

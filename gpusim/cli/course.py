@@ -83,7 +83,7 @@ def lesson_lines(lesson: Lesson, width: int) -> Lines:
     """Lessons are written to fit 80 columns, so nothing is wrapped, and code can be copied as it stands."""
     rows: Lines = []
     language = None  # of the code block that is open
-    markdown = lesson.path.read_text("utf-8").replace("```\n\n```text\n", "```\n\nIt prints:\n```text\n")
+    markdown = lesson.path.read_text("utf-8").replace("```\n\n```text", "```\n\nIt prints:\n```text")
     for text in markdown.splitlines():
         if text.startswith("```"):
             language = text[3:] if language is None else None

@@ -1,62 +1,83 @@
-from typing import Annotated
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 import gpusim
-from gpusim.analysis.profile import Measured, verdict
 from gpusim.cli import output
 from gpusim.cli.output import Gpu, Json, Svg, Words
-from gpusim.cli.targets import Target, resolve
-from gpusim.machine.job import Job
+from gpusim.cli.script_profiles import ScriptProfiler
+from gpusim.cli.targets import targets_of
+from gpusim.cli.variants import kernel_names, variants
+from gpusim.cli.words import sort_words
 from gpusim.runtime import context
-from gpusim.runtime.inspection import measure
-from gpusim.runtime.snapshot import snapshot
-from gpusim.views import counters
+from gpusim.runtime.launch import job_of
+from gpusim.runtime.profiling import Profiled, profile_job
+from gpusim.views import advice
+from gpusim.views.profile import Detail, report
+from gpusim.views.text import DIM, line, paragraph
 
 
-def _profiles(target: Target) -> dict[str, Measured]:
-    """Of a script, the first launch of each kernel in each shape."""
-    profiles: dict[str, Measured] = {}
-    seen: set[object] = set()
+class _Found(NamedTuple):
+    name: str
+    origin: str
+    """Its file or target, which is added to a name that is not unique."""
+    profile: Profiled
 
-    def add(job: Job) -> None:
-        if (key := (job.program, job.geometry)) not in seen:
-            seen.add(key)
-            name = job.name if target.is_script else target.label
-            profiles[f"{name} #{len(seen)}" if name in profiles else name] = measure(
-                snapshot(job), context.current().observers
-            )
 
-    target.each_job(add)
+def _profiles(words: list[str], exact: bool) -> dict[str, Profiled]:
+    found = []
+    for request, label in variants(sort_words(words)):
+        for target in targets_of(request):
+            if target.is_script:
+                named = ScriptProfiler(target, kernel_names(request), exact).run()
+            else:
+                named = {target.label: profile_job(job_of(target.launch()), exact, context.current().observers)}
+            origin = Path(request.targets[0]).name if target.file_kernel else target.label
+            found += [_Found(f"{name} {label}".strip(), origin, profile) for name, profile in named.items()]
+    uses, profiles = Counter(each.name for each in found), dict[str, Profiled]()
+    for name, origin, profile in found:
+        name = f"{name} ({origin})" if uses[name] > 1 else name
+        profiles[f"{name} #{len(profiles) + 1}" if name in profiles else name] = profile
     return profiles
+
+
+def _as_json(profile: Profiled) -> dict[str, Any]:
+    prediction = profile.prediction
+    return {
+        "microseconds": prediction.microseconds,
+        "limit": prediction.limit,
+        "exact": profile.is_exact,
+        "notes": advice.notes(profile),
+        "totals": profile.measured.totals,
+        "lines": [
+            {"file": place.file, "line": place.line, "time_fraction": prediction.lines.get(place, 0), **figures}
+            for place, figures in profile.measured.lines.items()
+        ],
+        "verdict": advice.verdict(profile),
+    }
 
 
 def command(
     words: Words,
     gpu: Gpu = "h100",
-    lines: Annotated[bool, typer.Option("--lines", help="Show every source line, not only the heaviest.")] = False,
+    counters: Annotated[bool, typer.Option("--counters", help="Show the launch's counters.")] = False,
+    lines: Annotated[bool, typer.Option("--lines", help="Show every source line's time and counters.")] = False,
+    sms: Annotated[bool, typer.Option("--sms", help="Show how the blocks land on the SMs.")] = False,
+    exact: Annotated[bool, typer.Option("--exact", help="Run and count all of a large launch, not a sample.")] = False,
     svg: Svg = None,
     as_json: Json = False,
 ) -> None:
-    """Count instructions, memory traffic and MMA use, and say what limits each target."""
-    profiles: dict[str, Measured] = {}
+    """Predict each target's time, and say what limits it and what to try first.
+
+    Several targets are ranked. To compare variants, repeat --kernel, -D NAME=VALUE, or --grid and --block.
+    """
     with output.working(as_json), gpusim.options(gpu=gpu):
-        for target in resolve(words):
-            profiles |= {
-                f"{name} ({target.label})" if name in profiles else name: p for name, p in _profiles(target).items()
-            }
-    if not as_json:
-        output.show(counters.report(profiles, output.width(), None if lines else 8), svg, "gpusim profile")
+        profiles = _profiles(words, exact)
+    if as_json:
+        output.show_json({name: _as_json(profile) for name, profile in profiles.items()})
         return
-    output.show_json(
-        {
-            name: {
-                "totals": profile.totals,
-                "lines": [
-                    {"file": place.file, "line": place.line, **figures} for place, figures in profile.lines.items()
-                ],
-                "verdict": verdict(profile),
-            }
-            for name, profile in profiles.items()
-        }
-    )
+    detail = Detail(counters, lines, sms)
+    more = [] if any(detail) else [line(), *paragraph("More: --counters, --lines, --sms.", output.width(), DIM)]
+    output.show([*report(profiles, output.width(), detail), *more], svg, "gpusim profile")

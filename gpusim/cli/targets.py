@@ -67,26 +67,20 @@ class Target:
         count = itertools.count(1)
         return first_launch(self.host, lambda job: self.wants(job) and next(count) == number)
 
-    def each_job(self, action: Callable[[Job], None]) -> None:
-        """Call `action` before each launch. A script's launches also run, since its later ones may depend on them."""
+    def launches(self) -> list[Launch]:
+        """A script's launches also run, since its later ones may depend on them."""
         if not self.is_script:
-            action(job_of(self.launch()))
-            return
-        seen = []
+            return [Launch(job_of(self.launch()))]
+        found: list[Launch] = []
 
         def listen(job: Job) -> None:
             if self.wants(job):
-                seen.append(job.name)
-                action(job)
+                found.append(Launch(job))
 
         with context.changed(listeners=(listen,), check=False, debugger=None):
             self.host()
-        if not seen:
+        if not found:
             raise self.no_launch()
-
-    def launches(self) -> list[Launch]:
-        found: list[Launch] = []
-        self.each_job(lambda job: found.append(Launch(job)))
         return found
 
     def no_launch(self) -> InputError:
@@ -111,7 +105,11 @@ def find_example(name: str) -> Example:
 
 def resolve(words: list[str], small: bool = False, whole_programs: bool = True) -> list[Target]:
     """`small` chooses the default sizes that suit stepping. Without `whole_programs`, any `main` is ignored."""
-    request, targets = sort_words(words), []
+    return targets_of(sort_words(words), small, whole_programs)
+
+
+def targets_of(request: Request, small: bool = False, whole_programs: bool = True) -> list[Target]:
+    targets = []
     mains, shared_sources = _programs_among(request) if whole_programs else ([], [])
     known: set[str] = set()
     for name in request.targets:

@@ -21,6 +21,9 @@ class Request:
     include_dirs: list[str] = field(default_factory=list)
     script_arguments: list[str] = field(default_factory=list)
     """What follows --, for a script or a program."""
+    all_options: dict[str, list[str]] = field(default_factory=dict)
+    all_defines: dict[str, list[str | None]] = field(default_factory=dict)
+    """Every value that was given, in order. `options` and `defines` have only the last."""
 
     @property
     def fast_math(self) -> bool:
@@ -42,6 +45,7 @@ def sort_words(words: list[str]) -> Request:
             name = name.replace("-", "_")
             is_switch = name in _SWITCHES or not left or left[0].startswith("--") or "=" in left[0]
             request.options[name] = value if equals else "true" if is_switch else left.pop(0)
+            request.all_options.setdefault(name, []).append(request.options[name])
         elif word[:2] in ("-D", "-I"):
             if not (value := word[2:] or (left.pop(0) if left else "")):
                 raise InputError(f"{word} needs a value, as in -DTILE=16 or -Iinclude")
@@ -50,6 +54,7 @@ def sort_words(words: list[str]) -> Request:
             else:
                 name, equals, text = value.partition("=")
                 request.defines[name] = text if equals else None
+                request.all_defines.setdefault(name, []).append(request.defines[name])
         elif (named := re.fullmatch(r"(\w+)=(.*)", word, re.DOTALL)) and not Path(word).is_file():
             request.arguments.append((named[1], named[2]))
         elif _VALUE.match(word) and request.targets:

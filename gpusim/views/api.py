@@ -5,19 +5,18 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from gpusim.analysis.profile import Measured, verdict
 from gpusim.analysis.recording import Recording
 from gpusim.diagnostics import Finding
 from gpusim.notebook import is_notebook
 from gpusim.numerics.formats import FORMATS, Array
 from gpusim.runtime import context
-from gpusim.runtime.inspection import explain, first_breakpoint, measure, record, record_notable
+from gpusim.runtime.inspection import explain, first_breakpoint, record, record_notable
 from gpusim.runtime.launch import Launch, job_of
-from gpusim.views import counters, screen
+from gpusim.views import screen
 from gpusim.views.cursor import Cursor
 from gpusim.views.keys import Stepper
 from gpusim.views.moment import Moment
@@ -26,27 +25,41 @@ from gpusim.views.sentences import sentence
 from gpusim.views.text import Lines, Shown, for_standard_output, plain
 from gpusim.views.tree import Tree
 
+if TYPE_CHECKING:
+    from gpusim.runtime.profiling import Profiled
+
 MOST_PRINTED_STEPS = 400
 
 
 class Profile(Shown):
-    """A launch's counters. docs/findings.md lists their names."""
+    """A launch's counters, which docs/profile.md lists. It prints with its predicted time, and what to try first."""
 
-    def __init__(self, name: str, measured: Measured) -> None:
-        self._name, self._measured = name, measured
+    def __init__(self, name: str, profiled: Profiled) -> None:
+        self._name, self._profiled, measured = name, profiled, profiled.measured
         self.totals: dict[str, float] = measured.totals
         self.lines: dict[tuple[str, int], dict[str, float]] = {(p.file, p.line): f for p, f in measured.lines.items()}
         """The counts of each (file, line)."""
-        self.verdict: str = " ".join(verdict(measured))
+
+    @property
+    def verdict(self) -> str:
+        from gpusim.views.advice import verdict
+
+        return " ".join(verdict(self._profiled))
 
     def _lines(self, width: int) -> Lines:
-        return counters.report({self._name: self._measured}, width)
+        from gpusim.views.profile import Detail, report
+
+        return report({self._name: self._profiled}, width, Detail(counters=True))
 
 
-def profile(launch: Launch) -> Profile:
-    """Count a launch's instructions, memory traffic and useful MMA work."""
-    measured = measure(job_of(launch), context.current().observers)
-    return Profile(launch.name, measured)
+def profile(launch: Launch, *, exact: bool = True) -> Profile:
+    """Count a launch's instructions, memory traffic and useful MMA work.
+
+    With `exact=False`, a large launch's counts are scaled up from a sample of its blocks and loop trips.
+    """
+    from gpusim.runtime.profiling import profile_job
+
+    return Profile(launch.name, profile_job(job_of(launch), exact, context.current().observers))
 
 
 class TraceStep(Shown):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from gpusim.analysis.provenance import Node, Walker
 from gpusim.analysis.values import Computed
-from gpusim.runtime.inspection import measure
-from gpusim.views import arrays, counters, lanes, pipelines, scope, screen, shuffles
+from gpusim.views import arrays, lanes, pipelines, scope, screen, shuffles
 from gpusim.views.cursor import Cursor
 from gpusim.views.moment import Moment
 from gpusim.views.screen import Panes
@@ -76,7 +75,10 @@ def launch_counters(cursor: Cursor, panes: Panes, width: int) -> Lines:
         text = "The trace was cut, and the launch may never end. Use `gpusim profile`, which Ctrl-C can stop."
         return paragraph(text, width)
     name = f"{cursor.name}, optimised" if recording.optimised else cursor.name
-    return counters.report({name: measure(cursor.job)}, width, None)
+    from gpusim.runtime.profiling import profile_job
+    from gpusim.views.profile import Detail, report
+
+    return report({name: profile_job(cursor.job, exact=False)}, width, Detail(counters=True, lines=True, sms=True))
 
 
 def _stored(moment: Moment, walker: Walker) -> Node | None:

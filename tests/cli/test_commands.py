@@ -95,7 +95,7 @@ def test_step_takes_a_block(cli):
 
 def test_profile_names_the_waste_and_the_real_reasons(cli):
     printed = " ".join(cli("profile hgemv_k32_f16 hgemv_tensor_core_cute --m 1024 --k 128")[1].split())
-    first, second = printed.partition("Verdict")[2].split("hgemv_tensor_core_cute")
+    first, second = printed.partition("1. hgemv_k32_f16")[2].split("2. hgemv_tensor_core_cute")
     assert [
         words in second and words not in first for words in ("16 blocks for 132 SMs", "Scattered loads", "7/8 idle")
     ] == [True] * 3

@@ -147,7 +147,7 @@ def test_pictures_print_on_a_stream_that_lacks_their_characters(monkeypatch):
     monkeypatch.setattr(sys, "stdout", stream)
     gpusim.step(launch)
     print(gpusim.profile(launch))
-    assert b"-- Totals" in stream.buffer.getvalue()
+    assert b"-- Counters" in stream.buffer.getvalue()
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
