@@ -19,7 +19,7 @@ from gpusim import cli
 COURSE = Path(__file__).resolve().parent
 _BLOCK = re.compile(
     r"```(?P<language>python|sh)\n(?P<code>.*?)```\n"
-    r"(?P<output>\n```text\n.*?```\n)?"
+    r"(?P<output>\n```text(?P<predicted> predicted)?\n.*?```\n)?"
     r'(?P<image>\n!\[[^]]*\]\((?P<picture>\S+\.svg)(?: "(?P<source>[^"]+)")?\)\n)?',
     re.DOTALL,
 )
@@ -58,7 +58,8 @@ def _aimed(command: str, source: str) -> str:
 class _Lesson:
     """Runs a lesson's blocks in order, in the current folder."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_predictions: bool) -> None:
+        self.keeps_predictions = keeps_predictions
         self.names: dict[str, Any] = {"__name__": "lesson"}
         self.pictures: dict[Path, str] = {}
 
@@ -72,8 +73,11 @@ class _Lesson:
         printed = (
             self._python(code, block.start()) if language == "python" else "".join(map(_command, code.splitlines()))
         )
+        if block["predicted"] and self.keeps_predictions:
+            return block[0]
         is_shown = block["output"] or (language == "python" and printed)
-        return f"```{language}\n{code}```\n" + (f"\n```text\n{printed.rstrip()}\n```\n" if is_shown else "")
+        output = f"\n```text{block['predicted'] or ''}\n{printed.rstrip()}\n```\n"
+        return f"```{language}\n{code}```\n" + (output if is_shown else "")
 
     def _python(self, code: str, position: int) -> str:
         named = _FILE_NAME.match(code)
@@ -89,9 +93,9 @@ class _Lesson:
         self.pictures[path] = "".join(f"{row.strip()}\n" for row in svg.splitlines() if row.strip())
 
 
-def regenerated(path: Path) -> dict[Path, str]:
+def regenerated(path: Path, keeps_predictions: bool) -> dict[Path, str]:
     """What a lesson's file, and its pictures' files, should hold."""
-    lesson = _Lesson()
+    lesson = _Lesson(keeps_predictions)
     with TemporaryDirectory() as folder, chdir(folder):
         text = _BLOCK.sub(lesson.refreshed, path.read_text("utf-8"))
     return {path: text, **lesson.pictures}
@@ -117,7 +121,7 @@ def main() -> int:
     for lesson in sorted(COURSE.glob("[0-9][0-9]-*.md")):
         if options.lessons and int(lesson.name[:2]) not in options.lessons:
             continue
-        for path, text in regenerated(lesson).items():
+        for path, text in regenerated(lesson, keeps_predictions=options.check).items():
             is_current = _is_current(path, text)
             if not options.check:
                 path.write_text(text, "utf-8", newline="\n")
