@@ -31,6 +31,8 @@ class PointerFlow:
 
     accessed: set[str] = field(default_factory=set)
     """Of the addresses of all loads and stores."""
+    read: set[str] = field(default_factory=set)
+    """Of the addresses of loads and atomics."""
     written: set[str] = field(default_factory=set)
     """Of the addresses of stores."""
     escaping: set[str] = field(default_factory=set)
@@ -77,6 +79,8 @@ def _through(op: Op, inputs: list[set[str]], parameters: set[str], flow: Pointer
     if effects.tensor_map:  # The map may lie in memory, and so may the address of its tensor.
         flow.accessed.add(LOADED)
         flow.written.update([LOADED] if effects.stores_to == effects.tensor_map else [])
+    if effects.space != "param":
+        flow.read.update(*(inputs[index] for index in op.sources_of(effects.loads_from)))
     flow.written.update(*(inputs[index] for index in op.sources_of(effects.stores_to)))
     flow.escaping.update(*(inputs[index] for index in op.sources_of(effects.stored)))
     if effects.space == "param" and address & parameters:

@@ -62,6 +62,11 @@ def resources(ptx: str, entry: str, gpu: Gpu, relocatable: bool = False) -> Reso
     return Resources(*figures)
 
 
+def remember(program: Program, gpu: Gpu, known: Resources) -> None:
+    """For a front end that has assembled the kernel itself."""
+    _known.setdefault(program, {})[gpu.name] = known
+
+
 def resources_of(job: Job) -> Resources | None:
     """None if there is no assembler, or it cannot build this kernel for this GPU."""
     known, name = _known.setdefault(job.program, {}), job.program.entry.function.name

@@ -51,6 +51,8 @@ class PtxText:
     """For a C++ file, compiles the kernel for another architecture."""
     as_given: Callable[[str], str] = str
     """From an instruction's spelling in the program to that in the text. Python kernels are printed for older GPUs."""
+    reworded: Callable[[Finding], Finding] = lambda finding: finding
+    """Puts a finding's remedy in the terms of the kernel's own language."""
 
     def explained(self, fault: Finding) -> Finding:
         """Where the compiler warns that it cannot do something, it emits a `trap`, on whichever line is at hand."""
@@ -58,7 +60,7 @@ class PtxText:
             if hint.kind == "compiler-warning" and hint.message.startswith("cannot "):
                 message = f"{fault.message}, and the compiler warns: {hint.message}"
                 return replace(fault, message=message, labels=hint.labels, help=hint.help)
-        return fault
+        return self.reworded(fault)
 
 
 @dataclass(frozen=True, eq=False)

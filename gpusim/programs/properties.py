@@ -11,6 +11,9 @@ from typing import Any
 from gpusim.gpus import WARP_SIZE, Gpu
 from gpusim.programs import nvidia_headers
 
+_CLOCK_RATE, _MEMORY_CLOCK_RATE = "13", "36"
+"""Their numbers in `cudaDeviceAttr`. Triton asks for them, and needs none of NVIDIA's headers."""
+
 # The fields of cudaDeviceProp that depend on the GPU, or that CUDA 13 removed, are set from an attribute.
 _ATTRIBUTE_OF = {
     "major": "ComputeCapabilityMajor",
@@ -45,13 +48,22 @@ def _number(attribute: str) -> int:
     return nvidia_headers.enum("cudaDeviceAttr")[f"cudaDevAttr{attribute}"]
 
 
+def clock_rates(gpu: Gpu) -> tuple[int, int]:
+    """Of the SMs and of the memory, in kHz."""
+    if gpu.name == "h100":
+        return _h100()["attributes"][_CLOCK_RATE], _h100()["attributes"][_MEMORY_CLOCK_RATE]
+    # They follow from the peak rates. A multiply-add is two operations, and the memory moves data twice a tick.
+    f32_lanes = 64 if gpu.capability <= (8, 0) else 128
+    sm_hz = gpu.f32_flops / (2 * f32_lanes * gpu.sms)
+    return round(sm_hz / 1000), round(gpu.dram_bytes_per_second * 8 / (2 * gpu.memory_bus_bits) / 1000)
+
+
 @cache
 def attributes(gpu: Gpu) -> dict[int, int]:
     """By `cudaDeviceAttr`."""
     recorded = {int(number): value for number, value in _h100()["attributes"].items()}
     if gpu.name == "h100":
         return recorded
-    f32_lanes = 64 if gpu.capability <= (8, 0) else 128
     modelled = {
         "ComputeCapabilityMajor": gpu.capability[0],
         "ComputeCapabilityMinor": gpu.capability[1],
@@ -64,10 +76,8 @@ def attributes(gpu: Gpu) -> dict[int, int]:
         "L2CacheSize": gpu.l2_bytes,
         "ClusterLaunch": int(gpu.capability >= (9, 0)),
         "GlobalMemoryBusWidth": gpu.memory_bus_bits,
-        # Both clocks are in kHz, and follow from the peak rates.
-        # A multiply-add is two operations, and the memory moves data twice a tick.
-        "ClockRate": round(gpu.f32_flops / (2 * f32_lanes * gpu.sms) / 1000),
-        "MemoryClockRate": round(gpu.dram_bytes_per_second * 8 / (2 * gpu.memory_bus_bits) / 1000),
+        "ClockRate": clock_rates(gpu)[0],
+        "MemoryClockRate": clock_rates(gpu)[1],
     }
     return recorded | {_number(name): value for name, value in modelled.items()}
 

@@ -137,7 +137,7 @@ def _run_grid(
                 *(finding for source in (*checks, run) for finding in source.findings),
                 *unavailable_instructions(job),
             ]
-            outcome.add(found, lineage)
+            outcome.add(list(map(job.ptx.reworded, found)), lineage)
             outcome.partly_checked |= races.partly_checked
     return run
 

@@ -1,0 +1,107 @@
+"""`triton.autotune` chooses by predicted times. The configurations that it tries are sampled, and not run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from triton.runtime.autotuner import Autotuner
+
+from gpusim.analysis.pointers import allocations_from, pointer_flow
+from gpusim.diagnostics import Finding, Label
+from gpusim.machine.job import Job
+from gpusim.runtime import context
+from gpusim.runtime.callers import user_place
+from gpusim.runtime.device import DEVICE
+from gpusim.runtime.execution import note_unchecked, report, run_job
+from gpusim.runtime.streams import Stream
+from gpusim.standins.patches import Patches
+
+_Action = Callable[[Job, Stream], object]
+_on_launch: ContextVar[_Action] = ContextVar("gpusim.triton.on_launch")
+_is_repeating: ContextVar[bool] = ContextVar("gpusim.triton.is_repeating", default=False)
+
+
+def launch(job: Job, stream: Stream) -> None:
+    _on_launch.get(DEVICE.launch)(job, stream)
+
+
+@contextmanager
+def _holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def _trial(kernel_call: Callable[[], object], quantiles: tuple[float, ...]) -> list[float]:
+    """Stands for the autotuner's benchmark. `kernel_call` runs the program's hooks around one launch."""
+    from gpusim.runtime.prediction import predict_job
+
+    microseconds: list[float] = []
+    if _is_repeating.get():
+        action: _Action = lambda job, _: run_job(job)  # noqa: E731
+    else:
+        note_unchecked("the configurations that `autotune` tried and did not choose")
+        action = lambda job, _: microseconds.append(predict_job(job).microseconds)  # noqa: E731
+    with _holding(_on_launch, action):
+        kernel_call()
+    return [sum(microseconds) / 1000] * len(quantiles)
+
+
+def _changed_by_repeating(job: Job, repeat: Callable[[], object]) -> list[str]:
+    """The arrays that another trial would change, now that the launch has run. They are left as they are."""
+    flow = pointer_flow(job.program)
+    updated = allocations_from(job, flow.read) & allocations_from(job, flow.written)
+    if not updated:
+        return []
+    before = {allocation: allocation.data.copy() for allocation in job.argument_allocations}
+    try:
+        with _holding(_is_repeating, True):
+            repeat()
+        changed = {each for each in updated if each in before and not np.array_equal(before[each], each.data)}
+        return [view.name for _, view, allocation in job.arrays if allocation in changed]
+    finally:
+        for allocation, data in before.items():
+            allocation.data[:] = data
+
+
+def _repeated_update(job: Job, names: list[str]) -> Finding:
+    return Finding(
+        "repeated-update",
+        f"`autotune` runs `{job.name}` many times on a GPU, and each run changes `{names[0]}` further",
+        (Label(user_place(), "the first launch for a new key is tuned"),),
+        ("here the trials left it alone, so this result is right and a GPU's is not",),
+        f"give `autotune` `restore_value={names}`, or `reset_to_zero={names}` if it starts as zeros",
+    )
+
+
+def apply(patches: Patches) -> None:
+    def run(tuner: Any, *args: Any, **keywords: Any) -> Any:
+        def launch_and_note(job: Job, stream: Stream) -> None:
+            outer(job, stream)
+            launched.append(job)
+
+        def repeat() -> None:
+            tuner.nargs = dict(zip(tuner.arg_names, args))
+            tuner._bench(*args, config=tuner.best_config, **keywords)
+            tuner.nargs = None
+
+        launched: list[Job] = []
+        outer, keys_tuned = _on_launch.get(DEVICE.launch), len(tuner.cache)
+        with _holding(_on_launch, launch_and_note):
+            result = own_run(tuner, *args, **keywords)
+        settings = context.current()
+        is_wanted = len(tuner.cache) > keys_tuned and launched and settings.check and not settings.skips
+        if is_wanted and (names := _changed_by_repeating(launched[-1], repeat)):
+            report(_repeated_update(launched[-1], names))
+        return result
+
+    own_run = patches.replace(Autotuner, "run", run)
+    patches.replace(Autotuner, "do_bench", property(lambda _: _trial))
+    # A predicted time must not reach the cache on disk, where a real GPU's run would find it.
+    patches.replace(Autotuner, "check_disk_cache", lambda tuner, key, configs, tune: tune())

@@ -1,0 +1,89 @@
+"""Triton's kernels, compiled by Triton and run on the simulator."""
+
+import sys
+
+import pytest
+
+import gpusim
+
+torch = pytest.importorskip("torch")
+triton = pytest.importorskip("triton")
+tl = triton.language
+
+
+@pytest.fixture
+def standins():
+    with gpusim.standins():
+        yield
+
+
+@triton.jit
+def double(x, y, n, BLOCK: tl.constexpr = 128, MASKED: tl.constexpr = True):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + offsets, mask=offsets < n if MASKED else None)
+    tl.store(y + offsets, 2 * values, mask=offsets < n)
+
+
+def ramp(n):
+    return torch.arange(n, dtype=torch.float32, device="cuda")
+
+
+def test_a_kernel_runs_and_is_traced_at_its_python_lines(standins):
+    x, y = ramp(200), torch.empty(200, device="cuda")
+    with gpusim.capture() as launches:
+        double[lambda meta: (triton.cdiv(200, meta["BLOCK"]),)](x, y, 200)
+    assert y.tolist() == list(range(0, 400, 2))
+    assert (launches[0].name, launches[0].grid, launches[0].block) == ("double", (2, 1, 1), (128, 1, 1))
+    steps = gpusim.trace(launches[0])
+    assert {step.file for step in steps} == {__file__}
+    assert any("tl.load" in step.source for step in steps)
+    assert set(gpusim.why(launches[0], "y[131]").inputs) == {"x[131]"}
+
+
+def test_a_missing_mask_names_the_tensor_and_the_index(standins):
+    x, y = ramp(200), torch.zeros(200, device="cuda")
+    with pytest.raises(gpusim.KernelError, match=r"x\[200\]") as caught:
+        double[(2,)](x, y, 200, MASKED=False)
+    finding = caught.value.finding
+    assert finding.kind == "out-of-bounds" and "tl.load" in finding.places[-1].text and "mask=" in finding.help
+    assert not y.any()
+
+
+def test_a_cpu_tensor_is_a_fault(standins):
+    with pytest.raises(gpusim.KernelError, match="`x` is a CPU tensor"):
+        double[(2,)](torch.ones(200), ramp(200), 200)
+
+
+def test_each_gpu_gets_its_own_code(standins):
+    for gpu, target in (("a100", "sm_80"), ("h100", "sm_90a")):
+        with gpusim.options(gpu=gpu), gpusim.capture() as launches:
+            double[(2,)](ramp(200), ramp(200), 200)
+        assert f".target {target}" in launches[0].ptx
+
+
+def test_do_bench_calls_once_and_gives_the_predicted_time(standins):
+    x, y = ramp(200), ramp(200)
+    with gpusim.capture() as launches:
+        milliseconds = triton.testing.do_bench(lambda: double[(2,)](x, y, 200))
+    [launch] = launches
+    assert 1 <= 1000 * milliseconds / gpusim.predict(launch).microseconds < 5  # Events add time of their own.
+
+
+def attributes_of_triton():
+    modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "triton"]
+    owners = [*modules, triton.runtime.driver, double]
+    owners += [value for module in modules for value in vars(module).values() if issubclass(type(value), type)]
+    return {(id(owner), name): value for owner in owners for name, value in vars(owner).items() if name[:3] != "__w"}
+
+
+def test_afterwards_triton_is_as_it_was():
+    def launch():
+        with gpusim.standins():
+            double[(2,)](ramp(200), ramp(200), 200)
+            return attributes_of_triton()
+
+    launch()  # What it imports must be in both lists.
+    before, inside, after = attributes_of_triton(), launch(), attributes_of_triton()
+    assert inside.keys() != before.keys()
+    assert [key for key in before.keys() | after.keys() if before.get(key, ()) is not after.get(key, ())] == []
+    assert not double.device_caches
