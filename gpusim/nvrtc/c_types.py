@@ -57,8 +57,10 @@ class CType:
         return SourceName(name, self.ptx_type, (*self.extents, parts) if parts > 1 else self.extents)
 
 
-def variable_probe(number: int, name: str) -> str:
-    return f"static_assert(::gpusim_probe::Variable<{number}, decltype({name})>::done);"
+def variable_probe(number: int, name: str, is_managed: bool) -> str:
+    """CUDA forbids a plain `decltype` of a managed variable."""
+    type = f"::gpusim_probe::Referred<decltype(({name}))>::type" if is_managed else f"decltype({name})"
+    return f"static_assert(::gpusim_probe::Variable<{number}, {type}>::done);"
 
 
 def kernel_probe(number: int, address: str) -> str:

@@ -61,6 +61,9 @@ template <class T> struct Bare<const volatile T> { using type = T; };
 template <class T> struct Bare<T* __restrict__> { using type = T*; };
 template <class T> struct Bare<T* const __restrict__> { using type = T*; };
 
+template <class T> struct Referred;
+template <class T> struct Referred<T&> { using type = T; };
+
 // Peels off one pointer and all array extents, and reports what is left.
 template <int Id, int Position, bool Pointer, class T, long long... Extents> struct Peel {
     static_assert(report<Id, Position, Pointer, Kind<T>::letter, Kind<T>::lanes, Size<T>::bytes, Extents...>());

@@ -200,11 +200,12 @@ class TranslationUnit:
                 if all(token.text != "constexpr" for token in statement):
                     names[end] = [statement[index].text for index in declared_by(statement)]
         probes: dict[int, str] = defaultdict(str)
+        is_managed = not declaration.body_at and any(token.text == "__managed__" for token in tokens)
         for index, declared in names.items():
             for name in declared:
                 number = len(self.addresses) + len(self.probes)
                 self.probes[number] = Probe(name, declaration)
-                probes[index] += variable_probe(number, name)
+                probes[index] += variable_probe(number, name, is_managed)
         return probes
 
     def _switch_scopes(

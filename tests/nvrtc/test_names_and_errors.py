@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import gpusim
 from gpusim.diagnostics import CompileError, KernelError
 
 X = np.zeros(128, np.float32)
@@ -60,3 +61,12 @@ def test_compiler_errors(load, source, message, line, column):
         load(source)
     place = caught.value.finding.places[0]
     assert (place.brief, place.column) == (f"kernel.cu:{line}", column)
+
+
+def test_a_managed_variable_keeps_its_type_and_so_do_the_others(load):
+    module = load(
+        "__managed__ float table[2][3];\n"
+        "__global__ void k() { __shared__ float tile[4][8]; tile[1][0] = threadIdx.x; table[1][2] = tile[1][0]; }"
+    )
+    assert (module.variable("table").dtype, module.variable("table").size) == (np.float32, 6)
+    assert "`tile[1, 0]`" in gpusim.check(module["k"][1, 64].bind())[0].message
