@@ -11,19 +11,19 @@ import subprocess
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 from gpusim import cli
+from gpusim.cli.course import FILE_NAME, Lesson
 
 COURSE = Path(__file__).resolve().parent
 _BLOCK = re.compile(
-    r"```(?P<language>python|sh)\n(?P<code>.*?)```\n"
+    r"```(?P<language>python|cpp|sh)\n(?P<code>.*?)```\n"
     r"(?P<output>\n```text(?P<predicted> predicted)?\n.*?```\n)?"
     r'(?P<image>\n!\[[^]]*\]\((?P<picture>\S+\.svg)(?: "(?P<source>[^"]+)")?\)\n)?',
     re.DOTALL,
 )
-_FILE_NAME = re.compile(r"# (\w+\.py)\n")
 _INVISIBLE = re.compile(
     r'<clipPath id="[^"]*-line-\d+">.*?</clipPath>| clip-path="url\(#[^)]*-line-\d+\)"|<text[^>]*>(&#160;|\s)*</text>',
     re.DOTALL,
@@ -34,16 +34,21 @@ _INVISIBLE = re.compile(
 def _command(text: str, *more: str) -> str:
     """What a command prints. Status 1 is allowed to gpusim, as lessons show findings on purpose."""
     program, *words = shlex.split(text)
-    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()) as errors:
-        if program == "gpusim":
-            worked = cli.main([*words, *more]) in (0, 1)
-        else:
-            done = subprocess.run([sys.executable, "-m", program, *words], capture_output=True, encoding="utf-8")
-            print(done.stdout, done.stderr)
-            worked = done.returncode == 0
+    # A CUDA program is another process, so it needs a real file. gpusim's findings on it go to standard error.
+    with TemporaryFile("a+", buffering=1, encoding="utf-8") as file:
+        errors = file if words[0] in ("run", "check") else io.StringIO()
+        with redirect_stdout(file), redirect_stderr(errors):
+            if program == "gpusim":
+                worked = cli.main([*words, *more]) in (0, 1)
+            else:
+                done = subprocess.run([sys.executable, "-m", program, *words], capture_output=True, encoding="utf-8")
+                print(done.stdout, done.stderr)
+                worked = done.returncode == 0
+        file.seek(0)
+        printed = file.read()
     if not worked:
-        sys.exit(f"`{text}` failed:\n{printed.getvalue()}{errors.getvalue()}")
-    return printed.getvalue()
+        sys.exit(f"`{text}` failed:\n{printed}{errors.getvalue() if isinstance(errors, io.StringIO) else ''}")
+    return printed
 
 
 def _aimed(command: str, source: str) -> str:
@@ -65,6 +70,10 @@ class _Lesson:
 
     def refreshed(self, block: re.Match[str]) -> str:
         language, code = block["language"], block["code"]
+        if language == "cpp":
+            named = FILE_NAME.match(code) or sys.exit(f"a block of C++ must start with its file's name:\n{code}")
+            Path(named[1]).write_text(code, "utf-8")
+            return block[0]
         if block["source"]:
             code = _aimed(code, block["source"])
         if block["picture"]:
@@ -80,7 +89,7 @@ class _Lesson:
         return f"```{language}\n{code}```\n" + (output if is_shown else "")
 
     def _python(self, code: str, position: int) -> str:
-        named = _FILE_NAME.match(code)
+        named = FILE_NAME.match(code)
         file = Path(named[1] if named else f"block_{position}.py").resolve()
         file.write_text(code, "utf-8")  # A kernel's source must be in a file.
         with redirect_stdout(io.StringIO()) as printed:
@@ -120,6 +129,9 @@ def main() -> int:
     status = 0
     for lesson in sorted(COURSE.glob("[0-9][0-9]-*.md")):
         if options.lessons and int(lesson.name[:2]) not in options.lessons:
+            continue
+        if lacks := Lesson("gpusim", int(lesson.name[:2]), lesson.stem[3:], lesson).lacks:
+            print(f"skipped {lesson.name}, which needs {' and '.join(lacks)}")
             continue
         for path, text in regenerated(lesson, keeps_predictions=options.check).items():
             is_current = _is_current(path, text)

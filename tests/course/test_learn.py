@@ -2,16 +2,31 @@
 
 import _thread
 import io
-import shlex
 import threading
 from pathlib import Path
 
 import pytest
 
-from gpusim.cli import main
-from gpusim.cli.course import courses, find_lesson
+from gpusim.cli.course import CPP, courses, find_lesson
+from tests.course.learner import offered_command, require, written
 
-each_lesson = pytest.mark.parametrize("lesson", courses()["gpusim"], ids=lambda lesson: lesson.name)
+LESSONS = courses()["gpusim"]
+RELEASES = Path(__file__).parents[1] / "releases"
+QUICK_LESSONS = 12
+"""The exercises of later lessons, and those in C++, are slow tests."""
+each_exercise = pytest.mark.parametrize(
+    ("lesson", "suffix"),
+    [
+        pytest.param(
+            lesson,
+            suffix,
+            id=lesson.name + suffix,
+            marks=[pytest.mark.slow] * (suffix == CPP or lesson.number > QUICK_LESSONS),
+        )
+        for lesson in LESSONS
+        for suffix in lesson.languages
+    ],
+)
 
 # A lesson, a change that spoils its model solution, and what the learner is then told.
 WRONG_ANSWERS = [
@@ -41,44 +56,35 @@ WRONG_ANSWERS = [
 KERNEL = "from gpusim import cuda\n@cuda.jit\ndef double_and_add(x, y, out):\n    "
 
 
-@pytest.fixture
-def learn(tmp_path, monkeypatch, capsys):
-    """Runs the command in an empty folder, and gives its status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words):
-        status = main(["learn", *map(str, words)])
-        return status, "".join(capsys.readouterr())
-
-    return run
-
-
-def written(text):
-    file = Path("my answer.py")
-    file.write_text(text, "utf-8")
-    return file
-
-
-def offered_command(printed):
-    words = shlex.split(printed.strip().splitlines()[-1])
-    assert words[:2] == ["gpusim", "learn"]
-    return words[2:]
-
-
-@each_lesson
-def test_the_model_solution_passes(lesson, learn):
-    status, printed = learn(lesson.number, "grade", written(learn(lesson.number, "solution")[1]))
+@each_exercise
+def test_the_model_solution_passes(lesson, suffix, learn):
+    require(lesson, suffix)
+    solution = learn(lesson.number, "solution", *["--cpp"] * (suffix == CPP))[1]
+    status, printed = learn(lesson.number, "grade", written(solution, suffix))
     assert (status, "PASS" in printed) == (0, True), printed
 
 
-@each_lesson
-def test_the_starting_file_fails_and_can_be_stepped_through(lesson, learn, monkeypatch):
-    assert learn(lesson.number, "start")[0] == 0
+@each_exercise
+def test_the_starting_file_fails_and_can_be_looked_into(lesson, suffix, learn, monkeypatch):
+    require(lesson, suffix)
+    assert learn(lesson.number, "start", *["--cpp"] * (suffix == CPP))[0] == 0
     status, printed = learn(lesson.number, "grade")
     assert (status, "FAIL" in printed) == (1, True), printed
     monkeypatch.setattr("sys.stdin", io.StringIO("n\nq\n"))  # for Python's debugger, where there is no kernel
-    status, steps = learn(*offered_command(printed))
-    assert (status, lesson.default_file.name in steps) == (0, True), steps
+    monkeypatch.setattr("gpusim.views.api.MOST_PRINTED_STEPS", 5)
+    offered = offered_command(printed)
+    status, shown = learn(*offered)
+    assert status == (1 if "profile" in offered else 0), shown
+    assert lesson.default_file.with_suffix(suffix).name in shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", sorted(RELEASES.glob("*/solutions/*.py")), ids=lambda file: file.stem)
+def test_the_model_solutions_of_earlier_releases_pass_under_their_numbers(file, learn):
+    number, _, name = file.stem.partition("-")
+    assert find_lesson("gpusim", number).name == name
+    status, printed = learn(number, "grade", file)
+    assert status == 0, printed
 
 
 @pytest.mark.parametrize(("name", "right", "wrong", "reason"), WRONG_ANSWERS)
@@ -142,7 +148,21 @@ def test_start_never_overwrites(learn):
     assert file.read_text("utf-8") == "my work"
 
 
-@pytest.mark.parametrize("words", ["13", "0", "reducton", "1 mark", "1 grade", "1 start no/folder.py", "1 --course x"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "99",
+        "8 start --cpp",
+        "1 start a.py --cpp",
+        "1 start a.cpp",
+        "0",
+        "reducton",
+        "1 mark",
+        "1 grade",
+        "1 start no/folder.py",
+        "1 --course x",
+    ],
+)
 def test_bad_usage(words, learn):
     assert learn(*words.split())[0] == 2
 

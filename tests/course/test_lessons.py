@@ -6,9 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from gpusim.tutorials import ORDER
 
 from gpusim.cli import main
 from gpusim.cli.course import courses
+from tests.course.learner import require
 
 LESSONS = courses()["gpusim"]
 FOLDER = LESSONS[0].path.parent
@@ -19,8 +21,17 @@ def generate(*words):
     return subprocess.run([sys.executable, *map(str, words)], capture_output=True, encoding="utf-8", timeout=500)
 
 
-def test_every_output_and_picture_is_current():
-    done = generate("-m", "gpusim.tutorials", "--check")
+@pytest.mark.parametrize(
+    "lessons",
+    [
+        pytest.param(LESSONS[:12], id="the first twelve"),
+        *(pytest.param([lesson], id=lesson.name, marks=pytest.mark.slow) for lesson in LESSONS[12:]),
+    ],
+)
+def test_every_output_and_picture_is_current(lessons):
+    for lesson in lessons:
+        require(lesson)
+    done = generate("-m", "gpusim.tutorials", "--check", *(lesson.number for lesson in lessons))
     assert done.returncode == 0, f"{done.stdout}{done.stderr}\nRun `python -m gpusim.tutorials`."
 
 
@@ -40,15 +51,17 @@ def test_a_lesson_reads_in_a_terminal(lesson, capsys):
     shown = capsys.readouterr().out
     assert lesson.title.endswith("?")
     assert [row for row in shown.splitlines() if len(row) > 80] == []
-    assert not re.search(r"```|!\[|\*\*\w+\*\*", shown)
-    assert next(FOLDER.glob(f"pictures/{lesson.number:02}-*.txt")).read_text("utf-8") in shown
+    assert not re.search(r"```|<!--|!\[|\*\*\w+\*\*", shown)
+    for picture in FOLDER.glob(f"pictures/{lesson.number:02}-*.txt"):
+        assert picture.read_text("utf-8") in shown
     assert shown.endswith(f"$ gpusim learn {lesson.number} grade\n")
 
 
 def test_the_lists_have_every_lesson(capsys):
     assert main(["learn"]) == 0
     listing, readme = capsys.readouterr().out, (FOLDER / "README.md").read_text("utf-8")
-    assert [lesson.number for lesson in LESSONS] == list(range(1, 13))
+    assert len({lesson.number for lesson in LESSONS}) == len(LESSONS)
+    assert {lesson.name for lesson in LESSONS} <= set(ORDER)
     for lesson in LESSONS:
         assert lesson.title in listing
         assert f"[{lesson.title}]({lesson.path.name})" in readme
