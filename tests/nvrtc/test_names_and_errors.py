@@ -66,7 +66,8 @@ def test_compiler_errors(load, source, message, line, column):
 def test_a_managed_variable_keeps_its_type_and_so_do_the_others(load):
     module = load(
         "__managed__ float table[2][3];\n"
-        "__global__ void k() { __shared__ float tile[4][8]; tile[1][0] = threadIdx.x; table[1][2] = tile[1][0]; }"
+        "__global__ void k() { __shared__ float tile[4][8];\n"
+        "tile[1][blockIdx.x] = threadIdx.x; __syncthreads(); atomicAdd(table[1], tile[1][0]); }"
     )
     assert (module.variable("table").dtype, module.variable("table").size) == (np.float32, 6)
     assert "`tile[1, 0]`" in gpusim.check(module["k"][1, 64].bind())[0].message
