@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,8 +11,8 @@ from gpusim.analysis.requests import merged_into
 from gpusim.machine.decode import Op
 from gpusim.machine.program import Program, Routine
 from gpusim.numerics.formats import Array
-from gpusim.ptx.effects import Control
-from gpusim.ptx.ir import Immediate
+from gpusim.ptx.effects import Control, ExecutionUnit, Operation
+from gpusim.timing.caches import LINE_BYTES
 from gpusim.timing.constants import Constants
 from gpusim.timing.costs import FREE, UNITS, Cost, cost_of
 from gpusim.timing.loops import Loop, loops_of
@@ -20,6 +21,7 @@ UNROLL = 4
 _LONGEST_UNROLLED_BODY = 26
 _LONGEST_PREDICATED_ARM = 7
 """In machine instructions."""
+_THREE_OPERANDS = ((Operation.ADD, Operation.SUB), (Operation.AND, Operation.OR, Operation.XOR))
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Assembly:
     unrolled: set[Op] = field(default_factory=set)
     """The branches of unrolled loops. Only one in `UNROLL` of them is left."""
     merged_into: dict[Op, Op] = field(default_factory=dict)
+    spilled_to_l2: float = 0
+    """For each instruction that is issued, the cycles that spills take of the SM's port to L2."""
 
 
 def assemble(program: Program, spill_bytes: tuple[int, int], gpu: Constants) -> Assembly:
@@ -44,20 +48,46 @@ def assemble(program: Program, spill_bytes: tuple[int, int], gpu: Constants) -> 
     for loop in loops_of(program):
         assembly.costs |= dict.fromkeys(loop.invariant_ops, FREE)
     for routine in program.routines.values():
+        _fuse_triples(assembly, routine)
         _predicate(assembly, routine)
     for loop in loops_of(program):
         if _is_unrolled(assembly, loop):
             _unroll(assembly, loop)
     if any(spill_bytes):
-        _spill(assembly, sum(spill_bytes) / 4)
+        _spill(assembly, spill_bytes[0] / 4, spill_bytes[1] / 4, gpu)
     return assembly
 
 
-def _spill(assembly: Assembly, accesses: float) -> None:
+def _spill(assembly: Assembly, stores: float, loads: float, gpu: Constants) -> None:
     """The assembler does not say where it spills, so every instruction bears an equal part."""
     paying = {op: cost for op, cost in assembly.costs.items() if cost.issue}
-    part = accesses / len(paying)
+    part = (stores + loads) / len(paying)
     assembly.costs |= {op: cost._replace(issue=cost.issue + part, l1=cost.l1 + part) for op, cost in paying.items()}
+    # L1 writes through, so each store also sends a whole line to L2.
+    lines = stores / sum(assembly.costs[op].issue for op in paying)
+    assembly.spilled_to_l2 = lines * LINE_BYTES / gpu.sm_write_bytes_per_cycle
+
+
+def _fuse_triples(assembly: Assembly, routine: Routine) -> None:
+    """One machine instruction adds three integers, and one computes any bitwise function of three."""
+    readers = defaultdict(list)
+    for op in routine.ops:
+        for slot, _ in op.sources:
+            readers[slot].append(op)
+    fused = set()
+    for op in routine.ops:
+        if op in fused or not (family := _family(op)) or len(readers[op.targets[0]]) != 1:
+            continue
+        [reader] = readers[op.targets[0]]
+        is_straight = not any(between.reschedules for between in routine.ops[op.index : reader.index])
+        if _family(reader) == family and reader not in fused and op.index < reader.index and is_straight:
+            assembly.costs[op] = FREE
+            fused.add(reader)
+
+
+def _family(op: Op) -> tuple[Operation, ...]:
+    is_integer = op.effects.unit is ExecutionUnit.INTEGER and op.effects.is_pure
+    return next((family for family in _THREE_OPERANDS if is_integer and op.effects.operation in family), ())
 
 
 def _predicate(assembly: Assembly, routine: Routine) -> None:
@@ -74,13 +104,11 @@ def _predicate(assembly: Assembly, routine: Routine) -> None:
 def _is_unrolled(assembly: Assembly, loop: Loop) -> bool:
     """A short, straight loop that counts in constant steps is, unless it says `#pragma unroll 1`."""
     function = loop.routine.function
-    if not loop.test or any(function.labels.get(label) == loop.head for label in function.rolled_loops):
+    if not loop.has_constant_step or any(function.labels.get(label) == loop.head for label in function.rolled_loops):
         return False
-    compared = {slot for slot, _ in loop.test.sources}
-    steps = [op.instruction.operands[-1] for op in loop.body if compared.intersection(op.targets)]
     costs = [assembly.costs[op] for op in loop.body if op is not loop.exits[0] and loop.head not in op.branch_targets]
     is_short = sum(cost.issue for cost in costs) <= _LONGEST_UNROLLED_BODY
-    return is_short and not any(cost.ends_region for cost in costs) and all(isinstance(x, Immediate) for x in steps)
+    return is_short and not any(cost.ends_region for cost in costs)
 
 
 def _unroll(assembly: Assembly, loop: Loop) -> None:

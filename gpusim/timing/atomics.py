@@ -6,15 +6,16 @@ from collections import defaultdict
 
 import numpy as np
 
-from gpusim.analysis import traffic
+from gpusim.gpus import SECTOR_BYTES
 from gpusim.machine.decode import Op
 from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Operation
 from gpusim.timing.caches import LINE_BYTES
 from gpusim.timing.constants import Constants
 
-_LINES_IN_SLICE = 8
-"""Lines within one kilobyte queue at the same slice of L2."""
+_LINES_IN_SLICE = 4
+"""So many neighbouring lines queue at the same slice of L2."""
+_IDLE = np.iinfo(np.int64).max
 _COMBINED = (Operation.ADD, Operation.MIN, Operation.MAX, Operation.AND, Operation.OR, Operation.XOR)
 
 
@@ -24,24 +25,36 @@ class Atomics:
     def __init__(self, sampled: int, blocks: int, gpu: Constants) -> None:
         self._sampled, self._blocks, self._gpu = sampled, blocks, gpu
         self._turns: dict[str, list[tuple[Array, ...]]] = defaultdict(list)
-        """For addresses and for slices: the place, row, block and nanoseconds of each turn."""
+        """For sectors and for slices: the place, row, block and nanoseconds of each turn."""
 
     def add(self, op: Op, rows: Array, address: Array, active: Array) -> None:
         """`address` and `active` are (rows * blocks * warps, 32)."""
-        gpu, warps = self._gpu, len(address) // len(rows)
-
-        def note(kind: str, places: Array, chosen: Array, nanoseconds: float) -> None:
-            index, warp = np.divmod(np.nonzero(chosen)[0], warps)
-            block = warp * self._sampled // warps
-            self._turns[kind].append((places[chosen], rows[index], block, np.full(len(warp), nanoseconds)))
-
-        lines, is_first = traffic.distinct(address // LINE_BYTES, active)
-        note("slice", lines // _LINES_IN_SLICE, is_first, gpu.atomic_line_ns)
-        if op.effects.rounds_to is None and op.effects.operation in _COMBINED:
+        gpu, is_float = self._gpu, op.effects.rounds_to is not None
+        address = np.sort(np.where(active, address, _IDLE), axis=1)
+        if not is_float and op.effects.operation in _COMBINED:
             # If a warp's integers all go to one address, the assembler combines them first.
-            is_alone = traffic.distinct(address, active)[1].sum(axis=1, keepdims=True) == 1
-            active = active & ~(is_alone & (np.cumsum(active, axis=1) > 1))
-        note("address", address, active, gpu.float_atomic_ns if op.effects.rounds_to else gpu.integer_atomic_ns)
+            is_alone = ((address == address[:, :1]) | (address == _IDLE)).all(axis=1)
+            address[is_alone, 1:] = _IDLE
+        request, address = np.nonzero(address != _IDLE)[0], address[address != _IDLE]
+
+        # A turn serves every address of a sector once, so lanes that share an address need more turns.
+        words = _run_starts(request, address)
+        lanes, request, sector = np.diff(words, append=len(address)), request[words], address[words] // SECTOR_BYTES
+        sectors = _run_starts(request, sector)
+        turns, request, sector = np.maximum.reduceat(lanes, sectors), request[sectors], sector[sectors]
+        turn_ns = gpu.float_atomic_ns if is_float else gpu.integer_atomic_ns
+        self._note("sector", rows, len(active), request, sector, turns * turn_ns)
+
+        line = sector * SECTOR_BYTES // LINE_BYTES
+        lines = _run_starts(request, line)
+        first_turns = np.minimum(np.diff(lines, append=len(line)) * gpu.integer_atomic_ns, gpu.atomic_line_ns)
+        nanoseconds = first_turns + np.add.reduceat(turns - 1, lines) * gpu.integer_atomic_ns
+        self._note("slice", rows, len(active), request[lines], line[lines] // _LINES_IN_SLICE, nanoseconds)
+
+    def _note(self, kind: str, rows: Array, requests: int, request: Array, place: Array, nanoseconds: Array) -> None:
+        warps = requests // len(rows)
+        index, warp = np.divmod(request, warps)
+        self._turns[kind].append((place, rows[index], warp * self._sampled // warps, nanoseconds))
 
     def cycles(self, weights: Array) -> Array:
         """For each row, what one block adds to the longest queue. `weights` has how many steps each stands for."""
@@ -57,3 +70,8 @@ class Atomics:
         share = np.where(users > max(1, self._sampled / 2), 1 / self._sampled, 1 / self._blocks)
         worst = (np.bincount(place, nanoseconds * weights[row]) * share).argmax()
         return np.asarray(np.bincount(row, nanoseconds * (place == worst), len(weights)) * share[worst])
+
+
+def _run_starts(request: Array, place: Array) -> Array:
+    """Where each request's run of items for one place begins."""
+    return np.flatnonzero(np.diff(request, prepend=-1) | np.diff(place, prepend=-1))

@@ -54,6 +54,10 @@ class Sharing:
     array_bytes: Array
     stored_bytes: Array
     """For each array, by the sampled blocks."""
+    is_indirect: Array
+    """For each array, whether its addresses come from data. Then any block may come back to any part of it."""
+    cold: bool
+    """Whether L2 starts without the launch's data."""
 
 
 class Reuse:
@@ -119,6 +123,10 @@ class Caches:
         return np.asarray(np.minimum(new, self._sharing.array_bytes))
 
     @property
+    def working_set(self) -> float:
+        return float(self._distinct_bytes.sum())
+
+    @property
     def footprint(self) -> float:
         """The distinct bytes that are read, plus those that are written."""
         touches = self._touches
@@ -138,8 +146,10 @@ class Caches:
         asked = self._by_array(np.isinf(pieces.gap)) * DRAM_PIECE_BYTES * self._scale
         once, in_a_wave = np.minimum(asked, sharing.array_bytes), np.minimum(asked / waves, sharing.array_bytes)
         # The launch before has left its data in L2, and so has the wave before, as far as they fit.
-        fetched = self._overflow(self._distinct_bytes.sum()) * once
-        fetched += self._overflow(in_a_wave) * np.maximum(in_a_wave * waves - once, 0)
+        fetched = once * (1 if sharing.cold else self._overflow(self.working_set))
+        kept_at_random = np.minimum(self._gpu.l2_fits_bytes / 2 / once.clip(1), 1)
+        lost_at_random = self._overflow(once) * (1 - kept_at_random) * sharing.is_indirect
+        fetched += np.maximum(self._overflow(in_a_wave), lost_at_random) * np.maximum(in_a_wave * waves - once, 0)
         # A block may also come back to its own data too late. Blocks that share data come back to it together.
         is_again = np.isfinite(pieces.gap) & (pieces.gap > 0)
         own_share = in_a_wave.sum() / max(asked.sum() / waves, 1)
@@ -155,7 +165,9 @@ class Caches:
         """In bytes. A sector that is only partly written must be read first."""
         touches, sharing = self._touches, self._sharing
         is_read = self._by_array(touches.reads) > 0
-        is_partly_written = sharing.stored_bytes * self._scale < 0.9 * self._distinct_bytes
+        is_partly_written = sharing.stored_bytes * self._scale < 0.9 * np.maximum(
+            self._distinct_bytes, self._fetched_bytes / 2
+        )
         over = self.reaches_l2 * np.where(is_read[self._array], touches.reads, touches.writes)
         return self._spread(self._fetched_bytes * (is_read | is_partly_written), over)
 

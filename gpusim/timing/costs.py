@@ -76,6 +76,8 @@ def _integer(op: Op, gpu: Constants) -> Cost:
         return _division(gpu, words, by_constant)
     if (operation is Operation.MUL and "wide" in op.form) or (operation is Operation.SHL and by_constant):
         return _multiply(gpu, 0.3, 1)  # mostly merged with the addition that follows
+    if operation is Operation.MAD and "wide" in op.form:
+        return _multiply(gpu, 1, step + 1)
     if operation in (Operation.MUL, Operation.MAD):
         count: float = 4 if words == 2 else 2 if op.form.get("HALF") == "hi" else 1
         return _multiply(gpu, count, (step + 1) * words)

@@ -25,6 +25,7 @@ LIMITS = (
 """What each unit goes by: first a scheduler's pipes, then an SM's units, then the chip's."""
 PIPES, SM_UNITS, CHIP_UNITS = slice(0, 6), slice(6, 8), slice(8, 12)
 _FIRST_MEMORY_UNIT = SM_UNITS.start + memory_units.L1
+_ISSUE, _PORT = PIPES.start, SM_UNITS.start + memory_units.PORT
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def demand_of(
     weighted = memory.demand * weight[memory.steps, None, None]
     np.add.at(by_phase[_FIRST_MEMORY_UNIT:].swapaxes(0, 1), phase[memory.steps], weighted)
     np.add.at(by_op[:, _FIRST_MEMORY_UNIT:], op[memory.steps], weighted.sum(axis=2))
+    by_phase[_PORT] += by_phase[_ISSUE] * assembly.spilled_to_l2
+    by_op[:, _PORT] += by_op[:, _ISSUE] * assembly.spilled_to_l2
 
     schedulers = [by_warp[PIPES, ..., first::SCHEDULERS_PER_SM].sum(axis=3) for first in range(SCHEDULERS_PER_SM)]
     return Demand(by_phase, np.max(schedulers, axis=0), by_warp[PIPES].max(axis=3), dict(zip(numbers, by_op)))

@@ -12,7 +12,7 @@ from gpusim.machine.decode import Op
 from gpusim.machine.program import Program, Routine
 from gpusim.ptx.effects import Control, Operation
 
-_LINEAR = (Operation.ADD, Operation.SUB, Operation.MOVE, Operation.RESIZE, Operation.MUL, Operation.SHL)
+_LINEAR = (Operation.ADD, Operation.SUB, Operation.MOVE, Operation.RESIZE, Operation.MUL, Operation.MAD, Operation.SHL)
 _FALLS_THROUGH = (Control.NEXT, Control.SYNCHRONISE, Control.CALL)
 
 
@@ -76,6 +76,21 @@ class Loop:
         changing = {slot for slot, _ in tests[0].sources if slot in self._writers} - fixed
         compares_integers = tests[0].sources[0].dtype.kind in "iu"
         return tests[0] if compares_integers and changing and changing <= self.induction_slots else None
+
+    @property
+    def has_constant_step(self) -> bool:
+        """Whether its counter is computed from nothing but itself and literal numbers."""
+        if self.test is None:
+            return False
+        writer = {slot: op for op in self.body for slot in self.induction_slots.intersection(op.targets)}
+        registers = len(self.routine.function.registers)  # The slots after these hold literals.
+        reached, pending = set(), [slot for slot, _ in self.test.sources if slot in writer]
+        while pending:
+            if (slot := pending.pop()) not in writer:
+                return False
+            reached.add(slot)
+            pending += [source for source, _ in writer[slot].sources if source < registers and source not in reached]
+        return True
 
 
 def _may_end(op: Op) -> bool:

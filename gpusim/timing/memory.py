@@ -19,6 +19,7 @@ from gpusim.ptx.ir import Immediate
 from gpusim.timing.atomics import Atomics
 from gpusim.timing.caches import ARRAY_SHIFT, LINE_BYTES, Caches, Sharing, Touches
 from gpusim.timing.constants import Constants
+from gpusim.timing.indirection import indirect_accesses
 from gpusim.timing.prediction import Traffic
 from gpusim.timing.sampling import Sample
 
@@ -43,6 +44,8 @@ class MemoryUse:
     """What part of its passes through L1 it would need, with the best addresses."""
     ideal_sectors: Array
     traffic: Traffic
+    working_set: float
+    """The distinct bytes that the launch touches."""
 
 
 class _Group(NamedTuple):
@@ -55,12 +58,12 @@ class _Group(NamedTuple):
     active: Array
 
 
-def memory_use(sample: Sample, resident: int, gpu: Constants) -> MemoryUse:
-    return _Accounts(sample, resident, gpu).use
+def memory_use(sample: Sample, resident: int, gpu: Constants, cold: bool) -> MemoryUse:
+    return _Accounts(sample, resident, gpu, cold).use
 
 
 class _Accounts:
-    def __init__(self, sample: Sample, resident: int, gpu: Constants) -> None:
+    def __init__(self, sample: Sample, resident: int, gpu: Constants, cold: bool) -> None:
         self._sample, self._gpu, trace = sample, gpu, sample.trace
         self._blocks, self._warps = sample.watched, sample.job.geometry.warps
         steps = np.array(list(trace.requests), int)
@@ -74,6 +77,7 @@ class _Accounts:
         self._bytes: dict[str, float] = defaultdict(float)
         self._arrays: dict[Region, int] = {}
         self._stored: dict[int, float] = defaultdict(float)
+        self._indirect_arrays: set[int] = set()
         self._touches: list[tuple[Array, ...]] = []
         self._atomics = Atomics(sample.watched, sample.job.geometry.blocks, gpu)
 
@@ -83,7 +87,7 @@ class _Accounts:
         self._demand[:, L1] = self._passes.reshape(len(steps), self._blocks, self._warps).sum(axis=2)
         self._demand[:, ATOMICS] = self._atomics.cycles(self._weights)[:, None]
         if self._touches:
-            self._add_caches(resident, float(clock[-1]))
+            self._add_caches(resident, float(clock[-1]), cold)
         scale = sample.job.geometry.blocks / self._blocks
         self.use = MemoryUse(
             steps,
@@ -93,6 +97,7 @@ class _Accounts:
             np.minimum(self._ideal_passes / np.maximum(self._passes.sum(axis=1), 1e-9), 1),
             np.where(self._sectors > 0, self._ideal_sectors / np.maximum(self._sectors, 1), 1),
             Traffic(*(self._bytes[level] * scale for level in Traffic._fields)),
+            self._bytes["working set"],
         )
 
     def _groups(self) -> list[_Group]:
@@ -163,6 +168,8 @@ class _Accounts:
         flags = (np.full(len(warp), flag) for flag in (request.kind != "store", request.kind != "load", uses_l1))
         self._touches.append((group.rows[index], warp, sectors[is_first] + (array << ARRAY_SHIFT), *flags))
         self._stored[array] += nbytes * (request.kind != "load")
+        if op in indirect_accesses(self._sample.job.program):
+            self._indirect_arrays.add(array)
         if request.kind == "atomic":
             self._atomics.add(op, group.rows, offset + (array << ARRAY_SHIFT) * SECTOR_BYTES, active)
 
@@ -175,7 +182,7 @@ class _Accounts:
         )
         return np.asarray(np.maximum(passes, _LEAST_GLOBAL_PASSES * (lines > 0)) * max(request.size // size, 1))
 
-    def _add_caches(self, resident: int, duration: float) -> None:
+    def _add_caches(self, resident: int, duration: float, cold: bool) -> None:
         gpu, job = self._gpu, self._sample.job
         row, warp, sector, reads, writes, uses_l1 = map(np.concatenate, zip(*self._touches))
         block, weight = warp // self._warps, self._weights[row]
@@ -185,14 +192,25 @@ class _Accounts:
             [region.nbytes * (threads if region.space == "local" else 1) for region in self._arrays], float
         )
         stored = np.array([self._stored[array] for array in range(len(sizes))])
+        is_indirect = np.isin(np.arange(len(sizes)), list(self._indirect_arrays))
         shared_bytes = job.program.static_shared_bytes + job.shared_bytes
         sharing = Sharing(
-            self._blocks, job.geometry.blocks, job.gpu.sms, resident, shared_bytes, duration, sizes, stored
+            self._blocks,
+            job.geometry.blocks,
+            job.gpu.sms,
+            resident,
+            shared_bytes,
+            duration,
+            sizes,
+            stored,
+            is_indirect,
+            cold,
         )
         caches = Caches(touches, sharing, gpu)
         self._add_l2(touches, caches)
         self._add_dram(touches, caches)
         self._bytes["footprint"] = caches.footprint * self._blocks / job.geometry.blocks
+        self._bytes["working set"] = caches.working_set
 
         # A warp waits for its slowest sector.
         starts = np.flatnonzero(np.diff(row * self._latency.shape[1] + warp, prepend=-1))

@@ -39,11 +39,11 @@ class Model:
     memory: MemoryUse
 
     @classmethod
-    def of(cls, sample: Sample) -> Model:
+    def of(cls, sample: Sample, cold: bool = False) -> Model:
         job = sample.job
         gpu, occupancy = constants_of(job.gpu), Occupancy.of(job)
         resident = min(occupancy.blocks_per_sm, math.ceil(job.geometry.blocks / job.gpu.sms))
-        return cls(sample, gpu, occupancy, memory_use(sample, resident, gpu))
+        return cls(sample, gpu, occupancy, memory_use(sample, resident, gpu, cold))
 
     @cached_property
     def assembly(self) -> Assembly:

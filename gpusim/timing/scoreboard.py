@@ -61,7 +61,8 @@ class _Scoreboard:
         self._ready: dict[Frame, dict[int, Array]] = defaultdict(dict)
         self._loaded_by: dict[int, Op] = {}
         """For the registers that a load from global memory has filled, and that nobody has read since."""
-        self._last_store: dict[str, Array] = {}
+        self._stores: dict[str, dict[tuple[int, ...], Array]] = defaultdict(dict)
+        """When this region's last store starts, by its space and the register that holds its address."""
         self._loads: deque[Array] = deque(maxlen=LOADS_IN_FLIGHT)
         self._done: dict[Op | int, Array] = {}
         """When the last execution of a merged load ends, by its op; and each asynchronous copy, by its step."""
@@ -131,10 +132,13 @@ class _Scoreboard:
             start = np.maximum(start, self._clock)
             self._done[step] = self._merged(start + latency, 0 * start)
             return start, start
-        if space in self._last_store and "nc" not in op.form:  # It might be to the same address.
-            start = np.maximum(start, self._last_store[space])
+        # An earlier store might be to the same address, unless both are one register plus a constant.
+        base = tuple(op.sources[index].slot for index in op.address_sources)
+        if "nc" not in op.form:
+            for other_base, stored in self._stores[space].items():
+                start = start if other_base == base else np.maximum(start, stored)
         if effects.stores_to:
-            self._last_store[space] = self._merged(start, self._last_store.get(space, self._region_start))
+            self._stores[space][base] = self._merged(start, self._stores[space].get(base, self._region_start))
         if space == "global" and op.targets:
             start = np.maximum(start, self._loads[0]) if len(self._loads) == LOADS_IN_FLIGHT else start
             self._loads.append(self._merged(start + latency, 0 * start))
@@ -173,6 +177,7 @@ class _Scoreboard:
         self._clock = self._merged(clock, self._clock)
         if cost.ends_region:
             self._region_start = self._merged(self._clock, self._region_start)
+            self._stores.clear()
         if step in self._trace.mbarriers and op.effects.waits_for is not Wait.PHASE:
             address, arrival = self._trace.mbarriers[step], self._latest_in_block(self._merged(clock, 0 * clock))
             self._signalled[address] = np.maximum(self._signalled.get(address, 0), arrival)
