@@ -35,13 +35,17 @@ def name_module(
 
 def _source_name(variable: Variable, variables: Variables, names: set[str]) -> SourceName | None:
     """Find the variable's name among `names`, and its C type if the probes leave only one candidate."""
-    mangled = variable.name.partition("$")[0]
+    # The optimiser may split a small array into one variable for each item: `tile_$_1_$_0` is `tile[1][0]`.
+    whole, *indices = variable.name.split("_$_")
+    mangled = whole.partition("$")[0]
     endings = [(rest[: int(length)], rest[int(length) :]) for length, rest in _PART.findall(mangled)]
     is_mangled = mangled.startswith("_Z")  # A variable in the global namespace keeps its plain name.
     guesses = [name for name, rest in endings if _ENDING.fullmatch(rest)] if is_mangled else [mangled]
     name = next((guess for guess in guesses if guess in names), None)
     if name is None:
         return None
+    if indices:
+        return SourceName(name + "".join(f"[{index}]" for index in indices), variable.type, variable.shape)
     types = set()
     for declaration, declared in variables.items():
         if declaration.body_at:

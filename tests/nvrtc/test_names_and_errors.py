@@ -71,3 +71,11 @@ def test_a_managed_variable_keeps_its_type_and_so_do_the_others(load):
     )
     assert (module.variable("table").dtype, module.variable("table").size) == (np.float32, 6)
     assert "`tile[1, 0]`" in gpusim.check(module["k"][1, 64].bind())[0].message
+
+
+def test_an_item_of_an_array_that_the_optimiser_has_split_keeps_its_name(load):
+    module = load(
+        "__global__ void k(float* out) { __shared__ float tile[4][8];\n"
+        "tile[1][0] = threadIdx.x; __syncthreads(); out[threadIdx.x] = tile[1][0]; }"
+    )
+    assert "`tile[1][0]`" in gpusim.check(module["k"][1, 64].bind(np.zeros(64, np.float32)))[0].message
