@@ -17,7 +17,7 @@ from gpusim.cli import output, pager
 from gpusim.cli.course import CPP, PYTHON, Lesson, courses, find_lesson, lesson_lines, lessons_of
 from gpusim.cli.course_answer import Failed
 from gpusim.cli.course_judge import Judge
-from gpusim.diagnostics import Finding, InputError
+from gpusim.diagnostics import Finding, InputError, plural
 from gpusim.runtime.inspection import record_writer
 from gpusim.runtime.launch import Launch, job_of
 from gpusim.views import api
@@ -62,7 +62,7 @@ def _list() -> None:
         rows.append(line())
     advice = (
         "Read one with `gpusim learn 1`. Then `gpusim learn 1 start` writes its exercise, and `grade` grades it. "
-        "Add --cpp to do it in CUDA C++."
+        "Add --cpp to do it in CUDA C++. `gpusim learn --export FOLDER` saves the course as web pages."
     )
     output.show([*rows, *paragraph(advice, output.width(), DIM)])
 
@@ -158,6 +158,12 @@ def _failure_of(lesson: Lesson, judge: Judge) -> Finding | str | None:
     return None
 
 
+def _failing_launch(lesson: Lesson, file: Path, seed: int) -> int:
+    """Its number; or 1, if none fails."""
+    judge = Judge(file, seed, step_at=sys.maxsize)  # As when stepping, a launch that never ends is stopped.
+    return max(judge.launches, 1) if _failure_of(lesson, judge) else 1
+
+
 def _step(lesson: Lesson, file: Path, seed: int, number: int) -> int:
     judge = Judge(file, seed, step_at=number)
     failure = _failure_of(lesson, judge)
@@ -199,16 +205,37 @@ def _profile(lesson: Lesson, file: Path, seed: int) -> int:
     return output.FINDING if failure else 0
 
 
+def _export(lessons: list[Lesson], folder: Path) -> None:
+    from gpusim.cli.course_export import export
+
+    export(lessons, folder)
+    print(f"Saved {plural(len(lessons), 'lesson')}, without solutions. Open {folder / 'index.html'}")
+
+
 def command(
+    context: typer.Context,
     lesson: Annotated[str | None, typer.Argument(help="A number or a name. Leave it out for the list.")] = None,
     action: Annotated[Action, typer.Argument(help="Read it, or work on its exercise.")] = Action.read,
     file: Annotated[Path | None, typer.Argument(help="Your solution; by default such as ex01_threads.py.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, max=2**32 - 1, help="Repeat a grading's inputs.")] = None,
-    launch: Annotated[int, typer.Option(min=1, help="Which of the grading's launches to step through.")] = 1,
+    launch: Annotated[
+        int,
+        typer.Option(
+            min=1, show_default=False, help="Which of the grading's launches to step; by default one that fails."
+        ),
+    ] = 1,
     course: Annotated[str, typer.Option(help="Another installed course.")] = _OWN_COURSE,
     cpp: Annotated[bool, typer.Option("--cpp", help="Do the exercise in CUDA C++, in a .cu file.")] = False,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Save the course, or one lesson, as web pages.")
+    ] = None,
 ) -> int:
     """Follow the course: read a lesson, start its exercise, and have it graded."""
+    if export:
+        if action is not Action.read:
+            raise InputError(f"--export saves lessons to read; leave out `{action}`")
+        _export([find_lesson(course, lesson)] if lesson else lessons_of(course), export)
+        return 0
     if lesson is None:
         _list()
         return 0
@@ -229,5 +256,6 @@ def command(
     elif action is Action.profile:
         return _profile(chosen, file, seed)
     else:
-        return _step(chosen, file, seed, launch)
+        is_given = getattr(context.get_parameter_source("launch"), "name", "") == "COMMANDLINE"
+        return _step(chosen, file, seed, launch if is_given else _failing_launch(chosen, file, seed))
     return 0

@@ -37,7 +37,7 @@ _NO_NETWORK = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe
 
 
 def document(page: Page) -> str:
-    names = f"common.css grids.css common.js grids.js {_ASSETS[page['kind']]}".split()
+    names = f"colours.css common.css grids.css common.js grids.js {_ASSETS[page['kind']]}".split()
 
     def joined(suffix: str) -> str:
         folder = files(__package__) / "assets"
