@@ -16,6 +16,7 @@ from typing import Any
 
 from gpusim import cli
 from gpusim.cli.course import FILE_NAME, Lesson
+from gpusim.views.text import paragraph, plain
 
 COURSE = Path(__file__).resolve().parent
 _BLOCK = re.compile(
@@ -24,6 +25,7 @@ _BLOCK = re.compile(
     r'(?P<image>\n!\[[^]]*\]\((?P<picture>\S+\.svg)(?: "(?P<source>[^"]+)")?\)\n)?',
     re.DOTALL,
 )
+_FINDINGS_PROSE = re.compile(r"^(?P<mark> += )?(?P<text>(?:(?:error|warning|hint)\[|(?<== )).*)", re.MULTILINE)
 _INVISIBLE = re.compile(
     r'<clipPath id="[^"]*-line-\d+">.*?</clipPath>| clip-path="url\(#[^)]*-line-\d+\)"|<text[^>]*>(&#160;|\s)*</text>',
     re.DOTALL,
@@ -48,7 +50,12 @@ def _command(text: str, *more: str) -> str:
         printed = file.read()
     if not worked:
         sys.exit(f"`{text}` failed:\n{printed}{errors.getvalue() if isinstance(errors, io.StringIO) else ''}")
-    return printed
+    return _FINDINGS_PROSE.sub(_wrapped, printed)
+
+
+def _wrapped(prose: re.Match[str]) -> str:
+    """As on a terminal. gpusim does not wrap a finding that goes to a file."""
+    return plain(paragraph(prose["text"], 80, first=prose["mark"] or ""))
 
 
 def _aimed(command: str, source: str) -> str:
@@ -79,9 +86,10 @@ class _Lesson:
         if block["picture"]:
             self._draw(code, COURSE / block["picture"])
             return f"```{language}\n{code}```\n{block['image']}"
-        printed = (
-            self._python(code, block.start()) if language == "python" else "".join(map(_command, code.splitlines()))
-        )
+        if language == "python":
+            printed = self._python(code, block.start())
+        else:
+            printed = "".join(map(_command, code.replace("\\\n", "").splitlines()))
         if block["predicted"] and self.keeps_predictions:
             return block[0]
         is_shown = block["output"] or (language == "python" and printed)

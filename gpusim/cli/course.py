@@ -15,7 +15,7 @@ from pathlib import Path
 from rich.text import Text
 
 from gpusim.diagnostics import InputError, did_you_mean
-from gpusim.views.text import ACCENT, DIM, STRONG, Lines, line, rule
+from gpusim.views.text import ACCENT, DIM, STRONG, Lines, line, paragraph, rule
 
 PYTHON, CPP = ".py", ".cu"
 FILE_NAME = re.compile(r"(?:#|//) (\w+\.(?:py|cu))\n")
@@ -132,6 +132,13 @@ def _prose(text: str) -> Text:
     return row
 
 
+def _what_to_install(lesson: Lesson, width: int) -> Lines:
+    if not (lacks := lesson.lacks):
+        return []
+    how = '; on Linux, `pip install "gpusim[cuda]"` brings it' if lacks in (["nvcc"], ["nvrtc"]) else ""
+    return paragraph(f"To run this lesson's code you need {' and '.join(lacks)}{how}.", min(width, 80), DIM)
+
+
 def lesson_lines(lesson: Lesson, width: int) -> Lines:
     """Lessons are written to fit 80 columns, so nothing is wrapped, and code can be copied as it stands."""
     rows: Lines = []
@@ -141,11 +148,14 @@ def lesson_lines(lesson: Lesson, width: int) -> Lines:
         if text.startswith("```"):
             language = text[3:] if language is None else None
         elif language == "sh":
-            rows.append(line(("$ ", DIM), (text, ACCENT)))
+            is_continued = text.startswith(" ")
+            rows.append(line(("" if is_continued else "$ ", DIM), (text, ACCENT)))
         elif language is not None:
             rows.append(line((text, ACCENT if language in ("python", "cpp") else "")))
         elif text.startswith("#"):
             rows.append(rule(text.lstrip("# "), min(width, 80)))
+            if len(rows) == 1:
+                rows += _what_to_install(lesson, width)
         elif image := _IMAGE.fullmatch(text):
             rows += map(line, (lesson.path.parent / image[1]).with_suffix(".txt").read_text("utf-8").splitlines())
         else:

@@ -211,7 +211,7 @@ class Judge:
         if counter == _TIME and self.last_profile:
             statement = f"the predicted time is {duration(value)}, and may be at most {duration(most)}"
             self.is_too_slow = value > most
-            hint += f" The profile says: {advice(self.last_profile)[0]}"
+            hint = f"{hint} The profile says: {advice(self.last_profile)[0]}".strip()
         self._budget(value <= most, statement, hint)
 
     def at_least(self, counter: str, least: float, hint: str) -> None:

@@ -2,12 +2,15 @@
 
 import _thread
 import io
+import re
+import shlex
+import sys
 import threading
 from pathlib import Path
 
 import pytest
 
-from gpusim.cli.course import CPP, courses, find_lesson
+from gpusim.cli.course import CPP, PYTHON, courses, find_lesson
 from tests.course.learner import offered_command, require, written
 
 LESSONS = courses()["gpusim"]
@@ -53,6 +56,20 @@ WRONG_ANSWERS = [
     ("crosscheck", "(16, 8, 4, 2, 1)", "(1, 2, 4, 8, 16)", "but should be"),
     ("crosscheck", "    cuda.syncthreads()\n", "", "race"),
 ]
+LATER_WRONG_ANSWERS = [
+    ("program", PYTHON, "(n + 255) // 256", "max(n // 256, 1)", "but should be"),
+    ("program", PYTHON, "d_out.copy_to_host(out)", "print('done')", "whole numbers and nothing else"),
+    ("program", PYTHON, "multiply[(n + 255) // 256, 256](d_x, d_out, factor)", "pass", "launched no kernel"),
+    ("convolution", PYTHON, "range(tx, 18, 16)", "range(tx, 17, 16)", "undefined-value"),
+    ("convolution", PYTHON, "weights[i, j]", "weights[j, i]", "but should be"),
+    ("histogram", PYTHON, "    cuda.syncthreads()  # Every bin is cleared.\n", "", "race"),
+    ("histogram", PYTHON, "cuda.atomic.add(bins, value, mine[value])", "bins[value] += mine[value]", "race"),
+    ("scan", PYTHON, "cuda.syncthreads()  # Everyone has read", "# ", "race"),
+    ("scan", PYTHON, "total += carry", "pass", "out[128] is"),
+    ("time", PYTHON, "(32, 33)", "(32, 32)", "The profile says: Bank conflicts"),
+    ("threads", CPP, "2 * x[i]", "2 * z[i]", "my answer.cu:"),
+    ("threads", CPP, "double_and_add", "twice", "does not define `double_and_add`"),
+]
 KERNEL = "from gpusim import cuda\n@cuda.jit\ndef double_and_add(x, y, out):\n    "
 
 
@@ -73,6 +90,8 @@ def test_the_starting_file_fails_and_can_be_looked_into(lesson, suffix, learn, m
     monkeypatch.setattr("sys.stdin", io.StringIO("n\nq\n"))  # for Python's debugger, where there is no kernel
     monkeypatch.setattr("gpusim.views.api.MOST_PRINTED_STEPS", 5)
     offered = offered_command(printed)
+    if suffix == CPP and lesson.name in ("batching", "tile-gemm"):
+        return  # Their debug builds take seconds to record.
     status, shown = learn(*offered)
     assert status == (1 if "profile" in offered else 0), shown
     assert lesson.default_file.with_suffix(suffix).name in shown
@@ -87,10 +106,14 @@ def test_the_model_solutions_of_earlier_releases_pass_under_their_numbers(file, 
     assert status == 0, printed
 
 
-@pytest.mark.parametrize(("name", "right", "wrong", "reason"), WRONG_ANSWERS)
-def test_a_plausible_wrong_answer_fails(name, right, wrong, reason, learn):
-    solution = find_lesson("gpusim", name).exercise("solution").read_text("utf-8")
-    status, printed = learn(name, "grade", written(solution.replace(right, wrong)), "--seed", 1)
+@pytest.mark.parametrize(
+    ("name", "suffix", "right", "wrong", "reason"),
+    [*((name, PYTHON, *rest) for name, *rest in WRONG_ANSWERS), *LATER_WRONG_ANSWERS],
+)
+def test_a_plausible_wrong_answer_fails(name, suffix, right, wrong, reason, learn):
+    require(lesson := find_lesson("gpusim", name), suffix)
+    solution = lesson.exercise("solution", suffix).read_text("utf-8")
+    status, printed = learn(name, "grade", written(solution.replace(right, wrong), suffix), "--seed", 1)
     assert status == 1
     assert reason in " ".join(printed.partition("FAIL")[2].split())
 
@@ -99,6 +122,45 @@ def test_the_offered_command_opens_the_launch_that_failed(learn):
     _, printed = learn(1, "grade", written(KERNEL + "i = cuda.grid(1)\n    out[i] = 2 * x[i] + y[i]"))
     assert offered_command(printed)[-2:] == ["--launch", "2"]
     assert "out-of-bounds" in learn(*offered_command(printed))[1]
+
+
+WRONG_AT_421 = {
+    PYTHON: KERNEL + "i = cuda.grid(1)\n    if i < len(x):\n        out[i] = 2 * x[i] + y[i] + (i == 421)",
+    CPP: "__global__ void double_and_add(const float* x, const float* y, float* out, int n) {\n\n\n"
+    "    int i = blockIdx.x * blockDim.x + threadIdx.x;\n    if (i >= n) return;\n"
+    "    out[i] = 2 * x[i] + y[i] + (i == 421);\n}",
+}
+
+
+@pytest.mark.parametrize("suffix", WRONG_AT_421)
+def test_a_wrong_result_opens_the_stepper_at_the_thread_that_wrote_it(suffix, learn):
+    """Element 421 is only in the second launch, where it belongs to thread 37 of block 3."""
+    require(find_lesson("gpusim", "1"), suffix)
+    file = written(WRONG_AT_421[suffix], suffix)
+    _, printed = learn(1, "grade", file)
+    assert f"Thread 37 of block 3 wrote it, at {file}:6" in " ".join(printed.split())
+    for words in (offered_command(printed), (1, "step", file)):
+        screen = learn(*words)[1]
+        assert re.search(r"block 3 of 8 +warp 1 of 4 +lane 5 ", screen), screen
+        assert re.search(r"▶ +6 ", screen), screen
+    assert "block 0, warp 0" in learn(1, "step", file, "--launch", 1)[1]
+
+
+def test_a_pass_names_the_next_lesson_of_the_suggested_order(learn):
+    assert "`gpusim learn 13`" in learn(1, "grade", find_lesson("gpusim", "1").exercise("solution"))[1]
+    assert "in this order: 1, 13, 2, 3," in learn()[1]
+
+
+@pytest.mark.parametrize(("rows", "is_paged"), [(24, True), (500, False)])
+def test_a_lesson_that_is_longer_than_the_terminal_is_paged(rows, is_paged, learn, monkeypatch):
+    whole = learn(1)[1]
+    Path("pager.py").write_text("import sys; open('paged', 'wb').write(sys.stdin.buffer.read())", "utf-8")
+    monkeypatch.setenv("PAGER", shlex.join([sys.executable, "pager.py"]))
+    monkeypatch.setenv("LINES", str(rows))
+    monkeypatch.setattr("gpusim.cli.pager.has_terminal", lambda: True)
+    assert learn(1)[1] == ("" if is_paged else whole)
+    assert Path("paged").exists() == is_paged
+    assert not is_paged or Path("paged").read_bytes().rstrip().endswith(b"$ gpusim learn 1 grade")
 
 
 def test_inputs_are_fresh_unless_a_seed_is_given(learn):
