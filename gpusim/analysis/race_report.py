@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from gpusim.analysis import async_report
 from gpusim.analysis.loaded_values import Use, signalling_of
+from gpusim.analysis.spare_threads import EarlyRead
 from gpusim.diagnostics import Finding, Label, Place, plural
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.decode import Op
@@ -54,12 +56,12 @@ class RaceReport:
     shows_worst: bool = False
     is_cut_short: bool = False
     _elements: set[int] = field(default_factory=set)
-    _unused: set[Use] = field(default_factory=set)
+    _unused: set[Use | EarlyRead] = field(default_factory=set)
     _matters: bool = False
     _seen_in_one_warp: bool = False
     _seen_both_ways: bool = False
 
-    def add(self, first: Side, second: Side, elements: list[int], uses: list[Use | None]) -> None:
+    def add(self, first: Side, second: Side, elements: list[int], uses: Sequence[Use | EarlyRead | None]) -> None:
         """`uses` are those of the loads involved; None stands for an access that is not a load into registers."""
         self._elements.update(elements)
         self._matters = self._matters or any(use is None or use.is_used for use in uses)

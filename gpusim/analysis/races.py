@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from gpusim.analysis.pointers import MaybeWritten
 from gpusim.analysis.race_report import Cause, RaceReport, Side
 from gpusim.analysis.releases import ReleaseGraph
 from gpusim.analysis.signals import Signals
+from gpusim.analysis.spare_threads import SpareThreads
 from gpusim.analysis.split_barriers import SplitBarriers
 from gpusim.analysis.touches import Suspects
 from gpusim.diagnostics import Finding, Place
@@ -71,10 +73,13 @@ class Races(Observer):
         self._settled: dict[int, set[Op]] = defaultdict(set)
         """By the address of an array, the instructions that have raced often enough there."""
         self._next_judgement = 1
+        self._spare_threads = SpareThreads(job) if job.ptx.has_spare_threads else None
 
     @property
     def findings(self) -> list[Finding]:
-        return [report.finding(self._job) for report in self._reports.values()]
+        """A tile compiler's harmless races are left out, since the user can do nothing about them."""
+        found = [report.finding(self._job) for report in self._reports.values()]
+        return [finding for finding in found if not (self._spare_threads and finding.kind == "unused-race")]
 
     def on_batch_start(self, batch: Batch) -> None:
         signals = Signals(batch, self._graph, self._signalling.scopes) if self._graph else None
@@ -90,6 +95,8 @@ class Races(Observer):
     def on_effect(self, step: Step) -> None:
         effects, ordering, time = step.op.effects, self._orderings[step.batch], step.batch.run.time
         signals = ordering.signals
+        if self._spare_threads:
+            self._spare_threads.on_effect(step)
         if effects.is_fence and signals:
             signals.fence(effects, step.mask, ordering.now, time)
         if effects.orders_warp:
@@ -242,7 +249,11 @@ class Races(Observer):
                 report.element, report.pair, report.shows_worst = element, (first, second), True
             elements = suspects.offsets_of(race.first.cell[pairs[:_ENOUGH_PAIRS]]) // region.views[0].dtype.itemsize
             reads = np.unique((race.second if first.writes else race.first).entry[pairs]).tolist()
-            report.add(first, second, elements.tolist(), [log[index].use for index in reads])
+            uses: Sequence[Any] = [log[index].use for index in reads]
+            if self._spare_threads and region.space == "global" and not first.writes and all(uses):
+                threads = race.first.thread[pairs], race.second.thread[pairs]
+                uses = self._spare_threads.narrowed(first.op, uses, *threads)
+            report.add(first, second, elements.tolist(), uses)
             if report.is_hazard and cause is not Cause.PROXY:
                 for op in {first.op, second.op}:
                     self._pairs[region.address, op] += len(pairs)

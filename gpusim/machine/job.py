@@ -53,6 +53,8 @@ class PtxText:
     """From an instruction's spelling in the program to that in the text. Python kernels are printed for older GPUs."""
     reworded: Callable[[Finding], Finding] = lambda finding: finding
     """Puts a finding's remedy in the terms of the kernel's own language."""
+    has_spare_threads: bool = False
+    """Whether a tile compiler chose what each thread does; see `analysis/spare_threads.py`."""
 
     def explained(self, fault: Finding) -> Finding:
         """Where the compiler warns that it cannot do something, it emits a `trap`, on whichever line is at hand."""
