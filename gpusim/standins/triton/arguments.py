@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 import struct
 import sys
@@ -73,6 +74,20 @@ def packed(argument: Argument, nbytes: int) -> bytes | Named:
         if type == "bf16":  # Triton's own launcher cuts off the low half of a float32.
             return np.float32(value).tobytes()[2:]
         return np.array(value, f"f{nbytes}").tobytes()
+
+
+def outline(argument: Argument) -> str:
+    """All of an argument that is likely to decide a launch's time. Integers may be indices or lengths, so they count."""
+    name, type, value = argument
+    if not (type.startswith("*") and isinstance(pointer := _pointer(name, _tensor_of(value)), Named)):
+        return repr(value)
+    array = pointer.array
+    contents = hashlib.sha256(array.tobytes()).hexdigest() if array.dtype.kind in "iub" else ""
+    return f"{array.dtype} {array.shape} {array.strides} {contents}"
+
+
+def _tensor_of(value: Any) -> Any:
+    return value.tensor if isinstance(value, _Mapped) else value
 
 
 def _pointer(name: str, value: Any) -> bytes | Named:

@@ -5,28 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from triton.runtime.autotuner import Autotuner
 
+import gpusim
+from gpusim import cache
 from gpusim.analysis.pointers import allocations_from, pointer_flow
 from gpusim.diagnostics import Finding, Label
 from gpusim.machine.job import Job
 from gpusim.runtime import context
 from gpusim.runtime.callers import user_place
-from gpusim.runtime.device import DEVICE
 from gpusim.runtime.execution import note_unchecked, report, run_job
-from gpusim.runtime.streams import Stream
 from gpusim.standins.patches import Patches
+from gpusim.standins.progress import showing
+from gpusim.standins.triton import arguments
+from gpusim.standins.triton.launcher import Call, on_call
 
-_Action = Callable[[Job, Stream], object]
-_on_launch: ContextVar[_Action] = ContextVar("gpusim.triton.on_launch")
 _is_repeating: ContextVar[bool] = ContextVar("gpusim.triton.is_repeating", default=False)
-
-
-def launch(job: Job, stream: Stream) -> None:
-    _on_launch.get(DEVICE.launch)(job, stream)
 
 
 @contextmanager
@@ -40,17 +38,30 @@ def _holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
 
 def _trial(kernel_call: Callable[[], object], quantiles: tuple[float, ...]) -> list[float]:
     """Stands for the autotuner's benchmark. `kernel_call` runs the program's hooks around one launch."""
-    from gpusim.runtime.prediction import predict_job
-
     microseconds: list[float] = []
-    if _is_repeating.get():
-        action: _Action = lambda job, _: run_job(job)  # noqa: E731
-    else:
-        note_unchecked("the configurations that `autotune` tried and did not choose")
-        action = lambda job, _: microseconds.append(predict_job(job).microseconds)  # noqa: E731
-    with _holding(_on_launch, action):
+
+    def try_out(call: Call) -> None:
+        if _is_repeating.get():
+            run_job(call.job)
+        else:
+            note_unchecked("the configurations that `autotune` tried and did not choose")
+            microseconds.append(_predicted_microseconds(call))
+
+    with _holding(on_call, try_out):
         kernel_call()
     return [sum(microseconds) / 1000] * len(quantiles)
+
+
+def _predicted_microseconds(call: Call) -> float:
+    """It is kept on disk, since every command that is given the script tunes again."""
+    from gpusim.runtime.prediction import predict_job
+
+    model = [file.stat().st_mtime_ns for file in sorted(Path(gpusim.__file__).with_name("timing").glob("*.*"))]
+    launch = [call.function.ptx, repr(call.geometry), *map(arguments.outline, call.arguments)]
+    key = ["autotune", gpusim.__version__, model, context.current_gpu().name, launch]
+    if (microseconds := cache.read(key)) is None:
+        cache.write(key, microseconds := float(predict_job(call.job).microseconds))
+    return float(microseconds)
 
 
 def _changed_by_repeating(job: Job, repeat: Callable[[], object]) -> list[str]:
@@ -82,26 +93,31 @@ def _repeated_update(job: Job, names: list[str]) -> Finding:
 
 def apply(patches: Patches) -> None:
     def run(tuner: Any, *args: Any, **keywords: Any) -> Any:
-        def launch_and_note(job: Job, stream: Stream) -> None:
-            outer(job, stream)
-            launched.append(job)
+        def launch_and_note(call: Call) -> None:
+            outer(call)
+            launched.append(call)
 
         def repeat() -> None:
             tuner.nargs = dict(zip(tuner.arg_names, args))
-            tuner._bench(*args, config=tuner.best_config, **keywords)
+            own_bench(tuner, *args, config=tuner.best_config, **keywords)
             tuner.nargs = None
 
-        launched: list[Job] = []
-        outer, keys_tuned = _on_launch.get(DEVICE.launch), len(tuner.cache)
-        with _holding(_on_launch, launch_and_note):
+        launched: list[Call] = []
+        outer, keys_tuned = on_call.get(Call.launch), len(tuner.cache)
+        with _holding(on_call, launch_and_note):
             result = own_run(tuner, *args, **keywords)
         settings = context.current()
         is_wanted = len(tuner.cache) > keys_tuned and launched and settings.check and not settings.skips
-        if is_wanted and (names := _changed_by_repeating(launched[-1], repeat)):
-            report(_repeated_update(launched[-1], names))
+        if is_wanted and (names := _changed_by_repeating(launched[-1].job, repeat)):
+            report(_repeated_update(launched[-1].job, names))
         return result
 
+    def bench(tuner: Any, *args: Any, config: Any, **keywords: Any) -> Any:
+        with showing(f"Tuning {tuner.base_fn.__name__}, which has {len(tuner.configs)} configurations: {config}"):
+            return own_bench(tuner, *args, config=config, **keywords)
+
     own_run = patches.replace(Autotuner, "run", run)
+    own_bench = patches.replace(Autotuner, "_bench", bench)
     patches.replace(Autotuner, "do_bench", property(lambda _: _trial))
-    # A predicted time must not reach the cache on disk, where a real GPU's run would find it.
+    # A predicted time must not reach Triton's cache on disk, where a real GPU's run would find it.
     patches.replace(Autotuner, "check_disk_cache", lambda tuner, key, configs, tune: tune())

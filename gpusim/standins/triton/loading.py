@@ -33,7 +33,7 @@ class Function:
 
     def __init__(self, compiled: Any) -> None:
         self._entry: str = compiled.name
-        self._ptx: str = compiled.asm["ptx"]
+        self.ptx: str = compiled.asm["ptx"]
         self._module: ir.PtxModule | None = None
         self._loaded: LoadedKernel | None = None
         self.registers, self.stack_bytes = _resources_in(compiled.kernel)
@@ -44,7 +44,7 @@ class Function:
 
     @property
     def _parsed(self) -> ir.PtxModule:
-        self._module = self._module or parse(self._ptx, f"{self._entry}.ptx", _user_source)
+        self._module = self._module or parse(self.ptx, f"{self._entry}.ptx", _user_source)
         return self._module
 
     def loaded(self, parameter_names: list[str]) -> LoadedKernel:
@@ -55,7 +55,7 @@ class Function:
             program = Program(self._parsed, self._entry)
             if not self.stack_bytes:  # Nothing is spilled, so there is no more to learn from assembling it again.
                 assembler.remember(program, current_gpu(), assembler.Resources(self.registers, 0, 0, 0, 0, 0))
-            text = PtxText(lambda: self._ptx, reworded=_in_tritons_terms, has_spare_threads=True)
+            text = PtxText(lambda: self.ptx, reworded=_in_tritons_terms, has_spare_threads=True)
             self._loaded = LoadedKernel(self._entry, program, text)
         return self._loaded
 
