@@ -154,9 +154,9 @@ class Build:
 class FileCompiler:
     """Compiles the kernels of one `.cu` file, on request. It keeps an outline of the file for each architecture."""
 
-    def __init__(self, file: Path, options: Options) -> None:
+    def __init__(self, file: Path, text: str, options: Options) -> None:
         self._file, self._options = file, options
-        self._files = SourceFiles(options.include_dirs)
+        self._files = SourceFiles(options.include_dirs, {str(file): text})
         self._corrections: dict[str, dict[Place, bool]] = defaultdict(dict)
         self._outlines: dict[str, Outline] = {}
 

@@ -19,7 +19,6 @@ from gpusim.numerics.formats import Array, DType
 from gpusim.nvrtc import compiler, hints, templates
 from gpusim.nvrtc.builds import Build, BuildError, FileCompiler
 from gpusim.nvrtc.compiler import Options
-from gpusim.nvrtc.files import read_source
 from gpusim.nvrtc.outline import KernelSource, Outline
 from gpusim.nvrtc.tokens import closing_angle, in_angles, spell, tokenize
 from gpusim.nvrtc.unit import KernelRequest
@@ -118,10 +117,9 @@ class CudaModule(Module):
     kernels share their variables and function addresses.
     """
 
-    def __init__(self, file: Path, options: Options) -> None:
-        read_source(file)  # A wrong path is the first thing to say, whether or not NVRTC is installed.
+    def __init__(self, file: Path, text: str, options: Options) -> None:
         compiler.require()
-        self._builder = FileCompiler(file.absolute(), options)
+        self._builder = FileCompiler(file.absolute(), text, options)
         self._kernels = {}
         self._architecture = current_gpu().architecture
         first = self._first_build(self._architecture)

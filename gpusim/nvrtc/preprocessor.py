@@ -50,15 +50,17 @@ class SourceFiles:
     Each is read once, so a template that is compiled later still sees the text as it was loaded.
     """
 
-    def __init__(self, include_dirs: tuple[str, ...]) -> None:
+    def __init__(self, include_dirs: tuple[str, ...], texts: dict[str, str] | None = None) -> None:
+        """`texts` are those of files that need not be on the disk."""
         self._include_dirs = [Path(folder) for folder in include_dirs]
         self._lines: dict[Path, list[list[Token]]] = {}
         self._found: dict[tuple[str, Path], Path | None] = {}
-        self.texts: dict[str, str] = {}
+        self.texts = dict(texts or {})
 
     def lines(self, file: Path) -> list[list[Token]]:
         if file not in self._lines:
-            text = self.texts[str(file)] = read_source(file)
+            if (text := self.texts.get(str(file))) is None:
+                text = self.texts[str(file)] = read_source(file)
             remember_source(str(file), text)
             self._lines[file] = logical_lines(text, str(file))
         return self._lines[file]
