@@ -1,4 +1,4 @@
-"""For users' test suites: the `gpu_check` fixture and the `gpu` marker.
+"""For users' test suites: `--gpusim`, the `gpu_check` fixture and the `gpu` marker.
 
 pytest imports this in every project of the environment. So it lies outside the packages, whose names a project may
 use for its own modules, and it imports them only for a test that uses gpusim.
@@ -12,6 +12,7 @@ import itertools
 import linecache
 import re
 from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -33,12 +34,37 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--gpu-record", action="store_true", help="save the GPU's outputs for each gpu_check, to replay without one"
     )
+    parser.addoption(
+        "--gpusim", action="store_true", help="run Numba's, Triton's, PyTorch's and CuPy's GPU code on the simulator"
+    )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A `conftest.py` may ask at once whether there is a GPU."""
+    if early_config.known_args_namespace.gpusim:
+        _apply_standins(early_config)
+
+
+def _apply_standins(config: pytest.Config) -> None:
+    import gpusim
+
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    stack.enter_context(gpusim.standins())
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gpu: needs a GPU; without one, a test that uses gpusim is skipped")
+    if config.getoption("gpusim"):
+        _apply_standins(config)  # again, in case it was a `conftest.py` that loaded this plugin
+        # A hazard fails its test. The project's own filters come later, and so prevail.
+        config.getini("filterwarnings").insert(0, "error::gpusim.KernelWarning")
     if config.getoption("gpu_record") and (reason := _why_no_gpu()):
         raise pytest.UsageError(f"--gpu-record needs a GPU to record: {reason}")
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    return ["gpusim: GPU code runs on the simulator"] if config.getoption("gpusim") else []
 
 
 def _require_our_backend() -> None:
@@ -92,6 +118,8 @@ def _uses_gpusim(test: pytest.Item) -> bool:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """A test that has `gpu_check` is not skipped yet, because its launches can still be simulated."""
     if not item.get_closest_marker("gpu") or "gpu_check" in getattr(item, "fixturenames", ()):
+        return
+    if item.config.getoption("gpusim"):
         return
     if _uses_gpusim(item) and _is_ours("cuda_backend") and (reason := _why_no_gpu()):
         pytest.skip(f"{reason}, and there is no recording")
