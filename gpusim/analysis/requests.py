@@ -56,7 +56,8 @@ def requests_of(step: Step) -> list[Request]:
     # Passing parameters is no memory traffic on a GPU, and a copy that lands made its requests when it was issued.
     if not step.accesses or effects.space == "param" or not effects.touches_memory:
         return []
-    if effects.waits_for is Wait.WHOLE_WARP and effects.operation is not Operation.LOAD_MATRIX:
+    is_copy = effects.loads_from and effects.stores_to  # as of a tensor map, a word for each lane
+    if effects.waits_for is Wait.WHOLE_WARP and effects.operation is not Operation.LOAD_MATRIX and not is_copy:
         return _wmma(step) if "MATRIX" in step.op.form else _stmatrix(step)
     requests = [_as_it_is(step, access) for access in step.accesses]
     if merge := merges_of(step.batch.run.job.program).get(step.op):

@@ -69,6 +69,64 @@ def test_do_bench_calls_once_and_gives_the_predicted_time(standins):
     assert 1 <= 1000 * milliseconds / gpusim.predict(launch).microseconds < 5  # Events add time of their own.
 
 
+@triton.jit
+def count_up(counter, out, BLOCK: tl.constexpr, SHARES: tl.constexpr):
+    """Only one thread stores the counter, but all of them load it."""
+    count = tl.load(counter)
+    tl.store(counter, count + 1)
+    tl.store(out + tl.arange(0, BLOCK), count if SHARES else 0.0)
+
+
+@pytest.mark.parametrize(
+    ("block", "shares", "kinds"), [(128, False, []), (32, True, []), (128, True, ["race"])], ids=str
+)
+def test_a_spare_threads_load_is_a_race_only_if_another_warp_uses_it(standins, block, shares, kinds):
+    with gpusim.options(check=False), gpusim.capture() as launches:
+        count_up[(1,)](ramp(1), ramp(block), block, shares)
+    found = gpusim.check(launches[0], hints=True)
+    assert [finding.kind for finding in found] == kinds
+    assert all("tl.debug_barrier()" in finding.help and "tl.load" in finding.places[0].text for finding in found)
+
+
+def test_programs_that_update_the_same_element_race(standins):
+    with pytest.warns(gpusim.KernelWarning, match=r"`counter\[0\]` is .* no order between the blocks"):
+        count_up[(2,)](ramp(1), ramp(128), 128, False)
+
+
+def tuned(kernel, *blocks, **options):
+    return triton.autotune([triton.Config({"BLOCK": block}) for block in blocks], ["n"], **options)(kernel)
+
+
+def blocks_for(n):
+    return lambda meta: (triton.cdiv(n, meta["BLOCK"]),)
+
+
+def test_autotune_runs_only_the_quickest_and_remembers_the_times(standins, monkeypatch, tmp_path):
+    monkeypatch.setenv("GPUSIM_CACHE_DIR", str(tmp_path))
+    x, y = ramp(2**16), ramp(2**16)
+    for _ in ("predicted", "remembered"):
+        kernel = tuned(double, 1, 128)  # A block for each element is far slower.
+        with gpusim.capture() as launches:
+            kernel[blocks_for(2**16)](x, y, 2**16)
+        assert [launch.grid for launch in launches] == [(512, 1, 1)] and torch.equal(y, 2 * x)
+        monkeypatch.setattr("gpusim.runtime.prediction.predict_job", None)
+
+
+def test_tuning_an_update_in_place_is_a_hazard_unless_the_value_is_restored(standins):
+    x = ramp(200)
+    with pytest.warns(gpusim.KernelWarning, match=r"repeated-update.*(?s:.*)restore_value=\['x'"):
+        tuned(double, 1, 128)[blocks_for(200)](x, x, 200)
+    tuned(double, 1, 128, restore_value=["x"])[blocks_for(200)](x, x, 200)
+    assert torch.equal(x, 4 * ramp(200))
+
+
+def test_pytorchs_half_layer_norm_is_as_exact_a_reference_as_on_a_gpu(standins):
+    x, bias = torch.ones(3000, 8, device="cuda").half(), torch.zeros(8, device="cuda").half().requires_grad_()
+    result = torch.nn.functional.layer_norm(x, (8,), torch.ones_like(bias), bias)
+    result.backward(torch.full_like(x, 0.1))
+    assert result.is_cuda and result.dtype == torch.half and bias.grad.tolist() == [300] * 8
+
+
 def attributes_of_triton():
     modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "triton"]
     owners = [*modules, triton.runtime.driver, double]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from gpusim.machine.allocations import MemoryKind
@@ -26,6 +26,8 @@ _FOLLOW_THE_FIRST = frozenset(
     | {"rnn_tanh", "rnn_relu", "__set__", "broadcast_tensors", "atleast_1d", "atleast_2d", "atleast_3d", "narrow"}
 )
 """These may be given tensors of both devices."""
+_SUM_IN_FLOAT32 = frozenset({"layer_norm", "group_norm"})
+"""A GPU adds up their gradients in float32. The CPU would do it in half precision, and fail a kernel's test."""
 _UPDATE = re.compile(r"__(setitem|i(add|sub|mul|div|truediv|floordiv|mod|pow|and|or|xor|[lr]shift))__")
 _MIXED = "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
 _GPU_INDICES = "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
@@ -51,6 +53,8 @@ def run(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: 
             streams.host_waits()
         return function(*args, **kwargs)
 
+    if name in _SUM_IN_FLOAT32 and tensors[0].element_size() == 2:
+        function = partial(_in_float32, function, tensors[0].dtype)
     with randomness.drawn_on_gpu(name, kwargs):
         result = function(*args, **(kwargs if wanted is None else kwargs | {"device": "cpu"}))
     made = mark_results(result, holders, is_blank=name in BLANK)
@@ -60,6 +64,13 @@ def run(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: 
     if writes or (made and name not in BLANK):
         note_work(name, tensors, result, computes=any(on_gpu) and name not in ("copy_", "clone", "contiguous"))
     return result
+
+
+def _in_float32(function: Callable[..., Any], dtype: Any, *args: Any, **kwargs: Any) -> Any:
+    def widened(value: Any) -> Any:
+        return value.float() if getattr(value, "dtype", None) is dtype else value
+
+    return function(*map(widened, args), **{key: widened(value) for key, value in kwargs.items()}).to(dtype)
 
 
 def _results_are_on_gpu(name: str, tensors: list[Any], on_gpu: list[bool]) -> bool:

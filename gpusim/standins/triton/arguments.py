@@ -77,7 +77,7 @@ def packed(argument: Argument, nbytes: int) -> bytes | Named:
 
 
 def outline(argument: Argument) -> str:
-    """All of an argument that is likely to decide a launch's time. Integers may be indices or lengths, so they count."""
+    """All of an argument that is likely to decide a launch's time. Integers count, since they may be indices."""
     name, type, value = argument
     if not (type.startswith("*") and isinstance(pointer := _pointer(name, _tensor_of(value)), Named)):
         return repr(value)

@@ -33,7 +33,9 @@ class Launcher:
         if enter_hook:
             enter_hook(details)
         if x * y * z > 0:
-            declared = [Argument(str(name), type, value) for (name, type), value in zip(self._signature.items(), values)]
+            declared = [
+                Argument(str(name), type, value) for (name, type), value in zip(self._signature.items(), values)
+            ]
             with DEVICE.lock:
                 on_call.get(Call.launch)(Call(function, self._metadata, (x, y, z), stream, declared))
         if exit_hook:
