@@ -3,11 +3,13 @@
 import ctypes
 import importlib.util
 import os
+import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -22,29 +24,36 @@ SIZES = {
 }
 
 
-def best(run, repeats=5):
+def best(run, repeats=5, clock=time.process_time):
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         run()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
+
+
+def children_time():
+    """The CPU time of all the processes that have been waited for."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def process(*command, repeats=5):
     """Python may cache its bytecode, as it has for any installed package."""
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
-        return best(lambda: subprocess.run(command, env=environment, check=True, capture_output=True), 1 + repeats)
+        run = partial(subprocess.run, command, env=environment, check=True, capture_output=True)
+        return best(run, 1 + repeats, children_time)
 
 
 def c_loops(folder):
-    subprocess.run(["gcc", "-O2", "-shared", "-fPIC", HERE / "loops.c", "-o", folder / "loops.so"], check=True)
+    subprocess.run(["gcc", "-O2", "-shared", "-fPIC", HERE / "loops.c", "-o", folder / "loops.so", "-lm"], check=True)
     library = ctypes.CDLL(str(folder / "loops.so"))
 
-    def seconds(name, *args):
+    def seconds(name, *args, repeats=5):
         values = [x if isinstance(x, int) else ctypes.c_void_p(x.ctypes.data) for x in args]
-        return best(lambda: getattr(library, name)(*values))
+        return best(lambda: getattr(library, name)(*values), repeats)
 
     return seconds
 

@@ -22,6 +22,17 @@ class ByteSet:
     members: Array | None = None
     """A flag for each byte of that range; None if it has them all."""
 
+    @classmethod
+    def flagged(cls, flags: Array) -> ByteSet | None:
+        """None if no flag is set."""
+        if not (count := int(np.count_nonzero(flags))):
+            return None
+        start = int(flags.argmax())
+        if flags[start : start + count].all():
+            return cls(start, start + count)
+        stop = len(flags) - int(flags[::-1].argmax())
+        return cls(start, stop, flags[start:stop])
+
     def first_in_common(self, other: ByteSet) -> int | None:
         start, stop = max(self.start, other.start), min(self.stop, other.stop)
         if start >= stop:
@@ -73,6 +84,11 @@ class Footprint(Observer):
 
     def __init__(self) -> None:
         self._marks: dict[tuple[Allocation, bool], _Marks] = {}
+        self._given: list[Touch] = []
+
+    def replace_with(self, touches: list[Touch]) -> None:
+        """For a launch that starts again, or whose accesses this did not see."""
+        self._marks, self._given = {}, touches
 
     def on_effect(self, step: Step) -> None:
         if step.op.effects.order is not MemoryOrder.WEAK:
@@ -90,7 +106,7 @@ class Footprint(Observer):
 
     @property
     def touches(self) -> list[Touch]:
-        touches = []
+        touches = list(self._given)
         for (allocation, writes), marks in self._marks.items():
             members = marks.flags[marks.start : marks.stop]
             touched = ByteSet(marks.start, marks.stop, None if members.all() else members.copy())

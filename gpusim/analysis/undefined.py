@@ -288,7 +288,7 @@ class UndefinedValues(Observer):
     def _through_global(self, step: Step, access: Access, stored: Array | None) -> Array | None:
         """Likewise for global memory, which keeps only a flag for each byte."""
         region, loaded = access.region, None
-        defined = self._defined_flags(step, access)
+        defined = step.batch.run.memory.defined_flags(region)
         if defined is not None and access.kind != "store":
             is_unwritten = ~access.gather(flag_words(defined, access.size)).view(bool) & access.mask[..., None]
             if is_unwritten.any() and region.allocation:
@@ -308,18 +308,6 @@ class UndefinedValues(Observer):
             words = flag_words(defined, access.size)
             access.scatter(words, now_defined.view(words.dtype))
         return loaded
-
-    def _defined_flags(self, step: Step, access: Access) -> Array | None:
-        """A run on a snapshot must leave it as it is, so it works on a copy."""
-        allocation = access.region.allocation
-        if allocation is None or allocation.defined is None:
-            return None
-        if step.batch.run.job.in_place:
-            return allocation.defined
-        copies = step.batch.run.memory.defined_in_snapshot
-        if allocation not in copies:
-            copies[allocation] = allocation.defined.copy()
-        return copies[allocation]
 
     def _load(self, step: Step, access: Access, memory: _ShadowMemory) -> Array | None:
         state = access.gather(_words(memory.state, access.size))

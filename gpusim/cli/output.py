@@ -19,7 +19,7 @@ import typer
 
 from gpusim.diagnostics import CompileError, Error, Finding, KernelError
 from gpusim.machine.batch import Batch
-from gpusim.machine.observer import Observer
+from gpusim.machine.observer import Onlooker
 from gpusim.runtime.context import observe
 from gpusim.views.text import Lines, finding_lines, plain, save_svg
 
@@ -126,7 +126,7 @@ def show_json(data: Any) -> None:
     print(json.dumps(strict(data), indent=2))
 
 
-class _ProgressBar(Observer):
+class _ProgressBar(Onlooker):
     """Appears once a launch has taken a second."""
 
     def __init__(self) -> None:
@@ -171,7 +171,7 @@ def working(as_json: bool = False) -> Iterator[None]:
     bar = _ProgressBar()
     try:
         with (
-            observe(bar if sys.stderr.isatty() else Observer()),
+            observe(bar if sys.stderr.isatty() else Onlooker()),
             redirect_stdout(sys.stderr if as_json else sys.stdout),
         ):
             yield

@@ -15,42 +15,38 @@ from gpusim.cli.targets import Target, resolve_one
 from gpusim.cli.verdict import Ignore, Strict
 from gpusim.diagnostics import Error, Finding, InputError, KernelError, KernelWarning, plural
 from gpusim.gpus import find_gpu
-from gpusim.machine.batch import Batch
 from gpusim.machine.job import Job
+from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array
 from gpusim.runtime import context
 from gpusim.runtime.checking import Collector
+from gpusim.runtime.execution import Outcome
 from gpusim.runtime.saving import replacing
 from gpusim.views.text import DIM, STRONG, Lines, decimal, line, paragraph, size
 
 _SHOWN_VALUES, _SHOWN_LAUNCHES = 6, 5
 
 
-class _Launches(gpusim.Observer):
+class _Launches:
     """Notes each launch, without the copy of its inputs that `capture` would make."""
 
     def __init__(self) -> None:
         self.seen: list[dict[str, Any]] = []
-        self.caveats: dict[str, None] = {}
         self.written: set[str] = set()
+        self._programs: dict[tuple[Program, str], None] = {}
 
-    def on_batch_start(self, batch: Batch) -> None:
-        job: Job = batch.run.job
-        if batch.blocks.start == 0:
+    def add(self, launched: Job, outcome: Outcome) -> None:
+        for job in (launched, *outcome.descendants):
             geometry, shared = job.geometry, job.shared_bytes + job.program.static_shared_bytes
             self.seen.append(
-                {
-                    "kernel": job.name,
-                    "grid": geometry.grid,
-                    "block": geometry.block,
-                    "shared_bytes": shared,
-                }
+                {"kernel": job.name, "grid": geometry.grid, "block": geometry.block, "shared_bytes": shared}
             )
-            self.caveats |= dict.fromkeys(job.program.caveats(job.gpu.name))
+            self._programs[job.program, job.gpu.name] = None
+            self.written |= {view.name for _, view, allocation in job.arrays if allocation in outcome.written}
 
-    def on_batch_end(self, batch: Batch) -> None:
-        written = batch.run.memory.written
-        self.written |= {view.name for _, view, allocation in batch.run.job.arrays if allocation in written}
+    @property
+    def caveats(self) -> list[str]:
+        return list(dict.fromkeys(caveat for program, gpu in self._programs for caveat in program.caveats(gpu)))
 
 
 def command(
@@ -81,8 +77,7 @@ def command(
         with (
             output.working(as_json),
             gpusim.options(gpu=gpu, check=check),
-            gpusim.observe(launches),
-            context.changed(collector=found),
+            context.changed(collector=found, on_outcome=launches.add),
             _kernel_warnings_unprinted(),
         ):
             result = target.host()

@@ -97,6 +97,10 @@ class Batch:
         self.scheduler.close()
         del self.scheduler, self.mbarriers
 
+    @property
+    def scratch_regions(self) -> list[Region]:
+        return list(self._scratch.values())
+
     def region_near(self, address: int) -> Region | None:
         if address >= SCRATCH_END:
             return self.run.memory.region_near(address)
@@ -171,7 +175,7 @@ class Batch:
         """
         inputs, step = self.inputs(frame, op), None
         if op.effects.is_pure:
-            results = op.function(*op.arguments(inputs))
+            results = self.run.accelerator.functions.get(op, op.function)(*op.arguments(inputs))
             if self.run.hooks.on_step:
                 step = Step(self, frame, op, mask, inputs)
         else:

@@ -29,8 +29,7 @@ class GlobalMemory:
         if job.is_cooperative:
             self.add(new_workspace())
         self.heap = KernelHeap(job)
-        self.defined_in_snapshot: dict[Allocation, Array] = {}
-        """A run must leave a snapshot as it is, so it keeps copies of the flags that say which bytes are defined."""
+        self._defined_in_snapshot: dict[Allocation, Array] = {}
         self.parameter_addresses: dict[str, int] = {}
         self._parameters: list[Region] = []
         self._texts: dict[str, int] = {}
@@ -74,6 +73,22 @@ class GlobalMemory:
         if allocation not in self._regions:
             self.add(allocation)
         return self._regions[allocation]
+
+    def defined_flags(self, region: Region) -> Array | None:
+        """Which of its bytes have been written. A run must leave a snapshot as it is, so it works on a copy."""
+        allocation = region.allocation
+        if allocation is None or allocation.defined is None:
+            return None
+        if self._job.in_place:
+            return allocation.defined
+        if allocation not in self._defined_in_snapshot:
+            self._defined_in_snapshot[allocation] = allocation.defined.copy()
+        return self._defined_in_snapshot[allocation]
+
+    @property
+    def regions(self) -> list[Region]:
+        """Of the arguments, and of the other allocations that the kernel has reached."""
+        return list(self._regions.values())
 
     @property
     def written(self) -> dict[Allocation, Array]:

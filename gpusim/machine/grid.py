@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusim.diagnostics import Finding, InputError, Interrupted, Label, Place
 from gpusim.machine import faults
+from gpusim.machine.acceleration import Accelerator, Restart
 from gpusim.machine.batch import Batch, Blocks, ScatteredBlocks
 from gpusim.machine.children import Children
 from gpusim.machine.cooperative import WORKSPACE_REGISTERS
@@ -58,12 +59,19 @@ class Run:
     Batches run one after another. One whose blocks wait for later blocks is set aside, and tried again after each.
     """
 
-    def __init__(self, job: Job, observers: Sequence[Observer] = (), memory: GlobalMemory | None = None) -> None:
+    def __init__(
+        self,
+        job: Job,
+        observers: Sequence[Observer] = (),
+        memory: GlobalMemory | None = None,
+        accelerator: Accelerator | None = None,
+    ) -> None:
         """A child grid is given its parent's `memory`."""
         check_limits(job)
         self.job, self.observers, self.hooks = job, observers, Hooks(observers)
         self.memory = memory or GlobalMemory(job)
         self.memory.start(job)
+        self.accelerator = accelerator or Accelerator()
         self.children = Children()
         self.last_errors: dict[Batch, Array] = {}
         """What `cudaGetLastError` would give in each lane, for the batches in which a call has failed."""
@@ -108,6 +116,8 @@ class Run:
                     self._run_batches(range(geometry.blocks) if blocks is None else geometry.whole_clusters(blocks))
             except KeyboardInterrupt as interrupt:
                 raise _interrupted(self.batch) if self.batch else interrupt from None
+            except Restart:
+                raise
             except Exception:
                 self._finish()
                 raise

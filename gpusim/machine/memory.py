@@ -84,15 +84,19 @@ class Region:
         return cells
 
     def before_store(self, access: Access) -> None:
-        """Keep what an allocation holds now, in the way that this run needs."""
+        if undo := self.open_for_stores():
+            undo.save(access.offset, access.mask, access.size)
+
+    def open_for_stores(self) -> UndoLog | None:
+        """Keep what an allocation holds now: in a copy, or else in the log that this returns."""
         if self.allocation is None:
-            return
+            return None
         if self.journal is not None:
             self.undo = self.undo or UndoLog(self.data[0], self.journal)
-            self.undo.save(access.offset, access.mask, access.size)
         elif not self.written:
             self.data, self._cells = self.data.copy(), {}
         self.written = True
+        return self.undo
 
 
 @dataclass(eq=False, slots=True)

@@ -136,3 +136,10 @@ class Observer:
 
     def on_finish(self) -> None:
         """After the last batch, or after a fault."""
+
+
+class Onlooker(Observer):
+    """One that only follows a launch's progress, so that the native path need not make way for it.
+
+    It may be shown a launch's batches more than once, or not at all.
+    """

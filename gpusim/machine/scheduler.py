@@ -120,7 +120,9 @@ class Scheduler:
         else:  # These are all the lanes. Using that very mask lets everything downstream take its short cuts.
             group, keep = group.only(batch.live), 0
         self.current = group
-        for op in frame.routine.stretches[group.pc]:
+        if not (ops := batch.run.accelerator.advance(self, group, keep)):
+            return
+        for op in ops:
             self.op = op
             lanes, skipping = (group.mask, None) if op.guard is None else self._guarded(group, op)
             if op.reschedules:

@@ -3,17 +3,21 @@
 As in `tensor_core.py`, shapes are a (k, m, tiles), b (k, n, tiles) and c (m, n, tiles).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpusim.gpus import Gpu
+from gpusim.gpus import Gpu, TensorCore
 from gpusim.numerics import arithmetic
-from gpusim.numerics.formats import F16, FORMATS, Array
+from gpusim.numerics.formats import F16, FORMATS, Array, Format
 from gpusim.numerics.tensor_core import multiply_accumulate
 
 _ADA, _HOPPER = (8, 9), (9, 0)
 _FP8_BITS = 13
+
+TensorSum = Callable[[TensorCore, Format, Array, Array, Array, int | None, Format | None], Array]
+"""`multiply_accumulate`, or its native form."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,9 @@ class Product:
     rounding: str = "rn"
 
 
-def multiply(gpu: Gpu, product: Product, a: Array, b: Array, c: Array) -> Array:
+def multiply(
+    gpu: Gpu, product: Product, a: Array, b: Array, c: Array, summed: TensorSum = multiply_accumulate
+) -> Array:
     """Integers narrower than a byte come packed in bytes."""
     if product.a_type not in FORMATS:
         return _integers(product, a, b, c)
@@ -37,29 +43,29 @@ def multiply(gpu: Gpu, product: Product, a: Array, b: Array, c: Array) -> Array:
         return _doubles(product, a, b, c)
     fmt = FORMATS[product.a_type]
     if fmt.width == 8:
-        return _fp8(gpu, product, a, b, c)
+        return _fp8(gpu, product, a, b, c, summed)
     block = 4 if product.family == "wmma" and fmt.name == "tf32" else None  # ptxas makes it two k = 4 steps
-    return multiply_accumulate(gpu.tensor_core, fmt, a, b, c, block)
+    return summed(gpu.tensor_core, fmt, a, b, c, block, None)
 
 
-def _fp8(gpu: Gpu, product: Product, a: Array, b: Array, c: Array) -> Array:
+def _fp8(gpu: Gpu, product: Product, a: Array, b: Array, c: Array, summed: TensorSum) -> Array:
     """Ada and Hopper keep only 13 bits of an fp8 sum. That is why fp8 GEMMs add it to an f32 every few steps."""
     core = gpu.tensor_core
     if product.family != "wgmma" and gpu.capability == _HOPPER:
-        return _fp8_as_f16(gpu, a, b, c)
+        return _fp8_as_f16(gpu, a, b, c, summed)
     if product.family == "wgmma" or gpu.capability <= _ADA:
         core = replace(core, fraction_bits=_FP8_BITS, result_bits=_FP8_BITS)
-    return multiply_accumulate(core, FORMATS[product.a_type], a, b, c, b_fmt=FORMATS[product.b_type])
+    return summed(core, FORMATS[product.a_type], a, b, c, None, FORMATS[product.b_type])
 
 
-def _fp8_as_f16(gpu: Gpu, a: Array, b: Array, c: Array) -> Array:
+def _fp8_as_f16(gpu: Gpu, a: Array, b: Array, c: Array, summed: TensorSum) -> Array:
     """Hopper has no `mma` for fp8. The assembler widens it, and uses two for f16 and an ordinary addition.
 
     The first takes the low half of each register, and the second the high half.
     """
     order = np.argsort(np.arange(len(a)) % 4 // 2, kind="stable")
     a, b = (x[order].astype(np.float16) for x in (a, b))
-    return arithmetic.add(multiply_accumulate(gpu.tensor_core, F16, a, b, np.zeros_like(c), len(a) // 2), c)
+    return arithmetic.add(summed(gpu.tensor_core, F16, a, b, np.zeros_like(c), len(a) // 2, None), c)
 
 
 def _doubles(product: Product, a: Array, b: Array, c: Array) -> Array:

@@ -18,39 +18,39 @@ import numpy as np
 from gpusim.numerics.arithmetic import add, flush_product, fma, multiply
 from gpusim.numerics.formats import BF16, F32, F64_DEFAULT_NAN, Array, bits, flush, is_nan, settle_nans
 
-_FRACTION = 0x7FFFFF  # the 23 fraction bits of a float32
-_TINY = 2.0**-126  # the smallest normal float32
-_OFFSET_BITS = 17  # of a position within a segment
-_TURNS_PER_RADIAN = float(np.float32(1 / (2 * np.pi)))
+FRACTION = 0x7FFFFF  # the 23 fraction bits of a float32
+TINY = 2.0**-126  # the smallest normal float32
+OFFSET_BITS = 17  # of a position within a segment
+TURNS_PER_RADIAN = float(np.float32(1 / (2 * np.pi)))
 # A binade runs from one power of two to the next. tanh has 2**k segments in each binade from 2**-8 to 8.
 _TANH_K = np.array([0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 3])
 _TANH_FIRST = np.cumsum(1 << _TANH_K) - (1 << _TANH_K)  # the number of each binade's first segment
 
 
 @cache
-def _coefficients() -> dict[str, dict[str, Array]]:
+def coefficients() -> dict[str, dict[str, Array]]:
     tables = json.loads(Path(__file__).with_name("sfu_coefficients.json").read_text(encoding="utf-8"))
     return {name: {key: np.array(value, np.int64) for key, value in table.items()} for name, table in tables.items()}
 
 
 @cache
-def _squares() -> Array:
+def squares() -> Array:
     """t**2 / 2**19 for every offset t, as the unit's truncated squarer gives it.
 
     Long multiplication adds t << i for each bit i of t. The squarer first drops each such term's bits below 2**18.
     """
-    t = np.arange(1 << _OFFSET_BITS, dtype=np.int32)
-    partial_products = (((t >> i) & 1) * (t >> (18 - i)) for i in range(_OFFSET_BITS))
+    t = np.arange(1 << OFFSET_BITS, dtype=np.int32)
+    partial_products = (((t >> i) & 1) * (t >> (18 - i)) for i in range(OFFSET_BITS))
     return np.asarray(sum(partial_products), np.int64) >> 1
 
 
-def _interpolate(name: str, position: Array, width: int = _OFFSET_BITS) -> Array:
+def _interpolate(name: str, position: Array, width: int = OFFSET_BITS) -> Array:
     """c0 + c1 t + c2 t**2 in fixed point. The low `width` bits of `position` are t, and the others pick the segment."""
-    table = _coefficients()[name]
+    table = coefficients()[name]
     segment = position >> width
     t = position & ((1 << width) - 1)
     c0, c1, c2 = table["c0"][segment], table["c1"][segment], table["c2"][segment]
-    square = _squares()[t << (_OFFSET_BITS - width)] << table["c2_shift"]
+    square = squares()[t << (OFFSET_BITS - width)] << table["c2_shift"]
     total: Array = (c0 << table["c0_shift"]) + c1 * t + c2 * square + table["bias"]
     return total
 
@@ -58,7 +58,7 @@ def _interpolate(name: str, position: Array, width: int = _OFFSET_BITS) -> Array
 def _fields(x: Array) -> tuple[Array, Array]:
     """The unbiased exponent, and the fraction."""
     word = bits(x).astype(np.int64)
-    return ((word >> 23) & 0xFF).astype(np.int32) - 127, word & _FRACTION
+    return ((word >> 23) & 0xFF).astype(np.int32) - 127, word & FRACTION
 
 
 def _chop(value: Array) -> Array:
@@ -68,7 +68,7 @@ def _chop(value: Array) -> Array:
 
 def _result(value: Array) -> Array:
     """What leaves the unit: a float32, with subnormals flushed and with the GPU's NaN."""
-    return settle_nans(np.where(np.abs(value) < _TINY, np.copysign(0.0, value), value).astype(np.float32))
+    return settle_nans(np.where(np.abs(value) < TINY, np.copysign(0.0, value), value).astype(np.float32))
 
 
 def _times(x: Array, factor: Array) -> Array:
@@ -77,7 +77,7 @@ def _times(x: Array, factor: Array) -> Array:
 
 
 def _if_subnormal(x: Array, then: float, otherwise: float = 1.0) -> Array:
-    return np.where(np.abs(x) < _TINY, then, otherwise)
+    return np.where(np.abs(x) < TINY, then, otherwise)
 
 
 def _reciprocal_scale(x: Array) -> Array:
@@ -99,9 +99,9 @@ def ex2(x: Array, ftz: bool) -> Array:
         return _times(y, np.where(subnormal_result, y, 1.0))
     fixed = (np.fmin(np.abs(x), 256).astype(np.float64) * 2**23).astype(np.int64)  # |x|, with 23 bits after the point
     # The unit negates by inverting the bits, which gives 1 less than it should. Only integers are negated exactly.
-    negated = np.where(fixed & _FRACTION, ~fixed, -fixed)
+    negated = np.where(fixed & FRACTION, ~fixed, -fixed)
     fixed = np.where(x < 0, negated, fixed)
-    significand = _interpolate("ex2", fixed & _FRACTION) >> 15
+    significand = _interpolate("ex2", fixed & FRACTION) >> 15
     y = np.ldexp(significand, (fixed >> 23).astype(np.int32) - 23)
     return _result(np.where(np.isnan(x), x, y))
 
@@ -158,12 +158,12 @@ def lg2(x: Array, ftz: bool) -> Array:
 
 def _wave(x: Array, quarter_turns: int) -> Array:
     """sin(|x| + quarter_turns * pi / 2), in float64."""
-    turns = _chop(np.where(np.isfinite(x), np.abs(x), 0).astype(np.float64) * _TURNS_PER_RADIAN)
+    turns = _chop(np.where(np.isfinite(x), np.abs(x), 0).astype(np.float64) * TURNS_PER_RADIAN)
     # The phase is a fraction of a turn in 25 bits: two for the quadrant, and 23 for the position in it.
     phase = (turns % 1 * 2**25).astype(np.int64) + (quarter_turns << 23)
     # The table has only the first quadrant. The second and fourth run through it backwards,
     backwards = (phase >> 23) & 1
-    position = np.where(backwards, ~phase, phase) & _FRACTION
+    position = np.where(backwards, ~phase, phase) & FRACTION
     y = _chop(_interpolate("sin", position) / 2**37)
     # and the third and fourth are negative.
     negative = (phase >> 24) & 1
@@ -183,7 +183,7 @@ def tanh(x: Array, ftz: bool) -> Array:
     """Larger binades have more segments. Below 2**-8 the result is x itself, even a subnormal; from 8 on it is +-1."""
     exponent, fraction = _fields(x)
     binade = np.clip(exponent, -8, 2) + 8
-    position = (_TANH_FIRST[binade] << _OFFSET_BITS) + (fraction >> (6 - _TANH_K[binade]))
+    position = (_TANH_FIRST[binade] << OFFSET_BITS) + (fraction >> (6 - _TANH_K[binade]))
     y = _chop(np.ldexp(_interpolate("tanh", position), np.minimum(exponent + 1, 0) - 39))
     y = np.copysign(np.where(exponent > 2, 1.0, y), x).astype(np.float32)
     return settle_nans(np.where((exponent < -8) | np.isnan(x), x, y))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,7 @@ from gpusim.machine.observer import Observer
 
 if TYPE_CHECKING:
     from gpusim.runtime.checking import Collector
+    from gpusim.runtime.execution import Outcome
 
 _O = TypeVar("_O", bound=Observer)
 
@@ -26,6 +28,11 @@ class Context:
     check: bool = True
     unchecked_as: str = "the launches that ran with the checks off"
     """What a verdict calls the launches that are made while `check` is false."""
+    native: bool = os.environ.get("GPUSIM_NATIVE") != "0"
+    forces_native: bool = os.environ.get("GPUSIM_NATIVE") == "always"
+    """Compile even where that does not pay, as tests do."""
+    reuses: bool = True
+    """Whether a launch that repeats an earlier one may take over its outcome."""
     warn: bool = True
     """Whether a hazard becomes a `KernelWarning`."""
     observers: tuple[Observer, ...] = ()
@@ -33,6 +40,8 @@ class Context:
     """Called before each launch. To keep the job, make a `Launch` of it there and then."""
     skips: Callable[[Job], bool] | None = None
     """Says, after the listeners, that a launch is not to run. `gpusim profile` skips a script's large ones."""
+    on_outcome: Callable[[Job, Outcome], None] | None = None
+    """Called after each launch."""
     collector: Collector | None = None
     output: Callable[[str], object] | None = None
     """Where kernels print; by default, to standard output."""
@@ -73,10 +82,10 @@ def changed(**settings: Any) -> Iterator[None]:
 
 
 @contextmanager
-def options(*, gpu: str | None = None, check: bool | None = None) -> Iterator[None]:
-    """Choose the GPU ("h100" by default), or turn off the hazard checks. Faults are always raised."""
-    now = current()
-    with changed(gpu=now.gpu if gpu is None else find_gpu(gpu), check=now.check if check is None else check):
+def options(*, gpu: str | None = None, check: bool | None = None, native: bool | None = None) -> Iterator[None]:
+    """Choose the GPU ("h100" by default), or turn off the hazard checks or the native path. Faults are still raised."""
+    given = {"gpu": None if gpu is None else find_gpu(gpu), "check": check, "native": native}
+    with changed(**{name: value for name, value in given.items() if value is not None}):
         yield
 
 

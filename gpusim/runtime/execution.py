@@ -14,6 +14,7 @@ from gpusim.analysis.barriers import BarrierUse
 from gpusim.analysis.races import Races
 from gpusim.analysis.undefined import UndefinedValues
 from gpusim.diagnostics import Finding, KernelError, KernelWarning, Label, Place
+from gpusim.machine.acceleration import Restart
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.batch import Blocks
 from gpusim.machine.generations import unavailable_instructions
@@ -26,6 +27,8 @@ from gpusim.runtime import children, context, cooperative
 from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.callers import user_place, user_stack_level
 from gpusim.runtime.debug_build import debug_build, is_harmless
+from gpusim.runtime.pace import Pace, Request, first_pace
+from gpusim.runtime.reuse import run_or_reuse
 
 if TYPE_CHECKING:
     from gpusim.analysis.hints.hinter import Hinter
@@ -44,6 +47,8 @@ class Outcome:
     """The arrays in which a race could have been missed."""
     descendants: list[Job] = field(default_factory=list)
     """The grids that it launched, those that they launched, and so on."""
+    memory: GlobalMemory | None = None
+    """As the run left it, if that finished."""
 
     def add(self, findings: Sequence[Finding], notes: tuple[str, ...] = ()) -> None:
         """What an earlier grid has found at the same places is not repeated."""
@@ -82,15 +87,29 @@ def run_job(
     grid. `output` is given what the kernel prints. The grids that it launches run only if there is an `on_child`, which
     is told of each. A run that does not finish, for whatever reason, leaves memory as it was.
     """
-    hinters = _hinters(job) if hints and not job.program.has_children else []  # They judge one grid's output.
+    # The hints judge one grid's output.
+    request = Request(job, observers, check, hints and not job.program.has_children, blocks)
+    pace: Pace = first_pace(request)
+    while True:
+        try:
+            return _attempt(request, pace, output, on_child)
+        except Restart as restart:
+            pace = pace.after(restart)
+
+
+def _attempt(
+    request: Request, pace: Pace, output: Callable[[str], object] | None, on_child: Callable[[Job], None] | None
+) -> Outcome:
+    job, observers, check, hints, blocks = request
+    hinters = _hinters(job) if hints else []
     memory, outcome = GlobalMemory(job), Outcome()
-    run_grid = partial(_run_grid, memory, outcome, check, output)
+    run_grid = partial(_run_grid, memory, outcome, pace, check, output)
     try:
         if on_child and job.program.has_children:
             _run_family(job, partial(run_grid, None), observers, on_child, outcome, check)
         else:
             run_grid(blocks, job, [*hinters, *observers])
-        outcome.written = memory.written
+        outcome.written, outcome.memory = memory.written, memory
         memory.heap.commit()
     except BaseException as error:
         memory.undo()
@@ -102,8 +121,8 @@ def run_job(
         outcome.hazards = [each for each in outcome.hazards if not is_harmless(each, debug_build(job.program))]
     outcome.hints += job.ptx.hints if check else ()
     if outcome.fault is None:
-        _add_hints(outcome, hinters)
-    elif check and outcome.fault.kind == "out-of-bounds" and not outcome.descendants:
+        _add_hints(outcome, hinters, pace)
+    elif check and outcome.fault.kind == "out-of-bounds" and not (outcome.descendants or pace.has_screens):
         outcome.fault = _with_cause(outcome.fault, job, blocks)
     return outcome
 
@@ -111,6 +130,7 @@ def run_job(
 def _run_grid(
     memory: GlobalMemory,
     outcome: Outcome,
+    pace: Pace,
     check: bool,
     output: Callable[[str], object] | None,
     blocks: Blocks | None,
@@ -119,26 +139,32 @@ def _run_grid(
     lineage: tuple[str, ...] = (),
 ) -> Run:
     """Its findings go to `outcome`, with `lineage` among their notes. Raises KernelError if it faults."""
-    races = Races(job) if check else None
-    accumulators = [Accumulators()] if races and has_asynchronous_mma(job.program) else []
-    checks: tuple[BarrierUse | Races | UndefinedValues | Accumulators, ...]
-    checks = (BarrierUse(), races, UndefinedValues(), *accumulators) if races else ()
-    run = Run(job, [*checks, *observers], memory)
-    try:
-        run.execute(blocks)
-    except KernelError as error:
-        fault = memory.heap.explained(cooperative.explained(job, job.ptx.explained(error.finding)))
-        raise KernelError(replace(fault, notes=(*fault.notes, *lineage))) from None
-    finally:
+    races = Races(job) if check and not pace.has_screens else None
+    checks: list[BarrierUse | Races | UndefinedValues | Accumulators] = [BarrierUse()] if check else []
+    if races:
+        checks += [races, UndefinedValues(), *([Accumulators()] if has_asynchronous_mma(job.program) else [])]
+
+    def report_run() -> None:
         if output and run.printed:
             output("".join(run.printed))
-        if races:
-            found = [
-                *(finding for source in (*checks, run) for finding in source.findings),
-                *unavailable_instructions(job),
-            ]
-            outcome.add(list(map(job.ptx.reworded, found)), lineage)
-            outcome.partly_checked |= races.partly_checked
+        if check:
+            found = [finding for source in (*checks, run) for finding in source.findings]
+            outcome.add(list(map(job.ptx.reworded, [*found, *unavailable_instructions(job)])), lineage)
+            outcome.partly_checked |= races.partly_checked if races else set()
+
+    run = pace.new_run(job, [*checks, *observers], memory)
+    try:
+        pace.execute(run, blocks)
+    except Restart:
+        raise
+    except KernelError as error:
+        report_run()
+        fault = memory.heap.explained(cooperative.explained(job, job.ptx.explained(error.finding)))
+        raise KernelError(replace(fault, notes=(*fault.notes, *lineage))) from None
+    except BaseException:
+        report_run()
+        raise
+    report_run()
     return run
 
 
@@ -170,11 +196,12 @@ def _hinters(job: Job) -> list[Hinter]:
     return hinters(job, launch_number=len(collector.launches) + 1 if collector else 1)
 
 
-def _add_hints(outcome: Outcome, hinters: list[Hinter]) -> None:
+def _add_hints(outcome: Outcome, hinters: list[Hinter], pace: Pace) -> None:
     """A line that has a hazard gets no hint besides."""
     hazardous = {place.whole_line for hazard in outcome.hazards for place in hazard.places}
     for hinter in hinters:
-        outcome.hints += [hint for hint in hinter.hints() if hint.places[-1].whole_line not in hazardous]
+        hints = () if pace.has_screens else hinter.hints()
+        outcome.hints += [hint for hint in hints if hint.places[-1].whole_line not in hazardous]
         for what in hinter.unchecked:
             note_unchecked(what)
 
@@ -201,9 +228,14 @@ def run_as_launch(job: Job, review: Callable[[Outcome], None] | None = None) -> 
         for listener in settings.listeners if child.in_place else ():
             listener(child)
 
-    outcome = run_job(job, settings.observers, check=settings.check, hints=hints, output=output, on_child=on_child)
+    def run(output: Callable[[str], object]) -> Outcome:
+        return run_job(job, settings.observers, check=settings.check, hints=hints, output=output, on_child=on_child)
+
+    outcome = run_or_reuse(job, settings, output, run)
     if review:
         review(outcome)
+    if settings.on_outcome:
+        settings.on_outcome(job, outcome)
     if settings.collector:
         settings.collector.add_launch(job, outcome)
     for finding in outcome.finished().hazards:

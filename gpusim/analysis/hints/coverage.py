@@ -81,7 +81,7 @@ class Coverage(Hinter):
 
     def hints(self) -> Iterator[Finding]:
         if not self._has_effect:
-            yield from self._nothing_written()
+            yield from self.nothing_written(self._has_read)
             return
         uses = [(region, use) for region, use in self._uses.items() if use and use.is_judged]
         for region, use in sorted(uses, key=lambda pair: not pair[1].is_output):
@@ -89,10 +89,10 @@ class Coverage(Hinter):
                 yield hint
                 return  # One short grid leaves every array short.
 
-    def _nothing_written(self) -> Iterator[Finding]:
+    def nothing_written(self, has_read: bool) -> Iterator[Finding]:
         """A search that finds nothing writes nothing too, but it reads, and has a store that it did not reach."""
         job = self.job
-        if job.stored_through and (self._has_read or 0 in self._scalars):
+        if job.stored_through and (has_read or 0 in self._scalars):
             return
         if any(op.effects.control in (Control.CALL, Control.TRAP) for op in job.program.ops):
             return
@@ -113,21 +113,44 @@ class Coverage(Hinter):
         reached = use.reached.indices()
         if 0 not in reached[:1] or self._reads_go_further(use, reached):
             return None
-        # A program's allocation may be a pool, of which only an argument can tell how much is meant.
-        is_pool = bool(region.allocation and region.allocation.host_name)
         for shape in self._possible_shapes(use.view):
             if (corner := _corner(reached, shape)) is None:
                 continue
-            short = {count: extent for count, extent in zip(corner, shape) if count < extent}
-            has_more_rows = short.get(1) in {*self._scalars, *use.view.shape} and 1 not in self._scalars
-            lacks_axis = has_more_rows and self._missing_axis
-            if not lacks_axis and any(self._is_asked_for(count, use.view) for count in (*short, prod(corner))):
+            if (counts := self._short_counts(region, use.view, use.is_output, corner, shape)) is None:
                 return None
-            if is_pool and not lacks_axis and self._scalars.isdisjoint(short.values()):
-                continue
-            if all(self._threads_ran_out(count, use.is_output) for count in short):
-                return self._hint(use, reached, list(short))
+            if counts:
+                return self._hint(use, reached, counts)
         return None
+
+    def _short_counts(
+        self, region: Region, view: ArrayView, is_output: bool, corner: list[int], shape: tuple[int, ...]
+    ) -> list[int] | None:
+        """The extents of a box that end where the threads ran out, if all do. None if an argument asks for the box."""
+        short = {count: extent for count, extent in zip(corner, shape) if count < extent}
+        has_more_rows = short.get(1) in {*self._scalars, *view.shape} and 1 not in self._scalars
+        lacks_axis = has_more_rows and self._missing_axis
+        if not lacks_axis and any(self._is_asked_for(count, view) for count in (*short, prod(corner))):
+            return None
+        # A program's allocation may be a pool, of which only an argument can tell how much is meant.
+        is_pool = bool(region.allocation and region.allocation.host_name)
+        if is_pool and not lacks_axis and self._scalars.isdisjoint(short.values()):
+            return []
+        return list(short) if all(self._threads_ran_out(count, is_output) for count in short) else []
+
+    def could_hint(self, region: Region, furthest: int, is_output: bool) -> bool:
+        """Judging by the highest offset that was reached, which in a box is its far corner."""
+        view = self.argument_in(region)
+        if view is None or prod(view.shape) < 2:
+            return False
+        if min(view.byte_strides) <= 0 or not view.holds(furthest):
+            return True
+        last = np.ravel_multi_index(view.index(furthest), view.shape)
+        if last == prod(view.shape) - 1 or 0 in self._scalars:
+            return False
+        corners = {
+            shape: [int(at) + 1 for at in np.unravel_index(last, shape)] for shape in self._possible_shapes(view)
+        }
+        return any(self._short_counts(region, view, is_output, corner, shape) for shape, corner in corners.items())
 
     def _reads_go_further(self, use: _Use, reached: Array) -> bool:
         """Whether the kernel has read all that there is, and merely has fewer results, as a difference has."""

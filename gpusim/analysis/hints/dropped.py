@@ -28,19 +28,23 @@ from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Operation
 
-_MOST_STEPS = 100_000
+MOST_STEPS = 100_000
 _SPARE_TAPE_BYTES = 2**25
-_LEAST_REDUCTION = 4
+LEAST_REDUCTION = 4
 """A reduction loads at least this many times what it stores. Other kernels drop halos, and the ends of scans."""
-_MOST_READS = 2
+MOST_READS = 2
 """An input that is read more often than this, on average, is not what is being reduced."""
 
 
-class _Taped(NamedTuple):
+class Taped(NamedTuple):
     op: Op
     mask: Array
     accesses: list[Access]
     source_threads: Array | None
+
+    @classmethod
+    def of(cls, step: Step) -> "Taped":
+        return cls(step.op, step.mask, [replace(a, values=None) for a in step.accesses], step.source_threads)
 
 
 class _Input(NamedTuple):
@@ -51,7 +55,7 @@ class _Input(NamedTuple):
 
 
 @once_per_program
-def _data_ops(program: Program) -> frozenset[Op]:
+def data_ops(program: Program) -> frozenset[Op]:
     """The instructions that handle loaded data; none if this kernel is not one to judge."""
     ops = program.entry.ops
     shares_data = program.shared or any(op.effects.operation is Operation.SHUFFLE for op in ops)
@@ -79,8 +83,8 @@ class DroppedInputs(Hinter):
 
     def __init__(self, job: Job, launch_number: int) -> None:
         super().__init__(job, launch_number)
-        self._ops = _data_ops(job.program)
-        self._tapes: dict[Batch, list[_Taped]] = defaultdict(list)
+        self._ops = data_ops(job.program)
+        self._tapes: dict[Batch, list[Taped]] = defaultdict(list)
         self._most_bytes = _SPARE_TAPE_BYTES + 2 * sum(each.nbytes for each in job.argument_allocations)
         self._tape_bytes = 0
         self._inputs: dict[Region, _Input] = {}
@@ -89,20 +93,23 @@ class DroppedInputs(Hinter):
 
     @staticmethod
     def applies_to(job: Job) -> bool:
-        return bool(job.arrays and _data_ops(job.program))
+        return bool(job.arrays and data_ops(job.program))
 
     def on_step(self, step: Step) -> None:
         if step.op not in self._ops:
             return
         tape = self._tapes[step.batch]
-        tape.append(_Taped(step.op, step.mask, [replace(a, values=None) for a in step.accesses], step.source_threads))
+        tape.append(Taped.of(step))
         for access in step.accesses:
             self._tape_bytes += access.offset.nbytes + access.mask.nbytes
             if access.region.space == "global":
                 self._count(step, access)
-        if len(tape) > _MOST_STEPS or self._tape_bytes > self._most_bytes:
-            self.unchecked.append(f"whether every input of `{self.job.name}` reaches an output, as it runs too long")
-            self._stop()
+        if len(tape) > MOST_STEPS or self._tape_bytes > self._most_bytes:
+            self.give_up()
+
+    def give_up(self) -> None:
+        self.unchecked.append(f"whether every input of `{self.job.name}` reaches an output, as it runs too long")
+        self._stop()
 
     def _count(self, step: Step, access: Access) -> None:
         nbytes = access.size * int(np.count_nonzero(access.mask)) * prod(step.batch.shape) // access.mask.size
@@ -110,7 +117,7 @@ class DroppedInputs(Hinter):
             self._bytes_stored += nbytes
             return
         self._bytes_loaded[access.region] += nbytes
-        if all(count > _MOST_READS * region.nbytes for region, count in self._bytes_loaded.items()):
+        if all(count > MOST_READS * region.nbytes for region, count in self._bytes_loaded.items()):
             self._stop()
 
     def _stop(self) -> None:
@@ -120,10 +127,10 @@ class DroppedInputs(Hinter):
 
     def on_batch_end(self, batch: Batch) -> None:
         tape, self._tape_bytes = self._tapes.pop(batch, []), 0
-        if _LEAST_REDUCTION * self._bytes_stored > self._bytes_loaded.total():
+        if LEAST_REDUCTION * self._bytes_stored > self._bytes_loaded.total():
             self._stop()
             return
-        needs = _Needs(batch)
+        needs = Needs(batch)
         for taped in reversed(tape):
             needed = needs.go_back_over(taped)
             for access in taped.accesses:
@@ -141,7 +148,7 @@ class DroppedInputs(Hinter):
     def hints(self) -> Iterator[Finding]:
         for region, (view, place, loaded, used) in self._inputs.items():
             kept, total = len(used), len(loaded)
-            is_reduced = self._bytes_loaded[region] <= _MOST_READS * region.nbytes
+            is_reduced = self._bytes_loaded[region] <= MOST_READS * region.nbytes
             if not is_reduced or kept in (0, total) or kept in integer_arguments(self.job):
                 continue
             first = np.setdiff1d(loaded.indices(), used.indices(), assume_unique=True)[0]
@@ -155,7 +162,7 @@ class DroppedInputs(Hinter):
             return
 
 
-class _Needs:
+class Needs:
     """What later instructions need, as the tape is played backwards."""
 
     def __init__(self, batch: Batch) -> None:
@@ -163,7 +170,7 @@ class _Needs:
         self._registers: dict[int, Array] = {}
         self._memory: dict[Region, Array] = {}
 
-    def go_back_over(self, taped: _Taped) -> Array:
+    def go_back_over(self, taped: Taped) -> Array:
         """Returns the lanes that need one of the instruction's results."""
         op, mask, needed = taped.op, taped.mask, NONE
         for slot in op.targets:

@@ -35,7 +35,7 @@ _NAMES_THE_CONSTANT = re.compile("inf|nan", re.IGNORECASE)
 
 
 @once_per_program
-def _result_types(program: Program) -> dict[Op, DType]:
+def result_types(program: Program) -> dict[Op, DType]:
     """The instructions that can make an infinity or a NaN, each with the type of the numbers that it gives."""
     types = {}
     for op in program.ops:
@@ -47,7 +47,7 @@ def _result_types(program: Program) -> dict[Op, DType]:
 
 
 @once_per_program
-def _special_cases(program: Program) -> dict[Op, tuple[int, DType]]:
+def special_cases(program: Program) -> dict[Op, tuple[int, DType]]:
     """Where a maths function answers with a constant, as log(0) does with -inf: that operand, and its type.
 
     The function is inlined, so only the source line can tell its constants from the user's own.
@@ -84,8 +84,8 @@ class NotFinite(Hinter):
 
     def __init__(self, job: Job, launch_number: int) -> None:
         super().__init__(job, launch_number)
-        self._types = _result_types(job.program)
-        self._special_cases = dict(_special_cases(job.program))
+        self._types = result_types(job.program)
+        self._special_cases = dict(special_cases(job.program))
         self._marks: dict[Batch, Marks] = defaultdict(Marks)
         self._numbers: dict[Op, int] = {}
         self._origins: list[Origin] = []
@@ -93,7 +93,7 @@ class NotFinite(Hinter):
 
     @staticmethod
     def applies_to(job: Job) -> bool:
-        return bool(_result_types(job.program))
+        return bool(result_types(job.program))
 
     def hints(self) -> Iterator[Finding]:
         if self._hint:

@@ -28,7 +28,7 @@ from gpusim.ptx.effects import ExecutionUnit, Operation
 _LIMIT = 2**31
 _INT32 = np.dtype(np.int32)
 _LEAST_HASH_FACTOR = 2**16
-_BIT_OPERATIONS = (Operation.AND, Operation.OR, Operation.XOR, Operation.SHR, Operation.PERMUTE)
+BIT_OPERATIONS = (Operation.AND, Operation.OR, Operation.XOR, Operation.SHR, Operation.PERMUTE)
 _REMEDY = "compute it in 64 bits: convert an operand first, with `(long long)` in C++ or `np.int64(...)` in Python"
 
 
@@ -49,7 +49,7 @@ _ARITHMETIC = {
 
 
 @once_per_program
-def _watched(program: Program) -> dict[Op, _Arithmetic]:
+def watched_arithmetic(program: Program) -> dict[Op, _Arithmetic]:
     """The arithmetic on numbers, as opposed to that on bits: those of a hash, or of a float."""
 
     def gives_bits(op: Op) -> bool:
@@ -66,6 +66,10 @@ def _watched(program: Program) -> dict[Op, _Arithmetic]:
     return watched
 
 
+def is_hash_factor(constant: int) -> bool:
+    return abs(constant) > _LEAST_HASH_FACTOR and constant % 2 == 1 and constant != _LIMIT - 1
+
+
 def _magnitude(register: Array) -> int:
     numbers = register.view(_INT32)
     return abs(int(numbers.item())) if numbers.size == 1 else max(int(numbers.max()), -int(numbers.min()))
@@ -76,7 +80,7 @@ def _picks_bits(step: Step) -> bool:
     operation = step.op.effects.operation
     if operation is Operation.AND and step.outputs[0].itemsize == 4:
         return not any(x.size == 1 and x.view(_INT32).item() == -1 for x in step.inputs)
-    return operation in _BIT_OPERATIONS
+    return operation in BIT_OPERATIONS
 
 
 class Overflow(Hinter):
@@ -84,7 +88,7 @@ class Overflow(Hinter):
 
     def __init__(self, job: Job, launch_number: int = 1) -> None:
         super().__init__(job, launch_number)
-        self._watched = _watched(job.program)
+        self._watched = watched_arithmetic(job.program)
         self._bounds: dict[Batch, dict[tuple[Frame, int], int]] = defaultdict(dict)
         """What each register's magnitude is known not to exceed. These spare most results from being looked at."""
         self._marks: dict[Batch, Marks] = defaultdict(Marks)
@@ -98,7 +102,7 @@ class Overflow(Hinter):
 
     @staticmethod
     def applies_to(job: Job) -> bool:
-        return bool(_watched(job.program))
+        return bool(watched_arithmetic(job.program))
 
     def hints(self) -> Iterator[Finding]:
         if self._hint:
@@ -168,7 +172,7 @@ class Overflow(Hinter):
             self._origins.append(Origin(op.instruction.place, text, step.batch.blocks[row], thread))
             self._numbers[op] = len(self._origins)
             constants = [x for x, (slot, _) in zip(operands, op.sources) if slot >= len(step.frame.routine.slots)]
-            is_hash = any(abs(x) > _LEAST_HASH_FACTOR and x % 2 and x != _LIMIT - 1 for x in constants)
+            is_hash = any(map(is_hash_factor, constants))
             if is_hash:
                 self._hashes.add(op)
             self._maybe_meant = np.append(self._maybe_meant, is_hash or op.effects.operation is Operation.SHL)

@@ -90,7 +90,7 @@ def _distribute(step: Step, loaded: Array, table: Array) -> list[Array]:
 
 
 @cache
-def _ldmatrix_table(count: int, transposed: bool) -> Array:
+def ldmatrix_table(count: int, transposed: bool) -> Array:
     """Lane l gets elements 2(l mod 4) and the next of row l div 4, in each 8 x 8 matrix."""
     matrix, half = np.divmod(np.arange(2 * count), 2)
     row, column = _LANES // 4, 2 * (_LANES % 4) + half
@@ -120,7 +120,7 @@ def ldmatrix(step: Step, a: Location) -> list[Array]:
     for access in step.accesses:
         if access.region.space != "shared":
             raise faults.stray(step, "load", access.mask, "shared", 0, access.region)
-    return _distribute(step, rows, _ldmatrix_table(count, "trans" in step.op.form))
+    return _distribute(step, rows, ldmatrix_table(count, "trans" in step.op.form))
 
 
 @instruction(
@@ -137,7 +137,7 @@ def stmatrix(step: Step, a: Location, b: list[Array]) -> None:
         if rows.region.space != "shared":
             raise faults.stray(step, "store", rows.mask, "shared", 0, rows.region)
     together = 1 if transposed else 2
-    elements, table = pack(b, UNSIGNED[2 * together]), _ldmatrix_table(len(b), transposed)
+    elements, table = pack(b, UNSIGNED[2 * together]), ldmatrix_table(len(b), transposed)
     for piece in range(elements.shape[-1]):
         giver, column = np.divmod(table[geometry.lane_ids, piece * together], 8)
         row = from_threads(a.base, geometry.thread_ids - geometry.lane_ids + giver)
@@ -150,7 +150,7 @@ def stmatrix(step: Step, a: Location, b: list[Array]) -> None:
 )
 def movmatrix(step: Step, a: Array) -> Array:
     """Transpose an 8 x 8 matrix of halves that is in registers."""
-    return _distribute(step, pack([a], UNSIGNED[2]), _ldmatrix_table(1, True))[0]
+    return _distribute(step, pack([a], UNSIGNED[2]), ldmatrix_table(1, True))[0]
 
 
 def _wmma_lengths(form: Form) -> dict[str, int]:

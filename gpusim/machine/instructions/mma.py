@@ -1,5 +1,7 @@
 """`mma` and `wmma.mma`: a warp multiplies matrices that are in its registers."""
 
+from functools import partial
+
 import numpy as np
 
 from gpusim.gpus import WARP_SIZE
@@ -85,11 +87,12 @@ def _multiply_tiles(step: Step, a: Array, b: Array, c: Array, positions: Array |
     form, gpu = step.op.form, step.batch.run.job.gpu
     types = element_type(form, "a"), element_type(form, "b")
     product = matrix_product.Product(*types, form.opcode, "satfinite" in form, form.get("BITS", "and"), form.rounding)
+    multiply = partial(matrix_product.multiply, gpu, product, summed=step.batch.run.accelerator.multiply_accumulate)
     if positions is None:
-        return matrix_product.multiply(gpu, product, a, b, c.swapaxes(0, 1)).swapaxes(0, 1)
+        return multiply(a, b, c.swapaxes(0, 1)).swapaxes(0, 1)
     # Each row of A meets other rows of B, so each is a tile of its own.
     chosen = np.take_along_axis(b[:, :, None], positions[:, None], axis=0).reshape(len(a), len(c), -1)
-    rows = matrix_product.multiply(gpu, product, a.reshape(len(a), 1, -1), chosen, c.reshape(1, len(c), -1))
+    rows = multiply(a.reshape(len(a), 1, -1), chosen, c.reshape(1, len(c), -1))
     return rows.reshape(c.shape)
 
 

@@ -1,0 +1,117 @@
+"""After a native launch: could a hint have been given? Those on overflow and on NaNs were screened as it ran.
+
+`same-elements` needs no screen of its own. It is about stores by several blocks to one place, which may race.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpusim.analysis.hints import dropped
+from gpusim.analysis.hints.coverage import Coverage
+from gpusim.analysis.hints.dropped import DroppedInputs, Needs, Taped
+from gpusim.analysis.hints.hinter import Hinter
+from gpusim.diagnostics import KernelError
+from gpusim.machine.batch import Batch
+from gpusim.machine.global_memory import GlobalMemory
+from gpusim.machine.grid import Run
+from gpusim.machine.job import Job
+from gpusim.machine.observer import Observer, Step, StopRun
+from gpusim.native.doubts import Doubt
+from gpusim.native.windows import Windows
+from gpusim.ptx.effects import Operation
+
+if TYPE_CHECKING:
+    from gpusim.native.screen import Signatures
+
+_MOST_SIGNATURES = 40
+
+
+def screen_hints(hinters: list[Hinter], windows: Windows, signatures: Signatures) -> None:
+    for hinter in hinters:
+        if isinstance(hinter, Coverage):
+            _screen_coverage(hinter, windows)
+        elif isinstance(hinter, DroppedInputs):
+            _screen_dropped_inputs(hinter, signatures)
+
+
+def _screen_coverage(coverage: Coverage, windows: Windows) -> None:
+    has_read = has_written = False
+    for region, watched in windows.watched.items():
+        reached = [(writes, int(at[0]) + size - 1) for (writes, size), at in watched.furthest.items() if at[0]]
+        if region.space == "global" and reached:
+            is_output, furthest = max(reached)
+            has_read, has_written = has_read or not is_output, has_written or is_output
+            if coverage.could_hint(region, furthest - region.address, is_output):
+                raise Doubt(f"it may not reach all of `{region.name}`")
+    if not has_written and any(coverage.nothing_written(has_read)):
+        raise Doubt("it writes nothing")
+
+
+class _BlockTape(Observer):
+    """Finds the arrays of which one block loads something that it does not need. Arrays go by their addresses."""
+
+    def __init__(self, job: Job) -> None:
+        self._ops, self._tape = dropped.data_ops(job.program), list[Taped]()
+        self.loaded: Counter[int] = Counter()
+        self.stored = 0
+        self.sizes: dict[int, int] = {}
+        self.unneeded: set[int] = set()
+
+    def on_step(self, step: Step) -> None:
+        if step.op not in self._ops:
+            return
+        self._tape.append(Taped.of(step))
+        for access in step.accesses:
+            if (region := access.region).space == "global":
+                nbytes = access.size * int(np.count_nonzero(np.broadcast_to(access.mask, step.batch.shape)))
+                if access.kind == "load":
+                    self.loaded[region.address] += nbytes
+                    self.sizes[region.address] = region.nbytes
+                else:
+                    self.stored += nbytes
+        if len(self._tape) > dropped.MOST_STEPS:
+            raise StopRun
+
+    def on_batch_end(self, batch: Batch) -> None:
+        needs = Needs(batch)
+        for taped in reversed(self._tape):
+            needed = needs.go_back_over(taped)
+            for access in taped.accesses:
+                if access.kind == "load" and access.region.space == "global" and (access.mask & ~needed).any():
+                    self.unneeded.add(access.region.address)
+
+
+def _screen_dropped_inputs(hinter: DroppedInputs, signatures: Signatures) -> None:
+    """In such a kernel, data decides no branch and no address. So one block speaks for all with its signature."""
+    job, doubt = hinter.job, Doubt("some of its inputs may reach no output")
+    if len(signatures.counts) > _MOST_SIGNATURES or _data_picks_lanes(job):
+        raise doubt
+    loaded, stored, sizes, unneeded, is_whole = Counter[int](), 0, dict[int, int](), set[int](), True
+    for signature, blocks in signatures.counts.items():
+        tape, memory, block = _BlockTape(job), GlobalMemory(job), signatures.examples[signature]
+        try:
+            Run(job, [tape], memory).execute(range(block, block + 1))
+        except StopRun:
+            is_whole = False
+        except KernelError:
+            raise doubt from None
+        finally:
+            memory.undo()
+        loaded.update({address: blocks * nbytes for address, nbytes in tape.loaded.items()})
+        stored, sizes, unneeded = stored + blocks * tape.stored, sizes | tape.sizes, unneeded | tape.unneeded
+    reduced = {address for address, nbytes in loaded.items() if nbytes <= dropped.MOST_READS * sizes[address]}
+    if reduced and not is_whole:
+        hinter.give_up()
+    elif reduced & unneeded and dropped.LEAST_REDUCTION * stored <= loaded.total():
+        raise doubt
+
+
+def _data_picks_lanes(job: Job) -> bool:
+    ops = dropped.data_ops(job.program)
+    data = {slot for op in ops for slot in op.targets}
+    shuffles = [op for op in ops if op.effects.operation is Operation.SHUFFLE]
+    return any(slot in data for op in shuffles for slot, _ in op.sources[1:])

@@ -1,0 +1,170 @@
+"""Python's side of native accesses: opening windows on regions, and the memory that the screens keep for each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpusim.analysis.footprint import ByteSet, Touch
+from gpusim.analysis.pointers import MaybeWritten
+from gpusim.machine import addressing
+from gpusim.machine.address_map import without_window
+from gpusim.machine.allocations import WIDEST_ACCESS, byte_flags
+from gpusim.machine.batch import Batch
+from gpusim.machine.grid import Run
+from gpusim.machine.kernel_heap import slab_of
+from gpusim.machine.lanes import ALL
+from gpusim.machine.memory import Region
+from gpusim.machine.observer import Step
+from gpusim.native.accesses import Screens, exponent_bits
+from gpusim.native.doubts import Doubt
+from gpusim.native.interface import AccessKey, Window
+from gpusim.numerics.formats import Array
+
+MOST_WINDOWS = 512
+_MOST_CLOSINGS = 200
+_LEAST_SAVED = 2**16
+
+
+def address_of(array: Array) -> int:
+    return int(array.ctypes.data)
+
+
+@dataclass
+class Watched:
+    """What the screens keep for one region."""
+
+    data: Array
+    cells: Array | None
+    defined: Array | None = None
+    saved: range = range(0)
+    """The bytes that can be put back, and so may be stored to."""
+    footprint: dict[bool, Array] = field(default_factory=dict)
+    """Flags for the bytes that were written, and for those that were read."""
+    furthest: dict[tuple[bool, int], Array] = field(default_factory=dict)
+    """The highest address, by whether it was written and by the size of the access."""
+
+
+class Windows:
+    def __init__(self, run: Run, screens: Screens, sites: int) -> None:
+        self._run, self._screens = run, screens
+        self._maybe_written = MaybeWritten(run.job)
+        self.table = np.empty((MOST_WINDOWS, len(Window)), np.int64)
+        self.sites = np.zeros((sites, len(Window)), np.int64)
+        self._numbers: dict[tuple[int, int], int] = {}
+        """Of the windows in the table, by key and origin."""
+        self._scratch_numbers: list[int] = []
+        self._closings = 0
+        self.watched: dict[Region, Watched] = {}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def close_scratch(self) -> None:
+        """Each batch has its own shared and local memory."""
+        if self._scratch_numbers:
+            self.table[self._scratch_numbers, Window.COUNT] = 0
+            self.sites[:, Window.COUNT] = 0
+            self._scratch_numbers.clear()
+
+    def forget(self, batch: Batch) -> None:
+        for region in batch.scratch_regions:
+            self.watched.pop(region, None)
+
+    def _close_all(self) -> None:
+        self._closings += 1
+        if self._closings > _MOST_CLOSINGS:
+            raise Doubt("it follows pointers into very many allocations")
+        self.sites[:, Window.COUNT] = 0
+        self._numbers.clear()
+        self._scratch_numbers.clear()
+
+    def watch(self, region: Region) -> Watched:
+        if region not in self.watched:
+            screens, cells = self._screens, None
+            if region.is_scratch:
+                cells = np.zeros(region.data.size // screens.scratch_granule, screens.scratch.dtype)
+            elif region in self._maybe_written:
+                cells = np.zeros((region.nbytes + WIDEST_ACCESS) // screens.global_granule, screens.global_.dtype)
+            defined = self._run.memory.defined_flags(region) if screens.settings.check else None
+            self.watched[region] = Watched(region.data, cells, defined)
+        return self.watched[region]
+
+    def open(self, batch: Batch, key: AccessKey, address: int) -> None:
+        """Open the window that an access needs. If it would fault, there is none."""
+        step = Step(batch, batch.root, batch.scheduler.op, ALL, [])
+        region, origin = addressing.find(step, key.space, address)
+        if region is None or without_window(origin) != region.address or slab_of(region):
+            return
+        span, writes = range(region.start, region.nbytes), key.kind != "load"
+        is_allowed = not writes or (region.writable and (key.kind, region.space) != ("atomic", "local"))
+        if address - origin not in span or not is_allowed:
+            return
+        watched = self.watch(region)
+        if writes and region.allocation:
+            span = self._open_for_stores(region, watched, address - origin)
+        if len(self._numbers) == MOST_WINDOWS:
+            self._close_all()
+        number = self._numbers.setdefault((key.number, origin), len(self._numbers))
+        if region.is_scratch:
+            self._scratch_numbers.append(number)
+        self.table[number] = self._window(region, watched, key, origin, span, batch.geometry.width)
+
+    def _open_for_stores(self, region: Region, watched: Watched, offset: int) -> range:
+        """The range that is saved for an undo grows by doubling, so its cost follows what is written."""
+        if watched.cells is None:
+            raise Doubt(f"it stores to `{region.name}` through a pointer in disguise")
+        undo, saved, defined = region.open_for_stores(), watched.saved, watched.defined
+        if region.data is not watched.data:  # A snapshot has been copied.
+            watched.data = region.data
+            self._close_all()
+        if offset in saved:
+            return saved
+        reach, aligned = max(_LEAST_SAVED, len(saved)), offset - offset % _LEAST_SAVED
+        saved = saved or range(aligned, aligned)
+        start = max(aligned - len(saved), 0) if offset < saved.start else saved.start
+        stop = saved.stop if offset < saved.stop else min(aligned + reach, region.nbytes)
+        watched.saved = range(start - start % _LEAST_SAVED, stop)
+        for part in (slice(watched.saved.start, saved.start), slice(saved.stop, stop)):
+            if undo and region.journal is not None and part.start < part.stop:
+                undo.save_range(part.start, part.stop)
+                if defined is not None:
+                    region.journal.append((defined[part], defined[part].copy()))
+        return watched.saved
+
+    def _window(
+        self, region: Region, watched: Watched, key: AccessKey, origin: int, span: range, width: int
+    ) -> list[int]:
+        settings, writes = self._screens.settings, key.kind != "load"
+        low, copy_bytes = span.start + -span.start % key.size, region.data.shape[1]
+        window = [0] * len(Window)
+        window[Window.KEY], window[Window.ORIGIN] = key.number, origin
+        window[Window.LOW], window[Window.COUNT] = origin + low, max(span.stop - low, 0) // key.size
+        window[Window.HOST] = address_of(region.data) - origin
+        if region.is_scratch:
+            window[Window.THREAD_STRIDE] = copy_bytes if region.space == "local" else 0
+            window[Window.ROW_STRIDE] = copy_bytes * width if region.space == "local" else copy_bytes
+        for name, array in ((Window.CELLS, watched.cells), (Window.DEFINED, watched.defined)):
+            if array is not None:
+                window[name], window[Window.IS_WATCHED] = address_of(array), 1
+        if settings.marks_footprint and region.allocation:
+            if writes not in watched.footprint:
+                watched.footprint[writes] = byte_flags(region.nbytes)
+            window[Window.FOOTPRINT] = address_of(watched.footprint[writes])
+        if settings.hints and not region.is_scratch:
+            window[Window.FURTHEST] = address_of(watched.furthest.setdefault((writes, key.size), np.zeros(1, np.int64)))
+            dtype = region.views[0].dtype
+            window[Window.EXPONENTS] = exponent_bits(
+                np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+            )
+        return window
+
+    @property
+    def touches(self) -> list[Touch]:
+        return [
+            Touch(region.allocation, touched, writes)
+            for region, watched in self.watched.items()
+            for writes, flags in watched.footprint.items()
+            if region.allocation and (touched := ByteSet.flagged(flags))
+        ]

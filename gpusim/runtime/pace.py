@@ -1,0 +1,231 @@
+"""Whether a launch runs with NumPy or natively.
+
+A kernel starts with NumPy, and its work is metered. Once that would have paid for compiling it, the launch starts
+again natively, and so do its later ones. If native code has a doubt, the launch starts again with NumPy and the checks.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpusim import native
+from gpusim.analysis.caching import once_per_program
+from gpusim.analysis.footprint import Footprint
+from gpusim.gpus import TensorCore
+from gpusim.machine.acceleration import Accelerator, Restart
+from gpusim.machine.batch import Blocks
+from gpusim.machine.decode import Op
+from gpusim.machine.frames import LaneGroup
+from gpusim.machine.global_memory import GlobalMemory
+from gpusim.machine.grid import Run
+from gpusim.machine.job import Job
+from gpusim.machine.observer import Observer, Onlooker
+from gpusim.machine.scheduler import Scheduler
+from gpusim.native.obstacles import obstacle
+from gpusim.numerics.formats import Array, Format
+from gpusim.runtime import context
+
+if TYPE_CHECKING:
+    from gpusim.native.doubts import Caution
+
+# Costs are estimated in seconds, from counts, so that the choice does not depend on how busy the computer is.
+_STEP, _LANE, _PRODUCT = 12e-6, 0.7e-9, 3e-9
+_LOADING_LLVM, _COMPILING_KERNEL, _COMPILING_INSTRUCTION = 0.15, 0.03, 0.6e-3
+_MOST_LAUNCHES_OF_REST = 64
+SLOW_WITHOUT_EXTRA, SLOW_DESPITE_EXTRA = 3.0, 10.0
+"""A kernel that has taken this many seconds with NumPy says why."""
+
+
+class Request(NamedTuple):
+    """What `run_job` is asked for."""
+
+    job: Job
+    observers: Sequence[Observer]
+    check: bool
+    hints: bool
+    blocks: Blocks | None
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether somebody must see each instruction, or each batch just once."""
+        return self.blocks is not None or not all(isinstance(each, Onlooker | Footprint) for each in self.observers)
+
+
+@dataclass
+class History:
+    """Of one kernel's launches."""
+
+    instructions: int
+    cost: float = 0.0
+    seconds: float = 0.0
+    """Their estimated and their real time with NumPy."""
+    is_hot: bool = False
+    doubt: str = ""
+    doubts_in_a_row: int = 0
+    rest: int = 0
+    """How many launches to leave to NumPy before trying again."""
+    native_launches: int = 0
+    has_explained: bool = False
+
+    @property
+    def cost_of_compiling(self) -> float:
+        return _COMPILING_KERNEL + _COMPILING_INSTRUCTION * self.instructions + _cost_of_loading()
+
+
+history_of = once_per_program(lambda program: History(sum(1 for _ in program.ops)))
+
+
+def _cost_of_loading() -> float:
+    return 0.0 if "llvmlite.binding" in sys.modules else _LOADING_LLVM
+
+
+class Pace:
+    """One attempt at a job."""
+
+    has_screens = False
+    """Whether screens stand in for the checks and hints. If the attempt finishes, those have nothing to report."""
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.history = request, history_of(request.job.program)
+
+    def new_run(self, job: Job, observers: Sequence[Observer], memory: GlobalMemory) -> Run:
+        raise NotImplementedError
+
+    def execute(self, run: Run, blocks: Blocks | None) -> None:
+        raise NotImplementedError
+
+    def after(self, restart: Restart) -> Pace:
+        """The next attempt."""
+        raise NotImplementedError
+
+
+def first_pace(request: Request) -> Pace:
+    settings, job, history = context.current(), request.job, history_of(request.job.program)
+    if not settings.native or request.is_watched or job.geometry.cluster_blocks > 1 or obstacle(job.program):
+        return NumpyPace(request, may_restart=False)
+    if history.rest and not settings.forces_native:
+        history.rest -= 1
+        return NumpyPace(request, may_restart=False)
+    if (history.is_hot or settings.forces_native) and native.is_available():
+        return NativePace(request)
+    return NumpyPace(request, may_restart=True)
+
+
+class NumpyPace(Pace, Accelerator):
+    """Even where it cannot start again, it takes native forms for the dearest instructions once they are hot."""
+
+    def __init__(self, request: Request, may_restart: bool) -> None:
+        Pace.__init__(self, request)
+        Accelerator.__init__(self)
+        self._may_restart, self._settings = may_restart, context.current()
+        self._cost, self._next_review, self._reviewed_at = 0.0, 0.0, time.process_time()
+        self._has_native_forms = False
+
+    def new_run(self, job: Job, observers: Sequence[Observer], memory: GlobalMemory) -> Run:
+        return Run(job, observers, memory, self)
+
+    def execute(self, run: Run, blocks: Blocks | None) -> None:
+        try:
+            run.execute(blocks)
+        finally:
+            self.history.cost += self._cost
+            self.history.seconds += time.process_time() - self._reviewed_at
+            self._cost = self._next_review = 0.0
+
+    def after(self, restart: Restart) -> Pace:
+        for observer in self.request.observers:
+            if isinstance(observer, Footprint):
+                observer.replace_with([])
+        return NativePace(self.request)
+
+    def advance(self, scheduler: Scheduler, group: LaneGroup, keep: int) -> list[Op]:
+        ops = group.frame.routine.stretches[group.pc]
+        if self._cost >= self._next_review:
+            self._review(scheduler)
+        self._cost += len(ops) * (_STEP + _LANE * math.prod(scheduler.batch.shape))
+        return ops
+
+    def _review(self, scheduler: Scheduler) -> None:
+        history, batch, now = self.history, scheduler.batch, time.process_time()
+        history.seconds, self._reviewed_at = history.seconds + now - self._reviewed_at, now
+        self._next_review = self._cost + 100 * _STEP
+        if not self._settings.native:
+            return
+        # The batches to come will cost as much as those that have been started.
+        share = batch.blocks.stop / batch.geometry.blocks if self.request.blocks is None else 1
+        cost = history.cost + self._cost / share
+        if self._may_restart:
+            if cost >= history.cost_of_compiling and native.is_available():
+                history.is_hot = True
+                raise Restart
+        elif not self._has_native_forms and (self._settings.forces_native or cost >= 2 * _LOADING_LLVM):
+            self._take_native_forms(batch.run.job)
+        if not self.request.is_watched:
+            self._explain_if_slow()
+
+    def _take_native_forms(self, job: Job) -> None:
+        self._has_native_forms = native.is_available()
+        if self._has_native_forms:
+            from gpusim.native.elementwise import dear_functions
+
+            self.functions = dear_functions(job.program)
+
+    def multiply_accumulate(
+        self, core: TensorCore, fmt: Format, a: Array, b: Array, c: Array, block: int | None, b_fmt: Format | None
+    ) -> Array:
+        self._cost += _PRODUCT * len(a) * c.size
+        if not self._has_native_forms:
+            return super().multiply_accumulate(core, fmt, a, b, c, block, b_fmt)
+        from gpusim.native import tensor_sum
+
+        return tensor_sum.multiply_accumulate(core, fmt, a, b, c, block, b_fmt)
+
+    def _explain_if_slow(self) -> None:
+        history, job = self.history, self.request.job
+        if history.has_explained or history.seconds < SLOW_WITHOUT_EXTRA:
+            return
+        reason = obstacle(job.program) or history.doubt
+        if not native.is_installed():
+            remark = "`pip install 'gpusim[fast]'` compiles such kernels to machine code, which can be far quicker"
+        elif reason and history.seconds >= SLOW_DESPITE_EXTRA:
+            remark = f"it cannot run as machine code, since {reason}; try it on smaller inputs"
+        else:
+            return
+        history.has_explained = True
+        print(f"gpusim: `{job.name}` is slow to simulate: {remark}", file=sys.stderr)
+
+
+class NativePace(Pace):
+    has_screens = True
+
+    def __init__(self, request: Request, caution: Caution | None = None) -> None:
+        super().__init__(request)
+        self._caution = caution
+
+    def new_run(self, job: Job, observers: Sequence[Observer], memory: GlobalMemory) -> Run:
+        from gpusim.native.launch import NativeLaunch
+
+        request, is_forced = self.request, context.current().forces_native
+        self._launch = NativeLaunch(job, observers, memory, request.check, request.hints, self._caution, is_forced)
+        return self._launch.run
+
+    def execute(self, run: Run, blocks: Blocks | None) -> None:
+        self._launch.execute()
+        self.history.doubts_in_a_row = 0
+        self.history.native_launches += 1
+
+    def after(self, restart: Restart) -> Pace:
+        from gpusim.native.doubts import Doubt
+
+        assert isinstance(restart, Doubt)
+        if restart.caution:
+            return NativePace(self.request, restart.caution)
+        history = self.history
+        history.doubt, history.rest = str(restart), min(2**history.doubts_in_a_row - 1, _MOST_LAUNCHES_OF_REST)
+        history.doubts_in_a_row += 1
+        return NumpyPace(self.request, may_restart=False)
