@@ -11,7 +11,7 @@ from gpusim.ptx.effects import Operation
 _ASSEMBLERS_OWN = 2
 """Such as the stack pointer."""
 _SCRATCH = 2
-_FREE_OF_CHARGE = 32
+FREE_OF_CHARGE = 32
 """With this many each, an SM still holds all the threads that it can. So the assembler uses them to load ahead."""
 
 
@@ -21,11 +21,16 @@ def wanted_registers(program: Program) -> int:
     return max(map(_wanted_by, program.routines.values()))
 
 
-def _wanted_by(routine: Routine) -> int:
+def registers_in_use(routine: Routine) -> list[int]:
+    """Before each instruction."""
     absent = {slot for op in routine.ops for slot in _never_in_registers(op)}
-    needed = routine.most_live(sum(1 << slot for slot in absent)) + _ASSEMBLERS_OWN
+    return [words + _ASSEMBLERS_OWN for words in routine.words_live(sum(1 << slot for slot in absent))]
+
+
+def _wanted_by(routine: Routine) -> int:
+    needed = max(registers_in_use(routine))
     loads = max(sum(len(op.targets) for op in stretch if _loads_data(op)) for stretch in routine.stretches.values())
-    return max(needed, min(needed + _SCRATCH + loads, _FREE_OF_CHARGE))
+    return max(needed, min(needed + _SCRATCH + loads, FREE_OF_CHARGE))
 
 
 def _loads_data(op: Op) -> bool:

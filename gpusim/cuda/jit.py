@@ -96,7 +96,8 @@ class PythonKernel(Kernel):
         for name, array in compiled.captured:
             pack_argument(name, array, arguments)
         _warn_of_changed_globals(compiled)
-        return Prepared(compiled.program, PtxText(lambda: compiled.ptx, as_given=portable_spelling), arguments)
+        ptx = PtxText(lambda: compiled.ptx, as_given=portable_spelling, is_optimised=False)
+        return Prepared(compiled.program, ptx, arguments)
 
 
 def _warn_of_changed_globals(compiled: CompiledKernel) -> None:

@@ -55,6 +55,8 @@ class PtxText:
     """Puts a finding's remedy in the terms of the kernel's own language."""
     has_spare_threads: bool = False
     """Whether a tile compiler chose what each thread does; see `analysis/spare_threads.py`."""
+    is_optimised: bool = True
+    """False for a Python kernel, whose loops are left as they were written, so that they can be stepped."""
 
     def explained(self, fault: Finding) -> Finding:
         """Where the compiler warns that it cannot do something, it emits a `trap`, on whichever line is at hand."""

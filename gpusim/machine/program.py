@@ -94,9 +94,13 @@ class Routine:
 
     def most_live(self, left_out: int = 0) -> int:
         """The same, without a set of registers."""
+        return max(self.words_live(left_out))
+
+    def words_live(self, left_out: int = 0) -> list[int]:
+        """Before each instruction, the 32-bit registers that are in use."""
         types = list(self.function.registers.values())
         words, doubles = (sum(1 << i for i, t in enumerate(types) if size_of(t) >= size) & ~left_out for size in (2, 8))
-        return max((live & words).bit_count() + (live & doubles).bit_count() for live in self.live)
+        return [(live & words).bit_count() + (live & doubles).bit_count() for live in self.live]
 
 
 class Program:

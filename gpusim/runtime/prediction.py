@@ -25,13 +25,15 @@ class _Undo(Observer):
         raise StopRun
 
 
-def predict(launch: Launch) -> Prediction:
+def predict(launch: Launch, *, cold: bool = False) -> Prediction:
     """How long a launch takes on the modelled GPU in a steady timing loop, and where that time goes.
+
+    In such a loop, what fits in the L2 cache is already there. With `cold`, nothing is.
 
     Only a sample of its blocks and loop trips is run, so real sizes take a second or so. The result's `notes` say what
     that could not know. It does not check the kernel; `gpusim.check` does.
     """
-    return predict_job(job_of(launch))
+    return estimate(sample_job(job_of(launch)), cold)
 
 
 def predict_job(job: Job) -> Prediction:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpusim.analysis.occupancy import Occupancy
+from gpusim.analysis.registers import FREE_OF_CHARGE, registers_in_use
 from gpusim.analysis.requests import merged_into
 from gpusim.machine.decode import Op
 from gpusim.machine.program import Program, Routine
@@ -17,10 +19,12 @@ from gpusim.timing.constants import Constants
 from gpusim.timing.costs import FREE, UNITS, Cost, cost_of
 from gpusim.timing.loops import Loop, loops_of
 
-UNROLL = 4
+_UNROLL = 4
+_LONGEST_UNROLLED_PTX = 250
 _LONGEST_UNROLLED_BODY = 26
 _LONGEST_PREDICATED_ARM = 7
 """In machine instructions."""
+_MOST_ARITHMETIC_REGISTERS, _LEAST_LOAD_REGISTERS = 10, 4
 _THREE_OPERANDS = ((Operation.ADD, Operation.SUB), (Operation.AND, Operation.OR, Operation.XOR))
 
 
@@ -31,15 +35,17 @@ class Assembly:
     costs: dict[Op, Cost]
     predicated: dict[Op, Array] = field(default_factory=dict)
     """For a branch that becomes predication, what the warps that take it still pay, by unit."""
-    unrolled: set[Op] = field(default_factory=set)
-    """The branches of unrolled loops. Only one in `UNROLL` of them is left."""
+    unrolled: dict[Op, int] = field(default_factory=dict)
+    """For the branch that closes an unrolled loop, how many trips share it."""
     merged_into: dict[Op, Op] = field(default_factory=dict)
+    load_registers: dict[Op, int] = field(default_factory=dict)
+    """How many registers can be waiting for global memory at an instruction in a loop."""
     spilled_to_l2: float = 0
     """For each instruction that is issued, the cycles that spills take of the SM's port to L2."""
 
 
-def assemble(program: Program, spill_bytes: tuple[int, int], gpu: Constants) -> Assembly:
-    """`spill_bytes` is what the real assembler reports: its stores, and its loads."""
+def assemble(program: Program, is_optimised: bool, occupancy: Occupancy, gpu: Constants) -> Assembly:
+    """Code that no compiler has optimised first gets its loops unrolled, as NVIDIA's compiler would."""
     assembly = Assembly({op: cost_of(op, gpu) for op in program.ops})
     if program.entry.function.debug:
         return assembly
@@ -51,11 +57,30 @@ def assemble(program: Program, spill_bytes: tuple[int, int], gpu: Constants) -> 
         _fuse_triples(assembly, routine)
         _predicate(assembly, routine)
     for loop in loops_of(program):
-        if _is_unrolled(assembly, loop):
-            _unroll(assembly, loop)
-    if any(spill_bytes):
-        _spill(assembly, spill_bytes[0] / 4, spill_bytes[1] / 4, gpu)
+        if not is_optimised and loop.test:
+            _optimise(assembly, loop)
+        if _may_unroll(loop) and _is_straight(assembly, loop) and _length(assembly, loop) <= _LONGEST_UNROLLED_BODY:
+            _share_counters(assembly, loop)
+            _unroll(assembly, loop, _UNROLL)
+    if is_optimised and not occupancy.is_estimate:
+        _share_out_registers(assembly, program, max(occupancy.registers, FREE_OF_CHARGE))
+    else:
+        assembly.load_registers = {op: FREE_OF_CHARGE // 2 for loop in loops_of(program) for op in loop.body}
+    stored, loaded = occupancy.spill_bytes
+    if stored or loaded:
+        _spill(assembly, stored / 4, loaded / 4, gpu)
     return assembly
+
+
+def _share_out_registers(assembly: Assembly, program: Program, registers: int) -> None:
+    """A loop's loads get the registers that neither last from trip to trip nor are needed for arithmetic."""
+    in_use = {routine: registers_in_use(routine) for routine in program.routines.values()}
+    for loop in loops_of(program):
+        costs = [(op, assembly.costs[op].issue) for op in loop.body]
+        loads = sum(issue for op, issue in costs if op.effects.loads_from)
+        for_arithmetic = min(sum(issue for _, issue in costs) / max(loads, 1), _MOST_ARITHMETIC_REGISTERS)
+        free = registers - in_use[loop.routine][loop.head] - round(for_arithmetic)
+        assembly.load_registers |= dict.fromkeys(loop.body, max(free, _LEAST_LOAD_REGISTERS))
 
 
 def _spill(assembly: Assembly, stores: float, loads: float, gpu: Constants) -> None:
@@ -101,21 +126,43 @@ def _predicate(assembly: Assembly, routine: Routine) -> None:
                 assembly.predicated[branch] = np.array([cost[:UNITS] for cost in (FREE, *arm)]).sum(axis=0)
 
 
-def _is_unrolled(assembly: Assembly, loop: Loop) -> bool:
-    """A short, straight loop that counts in constant steps is, unless it says `#pragma unroll 1`."""
+def _optimise(assembly: Assembly, loop: Loop) -> None:
+    """The compiler steps addresses instead of computing them anew. It unrolls no loop in which lanes cooperate."""
+    _share_counters(assembly, loop)
+    if _is_straight(assembly, loop) and not any(op.effects.is_collective for op in loop.body):
+        fitting = [times for times in (_UNROLL, _UNROLL // 2) if times * len(loop.body) <= _LONGEST_UNROLLED_PTX]
+        if fitting:
+            _unroll(assembly, loop, fitting[0])
+
+
+def _may_unroll(loop: Loop) -> bool:
+    """The assembler unrolls only a loop that counts in constant steps, and does not say `#pragma unroll 1`."""
     function = loop.routine.function
-    if not loop.has_constant_step or any(function.labels.get(label) == loop.head for label in function.rolled_loops):
-        return False
-    costs = [assembly.costs[op] for op in loop.body if op is not loop.exits[0] and loop.head not in op.branch_targets]
-    is_short = sum(cost.issue for cost in costs) <= _LONGEST_UNROLLED_BODY
-    return is_short and not any(cost.ends_region for cost in costs)
+    return loop.has_constant_step and not any(function.labels.get(name) == loop.head for name in function.rolled_loops)
 
 
-def _unroll(assembly: Assembly, loop: Loop) -> None:
+def _body_costs(assembly: Assembly, loop: Loop) -> list[Cost]:
+    return [assembly.costs[op] for op in loop.body if op not in (loop.exits[0], loop.latch)]
+
+
+def _is_straight(assembly: Assembly, loop: Loop) -> bool:
+    return not any(cost.ends_region for cost in _body_costs(assembly, loop))
+
+
+def _length(assembly: Assembly, loop: Loop) -> float:
+    """In machine instructions, as unrolled so far."""
+    return sum(cost.issue for cost in _body_costs(assembly, loop)) * assembly.unrolled.get(loop.latch, 1)
+
+
+def _unroll(assembly: Assembly, loop: Loop, times: int) -> None:
+    assembly.unrolled[loop.latch] = times * assembly.unrolled.get(loop.latch, 1)
+    if loop.exits[0] is not loop.latch:  # A test at the top of the loop moves to its end.
+        assembly.costs[loop.exits[0]] = FREE
+
+
+def _share_counters(assembly: Assembly, loop: Loop) -> None:
     """The counters are stepped and tested once for several trips, and an address is a base plus a constant."""
     for op in loop.body:
-        if op.effects.control is Control.BRANCH and op not in assembly.predicated:
-            assembly.unrolled.add(op)
-        if op in assembly.unrolled or op is loop.test or loop.induction_slots.intersection(op.targets):
+        if op in (loop.latch, loop.test) or loop.induction_slots.intersection(op.targets):
             cost = assembly.costs[op]
-            assembly.costs[op] = cost._replace(**{name: getattr(cost, name) / UNROLL for name in Cost._fields[:-1]})
+            assembly.costs[op] = cost._replace(**{name: getattr(cost, name) / _UNROLL for name in Cost._fields[:-1]})

@@ -108,8 +108,10 @@ def _float(op: Op, gpu: Constants) -> Cost:
         special = 2 if operation is Operation.DIV else 1
         latency = gpu.special_latency + 8 * gpu.f32_latency
         return _mix(gpu, f32=7, integer=1, special=special, latency=latency)._replace(ends_region=True)
+    if op.effects.rounds_to and is_half:  # Every other one goes where integers are multiplied, at that rate.
+        return Cost(issue=1, f32=(gpu.f32_cycles + gpu.integer_cycles) / 2, latency=gpu.f16_latency)
     if op.effects.rounds_to:
-        return _mix(gpu, f32=1, latency=gpu.f16_latency if is_half else gpu.f32_latency)
+        return _mix(gpu, f32=1, latency=gpu.f32_latency)
     if len(op.sources) == 1:
         return FREE  # An operand can be negated, or lose its sign, on its way in.
     return _mix(gpu, integer=1, latency=gpu.integer_latency + 1)

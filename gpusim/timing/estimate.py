@@ -9,21 +9,29 @@ from gpusim.timing.prediction import Prediction
 from gpusim.timing.sampling import Sample
 
 _UNTIMED = {"vprintf": "printf", "malloc": "malloc", "__cuda_syscall_aligned_malloc": "malloc", "free": "malloc"}
+_NEARLY = 0.9
 
 
-def estimate(sample: Sample) -> Prediction:
-    model = Model.of(sample)
-    limits, notes = model.limits, (*sample.notes, *_doubts(model))
+def estimate(sample: Sample, cold: bool = False) -> Prediction:
+    model = Model.of(sample, cold)
+    limits, notes = model.limits, (*sample.notes, *_doubts(model, cold))
     on_demand = cache(partial(savings, model))
     return Prediction(
         model.microseconds(), next(iter(limits)), limits, model.lines, notes, model.memory.traffic, on_demand
     )
 
 
-def _doubts(model: Model) -> Iterator[str]:
-    program = model.sample.job.program
-    if model.gpu.source:
-        yield model.gpu.source
+def _doubts(model: Model, cold: bool) -> Iterator[str]:
+    job, gpu = model.sample.job, model.gpu
+    program = job.program
+    if gpu.source:
+        yield gpu.source
+    if not cold and _NEARLY * gpu.l2_fits_bytes < model.memory.working_set < gpu.l2_overflows_bytes:
+        yield "Its data only just fits in L2, or only just does not, so the time is less sure than usual."
+    if "local" in model.memory.spaces or any(model.occupancy.spill_bytes):
+        yield "Heavy use of local memory can take up to twice as long as predicted."
+    if not job.ptx.is_optimised and model.assembly.unrolled:
+        yield "Its loops are timed as NVIDIA's compiler would unroll them, in CUDA C++ or Numba."
     if model.occupancy.is_estimate:
         yield "Registers were estimated and spills are unknown, since NVIDIA's assembler was not asked."
     if program.has_children:

@@ -33,6 +33,11 @@ class Loop:
         return [op for op in leaves if _may_end(op) or any(ops[i] not in self.body for i in _successors(op, ops))]
 
     @cached_property
+    def latch(self) -> Op:
+        """The last branch back to its head."""
+        return next(op for op in reversed(self.body) if self.head in op.branch_targets)
+
+    @cached_property
     def _writers(self) -> Counter[int]:
         return Counter(slot for op in self.body for slot in op.targets)
 

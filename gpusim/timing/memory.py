@@ -241,7 +241,7 @@ class _Accounts:
         total = self._bytes["dram"] = float(nbytes @ touches.weight)
         written = float(caches.dram_writes @ touches.weight) / max(total, 1)
         rates = (gpu.dram_read_gb_per_s, gpu.dram_copy_gb_per_s, gpu.dram_copy_gb_per_s, gpu.dram_write_gb_per_s)
-        is_near = np.abs(np.diff(touches.sector)) <= 1024 // SECTOR_BYTES
+        is_near = np.abs(np.diff(touches.sector)) <= 256 // SECTOR_BYTES
         has_neighbour = np.append(is_near, False) | np.append(False, is_near)
         rate = np.where(has_neighbour, np.interp(written, (0, 0.25, 0.75, 1), rates), gpu.dram_random_gb_per_s)
         self._charge(DRAM, touches.row, touches.block, nbytes / rate * gpu.megahertz / 1e3)

@@ -19,6 +19,7 @@ from gpusim.analysis.occupancy import Occupancy
 from gpusim.diagnostics import Place
 from gpusim.machine.decode import Op
 from gpusim.numerics.formats import Array
+from gpusim.ptx.effects import Proxy
 from gpusim.timing.assembly import Assembly, assemble
 from gpusim.timing.constants import Constants, constants_of
 from gpusim.timing.demand import CHIP_UNITS, LIMITS, Demand, demand_of
@@ -47,7 +48,8 @@ class Model:
 
     @cached_property
     def assembly(self) -> Assembly:
-        return assemble(self.sample.job.program, self.occupancy.spill_bytes, self.gpu)
+        job = self.sample.job
+        return assemble(job.program, job.ptx.is_optimised, self.occupancy, self.gpu)
 
     @cached_property
     def paths(self) -> Paths:
@@ -64,8 +66,9 @@ class Model:
     def waves(self) -> Waves:
         job = self.sample.job
         by_warp = self.paths.cycles.reshape(len(self.paths.cycles), self.sample.watched, -1)
-        resident = self.occupancy.blocks_per_sm
-        return Waves(by_warp.max(axis=2), self.demand, job.geometry.blocks, resident, job.gpu.sms, self.gpu)
+        shape = job.geometry.blocks, self.occupancy.blocks_per_sm, job.gpu.sms
+        uses_copy_engine = any(op.effects.proxy is Proxy.ASYNC and op.effects.uses_mbarrier for op in job.program.ops)
+        return Waves(by_warp.max(axis=2), self.demand, *shape, self.gpu, uses_copy_engine)
 
     @property
     def overhead(self) -> float:

@@ -68,7 +68,7 @@ class Traffic(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
-    """How long a launch takes in a steady timing loop, where what fits in the L2 cache is already there."""
+    """How long a launch takes in a steady timing loop."""
 
     microseconds: float
     limit: Limit

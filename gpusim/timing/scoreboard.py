@@ -16,20 +16,20 @@ from gpusim.machine.decode import Op
 from gpusim.machine.frames import Frame
 from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Completion, Control, Proxy, Wait
-from gpusim.timing.assembly import UNROLL, Assembly
+from gpusim.timing.assembly import Assembly
 from gpusim.timing.constants import Constants
 from gpusim.timing.costs import FREE, Cost
 from gpusim.timing.memory import MemoryUse
 from gpusim.timing.prediction import Limit
 from gpusim.timing.trace import Meeting, Trace
 
-LOADS_IN_FLIGHT = 16
-"""Each needs a register, so the assembler starts only so many ahead of their use."""
+_LOAD_REGISTERS_OUTSIDE_LOOPS, _MOST_LOAD_REGISTERS = 32, 256
+"""A load holds its registers until it ends, so the assembler starts only so many ahead of their use."""
 
 
 @dataclass(frozen=True)
 class Paths:
-    """A *phase* is the time from one of a block's barriers to the next."""
+    """A *phase* is the time from one of a block's barriers to the next. The last MMA also ends one."""
 
     phase_starts: list[int]
     """The first step of each."""
@@ -41,8 +41,11 @@ class Paths:
 
 def paths(trace: Trace, assembly: Assembly, memory: MemoryUse, warps_per_block: int, gpu: Constants) -> Paths:
     board = _Scoreboard(trace, assembly, memory, warps_per_block, gpu)
+    last_mma = max((step for step, op in enumerate(trace.ops) if assembly.costs[op].tensor), default=None)
     for step in range(len(trace.ops)):
         board.take(step)
+        if step == last_mma:  # No result is stored before the product is complete.
+            board.end_phase(step + 1)
     board.end_phase(len(trace.ops))
     return Paths(board.phase_starts[:-1], np.array(board.phases), board.causes)
 
@@ -63,7 +66,8 @@ class _Scoreboard:
         """For the registers that a load from global memory has filled, and that nobody has read since."""
         self._stores: dict[str, dict[tuple[int, ...], Array]] = defaultdict(dict)
         """When this region's last store starts, by its space and the register that holds its address."""
-        self._loads: deque[Array] = deque(maxlen=LOADS_IN_FLIGHT)
+        self._loads: deque[Array] = deque(maxlen=_MOST_LOAD_REGISTERS)
+        """When each register that a recent load from global memory took is free again."""
         self._done: dict[Op | int, Array] = {}
         """When the last execution of a merged load ends, by its op; and each asynchronous copy, by its step."""
         self._mma_groups: deque[Array] = deque([zeros], maxlen=8)
@@ -93,7 +97,7 @@ class _Scoreboard:
             self._lanes, self._active = lanes, self._mask(lanes)
         if op in self._assembly.unrolled:
             self._trips[op] += 1
-            if self._trips[op] % UNROLL:
+            if self._trips[op] % self._assembly.unrolled[op]:
                 return
         cost, ready = self._assembly.costs[op], self._ready[trace.frames[step]]
         start, awaited_load = self._operands_ready(op, ready)
@@ -140,8 +144,10 @@ class _Scoreboard:
         if effects.stores_to:
             self._stores[space][base] = self._merged(start, self._stores[space].get(base, self._region_start))
         if space == "global" and op.targets:
-            start = np.maximum(start, self._loads[0]) if len(self._loads) == LOADS_IN_FLIGHT else start
-            self._loads.append(self._merged(start + latency, 0 * start))
+            for_others = max(self._assembly.load_registers.get(op, _LOAD_REGISTERS_OUTSIDE_LOOPS) - len(op.targets), 0)
+            if len(self._loads) > for_others:
+                start = np.maximum(start, self._loads[-1 - for_others])
+            self._loads += [self._merged(start + latency, 0 * start)] * len(op.targets)
             self._loaded_by |= dict.fromkeys(op.targets, op)
         self._done[op] = start + latency
         return start, self._done[op]

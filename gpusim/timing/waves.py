@@ -17,16 +17,21 @@ from gpusim.numerics.formats import Array
 from gpusim.timing.constants import Constants
 from gpusim.timing.demand import CHIP_UNITS, PIPES, SM_UNITS, Demand
 
-WAITING_OVERLAP = 2.0
-"""The exponent between a warp's waits and the work of the other warps on its SM."""
+# The exponents. With 1, two times would add up; the larger it is, the better they overlap. They were fitted, all at
+# once, to the launches in benchmarks/timing/development.json.
 UNIT_OVERLAP = 4.0
-"""The exponent between different units."""
-PIPE_EFFICIENCY = 0.9
+"""Between the units of an SM."""
+_IN_STEP_OVERLAP, _OUT_OF_STEP_OVERLAP = 1.6, 3.0
+"""Between a warp's waits and the work of the other warps, on its SM or in L2."""
+_DRAM_OVERLAP = 2.0
+"""Between an SM's time and DRAM's, whose queues lengthen every wait as they fill."""
+_FULL_OVERLAP = 8.0
+"""Between L2's units; and between an SM and L2, if the copy engine keeps a pipeline filled."""
+_PIPE_EFFICIENCY = 0.95
 _FIRST_BLOCKS_PER_SM = 8
 
 
-def smooth_max(*times: Array | float, power: float = 0) -> Array:
-    power = power or UNIT_OVERLAP
+def smooth_max(*times: Array | float, power: float = UNIT_OVERLAP) -> Array:
     return np.asarray(sum(np.asarray(time, float) ** power for time in times) ** (1 / power))
 
 
@@ -42,21 +47,29 @@ class Waves:
     """The most that an SM holds at once."""
     sms: int
     gpu: Constants
+    uses_copy_engine: bool
 
     @property
     def blocks_per_sm(self) -> int:
         """On the SM that gets most."""
         return math.ceil(self.blocks / self.sms)
 
+    def _with_memory(self, on_sm: Array, chip: Array, overlap: float) -> Array:
+        """An SM's time, once it shares the chip's units with the others."""
+        l2_reads, l2_writes, dram, atomics = chip
+        l2 = smooth_max(l2_reads, l2_writes, atomics, power=_FULL_OVERLAP)
+        with_l2 = smooth_max(on_sm, l2, power=_FULL_OVERLAP if self.uses_copy_engine else overlap)
+        return np.asarray(np.maximum(with_l2, smooth_max(on_sm, dram, power=_DRAM_OVERLAP)))
+
     def _in_step(self, on_sm: int, on_chip: int) -> Array:
         """For each block, its time among so many like it that start together, and so wait and work together."""
-        demand, power = self.demand, WAITING_OVERLAP
+        demand, power = self.demand, _IN_STEP_OVERLAP
         shared_out = demand.by_phase[PIPES] * on_sm / SCHEDULERS_PER_SM
-        pipes = np.maximum(shared_out, demand.one_scheduler).max(axis=0) / PIPE_EFFICIENCY
+        pipes = np.maximum(shared_out, demand.one_scheduler).max(axis=0) / _PIPE_EFFICIENCY
         units = smooth_max(pipes, *demand.by_phase[SM_UNITS] * on_sm)
         own = demand.one_warp.max(axis=0)  # A warp's own work is part of its path, and does not count twice.
         on_this_sm = (np.maximum(self.path, own) ** power + units**power - own**power) ** (1 / power)
-        return np.asarray(smooth_max(on_this_sm, *demand.by_phase[CHIP_UNITS] * on_chip).sum(axis=0))
+        return np.asarray(self._with_memory(on_this_sm, demand.by_phase[CHIP_UNITS] * on_chip, power).sum(axis=0))
 
     @cached_property
     def alone(self) -> Array:
@@ -66,14 +79,14 @@ class Waves:
     def totals(self) -> Array:
         """(units, blocks): what each block takes of each unit."""
         totals = self.demand.by_phase.sum(axis=1)
-        totals[PIPES] /= SCHEDULERS_PER_SM * PIPE_EFFICIENCY
+        totals[PIPES] /= SCHEDULERS_PER_SM * _PIPE_EFFICIENCY
         return np.asarray(totals)
 
     def _out_of_step(self, on_sm: int, on_chip: int) -> float:
         """The time of a wave whose blocks have drifted apart, so that some work while others wait."""
-        power, busiest = WAITING_OVERLAP, smooth_max(self.totals[PIPES].max(axis=0), *self.totals[SM_UNITS])
+        power, busiest = _OUT_OF_STEP_OVERLAP, smooth_max(self.totals[PIPES].max(axis=0), *self.totals[SM_UNITS])
         on_this_sm = ((self.alone**power + (on_sm**power - 1) * busiest**power) ** (1 / power)).mean()
-        return float(smooth_max(on_this_sm, *self.totals[CHIP_UNITS].mean(axis=1) * on_chip))
+        return float(self._with_memory(on_this_sm, self.totals[CHIP_UNITS].mean(axis=1) * on_chip, power))
 
     @property
     def dispatch(self) -> float:
@@ -85,7 +98,9 @@ class Waves:
     def cycles(self) -> float:
         resident = min(self.resident, self.blocks_per_sm)
         wave = min(resident * self.sms, self.blocks)
-        running = float(self._in_step(resident, wave).mean()) + self.gpu.block_start
+        first = self._in_step(resident, wave)
+        # No block has to end before the first ones start. If blocks differ, some SMs get more than their share.
+        running = float(first.mean() + self.gpu.block_start / 2 + first.std() / math.sqrt(resident))
         full_waves, rest = divmod(self.blocks - wave, wave)
         running += full_waves * self._out_of_step(resident, wave)
         running += self._out_of_step(math.ceil(rest / self.sms), rest) if rest else 0

@@ -53,7 +53,7 @@ def test_with_json_the_programs_output_goes_to_standard_error(command):
         (["why", "d_sum[3]"], "d_sum[3] = 9 (float32)"),
         (["step", "--block", 2, "--step", 2], "i:int in each lane"),
         (["step", "sum[300]"], "debug build  block 1 of 4  warp 1 of 8  lane 12"),
-        (["profile", "--counters"], "load sectors (ideal)       250 (250)"),
+        (["profile", "--counters"], "load sectors (ideal)   250 (250)"),
         (["tiles"], "sum is 1 x 1000, and each block writes 1 x 256"),
         (["ptx"], ".target sm_90a"),
     ],
