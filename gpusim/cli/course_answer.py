@@ -14,6 +14,7 @@ from typing import Any
 import gpusim
 from gpusim.cli.course import CPP
 from gpusim.cli.targets import resolve_one
+from gpusim.diagnostics import Finding
 from gpusim.machine.job import Job
 from gpusim.nvrtc import compiler
 from gpusim.runtime import context
@@ -21,7 +22,17 @@ from gpusim.runtime.checking import Collector
 
 
 class Failed(Exception):
-    """The solution does not pass. Its one argument says why: a sentence, or a `Finding`."""
+    """The solution does not pass. Its arguments say why: a sentence, or findings."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [reason for reason in self.args if isinstance(reason, Finding)]
+
+
+def _mistakes(found: Collector) -> list[Finding]:
+    """With the calls that failed. Such a call is only a hint if the program asks about it, but may cause the rest."""
+    failed_calls = [hint for hint in found.hints if hint.kind.startswith(("failed-", "copy-"))]
+    return [*failed_calls, *found.findings]
 
 
 class Answer:
@@ -69,10 +80,10 @@ class Answer:
             with checked, self.running(), suppress(gpusim.KernelError):
                 yield
         except Failed:
-            if not found.findings:  # Otherwise a finding is the likelier cause.
+            if not _mistakes(found):  # Otherwise one of them is the likelier cause.
                 raise
-        if found.findings:
-            raise Failed(found.findings[0])
+        if mistakes := _mistakes(found):
+            raise Failed(*mistakes)
 
     def run_program(self, arguments: Sequence[str], on_launch: Callable[[Job], None]) -> str:
         """Run the whole file, host code included, and return what it prints."""

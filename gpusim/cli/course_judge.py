@@ -60,6 +60,8 @@ class Judge:
         """Such as "out[3]", if the last launch wrote a wrong value there."""
         self.is_too_slow = False
         """Whether it was a budget of time that failed."""
+        self.program_arguments: list[str] | None = None
+        """Those of the last run of the whole program, if there was one."""
         self._answer, self._step_at = Answer(file), step_at
         self._output: Array | None = None
 
@@ -132,7 +134,7 @@ class Judge:
 
     def run_program(self, *arguments: object) -> str:
         """Run the learner's file as a whole program, which must have no findings, and return what it prints."""
-        words = [*map(str, arguments)]
+        self.program_arguments = words = [*map(str, arguments)]
         with self._host_code(" ".join([self.file.name, *words])):
             return self._answer.run_program(words, self._count_job)
 

@@ -17,7 +17,7 @@ from gpusim.cli import output, pager
 from gpusim.cli.course import CPP, PYTHON, Lesson, courses, find_lesson, lesson_lines, lessons_of
 from gpusim.cli.course_answer import Failed
 from gpusim.cli.course_judge import Judge
-from gpusim.diagnostics import Finding, InputError, plural
+from gpusim.diagnostics import InputError, plural
 from gpusim.runtime.inspection import record_writer
 from gpusim.runtime.launch import Launch, job_of
 from gpusim.views import api
@@ -41,11 +41,15 @@ class Action(StrEnum):
     solution = "solution"
 
 
-def _command_line(lesson: Lesson, *words: object) -> str:
-    """A `gpusim learn` command for the learner to copy, quoted for this system's shell."""
-    course = [] if lesson.course == _OWN_COURSE else ["--course", lesson.course]
+def _quoted(*words: object) -> str:
+    """A command for the learner to copy, as this system's shell wants it."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["gpusim", "learn", str(lesson.number), *map(str, words), *course])
+    return join([*map(str, words)])
+
+
+def _command_line(lesson: Lesson, *words: object) -> str:
+    course = [] if lesson.course == _OWN_COURSE else ["--course", lesson.course]
+    return _quoted("gpusim", "learn", lesson.number, *words, *course)
 
 
 def _list() -> None:
@@ -105,12 +109,13 @@ def _show_met(judge: Judge) -> None:
         output.show([line(("ok    ", CHANGED), statement)])
 
 
-def _show_failure(reason: Finding | str) -> None:
-    if isinstance(reason, Finding):
+def _show_failure(failure: Failed) -> None:
+    if failure.findings:
         output.show([line(("FAIL  ", BAD), "gpusim found this:")])
-        output.show_finding(reason, sys.stdout)
+        for finding in failure.findings:
+            output.show_finding(finding, sys.stdout)
     else:
-        first, *details = reason.split("\n")
+        first, *details = str(failure).split("\n")
         output.show([*paragraph(first, output.width(), BAD, "FAIL  "), *map(line, details)])
 
 
@@ -134,9 +139,13 @@ def _grade(lesson: Lesson, file: Path, seed: int) -> int:
             judge.grade(lesson.exercise("grade"))
     except Failed as failure:
         _show_met(judge)
-        _show_failure(failure.args[0])
+        _show_failure(failure)
         if judge.is_too_slow:
             print(f"See where the time goes:\n  {_command_line(lesson, 'profile', file)}")
+        elif judge.program_arguments is not None and all(each.block is None for each in failure.findings):
+            print(
+                f"Run it with the same arguments:\n  {_quoted('gpusim', 'run', file, '--', *judge.program_arguments)}"
+            )
         elif judge.launches:
             print(how_to_step())
         return output.FINDING
@@ -149,12 +158,11 @@ def _grade(lesson: Lesson, file: Path, seed: int) -> int:
     return 0
 
 
-def _failure_of(lesson: Lesson, judge: Judge) -> Finding | str | None:
+def _failure_of(lesson: Lesson, judge: Judge) -> Failed | None:
     try:
         judge.grade(lesson.exercise("grade"))
     except Failed as failure:
-        reason: Finding | str = failure.args[0]
-        return reason
+        return failure
     return None
 
 

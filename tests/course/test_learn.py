@@ -90,8 +90,8 @@ def test_the_starting_file_fails_and_can_be_looked_into(lesson, suffix, learn, m
     monkeypatch.setattr("sys.stdin", io.StringIO("n\nq\n"))  # for Python's debugger, where there is no kernel
     monkeypatch.setattr("gpusim.views.api.MOST_PRINTED_STEPS", 5)
     offered = offered_command(printed)
-    if suffix == CPP and lesson.name in ("batching", "tile-gemm"):
-        return  # Their debug builds take seconds to record.
+    if suffix == CPP and lesson.name in ("batching", "tile-gemm", "histogram", "time"):
+        return  # These take seconds, and show nothing that their Python twins and the other C++ files do not.
     status, shown = learn(*offered)
     assert status == (1 if "profile" in offered else 0), shown
     assert lesson.default_file.with_suffix(suffix).name in shown
@@ -144,6 +144,21 @@ def test_a_wrong_result_opens_the_stepper_at_the_thread_that_wrote_it(suffix, le
         assert re.search(r"block 3 of 8 +warp 1 of 4 +lane 5 ", screen), screen
         assert re.search(r"▶ +6 ", screen), screen
     assert "block 0, warp 0" in learn(1, "step", file, "--launch", 1)[1]
+
+
+@pytest.mark.slow
+def test_a_failed_call_is_shown_beside_the_finding_that_it_causes(learn):
+    require(lesson := find_lesson("gpusim", "program"), CPP)
+    solution = lesson.exercise("solution", CPP).read_text("utf-8")
+    swapped = re.sub(r"CHECK\(cudaMemcpy\(d_x, x.data\(\), (.*)\);", r"cudaMemcpy(x.data(), d_x, \1;", solution)
+    printed = learn("program", "grade", written(swapped, CPP))[1]
+    assert set(re.findall(r"(?:warning|hint)\[(.*?)\]", printed)) == {"undefined-value", "copy-direction"}
+
+
+def test_a_mistake_in_host_code_offers_to_run_the_program(learn):
+    solution = find_lesson("gpusim", "program").exercise("solution").read_text("utf-8")
+    printed = learn("program", "grade", written(solution.replace("d_out.copy_to_host", "d_x.copy_to_host")))[1]
+    assert re.search(r"\n  gpusim run .my answer.py. -- 100 \d+\n$", printed), printed
 
 
 def test_a_pass_names_the_next_lesson_of_the_suggested_order(learn):
