@@ -9,6 +9,11 @@ from gpusim.cli.course import CPP, PYTHON
 from gpusim.nvrtc import compiler, libraries
 
 
+def is_quick(lesson):
+    """The others build programs, predict large launches or import large libraries, so their tests are slow ones."""
+    return lesson.number <= 12 or lesson.name in ("convolution", "scan")
+
+
 def require(lesson, suffix=PYTHON):
     """Skip the test unless the lesson, and its exercise in that language, can run here."""
     if lesson.lacks:

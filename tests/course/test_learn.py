@@ -11,12 +11,10 @@ from pathlib import Path
 import pytest
 
 from gpusim.cli.course import CPP, PYTHON, courses, find_lesson
-from tests.course.learner import offered_command, require, written
+from tests.course.learner import is_quick, offered_command, require, written
 
 LESSONS = courses()["gpusim"]
 RELEASES = Path(__file__).parents[1] / "releases"
-QUICK_LESSONS = 12
-"""The exercises of later lessons, and those in C++, are slow tests."""
 each_exercise = pytest.mark.parametrize(
     ("lesson", "suffix"),
     [
@@ -24,7 +22,7 @@ each_exercise = pytest.mark.parametrize(
             lesson,
             suffix,
             id=lesson.name + suffix,
-            marks=[pytest.mark.slow] * (suffix == CPP or lesson.number > QUICK_LESSONS),
+            marks=[pytest.mark.slow] * (suffix == CPP or not is_quick(lesson)),
         )
         for lesson in LESSONS
         for suffix in lesson.languages
@@ -97,7 +95,6 @@ def test_the_starting_file_fails_and_can_be_looked_into(lesson, suffix, learn, m
     assert lesson.default_file.with_suffix(suffix).name in shown
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("file", sorted(RELEASES.glob("*/solutions/*.py")), ids=lambda file: file.stem)
 def test_the_model_solutions_of_earlier_releases_pass_under_their_numbers(file, learn):
     number, _, name = file.stem.partition("-")

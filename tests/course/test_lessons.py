@@ -14,7 +14,7 @@ from benchmarks.timing import launches
 from gpusim.cli import main
 from gpusim.cli.course import CPP, FILE_NAME, courses, find_lesson
 from gpusim.views.page.lessons import LessonText
-from tests.course.learner import require
+from tests.course.learner import is_quick, require
 
 LESSONS = courses()["gpusim"]
 FOLDER = LESSONS[0].path.parent
@@ -28,8 +28,8 @@ def generate(*words):
 @pytest.mark.parametrize(
     "lessons",
     [
-        pytest.param(LESSONS[:12], id="the first twelve"),
-        *(pytest.param([lesson], id=lesson.name, marks=pytest.mark.slow) for lesson in LESSONS[12:]),
+        pytest.param([*filter(is_quick, LESSONS)], id="the quick ones"),
+        *(pytest.param([lesson], id=lesson.name, marks=pytest.mark.slow) for lesson in LESSONS if not is_quick(lesson)),
     ],
 )
 def test_every_output_and_picture_is_current(lessons):
