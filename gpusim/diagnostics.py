@@ -17,7 +17,7 @@ _HAZARDS = (
     *("undefined-behaviour", "missing-wait"),
     # These are mistakes of a program's host code.
     *("failed-call", "failed-launch", "copy-overrun", "copy-direction", "count-for-bytes", "bad-free", "double-free"),
-    *("copy-after-free", "stream-race", "missing-sync", "lost-output", "repeated-update"),
+    *("copy-after-free", "stream-race", "missing-sync", "lost-output", "repeated-update", "argument-type"),
 )
 _HEADINGS = {"fault": "error", "hazard": "warning", "hint": "hint"}
 _WIDEST_EXCERPT = 160

@@ -30,6 +30,7 @@ class Options:
     fast_math: bool = False
     fmad: bool = True
     debug: bool = False
+    other_flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def compile_to_ptx(source: str, flags: Sequence[str], expressions: Sequence[str]
     flags = [
         *flags,
         *([] if DEBUG in flags else [DEBUG if options.debug else "-lineinfo"]),
+        *options.other_flags,
         "-default-device",
         "-frandom-seed=0",
     ]

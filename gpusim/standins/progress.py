@@ -1,4 +1,4 @@
-"""A line on the terminal that says what is taking so long."""
+"""What gpusim says while a program runs."""
 
 import sys
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def showing(message: str) -> Iterator[None]:
+    """A line on the terminal, which says what is taking so long."""
     if not sys.stderr.isatty():
         yield
         return
@@ -19,3 +20,8 @@ def showing(message: str) -> Iterator[None]:
     # What the program prints meanwhile must stay on its standard output.
     with Live(line, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False):
         yield
+
+
+def say(remark: str) -> None:
+    """A program's standard output is its own."""
+    print(f"gpusim: {remark}", file=sys.stderr)
