@@ -49,6 +49,15 @@ __all__ = [
 ]
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext gpusim`."""
+    import_module("gpusim.standins.notebooks.extension").load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    import_module("gpusim.standins.notebooks.extension").unload()
+
+
 def __getattr__(name: str) -> Any:
     """What needs the views, or the compiler, is imported only when it is used."""
     if name in ("profile", "step", "trace", "why"):

@@ -50,7 +50,8 @@ Words = Annotated[
     list[str],
     typer.Argument(
         metavar="TARGET [ITS OPTIONS]",
-        help="A kernel from `gpusim list`, with sizes (--m 8 --k 64), --seed, or arrays (a=a.npy); a Python script; "
+        help="A kernel from `gpusim list`, with sizes (--m 8 --k 64), --seed, or arrays (a=a.npy); "
+        "a Python script or notebook; "
         "a CUDA program's source files, with its arguments after --; or one kernel of a .cu or .ptx file, with "
         "--kernel, --grid, --block, --shared and its arguments (x=randn:32 out=zeros:1 n=32). "
         "CUDA C++ takes -D, -I, --fast-math and --fmad=false.",

@@ -1,4 +1,4 @@
-"""Running a user's Python script as Python itself would, but with gpusim's settings in all of its threads."""
+"""Running a user's script or notebook as Python itself would, but with gpusim's settings in all of its threads."""
 
 import runpy
 import sys
@@ -21,7 +21,12 @@ def run_script(path: Path, arguments: list[str]) -> None:
     sys.argv, sys.path[:0] = [str(path), *arguments], [str(path.resolve().parent)]
     try:
         with standins(), _including_its_threads():
-            runpy.run_path(str(path.resolve()), run_name="__main__")
+            if path.suffix.lower() == ".ipynb":
+                from gpusim.standins.notebooks.files import run_notebook
+
+                run_notebook(path.resolve())
+            else:
+                runpy.run_path(str(path.resolve()), run_name="__main__")
     except SystemExit as exit:
         raise InputError(f"{path.name} exited with {exit.code!r}") from None
     except (gpusim.KernelError, gpusim.CompileError, BrokenPipeError):

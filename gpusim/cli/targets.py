@@ -98,7 +98,7 @@ def examples() -> dict[str, Example]:
 
 def find_example(name: str) -> Example:
     if name not in examples():
-        hint = did_you_mean(name, examples()) or "a file's name must end in .py, .cu or .ptx"
+        hint = did_you_mean(name, examples()) or "a file's name must end in .py, .ipynb, .cu or .ptx"
         raise InputError(f"there is no kernel `{name}` in `gpusim list`; {hint}")
     return examples()[name]
 
@@ -119,7 +119,7 @@ def targets_of(request: Request, small: bool = False, whole_programs: bool = Tru
             known |= _COMPILER_OPTIONS
         elif name in shared_sources:
             continue
-        elif suffix == ".py":
+        elif suffix in (".py", ".ipynb"):
             targets.append(_script(Path(name), request))
             known |= {"kernel"}
         elif suffix in (".ptx", *CUDA_SUFFIXES):

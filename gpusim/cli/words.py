@@ -67,7 +67,9 @@ def sort_words(words: list[str]) -> Request:
         else:
             request.targets.append(word)
     if not request.targets:
-        raise InputError("name a target: a kernel from `gpusim list`, a Python script, or a .cu or .ptx file")
+        raise InputError(
+            "name a target: a kernel from `gpusim list`, a Python script or notebook, or a .cu or .ptx file"
+        )
     return request
 
 

@@ -1,7 +1,6 @@
 """The predicted time of a Python function's GPU work, for the libraries' own benchmark helpers."""
 
 import math
-import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 
@@ -11,6 +10,7 @@ from gpusim.runtime.device import DEVICE
 from gpusim.runtime.execution import note_unchecked
 from gpusim.runtime.schedule import Task
 from gpusim.runtime.streams import Event, Stream
+from gpusim.standins.progress import say
 
 _HEAD_START = Task(1000, {})
 """A benchmark keeps the GPU busy while the host issues the work, so that the host's speed does not count."""
@@ -24,6 +24,18 @@ class Benchmarks:
 
     def milliseconds(self, function: Callable[[], object], stream: Stream, in_graph: bool = False) -> float:
         """It is called once. NaN if it gives the GPU no work whose time can be predicted."""
+        milliseconds = self.run(function, stream, in_graph)
+        self.say_remarks()
+        if milliseconds <= 0:
+            self._say_once("a function that gives the GPU no work has no predicted time, and gets NaN")
+        return milliseconds or math.nan
+
+    def say_remarks(self) -> None:
+        for remark in DEVICE.streams.schedule.new_remarks():
+            self._say_once(remark)
+
+    def run(self, function: Callable[[], object], stream: Stream, in_graph: bool = False) -> float:
+        """Returns the milliseconds between events before and after it."""
         streams, start, end = DEVICE.streams, Event(), Event()
         with DEVICE.lock:
             streams.schedule.start_timer(start, context.current_gpu().title)
@@ -35,11 +47,7 @@ class Benchmarks:
             streams.record(end, stream)
             streams.host_waits_for_all()
             streams.schedule.drop_timer(start)
-        for remark in streams.schedule.new_remarks():
-            self._say_once(remark)
-        if start.milliseconds_until(end) <= 0:
-            self._say_once("a function that gives the GPU no work has no predicted time, and gets NaN")
-        return start.milliseconds_until(end) or math.nan
+        return start.milliseconds_until(end)
 
     def _skipping(self) -> Callable[[Job], bool]:
         """Once a launch is skipped, so are those after it, which may need its results."""
@@ -67,4 +75,4 @@ class Benchmarks:
     def _say_once(self, remark: str) -> None:
         if remark not in self._said:
             self._said.add(remark)
-            print(f"gpusim: {remark}", file=sys.stderr)
+            say(remark)
