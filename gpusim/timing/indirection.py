@@ -1,22 +1,32 @@
-"""Which accesses take their address from data, as `table[index[i]]` does."""
+"""What depends on data: an address, as in `table[index[i]]`, or the length of a loop."""
+
+from collections.abc import Callable
 
 from gpusim.analysis.caching import once_per_program
 from gpusim.machine.decode import Op
 from gpusim.machine.program import Program, Routine
+from gpusim.ptx.ir import Symbol
+from gpusim.timing.loops import Loop
 
 
 @once_per_program
 def indirect_accesses(program: Program) -> set[Op]:
     found = set()
     for routine in program.routines.values():
-        loaded = _computed_from_data(routine)
+        loaded = _computed_from(routine, _loads_data)
         found |= {op for op in routine.ops if any(op.sources[index].slot in loaded for index in op.address_sources)}
     return found
 
 
-def _computed_from_data(routine: Routine) -> set[int]:
-    """The slots of registers that hold what was loaded from global memory, or were computed from that."""
-    slots = {slot for op in routine.ops if _loads_data(op) for slot in op.targets}
+def is_alike_in_all_blocks(loop: Loop) -> bool:
+    """Whether its trips are decided by the kernel's arguments and the thread's index alone."""
+    own = _computed_from(loop.routine, _differs_between_blocks)
+    return loop.routine.function.is_entry and all(op.guard not in own for op in loop.exits)
+
+
+def _computed_from(routine: Routine, is_origin: Callable[[Op], bool]) -> set[int]:
+    """The slots of registers that hold the results of some instructions, or were computed from those."""
+    slots = {slot for op in routine.ops if is_origin(op) for slot in op.targets}
     while True:
         before = len(slots)
         for op in routine.ops:
@@ -29,3 +39,9 @@ def _computed_from_data(routine: Routine) -> set[int]:
 def _loads_data(op: Op) -> bool:
     """What an atomic returns is usually the next place in a list, which is no random one."""
     return bool(op.effects.loads_from) and not op.effects.stores_to and op.effects.space in ("global", "generic")
+
+
+def _differs_between_blocks(op: Op) -> bool:
+    names = [operand.name for operand in op.instruction.operands if isinstance(operand, Symbol)]
+    reads_block_index = any(name.startswith(("%ctaid", "%cluster")) for name in names)
+    return reads_block_index or (bool(op.effects.loads_from) and op.effects.space != "param")

@@ -13,7 +13,8 @@ from gpusim.machine.batch import ScatteredBlocks
 from gpusim.machine.decode import Op
 from gpusim.machine.job import Job
 from gpusim.numerics.formats import Array
-from gpusim.timing.loops import loops_of
+from gpusim.timing.indirection import is_alike_in_all_blocks
+from gpusim.timing.loops import Loop, loops_of
 from gpusim.timing.skipping import SkippingTracer
 from gpusim.timing.trace import EVERY_ROW, Trace, Tracer
 
@@ -136,14 +137,17 @@ def first_blocks(job: Job) -> ScatteredBlocks:
 def wider_blocks(sample: Sample) -> ScatteredBlocks | None:
     """More blocks, if those of the first sample differ, or could well have."""
     job, trace = sample.job, sample.trace
-    depends_on_data = any(
-        not loop.test and not any(op.effects.uses_mbarrier for op in loop.body) for loop in loops_of(job.program)
-    )
+    depends_on_data = any(map(_may_vary, loops_of(job.program)))
     if sample.scale == 1 or trace.is_cut_short or not (sample.is_uneven or depends_on_data):
         return None
     lanes = min(_LANE_STEPS / len(trace.ops), _LANE_REQUESTS / max(len(trace.requests), 1), _MOST_WATCHED_LANES)
     count = min(int(lanes) // job.geometry.width, _MOST_BLOCKS if sample.is_uneven else 4 * len(sample.blocks))
     return spread(job, count) if count > 1.5 * len(sample.blocks) else None
+
+
+def _may_vary(loop: Loop) -> bool:
+    waits = any(op.effects.uses_mbarrier for op in loop.body)
+    return not (loop.test or waits or is_alike_in_all_blocks(loop))
 
 
 def spread(job: Job, count: int) -> ScatteredBlocks:
