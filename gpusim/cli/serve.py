@@ -6,15 +6,14 @@ import sys
 from gpusim.cli import output, verdict
 from gpusim.cli.programs import say
 from gpusim.gpus import find_gpu
-from gpusim.programs.host_program import HostProgram
-from gpusim.programs.serving import serve
+from gpusim.programs.serving import connected, serve
 from gpusim.runtime import context
 from gpusim.runtime.checking import Collector
 
 
 def main(gpu: str, connection: socket.socket, memory_file: int, pid: int) -> None:
     found = Collector(output.show_finding)
-    program = HostProgram(connection, memory_file, pid, find_gpu(gpu), say)
+    program = connected(connection, memory_file, pid, find_gpu(gpu), say)
 
     def exit_status(status: int) -> int:
         for name in sorted(found.partly_checked):

@@ -12,7 +12,8 @@ PROGRAM_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _SOURCE_SUFFIXES = (*PROGRAM_SUFFIXES, ".cuh", ".h", ".hpp", ".py")
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _LIBRARY = re.compile(
-    r"[/\\](?:(?:site|dist)-packages[/\\](?:nvidia|cutlass_library|triton|torch)|cuda[-\d.]*|CUDA|usr[/\\]include)[/\\](?:.*[/\\])?"
+    r"[/\\](?:(?:site|dist)-packages[/\\](?:nvidia|cutlass_library|triton|torch)|cuda[-\d.]*|CUDA|usr[/\\]include"
+    r"|gpusim[/\\]standins)[/\\](?:.*[/\\])?"
 )
 
 

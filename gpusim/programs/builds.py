@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from gpusim import cache
 from gpusim.diagnostics import Finding
@@ -26,12 +27,20 @@ def defines_main(file: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Executable:
+class Built:
+    """An executable or an object file in the cache."""
+
     path: str
     digests: dict[str, str]
     """Of each of the user's files that went into it."""
     log: str
     """What the tools printed."""
+
+    @staticmethod
+    def cached(key: list[Any]) -> Built | None:
+        """None unless it is up to date."""
+        built = Built(**entry) if (entry := cache.read(key)) else None
+        return built if built and built.is_current else None
 
     @property
     def warnings(self) -> str:
@@ -62,11 +71,10 @@ def build(
     options: list[str],
     gpu: Gpu,
     while_building: Callable[[], AbstractContextManager[object]] = nullcontext,
-) -> Executable:
+) -> Built:
     """`options` are nvcc's. Raises CompileError."""
     key = ["program", str(Path.cwd()), sources, options, gpu.name, compiler.own_version()]
-    cached = Executable(**entry) if (entry := cache.read(key)) else None
-    if cached and cached.is_current:
+    if cached := Built.cached(key):
         return cached
 
     for source in sources:
@@ -78,15 +86,20 @@ def build(
     with while_building(), compiler.scratch_folder() as scratch:
         tools, objects = _compiled(command, gpu, scratch)
         tools.link(objects, scratch / "program")
-        # A file that was edited during the build gets no digest, so that the next run builds again.
-        digests = {file: _digest(file) if _was_settled(file, started) else "edited" for file in tools.user_files}
-        path = compiler.cache_folder() / hashlib.sha256(repr([key, digests]).encode()).hexdigest()[:32]
-        (scratch / "program").replace(path)
-    if cached and cached.path != str(path):
-        Path(cached.path).unlink(missing_ok=True)
-    executable = Executable(str(path), digests, tools.log)
-    cache.write(key, asdict(executable))
-    return executable
+        return keep(key, scratch / "program", tools, started)
+
+
+def keep(key: list[Any], file: Path, tools: compiler.ProgramCompiler, started: float) -> Built:
+    """Move what the tools have made into the cache, in place of its last version."""
+    # A file that was edited during the build gets no digest, so that the next run builds again.
+    digests = {source: _digest(source) if _was_settled(source, started) else "edited" for source in tools.user_files}
+    path = compiler.cache_folder() / hashlib.sha256(repr([key, digests]).encode()).hexdigest()[:32]
+    file.replace(path)
+    if (earlier := cache.read(key)) and earlier["path"] != str(path):
+        Path(earlier["path"]).unlink(missing_ok=True)
+    built = Built(str(path), digests, tools.log)
+    cache.write(key, asdict(built))
+    return built
 
 
 def _compiled(command: nvcc_command.NvccCommand, gpu: Gpu, scratch: Path) -> tuple[compiler.ProgramCompiler, list[str]]:

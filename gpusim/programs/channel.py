@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import socket
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-_REQUEST = struct.Struct("<64s2Q192s256s")
+REQUEST = struct.Struct("<64s2Q192s256s")
 _COMMAND = struct.Struct("<5Q")
 
 
@@ -43,9 +44,27 @@ class ProgramEnded(BaseException):
     """The program's process has gone. It is no Exception, so that nothing on the way takes it for an error."""
 
 
-class Channel:
-    def __init__(self, connection: socket.socket, answer: Callable[[CallRequest], int]) -> None:
-        self._connection, self._answer = connection, answer
+class Channel(ABC):
+    answer: Callable[[CallRequest], int]
+    """Gives a call's result. Whoever serves the program sets it."""
+
+    @abstractmethod
+    def command(self, operation: ShimOperation, *operands: int) -> int:
+        """Have the shim do something, and return its reply."""
+
+
+def packed_command(operation: ShimOperation, *operands: int) -> bytes:
+    return _COMMAND.pack(operation, *(operand % 2**64 for operand in (*operands, 0, 0, 0, 0)[:4]))
+
+
+def unpacked_request(message: bytes) -> CallRequest:
+    name, thread, per_thread, frames, arguments = REQUEST.unpack(message)
+    return CallRequest(name.rstrip(b"\0").decode(errors="replace"), thread, bool(per_thread), frames, arguments)
+
+
+class SocketChannel(Channel):
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
 
     def serve(self) -> None:
         """Answer requests until the program ends, which raises ProgramEnded."""
@@ -59,22 +78,20 @@ class Channel:
     def _wait_for_reply(self) -> int:
         """A request can come first, if a host function that the shim was told to call makes one."""
         while (request := self._receive()).name:
-            self._send(ShimOperation.RETURN, self._answer(request))
+            self._send(ShimOperation.RETURN, self.answer(request))
         return int.from_bytes(request.arguments[:8], "little")
 
     def _send(self, operation: ShimOperation, *operands: int) -> None:
-        words = [operand % 2**64 for operand in (*operands, 0, 0, 0, 0)[:4]]
         try:
-            self._connection.send(_COMMAND.pack(operation, *words))
+            self._connection.send(packed_command(operation, *operands))
         except ConnectionError:
             raise ProgramEnded from None
 
     def _receive(self) -> CallRequest:
         try:
-            message = self._connection.recv(_REQUEST.size)
+            message = self._connection.recv(REQUEST.size)
         except ConnectionError:
             raise ProgramEnded from None
-        if len(message) != _REQUEST.size:
+        if len(message) != REQUEST.size:
             raise ProgramEnded
-        name, thread, per_thread, frames, arguments = _REQUEST.unpack(message)
-        return CallRequest(name.rstrip(b"\0").decode(errors="replace"), thread, bool(per_thread), frames, arguments)
+        return unpacked_request(message)

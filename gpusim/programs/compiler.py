@@ -23,7 +23,7 @@ from gpusim.programs import build_errors, fatbin, names, toolchain
 from gpusim.programs.nvcc_command import NvccCommand
 
 _HERE = Path(__file__).parent
-_HOST_FLAGS = "-g1,-fno-optimize-sibling-calls"
+HOST_FLAGS = ("-g1", "-fno-optimize-sibling-calls")
 """With these, a call stack tells the user's line."""
 _UNRESOLVED = re.compile(r"\.extern \.func\s+(\([^()]*\)\s*)?(?!vprintf|__assertfail|malloc|free|__cuda|cuda)\w")
 _EXTERN_IGNORED = "#20044-D"
@@ -63,6 +63,14 @@ def own_version() -> str:
     return hashlib.sha256(repr([stamps, sys.executable]).encode()).hexdigest()
 
 
+@cache
+def tools_version() -> str:
+    """Changes whenever something does that goes into an object file."""
+    headers = [file.read_bytes() for file in sorted(toolchain.OUR_HEADERS.rglob("*.*"))]
+    tools = [(file, Path(file).stat().st_mtime_ns) for file in (toolchain.tool("nvcc"), toolchain.host_compiler())]
+    return hashlib.sha256(repr([headers, tools]).encode()).hexdigest()
+
+
 @dataclass
 class ProgramCompiler:
     """Carries out one nvcc command, a file at a time."""
@@ -80,7 +88,7 @@ class ProgramCompiler:
     def nvcc(self, *words: str) -> list[str]:
         # `-arch=compute_90a` would also build for plain compute_90, where Hopper's own code does not compile.
         architecture = "-gencode=arch=compute_{0},code=compute_{0}".format(self.command.architecture(self.gpu))
-        ours = [architecture, f"-I{toolchain.OUR_HEADERS}", "-Xcompiler", _HOST_FLAGS]
+        ours = [architecture, f"-I{toolchain.OUR_HEADERS}", "-Xcompiler", ",".join(HOST_FLAGS)]
         if "-ccbin" not in self.command.options:
             ours += ["-ccbin", toolchain.host_compiler()]
         return [toolchain.tool("nvcc"), *ours, *words, *self.command.options, *_cute_headers()]
@@ -128,6 +136,12 @@ class ProgramCompiler:
                 if names.are_wanted_for(ptx) and toolchain.finish(debug_build)[0]:
                     names.store(ptx, debug_ptx.read_text(encoding="utf-8", errors="replace"))
 
+    def compile_on_host(self, source: str, flags: list[str], target: Path) -> None:
+        """Without nvcc, so the flags are the host compiler's own."""
+        listing = self.scratch / "dependencies.d"
+        self.run([toolchain.host_compiler(), *flags, "-MMD", "-MF", str(listing), "-c", source, "-o", str(target)])
+        self.user_files += _user_files(source, listing)
+
     def objects(self) -> list[str]:
         """Compile the inputs that are sources. The others stay as they are."""
         objects = []
@@ -156,15 +170,20 @@ class ProgramCompiler:
         return str(target)
 
     def _shim_source(self, name: str) -> str:
-        text = (_HERE / "shim" / f"{name}.cpp").read_text(encoding="utf-8")
         if name != "runtime":
-            return text
-        from gpusim.programs.api import CALLS
-
+            return (_HERE / "shim" / f"{name}.cpp").read_text(encoding="utf-8")
         settings = {"GPUSIM_PYTHON": sys.executable, "GPUSIM_GPU": self.gpu.name}
         defines = "".join(f"#define {key} {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
-        table = f"void* const gpusim_entry_points[] = {{{', '.join(f'(void*){name}' for name in CALLS)}}};\n"
-        return defines + text + "".join(call.entry_points() for call in CALLS.values()) + table
+        return defines + runtime_source(name)
+
+
+def runtime_source(name: str) -> str:
+    """A whole stand-in for libcudart. `name` is that of the file in shim/ that forwards the calls."""
+    from gpusim.programs.api import CALLS
+
+    text = "".join((_HERE / "shim" / f"{part}.cpp").read_text(encoding="utf-8") for part in ("common", name))
+    table = f"void* const gpusim_entry_points[] = {{{', '.join(f'(void*){name}' for name in CALLS)}}};\n"
+    return text + "".join(call.entry_points() for call in CALLS.values()) + table
 
 
 def _cute_headers() -> list[str]:
@@ -176,7 +195,8 @@ def _user_files(source: str, listing: Path) -> list[str]:
     """`listing` is a rule for make, in which a space within a name has a backslash before it."""
     files = [source]
     with suppress(OSError):
-        rule = listing.read_text(encoding="utf-8", errors="surrogateescape").partition(" : ")[2].replace("\\\n", " ")
+        text = listing.read_text(encoding="utf-8", errors="surrogateescape")
+        rule = text.replace("\\\n", " ").partition(": ")[2]
         files += [word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", rule)]
         listing.unlink()
     paths = dict.fromkeys(Path(file).resolve() for file in files)

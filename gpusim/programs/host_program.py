@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from socket import socket
 from typing import TypeVar
 
 from gpusim.analysis.footprint import Touch
@@ -17,14 +16,14 @@ from gpusim.machine.allocations import Allocation
 from gpusim.numerics.formats import Array
 from gpusim.programs.call_sites import CallSite, Symboliser
 from gpusim.programs.calls import CALLS
-from gpusim.programs.channel import CallRequest, Channel
+from gpusim.programs.channel import CallRequest
 from gpusim.programs.failures import CudaError, Failures, LibraryError, error_code
 from gpusim.programs.in_flight import InFlight
 from gpusim.programs.modules import ProgramKernel, ProgramModule, ProgramSymbol
 from gpusim.programs.program_memory import ProgramMemory
 from gpusim.programs.queues import Action, Capture, NodeType, ProgramStream
 from gpusim.runtime import context
-from gpusim.runtime.device import Device
+from gpusim.runtime.execution import report_fault
 from gpusim.runtime.schedule import Task
 from gpusim.runtime.streams import Event, Stream, Work
 
@@ -45,12 +44,14 @@ class DeviceSettings:
 
 
 class HostProgram:
-    def __init__(self, connection: socket, memory_file: int, pid: int, gpu: Gpu, say: Callable[[str], None]) -> None:
+    help_for_device_pointer = "copy it to the host with `cudaMemcpy` first, or allocate it with `cudaMallocManaged`"
+
+    def __init__(self, memory: ProgramMemory, pid: int, gpu: Gpu, say: Callable[[str], None]) -> None:
         """`say` shows a remark of gpusim's own."""
         self.pid, self.gpu, self._say = pid, gpu, say
-        self.device, self.settings = Device(), DeviceSettings()
-        self.channel = Channel(connection, self._answer)
-        self.memory = ProgramMemory(self.device, self.channel, memory_file, gpu.memory_bytes)
+        self.memory, self.device, self.settings = memory, memory.device, DeviceSettings()
+        self.channel = memory.channel
+        self.channel.answer = self._answer
         self.in_flight, self.failures = InFlight(self.memory), Failures()
         self.symboliser = Symboliser(f"/proc/{pid}/exe")
         self.kernels: dict[int, ProgramKernel] = {}
@@ -206,6 +207,14 @@ class HostProgram:
         else:
             name = error.get(fault.kind, "IllegalAddress")
         self.failures.fault_in_flight = error_code(name)
+
+    def host_faulted(self, fault: Finding) -> None:
+        report_fault(fault)
+        self.failures.finish()
+
+    def host_memory_at(self, address: int) -> tuple[str, str]:
+        """What a finding calls the host's memory that a kernel was given, and the remedy."""
+        return "the host's memory", "allocate it with `cudaMalloc`, copy the data there, and pass that pointer"
 
     @property
     def checks(self) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpusim.analysis.footprint import Footprint
 from gpusim.diagnostics import Finding, KernelError, Label
-from gpusim.machine.allocations import Allocation, ArrayView
+from gpusim.machine.allocations import Allocation, ArrayView, MemoryKind
 from gpusim.machine.lanes import Geometry
 from gpusim.programs.call_sites import CallSite
 from gpusim.programs.host_program import HostProgram
@@ -108,8 +108,8 @@ class KernelLaunch:
         memory = self.program.memory
         for declared, address in self._pointers():
             allocation = memory.allocation_at(address)
-            if allocation and allocation.host_name and memory.is_live(allocation):
-                allocation.view = _view(allocation.host_name, declared.type, allocation.nbytes)
+            if allocation and allocation.kind is not MemoryKind.VARIABLE and memory.is_live(allocation):
+                allocation.view = _view(allocation.host_name or declared.name, declared.type, allocation.nbytes)
 
     def _argument(self, index: int, value: bytes) -> bytes | Named:
         """A pointer becomes an array with the parameter's name, which runs to the end of the allocation."""
@@ -123,7 +123,7 @@ class KernelLaunch:
             return value
         name = declared.name if declared and declared.name else allocation.view.name
         view = _view(name, declared.type if declared else None, allocation.nbytes - offset)
-        return Named(name, replace(view, offset=offset).of(memory.backings[allocation].data))
+        return Named(name, replace(view, offset=offset).of(memory.bytes_of(allocation)))
 
     def _review(self, outcome: Outcome) -> None:
         outcome.hazards = [self._with_launch(finding) for finding in outcome.hazards]
@@ -148,7 +148,7 @@ class KernelLaunch:
         allocation = self.program.device.heap.addresses.table.nearest(fault.address)
         if allocation is None:
             return self._as_host_pointer(fault, fault.address)
-        made = self.program.memory.backings[allocation].site if self.program.memory.is_live(allocation) else None
+        made = backing.site if (backing := self.program.memory.backings.get(allocation)) else None
         size = made.argument(1, "sizeof") if made else "sizeof"
         is_a_count = any(len(value) in (4, 8) and _word(value) == allocation.nbytes for value in self.values)
         if "sizeof" not in size and is_a_count and allocation.view.dtype.itemsize > 1:
@@ -166,8 +166,9 @@ class KernelLaunch:
         who = re.match(r".*? (reads|writes|updates)", fault.message)
         start = who[0] if who else "a thread uses"
         if given:
-            message = f"{start} through `{max(below or given)[1]}`, which points to the host's memory"
-            help = "allocate it with `cudaMalloc`, copy the data there, and pass that pointer"
+            pointer, name = max(below or given)
+            what, help = self.program.host_memory_at(pointer)
+            message = f"{start} through `{name}`, which points to {what}"
         else:
             message = f"{start} through a pointer that it found in memory, and that points to the host's memory"
             help = "a struct's pointers are copied as they are: allocate what they point to on the device too"

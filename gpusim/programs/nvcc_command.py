@@ -131,6 +131,11 @@ def check_files(command: NvccCommand) -> None:
                 raise InputError(f"{source} is in UTF-16, which nvcc cannot read; save it as UTF-8")
 
 
+def is_stood_in_for(library: str) -> bool:
+    """`library` is what follows -l."""
+    return bool(_STOOD_IN_FOR.fullmatch(library))
+
+
 def _option(word: str, left: list[str]) -> tuple[str, str | None]:
     """An option's short name and its value, which may be the next word."""
     name, equals, value = word.partition("=")
@@ -176,7 +181,7 @@ def _take(command: NvccCommand, name: str, value: str | None) -> None:
     elif name == "-x" and value == "cu":
         command.all_inputs_are_cuda = True
     elif name == "-l":
-        command.options += [f"-l{library}" for library in value.split(",") if not _STOOD_IN_FOR.fullmatch(library)]
+        command.options += [f"-l{library}" for library in value.split(",") if not is_stood_in_for(library)]
     elif name in ("-I", "-isystem") and Path(value, "cuda_runtime_api.h").is_file():
         return  # A system's toolkit may be another version than the one that builds this.
     else:

@@ -138,6 +138,10 @@ class ProgramMemory:
     def is_live(self, allocation: Allocation) -> bool:
         return allocation in self.backings
 
+    def bytes_of(self, allocation: Allocation) -> Array:
+        """Of one that lives, as an array that the heap knows."""
+        return self.backings[allocation].data
+
     def is_host_visible(self, allocation: Allocation) -> bool:
         return allocation in self.backings and self.backings[allocation].is_mapped
 

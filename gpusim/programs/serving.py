@@ -16,7 +16,9 @@ from typing import IO, NamedTuple
 
 from gpusim.gpus import Gpu
 from gpusim.programs import api  # noqa: F401 (importing it fills the table of calls)
-from gpusim.programs.channel import ProgramEnded
+from gpusim.programs.channel import ProgramEnded, SocketChannel
+from gpusim.programs.program_memory import ProgramMemory
+from gpusim.runtime.device import Device
 from gpusim.programs.host_program import HostProgram
 from gpusim.runtime import context
 
@@ -31,8 +33,16 @@ class Invocation(NamedTuple):
     arguments: list[str]
 
 
+def connected(
+    connection: socket.socket, memory_file: int, pid: int, gpu: Gpu, say: Callable[[str], None]
+) -> HostProgram:
+    """The program has a device of its own."""
+    return HostProgram(ProgramMemory(Device(), SocketChannel(connection), memory_file, gpu.memory_bytes), pid, gpu, say)
+
+
 def serve(program: HostProgram, connection: socket.socket) -> None:
     """Returns when the program has ended."""
+    assert isinstance(program.channel, SocketChannel)
     try:
         with context.changed(gpu=program.gpu, warn=False, debugger=None), _stopping_if_it_dies(program, connection):
             try:
@@ -94,7 +104,7 @@ def run(invocation: Invocation, gpu: Gpu, say: Callable[[str], None]) -> int:
         stack.callback(process.wait)
         stack.callback(process.kill)
         theirs.close()
-        program = HostProgram(ours, memory_file, process.pid, gpu, say)
+        program = connected(ours, memory_file, process.pid, gpu, say)
         serve(program, ours)
         return process.wait()
 

@@ -23,6 +23,9 @@ _ELSEWHERE = {
     "darwin": "NVIDIA makes no nvcc for macOS; use the dev container",
     "win32": "on Windows, use WSL",
 }
+_running: dict[subprocess.Popen[str], Path] = {}
+"""Each with its scratch folder."""
+_stopped: set[Path] = set()
 
 
 @cache
@@ -80,11 +83,32 @@ def started(command: Sequence[str], scratch: Path) -> Iterator[subprocess.Popen[
     )
     with process:
         try:
+            _running[process] = scratch
+            if any(map(scratch.is_relative_to, list(_stopped))):
+                raise InputError("the build has been stopped")
             yield process
         finally:
-            if process.poll() is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+            _running.pop(process, None)
+            _kill(process)
+
+
+@contextmanager
+def all_stopped_in(scratch: Path) -> Iterator[None]:
+    """End the compilers that any thread has started in or below this folder. In the block, no more can start."""
+    _stopped.add(scratch)
+    try:
+        for process, folder in list(_running.items()):
+            if folder.is_relative_to(scratch):
+                _kill(process)
+        yield
+    finally:
+        _stopped.remove(scratch)
+
+
+def _kill(process: subprocess.Popen[str]) -> None:
+    if process.poll() is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def finish(process: subprocess.Popen[str]) -> tuple[bool, str]:

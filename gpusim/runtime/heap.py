@@ -63,6 +63,13 @@ class Heap:
     def view_of(self, array: Array, allocation: Allocation) -> ArrayView:
         return arrays.view_within(self._owners[id(arrays.owner_of(array))].spans[allocation], "", array)
 
+    def bytes_of(self, allocation: Allocation) -> Array:
+        """As a view of the array that holds them, so that `find` leads back to the allocation, which must live."""
+        owner = next(owner for owner in self._owners.values() if allocation in owner.spans)
+        whole, span = owner.reference(), owner.spans[allocation]
+        assert whole is not None
+        return whole.reshape(-1, order="A").view("u1")[span.start - arrays.span_of(whole).start :][: len(span)]
+
     def free(self, allocation: Allocation, place: Place | None) -> None:
         allocation.contents, allocation.defined, allocation.freed_at = lambda: None, None, place
         self.addresses.retire(allocation)

@@ -34,7 +34,7 @@ def _release(version: str) -> list[int]:
 
 STAND_INS = (
     StandIn("numba", "Numba", replaces=True),
-    StandIn("torch", "PyTorch", tested="2.13.0", oldest="2.4"),
+    StandIn("torch", "PyTorch", tested="2.13.0", oldest="2.5"),
     StandIn("triton", "Triton", tested="3.6.0", oldest="3.5"),
     StandIn("cupy", "CuPy", replaces=True),
     StandIn("cupyx", "CuPy", replaces=True),

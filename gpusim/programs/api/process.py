@@ -12,7 +12,7 @@ from gpusim.programs.calls import Long, Pointer, call_without_context
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.modules import ProgramKernel, ProgramModule
 from gpusim.programs.program_memory import element_at
-from gpusim.runtime.execution import report, report_fault
+from gpusim.runtime.execution import report
 
 _MOST_LEAKS_SHOWN = 4
 _NULL_PAGE = 1 << 16
@@ -56,7 +56,7 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
         help = (
             "this is a mistake in the host code; check its pointers and the sizes of its arrays, large local ones too"
         )
-        report_fault(
+        program.host_faulted(
             Finding("crash", f"the program crashes with a segmentation fault, at {pointer}", site.labels(), help=help)
         )
         return AfterFault.CRASH
@@ -66,8 +66,7 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
         return AfterFault.RETRY
     kind, problem, help = _host_mistake(program, allocation)
     message = f"the host uses {element_at(allocation, offset)}, but `{allocation.view.name}` {problem}"
-    report_fault(Finding(kind, message, site.labels(), tuple(allocation.origin), help))
-    program.failures.finish()
+    program.host_faulted(Finding(kind, message, site.labels(), tuple(allocation.origin), help))
     return AfterFault.STOP
 
 
@@ -78,8 +77,7 @@ def _host_mistake(program: HostProgram, allocation: Allocation) -> tuple[str, st
         return "use-after-free", "has been freed", "free it only after its last use"
     if program.memory.is_host_visible(allocation):
         return "out-of-bounds", f"has only {plural(allocation.nbytes, 'byte')}", "check the index, and the size"
-    help = "copy it to the host with `cudaMemcpy` first, or allocate it with `cudaMallocManaged`"
-    return "device-pointer", "is in device memory, which only kernels can use", help
+    return "device-pointer", "is in device memory, which only kernels can use", program.help_for_device_pointer
 
 
 @call_without_context

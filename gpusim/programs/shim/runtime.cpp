@@ -1,58 +1,11 @@
-// The stand-in for libcudart. It decides nothing: it sends each call to the simulator, and then does as it is told.
-// The entry points themselves are generated from the functions in api/, and appended to this file. See channel.py.
-
-#include <errno.h>
-#include <execinfo.h>
-#include <fcntl.h>
-#include <link.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-#include <ucontext.h>
-#include <unistd.h>
-
-extern "C" __attribute__((weak)) size_t gpusim_heap_block_size(const void* start);
-extern void* const gpusim_entry_points[];
-
-struct Dim3 { unsigned x, y, z; };
-struct TwoInts { int a, b; };
-struct ThreeWords { uint64_t a, b, c; };
-struct FourWords { uint64_t a, b, c, d; };
+// The stand-in for libcudart in a whole program. It decides nothing: it sends each call to the simulator's process,
+// and then does as it is told. See channel.py.
 
 namespace {
 
-enum Operation { RETURN, READ, WRITE, MAP, UNMAP, PROTECT, PRINT, CALL, ALLOCATE, BLOCK_SIZE, ENTRY_POINT };
-enum Verdict { CRASH, RETRY, STOP };
-const int FRAMES = 24;
-const int INITIALIZATION_ERROR = 3;
-
-struct Request {  // With no name, it is the reply to a command.
-    char name[64];
-    uint64_t thread, per_thread_default_stream;
-    uint64_t frames[FRAMES];
-    unsigned char arguments[256];
-};
-
-struct Command { uint64_t operation, a, b, c, d; };
-
 int connection = -1;
-int memory_file = -1;  // Holds all of the device's memory. Both processes have it open.
 uintptr_t load_address;
 pthread_mutex_t turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;  // A host function may fault in the middle of a call.
-
-[[noreturn]] void give_up(const char* reason) {
-    fflush(stdout);
-    fprintf(stderr, "gpusim: %s\n", reason);
-    _exit(2);
-}
 
 void send_request(const Request& request) {
     while (send(connection, &request, sizeof request, MSG_NOSIGNAL) < 0)
@@ -66,42 +19,6 @@ Command receive_command() {
         if (received >= 0 || errno != EINTR)
             give_up("the simulator has gone; if gpusim was moved or removed, build this program again");
     return command;
-}
-
-// The kernel does the copying, so a bad host pointer gives a short count and no crash.
-uint64_t transfer(bool to_file, char* host, uint64_t offset, uint64_t size) {
-    uint64_t done = 0;
-    while (done < size) {
-        ssize_t step = to_file ? pwrite(memory_file, host + done, size - done, offset + done)
-                               : pread(memory_file, host + done, size - done, offset + done);
-        if (step > 0) done += step;
-        else if (step == 0 || errno != EINTR) break;
-    }
-    return done;
-}
-
-uint64_t print(FILE* stream, uint64_t offset, uint64_t size) {
-    char* text = (char*)malloc(size);
-    size_t written = text ? fwrite(text, 1, transfer(false, text, offset, size), stream) : 0;
-    free(text);
-    return written;
-}
-
-uint64_t obey(const Command& c) {
-    void* address = (void*)c.a;
-    switch (c.operation) {
-    case READ: return transfer(true, (char*)address, c.b, c.c);
-    case WRITE: return transfer(false, (char*)address, c.b, c.c);
-    case MAP: return mmap(address, c.c, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE, memory_file, c.b) == address;
-    case UNMAP: return munmap(address, c.b) == 0;
-    case PROTECT: return mprotect(address, c.b, (int)c.c) == 0;
-    case PRINT: return print(c.a == 2 ? stderr : stdout, c.b, c.c);
-    case CALL: ((void (*)(uint64_t, uint64_t, uint64_t))address)(c.b, c.c, c.d); return 0;
-    case ALLOCATE: return (uint64_t)malloc(c.a);
-    case BLOCK_SIZE: return gpusim_heap_block_size ? gpusim_heap_block_size(address) : 0;
-    case ENTRY_POINT: return (uint64_t)gpusim_entry_points[c.a];
-    }
-    give_up("this program was built by another version of gpusim; build it again");
 }
 
 // The simulator turns the call stack into the user's file and line. `exact` is a frame that is no return address.
@@ -133,15 +50,6 @@ long forward(const char* name, bool per_thread, const void* arguments, size_t si
     pthread_mutex_unlock(&turn);
     errno = callers_errno;
     return (long)command.a;
-}
-
-void* program_counter(void* context) {
-    const mcontext_t& registers = ((ucontext_t*)context)->uc_mcontext;
-#if defined(__x86_64__)
-    return (void*)registers.gregs[REG_RIP];
-#else
-    return (void*)registers.pc;
-#endif
 }
 
 // Device memory is not mapped here, and memory that the GPU is still using is protected. Touching either ends up here.
@@ -219,32 +127,4 @@ __attribute__((constructor(101))) void connect_to_simulator() {
     on_exit(on_program_exit, nullptr);
 }
 
-// `kernel<<<...>>>(arguments)` pushes its configuration, evaluates the arguments, and pops the configuration again.
-struct Configuration { Dim3 grid, block; size_t shared_bytes; void* stream; };
-const unsigned MAX_NESTED_LAUNCHES = 32;
-thread_local Configuration configurations[MAX_NESTED_LAUNCHES];
-thread_local unsigned depth;
-
 }  // namespace
-
-extern "C" unsigned __cudaPushCallConfiguration(Dim3 grid, Dim3 block, size_t shared_bytes, void* stream) {
-    configurations[depth++ % MAX_NESTED_LAUNCHES] = {grid, block, shared_bytes, stream};
-    return 0;
-}
-
-extern "C" int __cudaPopCallConfiguration(Dim3* grid, Dim3* block, size_t* shared_bytes, void** stream) {
-    const Configuration& top = configurations[--depth % MAX_NESTED_LAUNCHES];
-    *grid = top.grid, *block = top.block, *shared_bytes = top.shared_bytes, *stream = top.stream;
-    return 0;
-}
-
-// A kernel goes by the address of its host-side stub.
-extern "C" int __cudaGetKernel(const void** kernel, const void* stub) { *kernel = stub; return 0; }
-extern "C" int cudaGetKernel(const void** kernel, const void* stub) { *kernel = stub; return 0; }
-extern "C" char __cudaInitModule(void**) { return 1; }
-extern "C" void __cudaRegisterFatBinaryEnd(void**) {}
-extern "C" void __cudaUnregisterFatBinary(void**) {}
-struct ChannelFormat { int x, y, z, w, kind; };
-extern "C" ChannelFormat cudaCreateChannelDesc(int x, int y, int z, int w, int kind) { return {x, y, z, w, kind}; }
-extern "C" int cudaProfilerStart() { return 0; }
-extern "C" int cudaProfilerStop() { return 0; }

@@ -9,15 +9,18 @@ import torch
 from torch.autograd.function import BackwardCFunction, Function
 
 from gpusim.standins.patches import Patches
-from gpusim.standins.torch import mode, operators, storage
+from gpusim.standins.torch import extensions, mode, operators, storage
 
 
 def apply(patches: Patches) -> None:
-    def run_backward(*args: Any, **kwargs: Any) -> Any:
+    def run_backward(outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
+        for output, gradient in zip(outputs, gradients):
+            if isinstance(output, torch.Tensor) and gradient is not None and storage.is_on_device(output):
+                storage.mark(gradient)
         token = operators.checks_devices.set(False)
         try:
-            with mode.in_this_thread():
-                return own_run_backward(*args, **kwargs)
+            with mode.in_this_thread(), extensions.during_backward():
+                return own_run_backward(outputs, gradients, *args, **kwargs)
         finally:
             operators.checks_devices.reset(token)
 

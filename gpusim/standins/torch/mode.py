@@ -12,7 +12,7 @@ from torch import overrides
 from torch.utils import _device
 
 from gpusim.standins.patches import Patches
-from gpusim.standins.torch import operators, remarks
+from gpusim.standins.torch import dispatch_key, operators, remarks
 from gpusim.standins.torch.tensor_methods import METHODS
 
 
@@ -20,6 +20,9 @@ class CudaMode(overrides.TorchFunctionMode):  # type: ignore[misc]
     """PyTorch sets it aside while it handles a call, so within the call every tensor is on the CPU."""
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if dispatch_key.is_on():  # Python code that a custom operator or an extension has called
+            with dispatch_key.switched(on=False):
+                return self.__torch_function__(function, types, args, kwargs)
         kwargs = kwargs or {}
         default = _device.CURRENT_DEVICE  # as `torch.set_default_device` and `with torch.device(...)` set it
         if default is not None and function in _device._device_constructors() and kwargs.get("device") is None:
@@ -28,6 +31,9 @@ class CudaMode(overrides.TorchFunctionMode):  # type: ignore[misc]
             return method(function, *args, **kwargs)
         name = getattr(function, "__name__", "")
         if isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+            if dispatch_key.is_custom(function):
+                with dispatch_key.switched(on=True):
+                    return function(*args, **kwargs)
             name = name.partition(".")[0]
         return operators.run(function, name, args, kwargs)
 

@@ -61,7 +61,7 @@ class Residence:
 
     def placed(self, storage: Any) -> tuple[Array, Allocation]:
         """The storage's bytes, and their allocation. It is made at the first use, and again if `resize_` moves them."""
-        span = _span_of(storage)
+        span = span_of_storage(storage)
         if self._placed is None or self._placed[0] != span:
             data = bytes_at(span, None)  # It must not keep the storage alive, since the storage keeps it alive.
             with DEVICE.lock:
@@ -72,8 +72,7 @@ class Residence:
         return self._placed[1:]
 
     def share(self, storage: Any, array: Array, allocation: Allocation) -> None:
-        """The storage starts where this array does, within an allocation that exists already."""
-        span, owner = _span_of(storage), owner_of(array).reshape(-1, order="A").view(np.uint8)
+        span, owner = span_of_storage(storage), owner_of(array).reshape(-1, order="A").view(np.uint8)
         self._placed = span, owner[span.start - span_of(owner).start :][: len(span)], allocation
 
     def note_written(self) -> None:
@@ -83,7 +82,7 @@ class Residence:
             self._placed[2].defined = None
 
 
-def _span_of(storage: Any) -> range:
+def span_of_storage(storage: Any) -> range:
     return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
 
 
@@ -185,12 +184,16 @@ def memory_of(tensor: Tensor) -> TensorMemory | None:
 def tensor_over(memory: DeviceMemory) -> Tensor:
     """A "cuda" tensor that shares the memory of one of gpusim's device arrays."""
     with as_plain_tensors():
-        tensor = mark(torch.from_numpy(memory._array))
-    residence = residence_of(tensor)
-    assert residence
-    memory._allocation.defined = None  # PyTorch's operators may write to it.
-    residence.share(tensor.untyped_storage(), memory._array, memory._allocation)
+        tensor = torch.from_numpy(memory._array)
+    place_over(holder_of(tensor), memory._array, memory._allocation)
     return tensor
+
+
+def place_over(storage: Any, array: Array, allocation: Allocation) -> None:
+    """Put a storage on the GPU. Its bytes are some of the array's, which lies in an allocation that exists already."""
+    mark_holder(storage)
+    allocation.defined = None  # PyTorch's operators may write to it.
+    getattr(storage, _MARK).share(storage, array, allocation)
 
 
 def kernel_argument(name: str, tensor: Tensor, place: Place | None = None) -> Named:

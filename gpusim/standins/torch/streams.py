@@ -114,10 +114,18 @@ def find(handle: int) -> Stream | None:
     return _streams.get(handle)
 
 
+def has_several() -> bool:
+    return len(_streams) > 1
+
+
+def with_handle(handle: int) -> Stream:
+    if (stream := find(handle)) is None:
+        raise InputError(f"{handle:#x} is not a stream of PyTorch's; give the `cuda_stream` of a `torch.cuda.Stream`")
+    return stream
+
+
 def by_handle(handle: int | None) -> streams.Stream:
-    if (stream := find(handle or 0)) is None:
-        raise InputError(f"{handle:#x} is not a stream; give the `cuda_stream` of a `torch.cuda.Stream`")
-    return DEVICE.streams.named(stream)
+    return DEVICE.streams.named(with_handle(handle or 0))
 
 
 def set_stream(stream: Stream | None) -> None:

@@ -74,7 +74,7 @@ def _lets_its_bytes_out(own: Function, tensor: Tensor, *args: Any, **kwargs: Any
 # Moving
 
 
-def _moved(tensor: Tensor, to_gpu: bool, **kwargs: Any) -> Tensor:
+def moved(tensor: Tensor, to_gpu: bool, **kwargs: Any) -> Tensor:
     """`kwargs` are those of `Tensor.to`."""
     crosses = to_gpu != is_on_device(tensor)
     result = tensor.to(CPU, **kwargs | ({"copy": True} if crosses else {}))
@@ -99,18 +99,18 @@ def _to(own: Function, tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if not to_gpu and not (is_on_device(tensor) and torch.device(device).type == "cpu"):
         return own(tensor, *args, **kwargs)
     given |= dict(zip(names, args)) | kwargs
-    return _moved(tensor, to_gpu, **{name: value for name, value in given.items() if name not in ("device", "other")})
+    return moved(tensor, to_gpu, **{name: value for name, value in given.items() if name not in ("device", "other")})
 
 
 @_replaces(_T.cuda)
 def _cuda(own: Function, tensor: Tensor, device: Any = None, non_blocking: bool = False, **kwargs: Any) -> Tensor:
     check_is_gpu(device)
-    return _moved(tensor, True, non_blocking=non_blocking, **kwargs)
+    return moved(tensor, True, non_blocking=non_blocking, **kwargs)
 
 
 @_replaces(_T.cpu)
 def _cpu(own: Function, tensor: Tensor, **kwargs: Any) -> Tensor:
-    return _moved(tensor, False, **kwargs)
+    return moved(tensor, False, **kwargs)
 
 
 @_replaces(_T.type_as)
@@ -126,7 +126,7 @@ def _type(own: Function, tensor: Tensor, dtype: Any = None, non_blocking: bool =
     if isinstance(dtype, torch.dtype):
         return _to(_T.to, tensor, dtype)
     name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
-    return _moved(tensor, ".cuda." in name, dtype=torch.empty(0, device=CPU).type(name.replace(".cuda.", ".")).dtype)
+    return moved(tensor, ".cuda." in name, dtype=torch.empty(0, device=CPU).type(name.replace(".cuda.", ".")).dtype)
 
 
 @_replaces(torch.as_tensor, torch.asarray)
@@ -162,7 +162,7 @@ def _numpy(own: Function, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
     if not is_on_device(tensor):
         return own(tensor, *args, **kwargs)
     if kwargs.get("force"):
-        return own(_moved(tensor, False), force=True)
+        return own(moved(tensor, False), force=True)
     raise TypeError(
         "can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
     )

@@ -1,0 +1,3 @@
+#pragma once
+#include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/cuda/Exceptions.h>
