@@ -128,7 +128,8 @@ class ProgramCompiler:
         with ExitStack() as stack:
             if is_cuda:
                 words = [*language, "-ptx", source, "-o", str(debug_ptx), *([] if is_debug else ["-G"])]
-                debug_build = stack.enter_context(toolchain.started(self.nvcc(*words), self.scratch))
+                unoptimised = [*self.nvcc(*words), "-Xptxas", "-O0"]  # With -G, ptxas refuses the user's -O3.
+                debug_build = stack.enter_context(toolchain.started(unoptimised, self.scratch))
             self.run(self.nvcc(*flags, "-c", source, "-o", str(target)))
             self.user_files += _user_files(source, listing)
             for ptx in fatbin.all_ptx_in(target.read_bytes()) if is_cuda else ():

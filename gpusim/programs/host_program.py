@@ -212,6 +212,10 @@ class HostProgram:
         report_fault(fault)
         self.failures.finish()
 
+    def caller_notes(self) -> tuple[str, ...]:
+        """For a finding: what has called the program's code, if that is not where the process starts."""
+        return ()
+
     def host_memory_at(self, address: int) -> tuple[str, str]:
         """What a finding calls the host's memory that a kernel was given, and the remedy."""
         return "the host's memory", "allocate it with `cudaMalloc`, copy the data there, and pass that pointer"

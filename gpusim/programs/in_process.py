@@ -14,6 +14,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.program_memory import PAGE, ProgramMemory
 from gpusim.runtime import context
+from gpusim.runtime.callers import user_place
 from gpusim.runtime.device import DEVICE
 from gpusim.runtime.execution import report
 
@@ -187,6 +189,9 @@ class InProcessHost(HostProgram):
         for _, _, text in printed:
             (context.current().output or sys.stdout.write)(text)
 
+    def caller_notes(self) -> tuple[str, ...]:
+        return (f"called from {user_place()}",)
+
     def kernel_faulted(self, fault: Finding) -> None:
         """As for every launch from Python, the fault is raised at once, and the device stays usable."""
         raise KernelError(fault)
@@ -195,7 +200,7 @@ class InProcessHost(HostProgram):
         if fault.kind == "crash":  # Python is about to die, so nobody else could show it.
             print(fault, file=sys.stderr, flush=True)
         elif self._thread.raised is None:
-            report(fault)
+            report(fault := replace(fault, notes=(*fault.notes, *self.caller_notes())))
             self.raise_later(KernelError(fault))
 
     def _after_host_fault(self, verdict: int, address: int) -> int:

@@ -137,9 +137,8 @@ class KernelLaunch:
         if self.kernel.is_librarys and all(label.place.file.endswith(".ptx") for label in finding.labels):
             return replace(finding, labels=(Label(place, f"in `{self.kernel.name}`, which this launches"),))
         grid, block = (_dim3(shape) for shape in (self.geometry.grid, self.geometry.block))
-        return replace(
-            finding, notes=(*finding.notes, f"launched at {place}, as {self.kernel.name}<<<{grid}, {block}>>>")
-        )
+        launch = f"launched at {place}, as {self.kernel.name}<<<{grid}, {block}>>>"
+        return replace(finding, notes=(*finding.notes, launch, *self.program.caller_notes()))
 
     def _explained(self, fault: Finding) -> Finding:
         """The machine knows only that an address is bad. The host's side often shows why."""
@@ -161,14 +160,20 @@ class KernelLaunch:
         mapping = next((span for span in _mappings(self.program.pid) if address in span), None)
         if mapping is None:
             return fault
-        given = [(pointer, declared.name) for declared, pointer in self._pointers() if pointer in mapping]
+        pointers = [(pointer, f"`{declared.name}`") for declared, pointer in self._pointers()]
+        pointers += [
+            (_word(value), f"parameter {number}")
+            for number, (declared, value) in enumerate(zip(self.kernel.parameters, self.values), 1)
+            if declared is None and len(value) == _POINTER_BYTES
+        ]
+        given = [pair for pair in pointers if pair[0] in mapping]
         below = [pair for pair in given if pair[0] <= address]
         who = re.match(r".*? (reads|writes|updates)", fault.message)
         start = who[0] if who else "a thread uses"
         if given:
             pointer, name = max(below or given)
             what, help = self.program.host_memory_at(pointer)
-            message = f"{start} through `{name}`, which points to {what}"
+            message = f"{start} through {name}, which points to {what}"
         else:
             message = f"{start} through a pointer that it found in memory, and that points to the host's memory"
             help = "a struct's pointers are copied as they are: allocate what they point to on the device too"

@@ -68,6 +68,7 @@ class Build:
         try:
             order = sorted(self.extension.sources, key=lambda source: not source.endswith(".cu"))
             started = {source: pool.submit(self._object, source, scratch, is_quick) for source in order}
+            pool.submit(in_process.runtime_library).result()
             made = {source: future.result() for source, future in started.items()}
             return [made[source] for source in self.extension.sources]
         finally:

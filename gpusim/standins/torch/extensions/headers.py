@@ -69,7 +69,7 @@ def edited() -> dict[str, str]:
 
 def include_flags(generated: dict[str, str]) -> list[str]:
     """`generated` has headers by their names. They are written to a folder that is named after all that is ours."""
-    ours = [file.read_bytes() for file in sorted(OURS.rglob("*.h"))]
+    ours = [file.read_bytes() for file in sorted(OURS.rglob("*.*"))]
     digest = hashlib.sha256(repr([generated, ours, str(TORCH), torch.__version__]).encode()).hexdigest()
     folder = compiler.cache_folder() / f"torch-headers-{digest[:16]}"
     if not folder.exists():

@@ -51,6 +51,7 @@ def load(
     extra_ldflags: list[str] | None,
     extra_include_paths: list[str] | None,
     build_directory: str,
+    verbose: bool,
     is_python_module: bool,
     **others: Any,
 ) -> ModuleType | str:
@@ -65,7 +66,7 @@ def load(
         *map(words_of, (extra_cflags, extra_cuda_cflags, extra_ldflags)),
         [*folders, str(written_in)] if is_inline else folders,
     )
-    library = _built(extension)
+    library = _built(extension, verbose)
     STATE.host = STATE.host or TorchHost()
     if not is_python_module:
         with extensions.called():
@@ -88,7 +89,7 @@ def _lasting_copy(name: str, file: Path) -> Path:
     return copy
 
 
-def _built(extension: Extension) -> Path:
+def _built(extension: Extension, is_verbose: bool) -> Path:
     started, steps = time.monotonic(), []
 
     def progress(step: str) -> None:
@@ -97,7 +98,7 @@ def _built(extension: Extension) -> Path:
 
     library, objects = Build(extension, current_gpu(), progress).library()
     for built in objects:
-        print(built.warnings if steps else "", end="", file=sys.stderr)
+        print(built.warnings if steps and is_verbose else "", end="", file=sys.stderr)
         for hint in built.hints:
             report(hint)
         STATE.has_backward_in_cpp |= any("AutogradContext" in (user_source(file) or "") for file in built.digests)

@@ -28,10 +28,11 @@ _MOST_FILES = 200
 _NEED_EVERYTHING = {"nn", "autograd", "jit", "optim", "data", "fft", "special", "linalg", "sparse", "nested", "native"}
 """After `torch::` or `at::`."""
 _PARTS = {
-    "ATen/TensorOperators.h": r"",
+    **dict.fromkeys(("ATen/TensorOperators.h", "ATen/Formatting.h", "c10/util/Optional.h"), r""),
     "ATen/ops/from_blob.h": r"\bfrom_blob\b",
-    "ATen/TensorIndexing.h": r"\bindexing\b|\.index(_put_)?\(",
-    "ATen/Formatting.h": r"\bcout\b|\bcerr\b|\bprint\b",
+    **dict.fromkeys(("ATen/ExpandUtils.h", "ATen/TensorIndexing.h"), r"[iI]ndexing\b|\.index(_put_)?\("),
+    "ATen/OpMathType.h": r"\bopmath_type\b",
+    "c10/core/StreamGuard.h": r"\bStreamGuard\b",
     "ATen/DeviceGuard.h": r"\bdevice_of\b|DeviceGuard\b",
     "ATen/Context.h": r"\bglobalContext\b|\bmanual_seed\b",
     "ATen/TensorUtils.h": r"\bTensorArg\b",
@@ -41,10 +42,16 @@ _PARTS = {
     "torch/library.h": r"\bTORCH_LIBRARY",
 }
 """Each is included if the file has this pattern."""
+_STANDARD = {
+    **dict.fromkeys(("math.h", "stdlib.h", "cassert", "cfloat", "climits", "iostream", "map"), r""),
+    **{name: rf"\b{name}\s*(<|::)" for name in ("bitset", "chrono", "list", "queue", "set", "stack", "unordered_set")},
+    "iomanip": r"\bset(w|precision|fill)\b",
+    "thread": r"::(this_)?thread\b",
+}
+"""The whole headers bring these along, and files count on that. Without the first two, `abs` would take an `int`."""
 _BINDS = re.compile(r"\bPYBIND11_\w+|\bpy\s*::|\bpybind11\b|\bPyObject\b")
 
 _TYPES = """
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/version.h>
@@ -53,6 +60,7 @@ using namespace at;
 using std::nullopt;
 using std::optional;
 using NoGradGuard = c10::NoGradGuard;
+using Deleter = std::function<void(void*)>;
 namespace autograd {
 inline at::Tensor make_variable(at::Tensor made, bool requires_grad) { return made.set_requires_grad(requires_grad); }
 }
@@ -65,13 +73,14 @@ def for_source(source: Path, include_folders: list[str]) -> dict[str, str] | Non
     """Headers by their names; None if the file needs the whole ones."""
     code = _code_with_includes(source, include_folders)
     qualified, words = set(_QUALIFIED.findall(code)), _words(code)
-    if qualified & _NEED_EVERYTHING:
+    if qualified & _NEED_EVERYTHING or re.search(r"<(torch/script|torch/csrc/api|ATen/ops/|ATen/native/)", code):
         return None
     parts = [name for name, pattern in _PARTS.items() if re.search(pattern, code)]
+    standard = [name for name, pattern in _STANDARD.items() if re.search(pattern, code)]
     of_parts = "".join(map(headers.text_of, parts))
     named = words if _OPENS_NAMESPACE.search(code) else qualified
     operators = _operators({*named, *re.findall(r"<ATen/ops/(\w+)\.h>", of_parts), "scalar_tensor"})
-    aten = _includes("iostream", "map", "ATen/core/Tensor.h", "ATen/Dispatch.h", "ATen/Functions.h", *parts)
+    aten = _includes(*standard, "ATen/core/Tensor.h", "ATen/Dispatch.h", "ATen/Functions.h", *parts)
     binding = _includes("torch/csrc/Exceptions.h") if _BINDS.search(code) else ""
     generated = {
         "ATen/Functions.h": operators,
@@ -90,7 +99,7 @@ def could_explain(error: Finding) -> bool:
     """Whether the whole headers might compile what these did not. They cannot help a plain line of a kernel."""
     if "No such file" in error.message:
         return False
-    if not error.places or re.search(r"::|\b[A-Z]\w+\s*\(", (place := error.places[0]).text):
+    if not error.places or re.search(r"::|\b[A-Z]\w+_", (place := error.places[0]).text):
         return True
     before = code_only("\n".join(source_lines(place.file)[: place.line - 1]))
     *earlier, function = re.split(r"\b__(?:global|device)__\b[^;{}]*\{", before)
@@ -130,7 +139,10 @@ def _operators(names: Iterable[str]) -> str:
     """Each one's header, without the many others that it includes and does not need."""
     files = sorted(set(filter(None, map(_operator_file, names))) - {"ATen/ops/from_blob.h"})
     text = "".join(headers.text_of(file).replace("#pragma once", "") for file in files)
-    needed = _includes("ATen/core/Tensor.h", "ATen/core/Generator.h", "ATen/core/Reduction.h", "ATen/TracerMode.h")
+    core = (f"ATen/core/{name}.h" for name in ("Tensor", "Generator", "Reduction", "LegacyTypeDispatch"))
+    needed = _includes(*core, "ATen/TracerMode.h")
+    if re.search(r"ITensorListRef|c10::List", text):
+        needed += _includes("ATen/core/IListRef.h", "ATen/core/List.h")
     return needed + _INCLUDE.sub(lambda found: found[0] if found[1].endswith("_ops.h") else "", text)
 
 

@@ -2,6 +2,7 @@
 #pragma once
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/Stream.h>
+#include <c10/core/impl/GPUTrace.h>
 #include <c10/cuda/CUDAFunctions.h>
 
 namespace c10::cuda {
@@ -44,6 +45,10 @@ inline CUDAStream getStreamFromPool(int priority = 0, DeviceIndex device = -1) {
 }
 
 inline void setCurrentCUDAStream(CUDAStream stream) { gpusim_ask(gpusim::SET_STREAM, stream.id(), 0); }
+
+enum class CaptureStatus { None, Active, Invalidated };
+
+inline CaptureStatus currentStreamCaptureStatusMayInitCtx() { return CaptureStatus::None; }
 
 inline std::ostream& operator<<(std::ostream& out, const CUDAStream& stream) { return out << stream.unwrap(); }
 

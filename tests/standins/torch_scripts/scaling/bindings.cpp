@@ -1,0 +1,18 @@
+#include <torch/extension.h>
+
+#include "scale.h"
+
+struct Scaler {
+    double factor;
+    torch::Tensor apply(torch::Tensor x) { return scale_cuda(x, factor); }
+};
+
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+    m.def("scale", &scale_cuda, "e to the x, scaled", py::arg("x"), py::arg("factor") = 1.0);
+    m.def("table", [] { return torch::tensor({1, 2, 3}, torch::kCUDA); });
+    m.def("tail", [](torch::Tensor x) { return x.index({torch::indexing::Slice(1)}); });
+    py::class_<Scaler>(m, "Scaler").def(py::init<double>()).def("apply", &Scaler::apply);
+}
+
+TORCH_LIBRARY(scaling, m) { m.def("scale(Tensor x, float factor) -> Tensor"); }
+TORCH_LIBRARY_IMPL(scaling, CUDA, m) { m.impl("scale", &scale_cuda); }
