@@ -101,7 +101,9 @@ class KernelLaunch:
             if declared and declared.type.is_pointer:
                 yield declared, _word(value)
             for offset, member in declared.type.pointer_members if declared else ():
-                yield DeclaredName(f"{declared and declared.name}.{member.name}", member.type), _word(value, offset)
+                # One of PyTorch's accessors is indexed as an array is, so it goes by its own name.
+                name = f"{declared and declared.name}.{member.name}".removesuffix(".data_")
+                yield DeclaredName(name, member.type), _word(value, offset)
 
     def _type_allocations(self) -> None:
         """`cudaMalloc` knows no type. An allocation takes that of the latest pointer through which a kernel got it."""

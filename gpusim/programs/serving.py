@@ -17,10 +17,10 @@ from typing import IO, NamedTuple
 from gpusim.gpus import Gpu
 from gpusim.programs import api  # noqa: F401 (importing it fills the table of calls)
 from gpusim.programs.channel import ProgramEnded, SocketChannel
-from gpusim.programs.program_memory import ProgramMemory
-from gpusim.runtime.device import Device
 from gpusim.programs.host_program import HostProgram
+from gpusim.programs.program_memory import ProgramMemory
 from gpusim.runtime import context
+from gpusim.runtime.device import Device
 
 _GRACE_SECONDS = 0.2
 """Ctrl-C reaches both processes. This lets ours be handled first, so that the report says where the kernel was."""

@@ -7,6 +7,16 @@ from gpusim.runtime.schedule import CALL_US, Engine, Task
 _BOTH_WAYS = 1.2  # "both ways at once": the two directions' rates together, over that of one alone.
 _LIBRARY_EFFICIENCY = 0.8  # "gemm" at 4096: the part of the peak that cuBLAS reaches.
 _LIBRARY_START_US = 1.5  # "memset" and "axpy" at small sizes
+_F64_SLOWDOWN = {(8, 0): 1, (9, 0): 1, (7, 5): 32}
+"""Against f32, by compute capability. The A100 and H100 have tensor cores for f64."""
+
+
+def peak_flops(gpu: Gpu, element_bytes: int, may_use_tf32: bool) -> float:
+    """For a library's product of real matrices."""
+    if element_bytes == 8:
+        return gpu.f32_flops / _F64_SLOWDOWN.get(gpu.capability, 64)
+    on_tensor_cores = element_bytes < 4 or (may_use_tf32 and gpu.capability >= (8, 0))
+    return gpu.tensor_flops * 2 / element_bytes if on_tensor_cores else gpu.f32_flops
 
 
 def host_copy(gpu: Gpu, nbytes: int, to_host: bool, is_pinned: bool) -> Task:

@@ -132,6 +132,22 @@ def test_torch_cuda_describes_the_chosen_gpu(standins):
         torch.cuda.CUDAGraph()
 
 
+def test_events_time_an_operator_by_its_bytes_or_its_arithmetic(standins):
+    def milliseconds(work):
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        work()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end)
+
+    x = torch.ones(1024, 1024, device="cuda")
+    # An H100 does 67 TFLOP/s in float32, and its link to the host carries less than 64 GB/s.
+    assert 2 * 1024**3 / 67e9 < milliseconds(lambda: x @ x) < 2 * 2 * 1024**3 / 67e9
+    assert milliseconds(lambda: x.view(-1)) < milliseconds(lambda: x + x) < 0.02
+    assert 2**22 / 64e6 < milliseconds(x.cpu) < 1
+
+
 def attributes_of_torch():
     modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "torch"]
     owners = [*modules, threading.Thread]
@@ -152,6 +168,7 @@ def test_afterwards_torch_is_as_it_was():
     after = attributes_of_torch()
     assert [key for key in before.keys() | after.keys() if before.get(key, ()) is not after.get(key, ())] == []
     assert torch.serialization._package_registry == registry
+    assert not torch._C._dispatch_has_backend_fallback(torch._C._parse_dispatch_key("TESTING_ONLY_GenericMode"))
     assert torch._C._len_torch_function_stack() == 0 and not torch.cuda.is_available()
     assert x.numpy().tolist() == [1, 1] and torch.ones(1).device.type == "cpu"
     with warnings.catch_warnings(action="ignore"), pytest.raises(AssertionError, match="not compiled with CUDA"):

@@ -15,6 +15,7 @@ from gpusim.programs.api.cublas import handle_at, invalid
 from gpusim.programs.api.library_work import LibraryWork, Operand
 from gpusim.programs.host_program import HostProgram
 from gpusim.runtime.schedule import LIBRARY_CALL_US
+from gpusim.runtime.tasks import peak_flops
 
 H, S, D, C, Z = map(np.dtype, ("f2", "f4", "f8", "c8", "c16"))
 """The letters that stand for these types in the routines' names."""
@@ -22,8 +23,6 @@ H, S, D, C, Z = map(np.dtype, ("f2", "f4", "f8", "c8", "c16"))
 _REMARK = "cuBLAS is a stand-in here: it computes in wide precision and rounds once, so its last bits are not NVIDIA's"
 _COLUMN_MAJOR = "cuBLAS is column-major: a leading dimension is the distance from one column to the next"
 _MATH_MODE_BITS, _TF32_MATH = 0xF, 3
-_F64_SLOWDOWN = {(8, 0): 1, (9, 0): 1, (7, 5): 32}
-"""Against f32, by compute capability. The A100 and H100 have tensor cores for f64."""
 
 Scalar = Callable[[LibraryWork], Array]
 """Gives `alpha` or `beta` when the work runs."""
@@ -86,14 +85,7 @@ class Routine:
         """For a matrix product. A complex multiply-add takes four real ones."""
         gpu, is_complex = self._program.gpu, inputs.kind == "c"
         size = inputs.itemsize // (2 if is_complex else 1)
-        may_use_tf32 = (is_reduced or self._handle.math_mode & _MATH_MODE_BITS == _TF32_MATH) and gpu.capability >= (
-            8,
-            0,
-        )
-        if size == 8:
-            peak = gpu.f32_flops / _F64_SLOWDOWN.get(gpu.capability, 64)
-        else:
-            peak = gpu.tensor_flops * 2 / size if size < 4 or may_use_tf32 else gpu.f32_flops
+        peak = peak_flops(gpu, size, is_reduced or self._handle.math_mode & _MATH_MODE_BITS == _TF32_MATH)
         return peak / 4 if is_complex else peak
 
     def submit(self, compute: Callable[[LibraryWork], None]) -> None:

@@ -33,7 +33,9 @@ def is_custom(operator: Any) -> bool:
     """Whether it may launch kernels here. One that has code only for the CPU runs there, as PyTorch's own do."""
     if isinstance(operator, torch._ops.OpOverloadPacket):
         return any(is_custom(getattr(operator, overload)) for overload in operator.overloads())
-    if operator.namespace in ("aten", "prim", "prims", "profiler") or not torch._C._dispatch_has_kernel(operator.name()):
+    if operator.namespace in ("aten", "prim", "prims", "profiler") or not torch._C._dispatch_has_kernel(
+        operator.name()
+    ):
         return False
     has_code_for = operator.has_kernel_for_dispatch_key
     return bool(has_code_for(torch._C.DispatchKey.CUDA) or not has_code_for(torch._C.DispatchKey.CPU))

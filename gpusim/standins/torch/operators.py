@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from gpusim.machine.allocations import MemoryKind
-from gpusim.standins.torch import randomness, storage, streams
+from gpusim.standins.torch import randomness, storage, streams, timing
 from gpusim.standins.torch.devices import names_gpu
 from gpusim.standins.torch.remarks import say_once
 
@@ -107,6 +107,8 @@ def note_written(tensor: Any) -> None:
 def note_work(name: str, tensors: list[Any], result: Any, computes: bool) -> None:
     if computes:
         say_once("PyTorch's own operators ran on the CPU, so their last bits and random numbers are not a GPU's")
+    if timing.is_wanted():
+        timing.note_operator(streams.current(), name, tensors, list(storage.tensors_in(result)))
 
 
 def run_opaque(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -15,6 +15,7 @@ from gpusim.diagnostics import InputError
 from gpusim.runtime import streams
 from gpusim.runtime.device import DEVICE
 from gpusim.standins.patches import Patches
+from gpusim.standins.torch import timing
 from gpusim.standins.torch.devices import GPU, check_is_gpu
 
 _handles = itertools.count(0x746F_7263_0000, 16)
@@ -137,7 +138,9 @@ def host_waits() -> None:
     _thread.current.synchronize()
 
 
-def note_copy(tensor: Any, to_gpu: bool, non_blocking: bool) -> None:
+def note_copy(nbytes: int, to_gpu: bool, is_pinned: bool, non_blocking: bool) -> None:
+    if timing.is_wanted():
+        timing.note_copy(current(), nbytes, to_gpu, is_pinned)
     if not non_blocking:
         host_waits()
 

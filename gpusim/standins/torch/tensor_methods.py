@@ -79,7 +79,8 @@ def moved(tensor: Tensor, to_gpu: bool, **kwargs: Any) -> Tensor:
     crosses = to_gpu != is_on_device(tensor)
     result = tensor.to(CPU, **kwargs | ({"copy": True} if crosses else {}))
     if crosses:
-        streams.note_copy(result, to_gpu, bool(kwargs.get("non_blocking")))
+        nbytes = result.numel() * result.element_size()
+        streams.note_copy(nbytes, to_gpu, storage.is_pinned(tensor), bool(kwargs.get("non_blocking")))
     elif to_gpu and result is not tensor:
         operators.note_work("to", [tensor], result, computes=False)
     return storage.mark(result) if to_gpu else result

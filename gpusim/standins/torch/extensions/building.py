@@ -9,12 +9,11 @@ import shlex
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from gpusim import cache
 from gpusim.gpus import Gpu
 from gpusim.nvrtc.files import read_source
 from gpusim.programs import builds, compiler, in_process, nvcc_command, toolchain
@@ -105,7 +104,7 @@ class Build:
         own = extension.cuda_cflags
         standard = [] if any(re.match("--?std", word) for word in own) else ["-std=c++20"]
         # The host's code in a .cu file only launches kernels. To optimise it would take longer than it ever runs.
-        return [*flags, *COMMON_NVCC_FLAGS, *standard, *_without_host_optimisation(own), "-Xcompiler", "-fPIC"]
+        return [*flags, *COMMON_NVCC_FLAGS, *standard, *without_host_optimisation(own), "-Xcompiler", "-fPIC"]
 
     def _key(self, source: str, flags: list[str]) -> list[object]:
         return ["extension", source, flags, self.gpu.name if source.endswith(".cu") else "", compiler.tools_version()]
@@ -147,7 +146,7 @@ def _is_stood_in_for(flag: str) -> bool:
     return flag in ("-lc10_cuda", "-ltorch_cuda") or (flag.startswith("-l") and nvcc_command.is_stood_in_for(flag[2:]))
 
 
-def _without_host_optimisation(words: list[str]) -> list[str]:
+def without_host_optimisation(words: list[str]) -> list[str]:
     """nvcc's own -O is for the host too."""
     text = "\0".join(["", *words, ""])
     return re.sub(r"(?<!-Xptxas)(?<!--ptxas-options)(\0-Xcompiler[\0=]|\0)-O[0-3s](?=\0)", "", text).split("\0")[1:-1]

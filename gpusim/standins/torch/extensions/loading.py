@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib.util
-import os
 import re
 import sys
 import time
@@ -59,7 +58,7 @@ def load(
         raise InputError(f"an extension's name becomes a C++ name, so it cannot be {name!r}; use letters, digits and _")
     files, written_in = [Path(source).absolute() for source in sources], Path(build_directory).absolute()
     is_inline = all(file.parent == written_in and file.name in _INLINE_SOURCES for file in files)
-    folders = [os.path.abspath(str(folder).strip()) for folder in extra_include_paths or ()]
+    folders = [str(Path(str(folder).strip()).resolve()) for folder in extra_include_paths or ()]
     extension = Extension(
         name,
         [str(_lasting_copy(name, file) if is_inline else file) for file in files],
@@ -126,10 +125,15 @@ def _wrap_members(owner: Any, package: str) -> None:
             setattr(owner, name, _wrapped(getattr(owner, name)))
         elif isinstance(member, staticmethod):
             setattr(owner, name, staticmethod(_wrapped(member.__func__)))
-        elif isinstance(member, ModuleType) and member.__name__.startswith(package):
+        elif _is_part_of(package, member):
             _wrap_members(member, package)
-        elif isinstance(member, type) and member.__module__.startswith(package) and not hasattr(member, "__members__"):
-            _wrap_members(member, package)
+
+
+def _is_part_of(package: str, member: object) -> bool:
+    if isinstance(member, ModuleType):
+        return member.__name__.startswith(package)
+    is_class = isinstance(member, type) and not hasattr(member, "__members__")  # An enum has no code of the user's.
+    return is_class and member.__module__.startswith(package)
 
 
 def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -114,7 +114,9 @@ def _code_with_includes(source: Path, include_folders: list[str]) -> str:
         with suppress(InputError):
             texts.append(code_only(text := read_source(file)))
             for name in _INCLUDE.findall(text):
-                found = [path.resolve() for each in (file.parent, *include_folders) if (path := Path(each, name)).is_file()]
+                found = [
+                    path.resolve() for each in (file.parent, *include_folders) if (path := Path(each, name)).is_file()
+                ]
                 if found and found[0] not in files and len(files) < _MOST_FILES:
                     files += [] if found[0].is_relative_to(headers.TORCH) else found[:1]
     return "\n".join(texts)
