@@ -54,6 +54,16 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
+@contextmanager
+def exclusively(name: str) -> Iterator[None]:
+    """Of several processes that need the same thing, one builds it while the others wait."""
+    import fcntl  # Windows has none, and builds nothing.
+
+    with (cache_folder() / f"{name}.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 @cache
 def own_version() -> str:
     """Changes whenever something of gpusim's or NVIDIA's does that goes into an executable."""

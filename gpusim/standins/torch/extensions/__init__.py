@@ -66,5 +66,5 @@ def _patch(patches: Patches, cpp_extension: ModuleType) -> None:
 
 def apply(patches: Patches) -> None:
     patches.set(STATE, "are_stand_ins_on", True)
-    patches.on_undo(lambda: STATE.host and STATE.host.close_symbolisers())
+    patches.on_undo(lambda: STATE.host.close_symbolisers() if STATE.host else None)
     patches.when_imported("torch.utils.cpp_extension", lambda module: _patch(patches, module))

@@ -110,10 +110,13 @@ class Build:
         return ["extension", source, flags, self.gpu.name if source.endswith(".cu") else "", compiler.tools_version()]
 
     def _compiled(self, source: str, flags: list[str], scratch: Path) -> Built:
-        if built := Built.cached(key := self._key(source, flags)):
-            return built
+        key = self._key(source, flags)
+        with compiler.exclusively(name := hashlib.sha256(repr(key).encode()).hexdigest()[:16]):
+            return Built.cached(key) or self._compile(source, flags, scratch / name)
+
+    def _compile(self, source: str, flags: list[str], folder: Path) -> Built:
         self.progress(f"compiling {Path(source).name}")
-        (folder := scratch / hashlib.sha256(repr(key).encode()).hexdigest()[:16]).mkdir(exist_ok=True)
+        folder.mkdir(exist_ok=True)
         command = nvcc_command.parse(flags if source.endswith(".cu") else [])
         command.inputs = [source]
         nvcc_command.check_files(command)
@@ -122,7 +125,7 @@ class Build:
             tools.compile(source, target)
         else:
             tools.compile_on_host(source, flags, target)
-        return builds.keep(key, target, tools, started)
+        return builds.keep(self._key(source, flags), target, tools, started)
 
     def _linked(self, objects: list[Built], scratch: Path) -> Path:
         own = [word for word in self.extension.ldflags if not _is_stood_in_for(word)]

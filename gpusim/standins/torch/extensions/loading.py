@@ -62,7 +62,9 @@ def load(
     extension = Extension(
         name,
         [str(_lasting_copy(name, file) if is_inline else file) for file in files],
-        *map(words_of, (extra_cflags, extra_cuda_cflags, extra_ldflags)),
+        words_of(extra_cflags),
+        words_of(extra_cuda_cflags),
+        words_of(extra_ldflags),
         [*folders, str(written_in)] if is_inline else folders,
     )
     library = _built(extension, verbose)

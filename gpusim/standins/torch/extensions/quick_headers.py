@@ -114,11 +114,10 @@ def _code_with_includes(source: Path, include_folders: list[str]) -> str:
         with suppress(InputError):
             texts.append(code_only(text := read_source(file)))
             for name in _INCLUDE.findall(text):
-                found = [
-                    path.resolve() for each in (file.parent, *include_folders) if (path := Path(each, name)).is_file()
-                ]
-                if found and found[0] not in files and len(files) < _MOST_FILES:
-                    files += [] if found[0].is_relative_to(headers.TORCH) else found[:1]
+                paths = (Path(folder, name).resolve() for folder in (str(file.parent), *include_folders))
+                found = next((path for path in paths if path.is_file()), None)
+                if found and found not in files and len(files) < _MOST_FILES and headers.TORCH not in found.parents:
+                    files.append(found)
     return "\n".join(texts)
 
 

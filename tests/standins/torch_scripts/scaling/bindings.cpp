@@ -1,6 +1,13 @@
+#include <c10/cuda/CUDAStream.h>
 #include <torch/extension.h>
 
 #include "scale.h"
+
+torch::Tensor scale_cuda(const torch::Tensor& x, double factor) {
+    auto out = torch::empty_like(x);
+    launch_scale(x.data_ptr<float>(), out.data_ptr<float>(), x.numel(), factor, c10::cuda::getCurrentCUDAStream());
+    return out;
+}
 
 struct Scaler {
     double factor;

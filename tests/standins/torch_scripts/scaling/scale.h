@@ -1,4 +1,4 @@
 #pragma once
-#include <torch/types.h>
+#include <cuda_runtime_api.h>
 
-torch::Tensor scale_cuda(const torch::Tensor& x, double factor);
+void launch_scale(const float* x, float* out, int n, float factor, cudaStream_t stream);
