@@ -109,7 +109,7 @@ class ProgramKernel:
     @cached_property
     def name(self) -> str:
         if known := self.module.names.kernel(self.symbol):
-            return known.name
+            return names.with_template_arguments(known.name, self.symbol)
         parts = name_parts(self.symbol) or [self.symbol]
         return f"{parts[0]}::{parts[-1]}" if self.is_librarys else "::".join(parts)
 

@@ -6,6 +6,8 @@ digest of its optimised PTX. Without them, as on another machine, findings count
 
 import hashlib
 import re
+import shutil
+import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from gpusim.nvrtc.files import user_source
 from gpusim.programs.toolchain import INSTALL, OUR_HEADERS
 from gpusim.ptx.debug_info import DebugNames, DeclaredName, read_names
 from gpusim.ptx.ir import PtxModule, SourceName
-from gpusim.ptx.mangling import name_parts
+from gpusim.ptx.mangling import name_parts, without_static_prefix
 from gpusim.runtime.debug_build import MOST_LINES, code_of
 
 _LIBRARIES = ("cub", "thrust", "cuda")
@@ -33,6 +35,17 @@ def is_librarys(symbol: str) -> bool:
     """Whether a kernel is one of CUB's or Thrust's own."""
     parts = name_parts(symbol)
     return len(parts) > 1 and parts[0] in _LIBRARIES
+
+
+def with_template_arguments(name: str, symbol: str) -> str:
+    """Debug information calls a trait's result `type`, so all the instances of a dispatch macro would share a name."""
+    if not re.fullmatch(r"[\w:]+<([\w ]+, )*type(, [\w ]+)*>", name) or not (tool := shutil.which("c++filt")):
+        return name
+    run = subprocess.run(
+        [tool, "--no-params", without_static_prefix(symbol)], capture_output=True, text=True, check=False
+    )
+    _, bracket, arguments = run.stdout.strip().partition("<")
+    return name.partition("<")[0] + bracket + arguments if bracket else name
 
 
 def are_wanted_for(ptx: str) -> bool:

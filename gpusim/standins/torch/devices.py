@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
+_CudaError = getattr(torch, "AcceleratorError", RuntimeError)
 
 
 def names_gpu(device: Any) -> bool:
@@ -12,7 +13,7 @@ def names_gpu(device: Any) -> bool:
     with torch._C.DisableTorchFunction():
         device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     if device.type == "cuda" and device.index:
-        raise RuntimeError("CUDA error: invalid device ordinal; one GPU is simulated, and it is cuda:0")
+        raise _CudaError("CUDA error: invalid device ordinal; one GPU is simulated, and it is cuda:0")
     return bool(device.type == "cuda")
 
 
