@@ -21,7 +21,7 @@ from gpusim.runtime.device import DEVICE
 
 
 class DeviceArray(DeviceMemory):
-    """Slices, reshapes and transposes share its memory. Every copy is done at once, whatever its `stream`."""
+    """Slices and reshapes share its memory. Every copy is done at once, whatever its `stream`."""
 
     def __init__(self, array: Array, _parent: Allocation | None = None) -> None:
         self._array, self._allocation = array, _allocation_of(array, _parent)
@@ -82,7 +82,11 @@ class DeviceArray(DeviceMemory):
         return self._array.flags.f_contiguous
 
     def transpose(self, axes: Any = None) -> DeviceArray:
-        return DeviceArray(self._array.transpose(axes), self._allocation)
+        """As in Numba, and unlike in NumPy, this is a copy in row-major order."""
+        if axes is not None and tuple(axes) == tuple(range(self.ndim)):
+            return self
+        view = DeviceArray(self._array.transpose(axes), self._allocation)
+        return to_device(view, to=device_array(view.shape, view.dtype))
 
     def reshape(self, *shape: Any, order: Any = "C") -> DeviceArray:
         reshaped = self._array.reshape(*shape, order=order)

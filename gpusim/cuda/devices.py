@@ -46,6 +46,8 @@ class DeviceProperties(nullcontext[None]):
     def MAX_THREADS_PER_MULTIPROCESSOR(self) -> int:
         return self._gpu.warps_per_sm * models.WARP_SIZE
 
+    MAX_THREADS_PER_MULTI_PROCESSOR = MAX_THREADS_PER_MULTIPROCESSOR
+
     def reset(self) -> None:
         """Nothing is held."""
 

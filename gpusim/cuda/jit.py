@@ -11,11 +11,14 @@ from functools import update_wrapper
 from types import FunctionType
 from typing import Any, overload
 
+import numpy as np
+
+from gpusim.cuda.compiler.dialect import C_LIKE, Dialect
 from gpusim.cuda.compiler.driver import CompiledKernel, compile_kernel
 from gpusim.cuda.compiler.parameters import ArgumentType, pack_argument
 from gpusim.cuda.compiler.portable import portable_spelling
 from gpusim.cuda.compiler.source import remember_source
-from gpusim.cuda.signatures import Signature, conform_arguments, parse_signatures
+from gpusim.cuda.signatures import Signature, best_signatures, conformed, parse_signatures
 from gpusim.diagnostics import ArgumentError, Finding, InputError, Label, did_you_mean, plural
 from gpusim.machine.job import PtxText
 from gpusim.runtime.arrays import Named
@@ -24,7 +27,7 @@ from gpusim.runtime.kernel import Kernel, Prepared
 
 _FORALL_BLOCK = 128
 _TUNING_OPTIONS = (
-    *("cache", "debug", "fastmath", "forceinline", "inline", "launch_bounds", "lineinfo", "lto", "max_registers"),
+    *("cache", "debug", "fastmath", "forceinline", "inline", "lineinfo", "lto", "max_registers"),
     *("nopython", "opt", "shared_memory_carveout"),
 )
 """Numba's. They are accepted, and change nothing."""
@@ -53,8 +56,11 @@ class PythonKernel(Kernel):
     `py_func` is the undecorated function, as in Numba, and `declared` holds the signatures given to `cuda.jit`.
     """
 
-    def __init__(self, function: FunctionType, signatures: Sequence[Signature] = ()) -> None:
+    _dialect: Dialect = C_LIKE
+
+    def __init__(self, function: FunctionType, signatures: Sequence[Signature] = (), launch_bounds: Any = None) -> None:
         self.py_func = function
+        self._directives = _directives_for(launch_bounds)
         self.name = function.__name__
         self.declared = list(signatures)
         self._signature = inspect.signature(function, follow_wrapped=False)
@@ -87,17 +93,34 @@ class PythonKernel(Kernel):
             ) from None
         bound.apply_defaults()
         arguments: list[bytes | Named] = []
-        given = conform_arguments(self.name, self.declared, bound.arguments) if self.declared else bound.arguments
-        types = {name: pack_argument(name, value, arguments) for name, value in given.items()}
-        key = tuple(types.values())
-        compiled = self._compiled.get(key)
-        if compiled is None:
-            compiled = self._compiled[key] = compile_kernel(self.py_func, types)
+        compiled = self._compiled_for(self._pack(bound.arguments, arguments))
         for name, array in compiled.captured:
             pack_argument(name, array, arguments)
         _warn_of_changed_globals(compiled)
         ptx = PtxText(lambda: compiled.ptx, as_given=portable_spelling, is_optimised=False)
         return Prepared(compiled.program, ptx, arguments)
+
+    def _pack(self, given: dict[str, Any], out: list[bytes | Named]) -> dict[str, ArgumentType]:
+        """Append the PTX parameters to `out`, and return the type of each argument."""
+        if self.declared:
+            given = conformed(given, best_signatures(self.name, self.declared, given)[0])
+        return {name: pack_argument(name, value, out) for name, value in given.items()}
+
+    def _compiled_for(self, types: dict[str, ArgumentType]) -> CompiledKernel:
+        key = tuple(types.values())
+        if key not in self._compiled:
+            self._compiled[key] = compile_kernel(self.py_func, types, self._dialect, self._directives)
+        return self._compiled[key]
+
+
+def _directives_for(launch_bounds: Any) -> dict[str, tuple[int, ...]]:
+    """The most threads in a block; then the fewest blocks on an SM, and the most in a cluster."""
+    if launch_bounds is None:
+        return {}
+    bounds = launch_bounds if isinstance(launch_bounds, tuple) else (launch_bounds,)
+    if not 1 <= len(bounds) <= 3 or not all(isinstance(bound, int | np.integer) and bound > 0 for bound in bounds):
+        raise ArgumentError(f"`launch_bounds` cannot be {launch_bounds!r}; give 1 to 3 positive integers, such as 256")
+    return {name: (int(bound),) for name, bound in zip(("maxntid", "minnctapersm", "maxclusterrank"), bounds)}
 
 
 def _warn_of_changed_globals(compiled: CompiledKernel) -> None:
@@ -125,9 +148,15 @@ def jit(func_or_sig: Callable[..., Any], /) -> PythonKernel: ...
 def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]: ...
 def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     """Make a Python function a kernel, or with `device=True` a function that kernels can call."""
+    return decorator_for(PythonKernel, func_or_sig, device, options)
+
+
+def decorator_for(kernel_class: type[PythonKernel], func_or_sig: Any, device: bool, options: dict[str, Any]) -> Any:
+    """All of `jit`, for either dialect's kernels."""
+    launch_bounds = options.pop("launch_bounds", None)
     for option, value in options.items():
         if option not in _TUNING_OPTIONS and value:
-            hint = did_you_mean(option, ("device", *_TUNING_OPTIONS)) or "leave it out"
+            hint = did_you_mean(option, ("device", "launch_bounds", *_TUNING_OPTIONS)) or "leave it out"
             raise ArgumentError(f"`cuda.jit` has no option `{option}` here; {hint}")
     is_function = isinstance(getattr(func_or_sig, "py_func", func_or_sig), FunctionType)
     signatures = [] if is_function else parse_signatures(func_or_sig)
@@ -137,6 +166,6 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
         if not isinstance(function, FunctionType):
             raise ArgumentError(f"`cuda.jit` takes a Python function, not a {type(function).__name__}")
         remember_source(function)
-        return (DeviceFunction if device else PythonKernel)(function, signatures)
+        return DeviceFunction(function, signatures) if device else kernel_class(function, signatures, launch_bounds)
 
     return decorate(func_or_sig) if is_function else decorate

@@ -3,8 +3,7 @@
 from typing import Any
 
 from gpusim.cuda.compiler import operators
-from gpusim.cuda.compiler.operators import result_type
-from gpusim.cuda.compiler.types import F32, S32, Problem, Type, common_type, promoted
+from gpusim.cuda.compiler.types import F32, S32, Problem, Type, promoted
 from gpusim.cuda.compiler.values import Value, compute, convert, operand, pair, type_of
 
 
@@ -26,9 +25,7 @@ bfloat162: Any = PairType("bf16x2")
 
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a * b + c with one rounding, whatever the surrounding code."""
-    type = common_type(result_type(a, b), type_of(c))
-    opcode = "fma.rn" if type.is_float else "mad.lo"
-    return compute(f"{opcode}.{type.name}", type, operand(a, type), operand(b, type), operand(c, type))
+    return operators.fused_multiply_add(a, b, c)
 
 
 def exp2_approx(x: Any) -> Any:

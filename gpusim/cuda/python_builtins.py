@@ -18,7 +18,7 @@ from gpusim.cuda.compiler.iteration import RuntimeRange, as_runtime_range, unrol
 from gpusim.cuda.compiler.operators import binary, min_or_max, select, unary
 from gpusim.cuda.compiler.registry import implements
 from gpusim.cuda.compiler.system_calls import print_
-from gpusim.cuda.compiler.types import F32, S32, S64, WEAK_FLOAT, Problem, named_type, promoted
+from gpusim.cuda.compiler.types import F32, F64, S32, S64, WEAK_FLOAT, Problem, named_type, promoted
 from gpusim.cuda.compiler.values import Value, compute, convert, describe, truth, type_of
 from gpusim.cuda.jit import DeviceFunction
 
@@ -169,10 +169,11 @@ def _int(x: Any) -> Any:
 
 @implements(float)
 def _float(x: Any) -> Any:
+    """A Python float, as a literal is. But a 16-bit float becomes a float32, as by C's `__half2float`."""
     type = type_of(x)
-    if not type.is_float:
-        return convert(x, WEAK_FLOAT)
-    return convert(x, F32 if type.size == 2 else type)
+    if type.is_float and type.size == 2:
+        return convert(x, F32)
+    return x if type == F64 else convert(x, WEAK_FLOAT)
 
 
 @implements(round)
@@ -181,7 +182,7 @@ def _round(x: Any, ndigits: Any = None) -> Any:
     if not type_of(x).is_float and ndigits is None:
         return x
     if ndigits is None:
-        x = _float(x)
+        x = convert(x, F32) if x.type.size == 2 else x
         return compute(f"cvt.rni.s64.{x.type.name}", S64, x.register)
     scale = binary("pow", 10.0, _range_bound(ndigits))
     scaled = convert(x, WEAK_FLOAT) * scale

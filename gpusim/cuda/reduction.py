@@ -32,6 +32,8 @@ def reduce_blocks(combine: Any, values: Any, results: Any) -> None:
 class Reduce:
     """Makes a reduction over a one-dimensional array out of a function of two numbers."""
 
+    _kernel = reduce_blocks
+
     def __init__(self, combine: Callable[[Any, Any], Any]) -> None:
         self._combine = combine
 
@@ -46,7 +48,7 @@ class Reduce:
         while len(values) > 1:
             blocks = (len(values) + _BLOCK - 1) // _BLOCK
             results = device_array(blocks, values.dtype)
-            reduce_blocks[blocks, _BLOCK](self._combine, values, results)
+            self._kernel[blocks, _BLOCK](self._combine, values, results)
             values = results
         if res is None:
             return values[0]

@@ -1,7 +1,7 @@
 """Numba's signatures, such as "void(float32[:, ::1], int32)", given as text or built from type objects.
 
-Types are inferred at launch, so a signature is never needed. If there is one, arrays are checked against it and
-numbers are converted to it.
+Types are inferred at launch, so a signature is never needed. If there are some, a launch takes the one that fits
+best: its arrays must match, and its numbers are converted.
 """
 
 from __future__ import annotations
@@ -9,7 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from gpusim.cuda.compiler.types import SCALARS, Type, constant_type, named_type
+import numpy as np
+
+from gpusim.cuda.compiler.overloads import Conversion, best_overloads, conversion
+from gpusim.cuda.compiler.parameters import tuple_like
+from gpusim.cuda.compiler.types import COMPLEX64, COMPLEX128, SCALARS, Type, is_complex, named_type
 from gpusim.cuda.compiler.values import typed_constant
 from gpusim.diagnostics import ArgumentError
 from gpusim.numerics.formats import DType
@@ -40,6 +44,19 @@ class ArrayType:
 
 
 @dataclass(frozen=True)
+class TupleType:
+    """The type of a tuple in a signature."""
+
+    types: tuple[Any, ...]
+
+    def __call__(self, *args: Any) -> Signature:
+        return Signature(self, args)
+
+    def __repr__(self) -> str:
+        return f"Tuple({', '.join(map(str, self.types))})"
+
+
+@dataclass(frozen=True)
 class ScalarType:
     """As in Numba, `float32(x)` converts, `float32[:]` is an array's type, and `float32(int32)` is a signature."""
 
@@ -49,6 +66,14 @@ class ScalarType:
     def dtype(self) -> DType:
         return self.kernel_type.dtype
 
+    @property
+    def name(self) -> str:
+        return str(self.kernel_type)
+
+    @property
+    def bitwidth(self) -> int:
+        return 8 * self.kernel_type.size
+
     def __getitem__(self, axes: Any) -> ArrayType:
         steps = [axis.step for axis in (axes if isinstance(axes, tuple) else (axes,))]
         if steps[-1] == 1:
@@ -56,12 +81,12 @@ class ScalarType:
         return ArrayType(self, len(steps), "F" if steps[0] == 1 else "A")
 
     def __call__(self, *args: Any) -> Any:
-        if all(isinstance(arg, ScalarType | ArrayType) for arg in args):
+        if all(isinstance(arg, ScalarType | ArrayType | TupleType) for arg in args):
             return Signature(self, args)
         return self.dtype.type(*args)
 
     def __repr__(self) -> str:
-        return str(self.kernel_type)
+        return self.name
 
 
 def void(*args: Any) -> Signature:
@@ -69,8 +94,9 @@ def void(*args: Any) -> Signature:
 
 
 # What the names in a signature mean: `float32`, its short form `f4`, and Numba's aliases.
-TYPE_NAMES: dict[str, Any] = {str(type): ScalarType(type) for type in SCALARS}
-TYPE_NAMES |= {f"{type.dtype.kind}{type.size}": ScalarType(type) for type in SCALARS if type.name != "bf16"}
+_NUMBERS = (*SCALARS, COMPLEX64, COMPLEX128)
+TYPE_NAMES: dict[str, Any] = {str(type): ScalarType(type) for type in _NUMBERS}
+TYPE_NAMES |= {f"{type.dtype.kind}{type.size}": ScalarType(type) for type in _NUMBERS if type.name != "bf16"}
 _ALIASES = {
     "bool": ("boolean", "bool_"),
     "uint8": ("byte",),
@@ -82,6 +108,10 @@ _ALIASES = {
 }
 TYPE_NAMES |= {alias: TYPE_NAMES[name] for name, aliases in _ALIASES.items() for alias in aliases}
 TYPE_NAMES |= {"void": void, "none": void}
+TYPE_NAMES |= {
+    "Tuple": lambda types: TupleType(tuple(types)),
+    "UniTuple": lambda type, count: TupleType((type,) * count),
+}
 
 
 def parse_signatures(given: Any) -> list[Signature]:
@@ -105,41 +135,102 @@ def _parse(given: Any) -> Signature:
         raise ArgumentError(f"{given!r} is neither a function nor a signature; {help}")
     signature = Signature(getattr(found, "return_type", None), args)
     for declared in signature.args:
-        if not named_type(declared.dtype if hasattr(declared, "layout") else declared):
-            raise ArgumentError(f"a signature takes real numbers and arrays of them, not {declared}; {help}")
+        if not _is_supported(declared):
+            raise ArgumentError(
+                f"a signature takes numbers, records, and arrays and tuples of them, not {declared}; {help}"
+            )
     return signature
 
 
-def conform_arguments(name: str, signatures: list[Signature], arguments: dict[str, Any]) -> dict[str, Any]:
-    """Find the first signature that the arguments match, and return them with the numbers converted to its types."""
-    complaints: list[str] = []
+def _is_supported(declared: Any) -> bool:
+    if isinstance(declared, TupleType):
+        return all(map(_is_supported, declared.types))
+    return bool(named_type(declared.dtype if hasattr(declared, "layout") else declared))
+
+
+def typeof(value: Any) -> Any:
+    """As in Numba, a Python int is an int64. None for something that no signature can name."""
+    if isinstance(value, tuple):
+        return TupleType(tuple(map(typeof, value)))
+    if (array := as_array(value, "the argument")) is not None:
+        layout = "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else "A"
+        return ArrayType(from_dtype(array.dtype), array.ndim, layout)
+    if isinstance(value, int | float | complex | np.generic) and (type := named_type(np.asarray(value).dtype)):
+        return ScalarType(type)
+    return None
+
+
+def from_dtype(dtype: Any) -> ScalarType:
+    if (type := named_type(np.dtype(dtype))) is None:
+        raise ArgumentError(f"kernels have no type for the dtype {dtype}; use numbers or records")
+    return ScalarType(type)
+
+
+def best_signatures(name: str, signatures: list[Signature], arguments: dict[str, Any]) -> list[Signature]:
+    """Those that the arguments convert to best. Among equals, one that cuts no float to an integer comes first."""
     for signature in signatures:
         if len(signature.args) != len(arguments):
             raise ArgumentError(
                 f"`{name}` has {len(arguments)} parameters, but its signature has {len(signature.args)}"
             )
-        declared = dict(zip(arguments, signature.args))
-        mismatches = [_mismatch(key, value, declared[key]) for key, value in arguments.items()]
-        if not any(mismatches):
-            return {key: _converted(value, declared[key]) for key, value in arguments.items()}
-        complaints += [mismatch for mismatch in mismatches if mismatch]
-    raise ArgumentError(f"{complaints[0]}; convert it, or drop the signature of `{name}`")
+    given = [typeof(value) for value in arguments.values()]
+    rated = [(each, list(map(_conversion, arguments.values(), given, each.args))) for each in signatures]
+    if best := best_overloads(rated):
+        return sorted(best, key=lambda signature: sum(map(_changes_kind, given, signature.args)))
+    first, needed = rated[0]
+    position = needed.index(None)
+    mismatch = _mismatch(given[position], first.args[position])
+    raise ArgumentError(
+        f"`{list(arguments)[position]}` is {mismatch}, but is declared {first.args[position]}; "
+        f"convert it, or drop the signature of `{name}`"
+    )
 
 
-def _converted(value: Any, declared: Any) -> Any:
-    scalar = named_type(declared)
-    return typed_constant(value, scalar) if scalar else value
+def _changes_kind(given: Any, declared: Any) -> bool:
+    source, target = named_type(given), named_type(declared)
+    return bool(source and target and source.is_integer != target.is_integer)
 
 
-def _mismatch(name: str, value: Any, declared: Any) -> str:
-    """Why `value` does not match its declared type, or "" if it does."""
-    array = as_array(value, name)
+def _conversion(value: Any, given: Any, declared: Any) -> Conversion | None:
+    if isinstance(declared, TupleType):
+        if not isinstance(given, TupleType) or len(given.types) != len(declared.types):
+            return None
+        needed = list(map(_conversion, value, given.types, declared.types))
+        return None if None in needed else max(filter(None, needed), default=Conversion.EXACT)
     if not hasattr(declared, "layout"):
-        return "" if constant_type(value) else f"`{name}` is not a number, but is declared {declared}"
-    if array is None:
-        return f"`{name}` is not an array, but is declared {declared}"
-    if named_type(array.dtype) != named_type(declared.dtype) or array.ndim != declared.ndim:
-        return f"`{name}` is a {array.ndim}-dimensional array of {array.dtype}, but is declared {declared}"
-    if not {"C": array.flags.c_contiguous, "F": array.flags.f_contiguous}.get(declared.layout, True):
-        return f"`{name}` is not {declared.layout}-contiguous, but is declared {declared}"
-    return ""
+        source, target = named_type(given), named_type(declared)
+        if source is None or target is None or source.dtype.names or target.dtype.names:
+            return Conversion.EXACT if source == target else None
+        return conversion(source, target)
+    array = as_array(value, "the argument")
+    if array is None or (named_type(array.dtype), array.ndim) != (named_type(declared.dtype), declared.ndim):
+        return None
+    if given.layout == declared.layout:
+        return Conversion.EXACT
+    fits = {"C": array.flags.c_contiguous, "F": array.flags.f_contiguous}.get(declared.layout, True)
+    return Conversion.SAFE if fits else None
+
+
+def _mismatch(given: Any, declared: Any) -> str:
+    """What an argument is, in the respect in which it differs from its declared type."""
+    if not hasattr(declared, "layout"):
+        return "not a number" if named_type(declared) and not named_type(given) else f"of type {given}"
+    if not isinstance(given, ArrayType):
+        return "not an array"
+    if (named_type(given.dtype), given.ndim) != (named_type(declared.dtype), declared.ndim):
+        return f"a {given.ndim}-dimensional array of {given.dtype}"
+    return f"not {declared.layout}-contiguous"
+
+
+def conformed(arguments: dict[str, Any], signature: Signature) -> dict[str, Any]:
+    """The arguments, with the numbers converted to the types of a signature that they match."""
+    return dict(zip(arguments, map(converted, arguments.values(), signature.args)))
+
+
+def converted(value: Any, declared: Any) -> Any:
+    if isinstance(declared, TupleType):
+        return tuple_like(value, list(map(converted, value, declared.types)))
+    scalar = named_type(declared)
+    if scalar is None or scalar.dtype.names:
+        return value
+    return scalar.dtype.type(value) if is_complex(scalar) else typed_constant(value, scalar)

@@ -23,12 +23,16 @@ laneid: Any = SpecialRegister("%laneid")
 warpsize = 32
 
 
-def _for_each_axis(ndim: int, spelling: str, *operands: Dim3) -> Any:
-    """Apply one instruction to the x of the operands, then to their y and z. A single result is not put in a tuple."""
+def axes(ndim: Any) -> str:
     if not isinstance(ndim, int) or not 1 <= ndim <= 3:
         raise Problem("the number of dimensions must be the constant 1, 2 or 3", "for example, `cuda.grid(1)`")
+    return "xyz"[:ndim]
+
+
+def _for_each_axis(ndim: int, spelling: str, *operands: Dim3) -> Any:
+    """Apply one instruction to the x of the operands, then to their y and z. A single result is not put in a tuple."""
     results = []
-    for axis in "xyz"[:ndim]:
+    for axis in axes(ndim):
         registers = [getattr(dim3, axis).read().register for dim3 in operands]
         results.append(compute(spelling, S32, *registers))
     return results[0] if ndim == 1 else tuple(results)

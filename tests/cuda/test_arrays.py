@@ -179,7 +179,7 @@ def test_tensors_with_run_time_shapes():
     [
         ([[1.0]], "is a list"),
         ({}, "is a dict"),
-        (np.zeros((1, 1), complex), "dtype complex128"),
+        (np.zeros((1, 1), "U2"), "dtype <U2"),
         (np.zeros((1, 1), ">f4"), "dtype >f4"),
         (np.zeros((1, 1), object), "dtype object"),
         (2**70, "64 bits"),

@@ -49,11 +49,11 @@ MISTAKES = [
     ("with n: pass", "with n: pass", "on the host"),
     ("global g; g = 1", "global g", "global variable"),
     ("return n", "return n", "cannot return a value"),
-    ("cuda.random.xoroshiro128p_next(a, 0)", "cuda.random.xoroshiro128p_next(a, 0)", "random-number states"),
+    ("cuda.random.xoroshiro128p_next(a, 0)", "cuda.random.xoroshiro128p_next(a, 0)", "not an array"),
     ("cuda.synchronize()", "cuda.synchronize()", "use `cuda.syncthreads()`"),
     ("x = cuda.to_device(a)", "cuda.to_device(a)", "cannot run in a kernel"),
     ("x = gpusim.layout.Layout((1, 2), 3)", "gpusim.layout.Layout((1, 2), 3)", "nested alike"),
-    ("f = lambda k: f(k); f(n)", "f(k)", "recursion"),
+    ("f = lambda k: f(k); f(n)", "f(k)", "if it is recursive"),
     ("x = (lambda: cuda.local.array(2, 'f4'))()", "(lambda: cuda.local.array(2, 'f4'))()", "let the caller allocate"),
 ]
 

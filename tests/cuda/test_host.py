@@ -82,7 +82,9 @@ def test_a_device_functions_signature_converts(apply):
         (lambda: cuda.jit(add, device=True)(1), "call it from a kernel"),
         (lambda: cuda.jit(add)(1), "launch shape"),
         (lambda: cuda.grid(1), "only inside a kernel"),
-        (lambda: cuda.random.create_xoroshiro128p_states(1, seed=0), "random-number states"),
+        (lambda: cuda.random.create_xoroshiro128p_states(1, 0, -1), "`subsequence_start` cannot be -1"),
+        (lambda: cuda.random.init_xoroshiro128p_states(np.zeros(2), 0), "must be a device array"),
+        (lambda: cuda.jit(add, launch_bounds=(0, 1)), "1 to 3 positive integers"),
     ],
 )
 def test_mistakes_on_the_host(mistake, words):

@@ -72,7 +72,7 @@ def test_every_conversion(apply, source):
         (lambda h, f, i, u: sum((h, h)), np.float16),
         (lambda h, f, i, u: i + 1, np.int32),
         (lambda h, f, i, u: i + 2**40, np.int64),
-        (lambda h, f, i, u: i & 0xFFFFFFFF, np.int32),
+        (lambda h, f, i, u: i & 0xFFFFFFFF, np.uint32),
         (lambda h, f, i, u: u * 2654435761, np.uint32),
         (lambda h, f, i, u: u * 0, np.uint32),
         (lambda h, f, i, u: np.uint8(u) + np.uint8(1), np.int32),

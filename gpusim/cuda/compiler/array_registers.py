@@ -1,7 +1,7 @@
 """Local arrays that live in registers, one for each element (scalar replacement of aggregates).
 
 An instruction names its registers, so this works only while every index is a compile-time constant. Any other use
-raises `AddressTaken`, and the kernel is compiled again with that array in local memory. A C++ compiler makes the same
+raises `address_taken`, and the kernel is compiled again with that array in local memory. A C++ compiler makes the same
 choice, which is why a loop over a small array is faster when it is unrolled.
 """
 
@@ -10,18 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusim.cuda.compiler.builder import current_builder
+from gpusim.cuda.compiler.builder import CompileAgain, current_builder
 from gpusim.cuda.compiler.types import Type
 from gpusim.cuda.compiler.values import Value, mark_undefined
 from gpusim.ptx.ir import Register
 
 
-class AddressTaken(Exception):
+def address_taken(allocation: Hashable) -> CompileAgain:
     """A local array that was given registers turns out to need an address."""
-
-    def __init__(self, allocation: Hashable) -> None:
-        super().__init__()
-        self.allocation = allocation
+    current_builder().facts.address_taken.add(allocation)
+    return CompileAgain()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +37,7 @@ class ArrayRegisters:
         end = first + type.size // self.type.size
         is_same_type = self.type in (type, type.half)
         if misalignment or not is_same_type or first < 0 or end > len(self.registers):
-            raise AddressTaken(self.allocation)
+            raise address_taken(self.allocation)
         return [Value(register, self.type) for register in self.registers[first:end]]
 
 

@@ -7,12 +7,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpusim.cuda.compiler import whole_arrays
-from gpusim.cuda.compiler.array_registers import AddressTaken, ArrayRegisters, allocate_registers
+from gpusim.cuda.compiler import structs, whole_arrays
+from gpusim.cuda.compiler.array_registers import ArrayRegisters, address_taken, allocate_registers
 from gpusim.cuda.compiler.builder import current_builder
-from gpusim.cuda.compiler.indexing import as_index, resolve_slice, row_major_strides
+from gpusim.cuda.compiler.indexing import as_index, resolve_slice, row_major_strides, wrapped_index
 from gpusim.cuda.compiler.operators import min_or_max, select
-from gpusim.cuda.compiler.types import BOOL, F32, S32, S64, U32, Problem, Type, element_type, promoted
+from gpusim.cuda.compiler.types import BOOL, F32, S32, S64, U32, Problem, StructType, Type, element_type, promoted
 from gpusim.cuda.compiler.values import (
     SpecialRegister,
     Value,
@@ -63,6 +63,8 @@ class KernelArray:
     indexed_axes: tuple[tuple[Any, Any], ...] = ()
     """(index, extent) of the axes already indexed. They are checked when an element is touched."""
     contiguous: bool = True
+    aligned: bool = True
+    """False for a field of a packed record."""
     allocation: Hashable = None
     """The syntax node of the call that made it, if it is a local array."""
 
@@ -126,14 +128,14 @@ class KernelArray:
     def __getitem__(self, index: Any) -> Any:
         """An element if every axis is given, and otherwise a view."""
         part = self.at(index)
-        return part if part.ndim else part.read(1)[0]
+        return part if part.ndim else structs.load_element(part)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         part = self.at(index)
         if part.ndim:
             current_builder().call(whole_arrays.assign_all, part, value)
         else:
-            part.write([value])
+            structs.store_element(part, value)
 
     def __iter__(self) -> Any:
         if not self.ndim or isinstance(self.shape[0], Value):
@@ -142,7 +144,9 @@ class KernelArray:
 
     def at(self, index: Any) -> KernelArray:
         """The view that `self[index]` means. Nothing is read."""
-        indices = index if isinstance(index, tuple) else (index,)
+        if isinstance(index, str):
+            return structs.field_of(self, index)
+        indices = _without_ellipsis(index if isinstance(index, tuple) else (index,), self.ndim)
         if len(indices) > self.ndim:
             message = f"`{self.name}` is {self.ndim}-dimensional, but is indexed on axis {self.ndim}"
             raise Problem(message, "drop the extra index")
@@ -155,9 +159,7 @@ class KernelArray:
                 sliced_shape.append(length)
                 sliced_strides.append(stride * step)
             else:
-                start = as_index(given)
-                if isinstance(start, int) and start < 0:  # only a constant counts from the end
-                    start = start + extent
+                start = wrapped_index(as_index(given), extent)
                 indexed_axes.append((start, extent))
             view = view.offset_by(start, stride)
         # A slice leaves gaps, unless it is the only one, comes last and has no step.
@@ -191,7 +193,7 @@ class KernelArray:
     def pointer(self) -> Value:
         """`base` as a pointer. Asking for it forces an array in registers into memory."""
         if isinstance(self.base, ArrayRegisters):
-            raise AddressTaken(self.base.allocation)
+            raise address_taken(self.base.allocation)
         return self.base
 
     def generic(self) -> KernelArray:
@@ -224,6 +226,8 @@ class KernelArray:
 
     def _vector_operands(self, count: int) -> tuple[Type, int]:
         """The type and the number of the registers in an access of `count` elements."""
+        if isinstance(self.type, StructType):
+            raise Problem(f"an element of {self.type} is not one access", "index the array, or one of its fields")
         if count == 1:
             return self.type, 1
         most = 8 if self.type.is_float else 4
@@ -275,7 +279,7 @@ class KernelArray:
         assert isinstance(self.base, ArrayRegisters)
         # Only an access to memory has its bounds checked, so an index that may be out of range needs an address.
         if not all(isinstance(index, int) and 0 <= index < extent for index, extent in self.indexed_axes):
-            raise AddressTaken(self.base.allocation)
+            raise address_taken(self.base.allocation)
         return self.base.holding(self.displacement + position * self.itemsize, self.type)
 
     def _read_registers(self, position: int) -> Value:
@@ -305,6 +309,13 @@ class KernelArray:
         return replace(self, type=element_type(dtype))
 
 
+def _without_ellipsis(indices: tuple[Any, ...], ndim: int) -> tuple[Any, ...]:
+    for position, index in enumerate(indices):
+        if index is ...:
+            return *indices[:position], *[slice(None)] * (ndim - len(indices) + 1), *indices[position + 1 :]
+    return indices
+
+
 def _vector_of(operands: Sequence[Operand]) -> tuple[list[str], Operand]:
     """The modifiers and the data operand of an `ld` or `st`: `.v2` and `{a, b}` for two, and just `a` for one."""
     if len(operands) == 1:
@@ -321,7 +332,7 @@ def declare_array(
     nbytes = math.prod(shape) * type.size
     key = (space, key, shape, type)
     if key not in builder.memo:
-        builder.memo[key] = builder.variable(space, SourceName(name, type.name, shape), nbytes, initialiser, alignment)
+        builder.memo[key] = builder.variable(space, _source_name(name, type, shape), nbytes, initialiser, alignment)
     pointer_type = S32 if space == "shared" else S64  # shared memory is small enough for 32-bit addresses
     base = compute(f"mov.u{8 * pointer_type.size}", pointer_type, Symbol(builder.memo[key].name))
     if not nbytes:  # dynamic shared memory, whose size is given at launch
@@ -329,11 +340,20 @@ def declare_array(
     return KernelArray(name, space, type, base, shape, row_major_strides(shape, type))
 
 
+def _source_name(name: str, type: Type, shape: tuple[int, ...]) -> SourceName:
+    """Findings and the stepper show a complex number as its two parts, and a record as its bytes."""
+    if not isinstance(type, StructType):
+        return SourceName(name, type.name, shape)
+    part = Type("u8") if type.half is type else type.half
+    return SourceName(name, part.name, (*shape, type.size // part.size))
+
+
 def local_array(shape: tuple[int, ...], type: Type) -> KernelArray:
     """A thread's own array. It is in registers, unless it is large or an earlier attempt took its address."""
     builder = current_builder()
     allocation = builder.call_node
-    if allocation in builder.address_taken or math.prod(shape) > MAX_REGISTER_ELEMENTS:
+    fits_registers = math.prod(shape) <= MAX_REGISTER_ELEMENTS and not isinstance(type, StructType)
+    if allocation in builder.facts.address_taken or not fits_registers:
         in_memory = declare_array("local", shape, type, key=(builder.inline_path, allocation))
         return replace(in_memory, allocation=allocation)
     name = builder.assignment_target or "local"

@@ -6,11 +6,17 @@ import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeAlias
+from dataclasses import dataclass, field
+from itertools import count
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from gpusim.cuda.compiler.types import Problem, Type
 from gpusim.diagnostics import InputError, Place
 from gpusim.ptx.ir import Function, Instruction, Operand, PtxModule, Register, SourceName, Subscript, Variable
+
+if TYPE_CHECKING:
+    from gpusim.cuda.compiler.dialect import Dialect
 
 MAX_INSTRUCTIONS = 100_000
 _ALIGNMENT_BYTES = 16
@@ -27,17 +33,36 @@ class Inliner(Protocol):
     def __call__(self, function: Any, /, *args: Any, **keywords: Any) -> Any: ...
 
 
+@dataclass
+class Facts:
+    """What earlier attempts at a kernel have found out. Each attempt starts from the most hopeful assumptions left."""
+
+    address_taken: set[Hashable] = field(default_factory=set)
+    """The calls whose local arrays must be in memory."""
+    recursive: set[FunctionType] = field(default_factory=set)
+    """The functions that cannot be inlined."""
+    results: dict[Hashable, list[Any]] = field(default_factory=dict)
+    """For each of those and its argument types, the guesses so far at what it returns."""
+
+
+class CompileAgain(Exception):
+    """An assumption has failed, and the `Facts` now say so."""
+
+
 class IRBuilder:
     """Appends instructions to one kernel, and hands out its registers, labels and variables.
 
     It also knows where in the source the compiler is, and stamps that on each instruction. There is one builder for
-    each attempt at a kernel, shared by all the functions inlined into it; `current_builder()` returns it.
+    each attempt at a kernel, shared by all the functions inlined into it; `current_builder()` returns it. A recursive
+    function has a builder of its own.
     """
 
     call: Inliner
     """Calls any function as a kernel's code would, inlining it if need be."""
 
-    def __init__(self, name: str, place: Place, address_taken: frozenset[Hashable]) -> None:
+    def __init__(self, name: str, place: Place, facts: Facts, dialect: Dialect, library_dialect: Dialect) -> None:
+        self._dialects = dialect, library_dialect
+
         # The output.
         self.function = Function(identifier(name), True, place)
         self.module = PtxModule(functions={self.function.name: self.function})
@@ -61,21 +86,37 @@ class IRBuilder:
         """Set inside gpusim's own device functions. They count as part of the caller's line, and never fuse to fma."""
 
         # What it has found out.
-        self.address_taken = address_taken
-        """The calls whose local arrays must be in memory, as earlier attempts at this kernel showed."""
+        self.facts = facts
+        self.recursive_functions: dict[Hashable, str] = {}
+        """The PTX name of each one that has been declared, by function and argument types."""
+        self.non_negative: set[Register] = set()
+        """Registers that are known to hold no negative number. As indices, they need no wrapping."""
         self.back_edges: dict[Hashable, list[dict[str, Any]]] = {}
         """For each loop, the values that its loop-carried variables have had at the end of the body."""
         self.array_registers: set[str] = set()
         """The registers that hold local arrays. Writing one is a side effect, like a store."""
         self.memo: dict[Hashable, Any] = {}
         """The strings and arrays already declared, so that each is declared only once."""
-        self._names_made = 0
+        self._numbers = count(1)
+
+    @property
+    def dialect(self) -> Dialect:
+        """The typing rules of the code that is being compiled."""
+        return self._dialects[self.in_library]
+
+    def for_function(self, name: str, place: Place) -> IRBuilder:
+        """A builder for a device function of the same module."""
+        builder = IRBuilder(self.unique_name(f"{name}_"), place, self.facts, *self._dialects)
+        builder.function.is_entry = False
+        builder.module, builder._numbers = self.module, self._numbers
+        builder.folded_globals, builder.recursive_functions = self.folded_globals, self.recursive_functions
+        self.module.functions[builder.function.name] = builder.function
+        return builder
 
     def unique_name(self, stem: str) -> str:
-        self._names_made += 1
-        if self._names_made > 4 * MAX_INSTRUCTIONS:
+        if (number := next(self._numbers)) > 4 * MAX_INSTRUCTIONS:
             raise too_large()
-        return f"{stem}{self._names_made}"
+        return f"{stem}{number}"
 
     def register(self, type: Type, variable: str = "") -> Register:
         """A new virtual register. If it holds a `variable` of the source, it is named after it."""

@@ -1,4 +1,4 @@
-"""Calls. No device function survives as a PTX `call`: each call is handled in one of three ways at compile time.
+"""Calls. Only a recursive function survives as a PTX `call`: any other is handled in one of three ways at compile time.
 
 - Inlining: the body of a device function, or of a user's helper, is compiled in place.
 - An intrinsic, such as `cuda.syncthreads` or a layout's method, runs as plain Python on Values, and so emits code.
@@ -18,15 +18,19 @@ from typing import Any
 import numpy as np
 
 from gpusim.cuda.compiler.arrays import KernelArray
+from gpusim.cuda.compiler.builder import CompileAgain, IRBuilder
+from gpusim.cuda.compiler.complex_numbers import Complex, to_complex
 from gpusim.cuda.compiler.host import is_language_module, on_host
 from gpusim.cuda.compiler.iteration import RuntimeRange, unrolled
 from gpusim.cuda.compiler.joins import JoinPoint
 from gpusim.cuda.compiler.loops import LoopCompiler
+from gpusim.cuda.compiler.overloads import Conversion, best_overloads, conversion
 from gpusim.cuda.compiler.phi import RESULT, parts_of, raise_if_conflict
+from gpusim.cuda.compiler.recursion import call_recursive
 from gpusim.cuda.compiler.registry import LIBRARY
 from gpusim.cuda.compiler.source import Definition, FunctionSource, look_up, source_of
-from gpusim.cuda.compiler.types import Problem, named_type
-from gpusim.cuda.compiler.values import Value, convert, describe, is_number, type_of, typed_constant
+from gpusim.cuda.compiler.types import Problem, Type, is_complex, named_type
+from gpusim.cuda.compiler.values import Value, convert, describe, is_number, typed_constant
 from gpusim.cuda.compiler.whole_arrays import INLINED, apply_to_all
 from gpusim.runtime.arrays import DeviceMemory
 
@@ -92,7 +96,8 @@ class FunctionCompiler(LoopCompiler):
     There is one instance for the kernel, and a new one for each call that is inlined. They share one builder.
     """
 
-    inline_depth = 0
+    inlined_functions: tuple[FunctionType | None, ...] = ()
+    """The calls that lead here, from the outermost. A closure is None."""
 
     def visit_Lambda(self, node: Definition) -> Closure:
         if node.args.vararg or node.args.kwarg or node.args.kwonlyargs or node.args.posonlyargs:
@@ -109,6 +114,8 @@ class FunctionCompiler(LoopCompiler):
         if len(keywords) < len(node.keywords):
             raise Problem("kernels have no `**` in calls", "name each argument")
         self.builder.call_node = node
+        if implementation := self.builder.dialect.implementation(function):
+            return _call_intrinsic(function, implementation, args, keywords)
         return self.call(function, *args, **keywords)
 
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -163,11 +170,35 @@ class FunctionCompiler(LoopCompiler):
         """Inline a function. If it declares `signatures`, its arguments and result are cast to one of them."""
         source = source_of(function)
         arguments = _bind_arguments(function, function, args, keywords)
-        if not signatures:
-            return self._inline(source, source.tree, arguments, None)
-        signature = _best_signature(signatures, arguments)
-        arguments |= {name: _cast(arguments[name], declared) for name, declared in zip(arguments, signature.args)}
-        return _cast(self._inline(source, source.tree, arguments, None), signature.return_type)
+        result_type = None
+        if signatures:
+            rated = [(each, list(map(self._conversion, arguments.values(), each.args))) for each in signatures]
+            signature = (best_overloads(rated) or signatures)[0]
+            arguments |= {name: _cast(arguments[name], declared) for name, declared in zip(arguments, signature.args)}
+            result_type = signature.return_type
+        if function in self.builder.facts.recursive:
+            return call_recursive(source, arguments, partial(_compile_recursive, source, result_type))
+        # Recursion on constants may end by itself, and is given the chance to. Numba never unrolls it.
+        is_too_deep = len(self.inlined_functions) >= MAX_INLINE_DEPTH or self.builder.dialect.is_numba
+        if function in self.inlined_functions and is_too_deep and not source.is_library:
+            self.builder.facts.recursive.add(function)
+            raise CompileAgain
+        return _cast(self._inline(source, source.tree, arguments, None), result_type)
+
+    def _conversion(self, value: Any, declared: Any) -> Conversion | None:
+        """What it takes to pass `value` for a parameter of a signature."""
+        if hasattr(declared, "layout"):
+            fits = isinstance(value, KernelArray) and (value.type, value.ndim) == (
+                named_type(declared.dtype),
+                declared.ndim,
+            )
+            return Conversion.EXACT if fits else None
+        target = named_type(declared)
+        if target and isinstance(value, Complex):
+            return conversion(value.type, target)
+        if target and is_number(value):
+            return conversion(Type(self.builder.dialect.type_of(value).name), target)
+        return Conversion.EXACT
 
     def _inline_closure(self, closure: Closure, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         names = [argument.arg for argument in closure.tree.args.args]
@@ -183,12 +214,12 @@ class FunctionCompiler(LoopCompiler):
         """Compile a function's body here, with a compiler of its own. Its `return`s meet at a join point."""
         builder = self.builder
         name = getattr(tree, "name", "lambda")
-        if self.inline_depth >= MAX_INLINE_DEPTH:
-            help = "device functions are inlined: write recursion as a loop"
+        if len(self.inlined_functions) >= MAX_INLINE_DEPTH and not source.is_library:
+            help = "if it is recursive, define it outside the kernel"
             raise Problem(f"calls of `{name}` nest over {MAX_INLINE_DEPTH} deep", help)
         callee = FunctionCompiler(builder, source, caller=builder.place)
         callee.outer = outer
-        callee.inline_depth = self.inline_depth + 1
+        callee.inlined_functions = (*self.inlined_functions, None if outer else source.function)
         callee.name_prefix = f"{name}."
 
         saved = builder.inline_path, builder.in_library, builder.call
@@ -218,20 +249,21 @@ class FunctionCompiler(LoopCompiler):
         return result
 
 
-def _best_signature(signatures: list[Any], arguments: dict[str, Any]) -> Any:
-    """The signature that has exactly the types of the arguments, or failing that the first."""
-    given = [type_of(value) if is_number(value) else None for value in arguments.values()]
-    for signature in signatures:
-        if [named_type(declared) for declared in signature.args] == given:
-            return signature
-    return signatures[0]
+def _compile_recursive(source: FunctionSource, result_type: Any, builder: IRBuilder, arguments: dict[str, Any]) -> Any:
+    """The body of a recursive function, in a builder of its own."""
+    compiler = FunctionCompiler(builder, source, caller=None)
+    builder.call = compiler.call
+    result = compiler._compile_inlined(source.tree, arguments)
+    return _cast(raise_if_conflict(result), result_type)
 
 
 def _cast(value: Any, declared: Any) -> Any:
     """Convert `value`, if `declared` is the type of a number. A constant stays a constant."""
     type = named_type(declared)
-    if type is None:
+    if type is None or type.dtype.names:
         return value
+    if is_complex(type):
+        return to_complex(value, type)
     if is_number(value) and not isinstance(value, Value):
         return typed_constant(value, type)
     return convert(value, type)

@@ -6,7 +6,8 @@ from functools import partial, reduce
 from typing import Any
 
 from gpusim.cuda.compiler.arrays import KernelArray
-from gpusim.cuda.compiler.complex_numbers import Complex, complex_binary
+from gpusim.cuda.compiler.builder import current_builder
+from gpusim.cuda.compiler.dialect import Dialect
 from gpusim.cuda.compiler.host import on_host
 from gpusim.cuda.compiler.iteration import as_runtime_range, unrolled
 from gpusim.cuda.compiler.operators import binary, unary
@@ -38,9 +39,10 @@ OPERATORS = {
     ast.Not: "not_",
 }
 """The name that each has in Python's `operator` module, which is also how `binary` and `unary` know it."""
+_LITERAL_NODES = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
 
 
-def apply_operator(op: ast.operator | ast.cmpop, a: Any, b: Any) -> Any:
+def apply_operator(op: ast.operator | ast.cmpop, a: Any, b: Any, dialect: Dialect | None = None) -> Any:
     """Compile `a op b`, for any binary operator or comparison."""
     if isinstance(op, ast.Is | ast.IsNot):
         return _identity_test(a, b, negated=isinstance(op, ast.IsNot))
@@ -58,9 +60,12 @@ def apply_operator(op: ast.operator | ast.cmpop, a: Any, b: Any) -> Any:
             return equal if isinstance(op, ast.Eq) else unary("not_", equal)
         if a is None or b is None:
             return _identity_test(a, b, negated=isinstance(op, ast.NotEq))
-    if isinstance(a, Complex) or isinstance(b, Complex):
-        return complex_binary(OPERATORS[type(op)], a, b)
-    return binary(OPERATORS[type(op)], a, b)
+    return (dialect or current_builder().dialect).binary(OPERATORS[type(op)], a, b)
+
+
+def is_literal(node: ast.expr) -> bool:
+    """Whether it is made of literals alone, as `(1 << 64) - 1` is. Python works those out before any compiler does."""
+    return all(isinstance(part, _LITERAL_NODES) for part in ast.walk(node))
 
 
 def _identity_test(a: Any, b: Any, negated: bool) -> Any:
@@ -79,7 +84,7 @@ def _equal(a: Any, b: Any) -> Any:
         if len(a) != len(b):
             return False
         return reduce(partial(binary, "and_"), map(_equal, a, b), True)
-    return binary("eq", a, b)
+    return current_builder().dialect.binary("eq", a, b)
 
 
 def _contains(items: Any, wanted: Any) -> Any:

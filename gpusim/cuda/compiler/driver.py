@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import FunctionType
 from typing import Any
 
-from gpusim.cuda.compiler.array_registers import AddressTaken
-from gpusim.cuda.compiler.builder import ACTIVE, IRBuilder, flattened
+from gpusim.cuda.compiler.builder import ACTIVE, CompileAgain, Facts, IRBuilder, flattened
 from gpusim.cuda.compiler.calls import FunctionCompiler
+from gpusim.cuda.compiler.dialect import C_LIKE, Dialect
 from gpusim.cuda.compiler.optimize import optimize
 from gpusim.cuda.compiler.parameters import ArgumentType, declare_parameter
 from gpusim.cuda.compiler.portable import portable_ptx
@@ -38,26 +37,29 @@ class CompiledKernel:
         return portable_ptx(self.program.module, self.program.entry.function)
 
 
-def compile_kernel(function: FunctionType, arguments: dict[str, ArgumentType]) -> CompiledKernel:
-    """Compile `function` for arguments of these types.
+def compile_kernel(
+    function: FunctionType, arguments: dict[str, ArgumentType], dialect: Dialect, directives: dict[str, tuple[int, ...]]
+) -> CompiledKernel:
+    """Compile `function` for arguments of these types. `directives` are PTX's, such as `maxntid`.
 
-    Every local array is first assumed to fit in registers. When one turns out to need an address, compilation starts
-    again with that array in memory.
+    Every local array is first assumed to fit in registers, and every function to be fit for inlining. When one turns
+    out to need an address, or to be recursive, compilation starts again.
     """
     code = function.__code__
-    address_taken: frozenset[Hashable] = frozenset()
+    facts = Facts()
     try:
         source = source_of(function)
     except Problem as problem:
         raise CompileError.at(Place(code.co_filename, code.co_firstlineno), problem.message, problem.help) from None
     while True:
-        builder = IRBuilder(function.__name__, source.place(source.tree).whole_line, address_taken)
+        builder = IRBuilder(function.__name__, source.place(source.tree).whole_line, facts, dialect, C_LIKE)
+        builder.function.directives |= directives
         token = ACTIVE.set(builder)
         try:
             module = _lower_kernel(builder, source, arguments)
             return CompiledKernel(Program(module, builder.function.name), builder.captured, builder.folded_globals)
-        except AddressTaken as taken:
-            address_taken |= {taken.allocation}
+        except CompileAgain:
+            continue
         except CompileError as error:
             raise error.with_traceback(None) from None  # the compiler's frames say nothing about the kernel
         except RecursionError:
@@ -85,4 +87,5 @@ def _lower_kernel(builder: IRBuilder, source: FunctionSource, arguments: dict[st
     builder.emit("ret")
 
     optimize(builder.function, list(flattened(builder.code)))
+    builder.dialect.finish(builder.function)
     return builder.module

@@ -17,25 +17,31 @@ import numpy as np
 from gpusim.cuda.compiler.arrays import KernelArray, null_pointer
 from gpusim.cuda.compiler.builder import IRBuilder
 from gpusim.cuda.compiler.complex_numbers import Complex
-from gpusim.cuda.compiler.dispatch import OPERATORS, apply_operator
+from gpusim.cuda.compiler.dialect import C_LIKE, Dialect
+from gpusim.cuda.compiler.dispatch import OPERATORS, apply_operator, is_literal
 from gpusim.cuda.compiler.host import on_host
+from gpusim.cuda.compiler.indexing import as_index, wrapped_index
 from gpusim.cuda.compiler.iteration import unrolled
 from gpusim.cuda.compiler.joins import conditional
-from gpusim.cuda.compiler.operators import binary, unary
+from gpusim.cuda.compiler.liveness import constant_names
+from gpusim.cuda.compiler.operators import binary
 from gpusim.cuda.compiler.parameters import capture_array, is_host_array
 from gpusim.cuda.compiler.phi import UNDEFINED, Variables, raise_if_conflict
 from gpusim.cuda.compiler.source import FunctionSource, look_up
+from gpusim.cuda.compiler.structs import Record, as_record_array, field_names
 from gpusim.cuda.compiler.system_calls import FString
-from gpusim.cuda.compiler.types import WEAK_INT, Problem
-from gpusim.cuda.compiler.values import SpecialRegister, Value, describe, is_number, mark_undefined, truth
+from gpusim.cuda.compiler.types import BOOL, UNKNOWN, Problem
+from gpusim.cuda.compiler.values import SpecialRegister, Value, convert, describe, is_number, mark_undefined, truth
 from gpusim.cuda.compiler.whole_arrays import check
 from gpusim.diagnostics import CompileError, InputError, Place, did_you_mean
 
 _PUBLIC_ATTRIBUTES = {
     KernelArray: ("T", "dtype", "itemsize", "nbytes", "ndim", "ravel", "reshape", "shape", "size", "strides", "view"),
-    Value: ("dtype", "view", "x", "y"),
+    Value: ("conjugate", "dtype", "imag", "real", "view", "x", "y"),
+    Complex: ("conjugate", "imag", "real"),
 }
 """What a kernel may use of these classes. The rest is for the compiler."""
+_EXTENTS = ("nbytes", "shape", "size", "strides")
 _HELP_FOR_UNSUPPORTED: dict[type, str] = {
     ast.Try: "test for the case with `if`",
     ast.With: "do that on the host, around the launch",
@@ -107,9 +113,9 @@ class ExpressionCompiler:
             return self._global(node.id)
         value = raise_if_conflict(scope.variables[node.id])
         if value is UNDEFINED:
-            # It is assigned further down a loop, so an earlier iteration may have set it. A weak zero will do until
+            # It is assigned further down a loop, so an earlier iteration may have set it. A zero will do until
             # the loop is compiled again with its real type.
-            value = Value(self.builder.register(WEAK_INT), WEAK_INT)
+            value = Value(self.builder.register(UNKNOWN), UNKNOWN)
             mark_undefined(value.register, value.type, node.id)
         return value
 
@@ -129,8 +135,13 @@ class ExpressionCompiler:
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.visit(node.value)
-        if not isinstance(owner, np.ndarray):  # a NumPy array stays on the host here, so that its shape is a constant
+        # A NumPy array stays on the host here, so that its shape is a constant.
+        if not isinstance(owner, np.ndarray) or node.attr in (owner.dtype.names or ()):
             owner = self.as_array(owner, node.value)
+        if isinstance(owner, KernelArray) and node.attr in _EXTENTS:
+            return self.builder.dialect.extent(getattr(owner, node.attr))
+        if isinstance(owner, Record) or (isinstance(owner, KernelArray) and node.attr in field_names(owner)):
+            return owner[node.attr]
         allowed = None if self.builder.in_library else _PUBLIC_ATTRIBUTES.get(type(owner))
         if allowed is None or node.attr in allowed:
             found = on_host(getattr, owner, node.attr, UNDEFINED)
@@ -145,6 +156,7 @@ class ExpressionCompiler:
 
     def as_array(self, thing: Any, node: ast.expr) -> Any:
         """Capture `thing`, the value of `node`, if it is an array on the host. Anything else is returned as it is."""
+        thing = as_record_array(thing)
         return capture_array(ast.unparse(node), thing) if is_host_array(thing) else thing
 
     def visit_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
@@ -181,6 +193,7 @@ class ExpressionCompiler:
         """A tuple has no address, so indexing it with a Value is a chain of conditionals, one for each item."""
         if not items or index.type.is_float:
             raise Problem(f"cannot index {len(items)} items with {describe(index)}", "use an integer that is in range")
+        index = wrapped_index(as_index(index), len(items))
         self.builder.call(check, binary("ge", index, 0) & (index < len(items)), "a tuple's index is in range")
         result = items[-1]
         for position, item in enumerate(items[:-1]):
@@ -189,7 +202,13 @@ class ExpressionCompiler:
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         operand = self.condition(node.operand) if isinstance(node.op, ast.Not) else self.visit(node.operand)
-        return unary(OPERATORS[type(node.op)], operand)
+        return self._dialect_for(node, operand).unary(OPERATORS[type(node.op)], operand)
+
+    def _dialect_for(self, node: ast.expr, *operands: Any) -> Dialect:
+        """Literals alone follow Python's rules in every dialect, and gpusim's own folds them so."""
+        are_constants = all(isinstance(operand, int | float) for operand in operands)
+        may_divide_by_zero = are_constants and operands[-1] == 0  # Python leaves that to run time.
+        return C_LIKE if are_constants and not may_divide_by_zero and is_literal(node) else self.builder.dialect
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         """`a + b + c` nests to the left. A loop walks down that side, since recursion would limit a sum's length."""
@@ -199,7 +218,8 @@ class ExpressionCompiler:
         result = self.visit(inner)
         for link in reversed(chain):
             with self.at(link):
-                result = apply_operator(link.op, result, self.visit(link.right))
+                right = self.visit(link.right)
+                result = apply_operator(link.op, result, right, self._dialect_for(link, result, right))
         return result
 
     def visit_Compare(self, node: ast.Compare) -> Any:
@@ -231,7 +251,18 @@ class ExpressionCompiler:
         with self.at(node):
             if isinstance(node, ast.BoolOp):
                 return truth(self.visit_BoolOp(node, self.condition))
-            return truth(self.visit(node))
+            holds = truth(self.visit(node))
+            return convert(holds, BOOL) if self._keeps_both_arms(node) else holds
+
+    def _keeps_both_arms(self, test: ast.expr) -> bool:
+        """Numba decides a test only if it is on plain constants. Otherwise even a dead arm has a say in the types."""
+        parts = list(ast.walk(test)) if self.builder.dialect.is_numba else []
+        if any(isinstance(part, ast.Call | ast.Attribute | ast.Is | ast.IsNot) for part in parts):
+            return False
+        names = (part.id for part in parts if isinstance(part, ast.Name))
+        return any(
+            is_number(self.variables.get(name)) and name not in constant_names(self.source.tree) for name in names
+        )
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         condition = self.condition(node.test)
@@ -311,6 +342,6 @@ def _to_kernel_value(thing: Any) -> Any:
         return thing.read()
     if isinstance(thing, complex | np.complexfloating):
         return Complex(thing.real, thing.imag)
-    if isinstance(thing, ModuleType) and thing.__name__ == "numba.cuda":
+    if isinstance(thing, ModuleType) and thing.__name__ == "numba.cuda" and hasattr(thing, "__file__"):  # the real one
         return sys.modules["gpusim.cuda"]
     return thing

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
+from gpusim.cuda.compiler.builder import CompileAgain
 from gpusim.cuda.compiler.types import Problem
 from gpusim.diagnostics import InputError
 
@@ -14,7 +15,7 @@ def on_host(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any
         return function(*args, **keywords)
     except Exception as error:
         frames_below = error.__traceback__.tb_next if error.__traceback__ else None
-        if isinstance(error, InputError) or _has_language_frame(frames_below):
+        if isinstance(error, InputError | CompileAgain) or _has_language_frame(frames_below):
             raise
         help = "this part is worked out when the kernel is compiled; check its names and arguments"
         raise Problem(f"{type(error).__name__}: {error}", help) from None

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.operators import min_or_max, select
 from gpusim.cuda.compiler.types import Problem, Type, promoted
-from gpusim.cuda.compiler.values import Value, convert, describe, is_number, type_of
+from gpusim.cuda.compiler.values import Value, convert, describe, is_non_negative, is_number, type_of
 from gpusim.layout.tuples import compact_strides
 
 
@@ -14,6 +15,18 @@ def as_index(number: Any) -> Any:
         help = "divide with `//`, not `/`, or use `int(...)`" if is_number(number) else "give an integer for each axis"
         raise Problem(f"an index must be an integer, not {describe(number)}", help)
     return convert(number, promoted(number.type)) if isinstance(number, Value) else int(number)
+
+
+def wrapped_index(index: Any, extent: Any) -> Any:
+    """A negative index counts from the end if it is a constant, and in Numba's dialect also if it is not."""
+    if isinstance(index, int):
+        return index + extent if index < 0 else index
+    if not current_builder().dialect.is_numba or is_non_negative(index):
+        return index
+    # As an unsigned number, the sum is below the extent only if it is in range. So a fault shows the index as written.
+    from_the_end = index + extent
+    unsigned = Type(f"u{8 * index.type.size}")
+    return select(convert(from_the_end, unsigned) < convert(extent, unsigned), from_the_end, index)
 
 
 def resolve_slice(part: slice, extent: Any) -> tuple[Any, Any, int]:

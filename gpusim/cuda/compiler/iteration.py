@@ -12,12 +12,14 @@ from functools import reduce
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from gpusim.cuda.compiler.arrays import KernelArray
-from gpusim.cuda.compiler.builder import MAX_INSTRUCTIONS, too_large
+from gpusim.cuda.compiler.builder import MAX_INSTRUCTIONS, current_builder, too_large
 from gpusim.cuda.compiler.host import on_host
 from gpusim.cuda.compiler.operators import binary, min_or_max, select
-from gpusim.cuda.compiler.types import S32, Problem, Type, common_type
-from gpusim.cuda.compiler.values import Value, convert, describe, halves, type_of
+from gpusim.cuda.compiler.types import S32, S64, Problem, Type, common_type
+from gpusim.cuda.compiler.values import Value, compute, convert, describe, halves, is_non_negative, operand
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,35 @@ class RuntimeRange:
     def item_at(self, counter: Any) -> Any:
         return self.item(counter) if self.item else counter
 
+    @property
+    def counts_from_zero_up(self) -> bool:
+        return is_non_negative(self.start) and is_non_negative(self.step)
+
+    @property
+    def _type(self) -> Type:
+        types = map(current_builder().dialect.type_of, (self.start, self.stop, self.step))
+        return Type(reduce(common_type, types, S32).name)
+
     def first_counter(self) -> Value:
-        common = reduce(common_type, map(type_of, (self.start, self.stop, self.step)), S32)
-        return convert(self.start, Type(common.name))
+        return convert(self.start, self._type)
 
     def next_counter(self, counter: Value) -> Value:
-        return convert(binary("add", counter, self.step), counter.type)
+        """The step past the end must not wrap round, or the loop would go on."""
+        if not self._may_overflow(counter.type):
+            return convert(binary("add", counter, self.step), counter.type)
+        if counter.type == S32:
+            return compute("add.sat.s32", S32, counter.register, operand(self.step, S32))
+        stepped = counter + self.step
+        has_wrapped = (stepped < counter) ^ (self.step < 0)
+        return convert(select(has_wrapped, self.stop, stepped), counter.type)
+
+    def _may_overflow(self, type: Type) -> bool:
+        if isinstance(self.step, Value):
+            return True
+        if abs(self.step) == 1:
+            return False
+        limits = np.iinfo(type.dtype)
+        return isinstance(self.stop, Value) or not limits.min <= int(self.stop) + int(self.step) <= limits.max
 
     def should_continue(self, counter: Value) -> Any:
         if not isinstance(self.step, Value):
@@ -54,15 +79,18 @@ class RuntimeRange:
 
     def contains(self, number: Any) -> Any:
         """`number in range(...)`."""
-        distance = binary("sub", number, self.start)
+        distance = binary("sub", _widened(number), self.start)
         index = binary("floordiv", distance, self.step)
         on_a_step = binary("eq", binary("mod", distance, self.step), 0)
         return on_a_step & binary("ge", index, 0) & binary("lt", index, self.length)
 
     @property
     def length(self) -> Any:
+        from_zero = isinstance(self.start, int) and self.start == 0
+        start, stop = (self.start, self.stop) if from_zero else map(_widened, (self.start, self.stop))
         # Negating a floor division of the negated distance rounds it up.
-        return min_or_max("max", -((self.start - self.stop) // self.step), 0)
+        length = min_or_max("max", -((start - stop) // self.step), 0)
+        return convert(length, self._type) if isinstance(length, Value) else length
 
     def nth(self, index: Any) -> Any:
         return self.item_at(self.start + index * self.step)
@@ -71,6 +99,11 @@ class RuntimeRange:
         if any(isinstance(bound, Value) for bound in (self.start, self.stop, self.step)):
             raise Problem("this cannot be unrolled: its length is known only at run time", "use a `for` statement")
         return map(self.item_at, range(self.start, self.stop, self.step))
+
+
+def _widened(number: Any) -> Any:
+    """The distance between two int32s may need 33 bits."""
+    return convert(number, S64) if isinstance(number, Value) and number.type.size < 8 else number
 
 
 def as_runtime_range(thing: Any) -> RuntimeRange | None:

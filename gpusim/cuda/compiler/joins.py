@@ -8,7 +8,8 @@ from typing import Any
 from gpusim.cuda.compiler.builder import Code, current_builder, flattened
 from gpusim.cuda.compiler.operators import select
 from gpusim.cuda.compiler.phi import RESULT, IncomingEdge, Variables, emit_phi_copies, make_phis, raise_if_conflict
-from gpusim.cuda.compiler.values import Value, is_number
+from gpusim.cuda.compiler.types import common_type
+from gpusim.cuda.compiler.values import Value, convert, is_number, type_of
 from gpusim.machine.instruction_set import registers_written
 from gpusim.ptx.ir import Instruction, Register, Symbol
 
@@ -101,4 +102,7 @@ def _can_select(a: Any, b: Any) -> bool:
 def _select_items(condition: Value, a: Any, b: Any) -> Any:
     if isinstance(a, tuple):
         return tuple(_select_items(condition, *items) for items in zip(a, b))
+    type = current_builder().dialect.merged_type([a, b])
+    if type != common_type(type_of(a), type_of(b)):
+        a, b = convert(a, type), convert(b, type)
     return select(condition, a, b)

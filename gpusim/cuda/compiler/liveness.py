@@ -26,6 +26,14 @@ def assigned_names(node: ast.AST) -> tuple[str, ...]:
     return tuple(dict.fromkeys(stores))
 
 
+@lru_cache(maxsize=256)
+def constant_names(function: ast.AST) -> NameSet:
+    """The variables that are somewhere given a literal, or another name's value, as in `size = 16`."""
+    assignments = (node for node in _own_nodes(function) if isinstance(node, ast.Assign))
+    copies = (node for node in assignments if isinstance(node.value, ast.Constant | ast.Name | ast.UnaryOp))
+    return frozenset(name for copy in copies for name in assigned_names(copy))
+
+
 @lru_cache(maxsize=4096)
 def _read_names(node: ast.AST) -> NameSet:
     loads = {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}

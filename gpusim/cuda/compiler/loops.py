@@ -20,17 +20,20 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from gpusim.cuda.compiler.arrays import KernelArray
+from gpusim.cuda.compiler.complex_numbers import Complex
 from gpusim.cuda.compiler.iteration import RuntimeRange, as_runtime_range, unrolled
 from gpusim.cuda.compiler.joins import JoinPoint
 from gpusim.cuda.compiler.liveness import assigned_names, live_at_loop_heads
 from gpusim.cuda.compiler.phi import UNDEFINED, IncomingEdge, Variables, emit_phi_copies, make_phis, phi_accepts
 from gpusim.cuda.compiler.statements import StatementCompiler
+from gpusim.cuda.compiler.structs import Record
 from gpusim.cuda.compiler.types import Problem
-from gpusim.cuda.compiler.values import Value, copy_to_register, is_number, type_of
+from gpusim.cuda.compiler.values import Value, copy_to_register, is_number, known_non_negative
 from gpusim.ptx.ir import Symbol
 
 _MAX_TYPING_ATTEMPTS = 12
@@ -62,12 +65,18 @@ class LoopCompiler(StatementCompiler):
     def visit_For(self, node: ast.For) -> None:
         iterable = self.as_array(self.visit(node.iter), node.iter)
         items = as_runtime_range(iterable)
+        if self.builder.dialect.is_numba and type(iterable) is tuple and self._have_one_type(iterable):
+            # Unrolled, the first trip would see narrower types than the later ones.
+            items = RuntimeRange(0, len(iterable), 1, partial(self.element, iterable))
         if items is None:
             self._unroll(node, unrolled(iterable))
             return
         self.variables[_counter_name(node)] = items.first_counter()
         self._loop(node, items)
         self.variables.pop(_counter_name(node), None)
+
+    def _have_one_type(self, items: tuple[Any, ...]) -> bool:
+        return all(map(is_number, items)) and len(set(map(self.builder.dialect.type_of, items))) == 1
 
     def _unroll(self, node: ast.For, items: tuple[Any, ...]) -> None:
         """Compile the body once for each item."""
@@ -91,7 +100,8 @@ class LoopCompiler(StatementCompiler):
         # What the loop assigns but does not carry has no value at the head.
         at_head = self.variables | dict.fromkeys(assigned_names(node), UNDEFINED)
         # The first guess at the back edge: every number changes, but keeps its type.
-        changed = {name: copy_to_register(old, type_of(old)) for name, old in entering.items() if is_number(old)}
+        numbers = {name: old for name, old in entering.items() if is_number(old)}
+        changed = {name: copy_to_register(old, builder.dialect.type_of(old)) for name, old in numbers.items()}
         # These outlast this call, so that an inner loop need not start afresh at each attempt at an outer one.
         back_edges = builder.back_edges.setdefault((builder.inline_path, node), [])
 
@@ -140,7 +150,7 @@ class LoopCompiler(StatementCompiler):
         for name, value in entering.items():
             phi = phis[name]
             is_users_variable = name.isidentifier()
-            if isinstance(phi, Value) and is_users_variable and phi.type.name != type_of(value).name:
+            if isinstance(phi, Value) and is_users_variable and phi.type.name != builder.dialect.type_of(value).name:
                 self.show_in_stepper(name, phi)
         return phis, phi_registers
 
@@ -157,7 +167,9 @@ class LoopCompiler(StatementCompiler):
         counter = _counter_name(node)
         self._leave_unless(items.should_continue(self.variables[counter]), done)
         if self.reachable:
-            self.bind(node.target, items.item_at(self.variables[counter]))
+            self.bind(
+                node.target, items.item_at(known_non_negative(self.variables[counter], items.counts_from_zero_up))
+            )
             self._body(node, exit)
         if self.reachable:
             self.variables[counter] = items.next_counter(self.variables[counter])
@@ -194,6 +206,10 @@ def _distinct_copy(thing: Any) -> Any:
     """
     if isinstance(thing, Value):
         return replace(thing)
+    if isinstance(thing, Complex):
+        return Complex(_distinct_copy(thing.real), _distinct_copy(thing.imag))
+    if isinstance(thing, Record):
+        return Record(_distinct_copy(thing.view))
     if isinstance(thing, KernelArray):
         return replace(thing, shape=_distinct_copy(thing.shape), strides=_distinct_copy(thing.strides))
     return tuple(map(_distinct_copy, thing)) if type(thing) is tuple else thing

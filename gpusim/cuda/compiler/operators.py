@@ -6,8 +6,8 @@ address arithmetic is full of: `i + 0` and `i * 1` emit nothing, and `i // 8` is
 
 import math
 import operator
-from collections.abc import Callable
-from functools import partial, partialmethod
+from collections.abc import Callable, Sequence
+from functools import partial, partialmethod, reduce
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,20 @@ def _is_uint32_literal(number: Any) -> bool:
 
 
 def result_type(a: Any, b: Any, bitwise: bool = False) -> Type:
-    """The type that an operator works in. A literal such as 0xFFFFFFFF does not widen a 32-bit mask to 64 bits."""
+    """The type that an operator works in. As in C, a mask such as 0xFFFFFFFF is a uint32, and widens nothing."""
     left, right = type_of(a), type_of(b)
     for literal, other in ((a, right), (b, left)):
-        if _is_uint32_literal(literal) and (other == U32 or (bitwise and promoted(other).size == 4)):
-            return promoted(other)
+        if _is_uint32_literal(literal) and (
+            other == U32 or (bitwise and not other.is_float and promoted(other).size == 4)
+        ):
+            return U32
     return promoted(common_type(left, right))
+
+
+def merged_type(numbers: Sequence[Any]) -> Type:
+    """The type of a variable that may hold any of these. A negative literal and a uint32 need 64 bits between them."""
+    type = reduce(common_type, map(type_of, numbers))
+    return S64 if type == U32 and any(isinstance(number, int) and number < 0 for number in numbers) else type
 
 
 def _emit(opcode: str, type: Type, a: Any, b: Any) -> Value:
@@ -267,6 +275,12 @@ def select(condition: Any, a: Any, b: Any) -> Any:
             return _bitwise("and", condition, a)
         return convert(select(condition, convert(a, S32), b), BOOL)
     return compute(f"selp.{type.moved_as}", type, operand(a, type), operand(b, type), condition.register)
+
+
+def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
+    type = common_type(result_type(a, b), type_of(c))
+    opcode = "fma.rn" if type.is_float else "mad.lo"
+    return compute(f"{opcode}.{type.name}", type, operand(a, type), operand(b, type), operand(c, type))
 
 
 def min_or_max(opcode: str, a: Any, b: Any) -> Any:

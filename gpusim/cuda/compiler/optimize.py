@@ -22,7 +22,7 @@ _PURE = {
 
 def optimize(function: Function, code: list[CodeItem]) -> None:
     """Run the passes over `code`, and make the result the body of `function`."""
-    user_registers = set(function.source_names)
+    user_registers = {*function.source_names, *(result.name for result in function.returns)}
     code = _remove_needless_jumps(code)
     code = _eliminate_dead_code(code, user_registers)
     code = _coalesce_registers(code, user_registers)
@@ -37,6 +37,7 @@ def optimize(function: Function, code: list[CodeItem]) -> None:
     used = {
         name for instruction in function.body for name in registers_read(instruction) + registers_written(instruction)
     }
+    used |= {parameter.name for parameter in function.params + function.returns}
     function.registers = {name: type for name, type in function.registers.items() if name in used}
 
 

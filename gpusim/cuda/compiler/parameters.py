@@ -15,8 +15,10 @@ import numpy as np
 
 from gpusim.cuda.compiler.arrays import KernelArray
 from gpusim.cuda.compiler.builder import current_builder, identifier
+from gpusim.cuda.compiler.complex_numbers import Complex
+from gpusim.cuda.compiler.structs import Record, as_record_array
 from gpusim.cuda.compiler.types import BOOL, S32, S64, U32, U64, Problem, Type, constant_type, named_type
-from gpusim.cuda.compiler.values import Value, compute, convert
+from gpusim.cuda.compiler.values import Value, compute, convert, known_non_negative
 from gpusim.diagnostics import ArgumentError
 from gpusim.machine.tensor_map import MAP_BYTES, USED_BYTES, decode
 from gpusim.ptx.ir import Address, SourceName, Symbol, Variable
@@ -34,7 +36,7 @@ class ArrayArgument:
 
 @dataclass(frozen=True)
 class ConstantArgument:
-    """An argument that is compiled in: None, a string, a complex number, a type, a function or a layout."""
+    """An argument that is compiled in: None, a string, a type, a function or a layout."""
 
     value: Hashable
 
@@ -45,7 +47,7 @@ class TupleArgument:
 
     items: tuple[ArgumentType, ...]
     cls: type
-    """`tuple`, or a named tuple's class."""
+    """`tuple`, a named tuple's class, or `Complex`."""
 
 
 @dataclass(frozen=True)
@@ -71,16 +73,23 @@ ArgumentType = Type | ArrayArgument | TensorMapArgument | ConstantArgument | Tup
 """All that the compiler knows of an argument. A kernel is compiled once for each combination of these."""
 
 
-def pack_argument(name: str, value: Any, out: list[bytes | Named]) -> ArgumentType:
-    """Append an argument's PTX parameters to `out`, and return its type."""
+def pack_argument(name: str, value: Any, out: list[bytes | Named], any_strides: bool = False) -> ArgumentType:
+    """Append an argument's PTX parameters to `out`, and return its type.
+
+    With `any_strides`, a contiguous array is passed like any other.
+    """
     if isinstance(value, tuple):
         items = tuple(pack_argument(f"{name}[{index}]", item, out) for index, item in enumerate(value))
         return TupleArgument(items, value.__class__)
     if (tensor := mapped_tensor(name, value)) and (map := decode(value.tobytes())):
         out.append(tensor)
         return TensorMapArgument(_element_type(tensor), map.box[::-1])
+    value = as_record_array(value)
     if (array := as_array(value, name)) is not None:
-        return _pack_array(named(name, value, array), out)
+        return _pack_array(named(name, value, array), out, any_strides)
+    if isinstance(value, complex | np.complex64):
+        parts = (pack_argument(name, part, out) for part in (value.real, value.imag))
+        return TupleArgument(tuple(parts), Complex)
     try:
         type = constant_type(value)
     except Problem as problem:
@@ -95,15 +104,15 @@ def pack_argument(name: str, value: Any, out: list[bytes | Named]) -> ArgumentTy
 
 def _element_type(argument: Named) -> Type:
     if (type := named_type(dtype := argument.array.dtype)) is None:
-        raise ArgumentError(f"`{argument.name}` has dtype {dtype}; kernels take bool, integers and real floats")
+        raise ArgumentError(f"`{argument.name}` has dtype {dtype}; kernels take numbers and records")
     return type
 
 
-def _pack_array(argument: Named, out: list[bytes | Named]) -> ArrayArgument:
+def _pack_array(argument: Named, out: list[bytes | Named], any_strides: bool) -> ArrayArgument:
     name, array, type = argument.name, argument.array, _element_type(argument)
     if max((*array.shape, *map(abs, array.strides)), default=0) >= 2**31:
         raise ArgumentError(f"`{name}` has an extent or a stride beyond int32; give it more axes, or split it")
-    contiguous = array.flags.c_contiguous
+    contiguous = array.flags.c_contiguous and not any_strides
     strides = array.strides[:-1] if contiguous else array.strides
     out.append(argument)
     out.extend(number.to_bytes(4, "little", signed=True) for number in array.shape + strides)
@@ -114,7 +123,7 @@ def _can_be_compiled_in(value: Any) -> bool:
     if not isinstance(value, Hashable):  # it is part of the key that the compiled kernel is cached under
         return False
     is_layout = value.__class__.__module__.startswith("gpusim.layout")
-    return value is None or callable(value) or isinstance(value, str | np.dtype | complex) or is_layout
+    return value is None or callable(value) or isinstance(value, str | np.dtype) or is_layout
 
 
 def _add_parameter(name: str, type: Type, shape: tuple[int, ...] = (), alignment: int = 0) -> Symbol:
@@ -136,7 +145,7 @@ def declare_parameter(name: str, argument: ArgumentType) -> Any:
     """Declare and load the parameters that `pack_argument` made. Returns what the kernel's variable `name` holds."""
     if isinstance(argument, TupleArgument):
         items = [declare_parameter(f"{name}[{index}]", item) for index, item in enumerate(argument.items)]
-        return tuple_like(argument.cls, items)
+        return Complex(*items) if argument.cls is Complex else tuple_like(argument.cls, items)
     if isinstance(argument, ConstantArgument):
         return argument.value
     if isinstance(argument, Type):
@@ -145,12 +154,13 @@ def declare_parameter(name: str, argument: ArgumentType) -> Any:
         offset = compute("mov.u64", S64, _add_parameter(name, Type("u8"), (MAP_BYTES,), USED_BYTES))
         return KernelTensorMap(argument.type, argument.box, compute("cvta.param.u64", S64, offset.register))
     base = compute("cvta.to.global.u64", S64, _load_parameter(name, U64).register)
-    shape = tuple(_load_parameter(f"{name}_extent", S32) for _ in range(argument.ndim))
+    shape = tuple(known_non_negative(_load_parameter(f"{name}_extent", S32)) for _ in range(argument.ndim))
     strides: list[Value | int] = []
     for axis in range(argument.ndim):
         is_implied = argument.contiguous and axis == argument.ndim - 1
         strides.append(argument.type.size if is_implied else _load_parameter(f"{name}_stride", S32))
-    return KernelArray(name, "global", argument.type, base, shape, tuple(strides), contiguous=argument.contiguous)
+    array = KernelArray(name, "global", argument.type, base, shape, tuple(strides), contiguous=argument.contiguous)
+    return Record(array) if array.type.dtype.names and not array.ndim else array
 
 
 def tuple_like(like: Any, items: list[Any]) -> Any:
@@ -168,6 +178,8 @@ def capture_array(name: str, array: Any) -> Any:
     A NumPy array is copied, so the kernel keeps seeing it as it is now. A device array is shared with the host.
     """
     builder = current_builder()
+    if not builder.function.is_entry:
+        raise Problem(f"a recursive function cannot capture the array `{name}`", "pass it as an argument")
     if id(array) not in builder.memo:
         passed = array
         if isinstance(array, np.ndarray):

@@ -11,21 +11,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 from gpusim.cuda.compiler.arrays import GENERIC, KernelArray
 from gpusim.cuda.compiler.builder import Code, current_builder
+from gpusim.cuda.compiler.complex_numbers import Complex, make_complex
 from gpusim.cuda.compiler.parameters import capture_array, is_host_array, tuple_like
-from gpusim.cuda.compiler.types import S64, Problem, common_type
-from gpusim.cuda.compiler.values import Value, copy_to_register, describe, is_number, mark_undefined, move, type_of
+from gpusim.cuda.compiler.types import S64, Problem
+from gpusim.cuda.compiler.values import Value, copy_to_register, describe, is_number, mark_undefined, move
 from gpusim.diagnostics import Place
 
 Variables = dict[str, Any]
 """What each variable holds at one point of the program."""
 RESULT = "the result"
 """The name of a hidden variable, for what a function returns or a conditional expression gives."""
-_RECORD_MODULES = ("gpusim.layout", "gpusim.cuda.mathlib", "gpusim.cuda.compiler.complex_numbers")
+_RECORD_MODULES = (
+    "gpusim.layout",
+    "gpusim.cuda.mathlib",
+    "gpusim.cuda.compiler.complex_numbers",
+    "gpusim.cuda.compiler.structs",
+)
 """The dataclasses of these modules may hold Values, and are merged field by field."""
 
 
@@ -88,10 +93,11 @@ def _make_phi(incoming: list[Any], name: str) -> Any:
         if not needs_register:
             return first
     if all(map(is_number, defined)):
-        type = reduce(common_type, map(type_of, defined))
+        type = current_builder().dialect.merged_type(defined)
         return Value(current_builder().register(type), type)
 
-    defined = [_on_device(thing) for thing in defined]
+    like = next((thing for thing in defined if isinstance(thing, Complex)), None)
+    defined = [_made_like(like, thing) for thing in defined]
     first = defined[0]
     if not all(_same_structure(first, other) for other in defined):
         raise _cannot_merge(defined, name)
@@ -119,6 +125,7 @@ def _make_array_phi(arrays: list[KernelArray], name: str) -> KernelArray:
         displacement=0,
         indexed_axes=(),
         contiguous=all(array.contiguous for array in arrays),
+        aligned=all(array.aligned for array in arrays),
     )
 
 
@@ -139,13 +146,14 @@ def phi_accepts(phi: Any, thing: Any, phi_registers: set[str]) -> bool:
     if isinstance(phi, Value):
         if phi.register.name not in phi_registers or not is_number(thing):
             return False
-        return common_type(phi.type, type_of(thing)) == phi.type
-    thing = _on_device(thing)
+        return current_builder().dialect.merged_type([phi, thing]) == phi.type
+    thing = _made_like(phi, thing)
     if not _same_structure(phi, thing):
         return False
     if isinstance(phi, KernelArray):
         return (
             (thing.contiguous or not phi.contiguous)
+            and (thing.aligned or not phi.aligned)
             and phi.space in (GENERIC, thing.space)
             and phi.pointer.register.name in phi_registers
             and phi_accepts(phi.shape, thing.shape, phi_registers)
@@ -189,7 +197,7 @@ def _register_copies(phi: Any, thing: Any) -> Iterator[tuple[Value, Any]]:
     parts = parts_of(phi)
     if parts is None or thing is UNDEFINED:
         return
-    thing = _on_device(thing)
+    thing = _made_like(phi, thing)
     if isinstance(thing, KernelArray):
         if phi.space == GENERIC:
             thing = thing.generic()
@@ -227,5 +235,8 @@ def _same_structure(a: Any, b: Any) -> bool:
     return parts is not None and len(parts) == len(parts_of(b) or [])
 
 
-def _on_device(thing: Any) -> Any:
+def _made_like(other: Any, thing: Any) -> Any:
+    """`thing` in the form in which it can be merged with `other`."""
+    if isinstance(other, Complex) and is_number(thing):
+        return make_complex(thing)
     return capture_array("a captured array", thing) if is_host_array(thing) else thing

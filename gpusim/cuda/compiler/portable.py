@@ -17,11 +17,10 @@ _Constants = dict[tuple[str, int], Register]
 
 
 def portable_ptx(module: PtxModule, kernel: Function) -> str:
-    """The text of `module`, with `kernel` rewritten."""
-    kernel = _legalized(kernel)
-    needs = needs_of_kernel(kernel)
+    """The text of `module`, rewritten. `kernel` is its entry, already fused."""
+    functions = {name: _legalized(function) for name, function in (module.functions | {kernel.name: kernel}).items()}
+    needs = needs_of_kernel(replace(kernel, body=[step for function in functions.values() for step in function.body]))
     target, version = needs.target, version_name(needs.version)
-    functions = module.functions | {kernel.name: kernel}
     return format_module(replace(module, version=version, target=target, functions=functions), True)
 
 

@@ -18,9 +18,17 @@ from gpusim.cuda.compiler.iteration import unrolled
 from gpusim.cuda.compiler.joins import JoinPoint
 from gpusim.cuda.compiler.liveness import assigned_names, elif_chain
 from gpusim.cuda.compiler.phi import RESULT, Variables
+from gpusim.cuda.compiler.structs import Record, field_names
 from gpusim.cuda.compiler.system_calls import emit_assertion
 from gpusim.cuda.compiler.types import Problem
-from gpusim.cuda.compiler.values import Value, copy_to_register, describe, is_number, type_of
+from gpusim.cuda.compiler.values import (
+    Value,
+    copy_to_register,
+    describe,
+    is_non_negative,
+    is_number,
+    known_non_negative,
+)
 from gpusim.diagnostics import plural
 
 _MAX_SHOWN_ITEMS = 8
@@ -122,7 +130,7 @@ class StatementCompiler(ExpressionCompiler):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         target = node.target
-        if not isinstance(target, ast.Subscript):
+        if not isinstance(target, ast.Subscript | ast.Attribute):
             self.bind(target, apply_operator(node.op, self.visit(target), self.visit(node.value)))
             return
         with self.at(target):
@@ -136,9 +144,14 @@ class StatementCompiler(ExpressionCompiler):
         with self.at(target):
             on_host(operator.setitem, owner, index, new)
 
-    def _destination(self, target: ast.Subscript) -> tuple[Any, Any]:
-        """The array and the index that `a[i] = ...` stores to."""
+    def _destination(self, target: ast.Subscript | ast.Attribute) -> tuple[Any, Any]:
+        """The array and the index that `a[i] = ...` stores to; or the record and the field of `r.x = ...`."""
         owner = self.visit(target.value)
+        if isinstance(target, ast.Attribute):
+            if isinstance(owner, Record) or (isinstance(owner, KernelArray) and target.attr in field_names(owner)):
+                return owner, target.attr
+            help = "assign to a variable, an array element or a record's field"
+            raise Problem(f"cannot assign to `{ast.unparse(target)}`", help)
         if owner is None:
             return null_pointer(), ()
         if isinstance(owner, np.ndarray | tuple | list | dict) or is_number(owner):
@@ -151,16 +164,15 @@ class StatementCompiler(ExpressionCompiler):
         """Assign to a variable, an array element, or a tuple of those. The stepper sees a variable if it is `shown`."""
         if isinstance(target, ast.Name):
             self.variables[target.id] = self.show_in_stepper(target.id, value) if shown else value
-        elif isinstance(target, ast.Subscript):
+        elif isinstance(target, ast.Subscript | ast.Attribute):
             with self.at(target):
                 owner, index = self._destination(target)
                 on_host(operator.setitem, owner, index, self.as_array(value, target))
-        elif isinstance(target, ast.Tuple | ast.List):
+        else:
+            assert isinstance(target, ast.Tuple | ast.List)
             items = _unpacked(unrolled(value), target.elts)
             for part, item in zip(target.elts, items):
                 self.bind(part.value if isinstance(part, ast.Starred) else part, item, shown)
-        else:
-            raise Problem(f"cannot assign to `{ast.unparse(target)}`", "assign to a variable or an array element")
 
     def show_in_stepper(self, name: str, value: Any, assigned: bool = True) -> Any:
         """Copy a number to a register named after its variable, as debug information. Returns the variable's value.
@@ -171,9 +183,10 @@ class StatementCompiler(ExpressionCompiler):
         if self.builder.in_library or name == "_":
             return value
         if isinstance(value, Value):
-            return copy_to_register(value, value.type, self.name_prefix + name)
+            copy = copy_to_register(value, value.type, self.name_prefix + name)
+            return known_non_negative(copy, is_non_negative(value))
         if is_number(value) and assigned:
-            copy_to_register(value, type_of(value), self.name_prefix + name)
+            copy_to_register(value, self.builder.dialect.type_of(value), self.name_prefix + name)
             return value  # still a constant, so that what is computed from it is folded
         if type(value) is tuple and len(value) <= _MAX_SHOWN_ITEMS:
             items = enumerate(value)

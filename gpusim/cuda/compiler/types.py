@@ -5,7 +5,7 @@ the type of the other operand, so `x * 0.5` stays float16 if `x` is.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -96,11 +96,39 @@ class Type:
         return {"f16x2": "half2", "bf16x2": "bfloat162"}.get(self.name, str(self.dtype))
 
 
+@dataclass(frozen=True)
+class StructType(Type):
+    """The type of an array's elements if they are complex numbers or records. No one register holds such a thing."""
+
+    name: str = "aggregate"
+    layout: DType = field(kw_only=True)
+
+    @cached_property
+    def dtype(self) -> DType:
+        return self.layout
+
+    @property
+    def half(self) -> Type:
+        """For a complex number, the type of each part."""
+        return Type(f"f{4 * self.size}") if is_complex(self) else self
+
+
+class _UnknownType(Type):
+    """The class of `UNKNOWN`, by which it differs from a literal's type."""
+
+
+def is_complex(type: Type) -> bool:
+    return type.dtype.kind == "c"
+
+
 BOOL, S32, U32, S64, U64 = map(Type, ("pred", "s32", "u32", "s64", "u64"))
 F16, BF16, F32, F64 = map(Type, ("f16", "bf16", "f32", "f64"))
 WEAK_INT, WEAK_LONG, WEAK_FLOAT = Type("s32", True), Type("s64", True), Type("f64", True)
+UNKNOWN = _UnknownType("s32", True)
+"""Of a value whose definition has not been compiled yet. It gives way to any type, until a later attempt."""
 
 SCALARS = (BOOL, *(Type(f"{kind}{bits}") for kind in "su" for bits in (8, 16, 32, 64)), F16, BF16, F32, F64)
+COMPLEX64, COMPLEX128 = (StructType(layout=np.dtype(name)) for name in ("complex64", "complex128"))
 _BY_DTYPE = {type.dtype: type for type in SCALARS}
 
 
@@ -115,16 +143,19 @@ def named_type(token: Any) -> Type | None:
             token = np.dtype(name) if name in np.sctypeDict else None
     if isinstance(token, type) and token in np.sctypeDict.values():
         token = np.dtype(token)
-    return _BY_DTYPE.get(token) if isinstance(token, np.dtype) else None
+    if not isinstance(token, np.dtype):
+        return None
+    is_struct = (token.names and not token.hasobject) or token in (COMPLEX64.dtype, COMPLEX128.dtype)
+    return StructType(layout=token) if is_struct else _BY_DTYPE.get(token)
 
 
 def element_type(token: Any) -> Type:
     """The type that a `dtype=` argument names. It may also be a string, or Python's `int`, `float` or `bool`."""
-    if isinstance(token, str) or any(token is known for known in (int, float, bool)):
+    if isinstance(token, str) or any(token is known for known in (int, float, bool, complex)):
         with suppress(TypeError, ValueError, SyntaxError):  # the message below says more than NumPy's
             token = np.dtype(token)
     if (found := named_type(token)) is None:
-        raise Problem(f"{token!r} is not a type that kernels have", "use a real NumPy type, such as np.float32")
+        raise Problem(f"{token!r} is not a type that kernels have", "use a NumPy type of number, such as np.float32")
     return found
 
 

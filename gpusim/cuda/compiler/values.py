@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ from gpusim.numerics.formats import FORMAT_OF, UNSIGNED
 from gpusim.numerics.rounding import round_to
 from gpusim.ptx.ir import Group, Immediate, Operand, Register, Symbol
 
+_T = TypeVar("_T")
+
 
 @dataclass(frozen=True, eq=False)
 class Value:
@@ -53,6 +55,17 @@ class Value:
     @property
     def y(self) -> Value:
         return halves(self)[1]
+
+    @property
+    def real(self) -> Value:
+        return self
+
+    @property
+    def imag(self) -> Value:
+        return convert(0, self.type)
+
+    def conjugate(self) -> Value:
+        return self
 
     @property
     def dtype(self) -> Any:
@@ -91,7 +104,21 @@ class SpecialRegister:
     name: str
 
     def read(self) -> Value:
-        return compute("mov.u32", S32, Symbol(self.name))
+        return known_non_negative(compute("mov.u32", S32, Symbol(self.name)))
+
+
+def is_non_negative(number: Any) -> bool:
+    """Whether that is known at compile time."""
+    if isinstance(number, Value):
+        return number.type.is_unsigned or number.register in current_builder().non_negative
+    return bool(number >= 0)
+
+
+def known_non_negative(number: _T, is_so: bool = True) -> _T:
+    """Note the fact for `is_non_negative`, and return the number."""
+    if is_so and isinstance(number, Value):
+        current_builder().non_negative.add(number.register)
+    return number
 
 
 def describe(thing: Any) -> str:
@@ -225,7 +252,7 @@ def convert(thing: Any, type: Type) -> Value:
 def _to_integer(value: Value, type: Type) -> Value:
     source, wide = value.type, promoted(type)
     if source.is_float:
-        return convert(compute(f"cvt.rzi.{wide.name}.{source.name}", wide, value.register), type)
+        return convert(current_builder().dialect.float_to_integer(value, type), type)
     if source.register != wide.register:
         value = compute(f"cvt.{wide.name}.{source.moved_as}", wide, value.register)
     if type.size < 4:  # keep the low bits, and extend them to fill the register
@@ -254,6 +281,8 @@ def _to_odd_f32(value: Value) -> Value:
 
 def truth(thing: Any) -> Value | bool:
     """Python's `bool(thing)`: a predicate if it depends on run time, and otherwise True or False."""
+    if hasattr(thing, "is_true"):  # a complex number
+        return truth(thing.is_true())
     return convert(thing, BOOL) if isinstance(thing, Value) else bool(on_host(bool, thing))
 
 

@@ -1,0 +1,103 @@
+"""`cmath`, and powers of complex numbers, by the textbook's formulas.
+
+They work in float64. Unlike Python's, they take no special care of infinite parts.
+"""
+
+import cmath
+import math
+from collections.abc import Callable
+from typing import Any
+
+from gpusim.cuda.compiler.builder import current_builder
+from gpusim.cuda.compiler.complex_numbers import Complex, make_complex, to_complex
+from gpusim.cuda.compiler.registry import LIBRARY, implements
+from gpusim.cuda.compiler.types import COMPLEX128
+from gpusim.cuda.compiler.values import convert
+from gpusim.cuda.jit import DeviceFunction
+
+
+@implements(cmath.rect)
+@DeviceFunction
+def _rect(radius: Any, angle: Any) -> Any:
+    return complex(radius * math.cos(angle), radius * math.sin(angle))
+
+
+def _phase(z: Any) -> Any:
+    return math.atan2(z.imag, z.real)
+
+
+def _exp(z: Any) -> Any:
+    return _rect(math.exp(z.real), z.imag)
+
+
+def _log(z: Any) -> Any:
+    return complex(math.log(abs(z)), cmath.phase(z))
+
+
+def _sqrt(z: Any) -> Any:
+    """The larger part comes first, and the other from it, so that nothing cancels."""
+    larger = math.sqrt((abs(z.real) + abs(z)) / 2)
+    smaller = abs(z.imag) / (2 * larger) if larger else larger
+    if z.real >= 0:
+        return complex(larger, math.copysign(smaller, z.imag))
+    return complex(smaller, math.copysign(larger, z.imag))
+
+
+def _sinh(z: Any) -> Any:
+    return complex(math.sinh(z.real) * math.cos(z.imag), math.cosh(z.real) * math.sin(z.imag))
+
+
+def _cosh(z: Any) -> Any:
+    return complex(math.cosh(z.real) * math.cos(z.imag), math.sinh(z.real) * math.sin(z.imag))
+
+
+def _tanh(z: Any) -> Any:
+    """Written with `tanh` and `tan`, it does not overflow as sinh / cosh would."""
+    real, imag = math.tanh(z.real), math.tan(z.imag)
+    return complex(real, imag) / complex(1, real * imag)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if exponent == 0 or base == 0:
+        return complex(exponent == 0)
+    return cmath.exp(exponent * cmath.log(base))
+
+
+def _in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An intrinsic that widens its arguments, and narrows the result to the type of the first."""
+    inlined = DeviceFunction(function)
+
+    def narrowed(result: Any, like: Complex) -> Any:
+        if isinstance(result, tuple):
+            return tuple(narrowed(part, like) for part in result)
+        if isinstance(result, Complex):
+            return to_complex(result, like.type)
+        return convert(result, like.type.half) if result.type.is_float else result
+
+    def call(*args: Any) -> Any:
+        numbers = [make_complex(x) for x in args]
+        wide = (Complex(convert(z.real, COMPLEX128.half), convert(z.imag, COMPLEX128.half)) for z in numbers)
+        return narrowed(current_builder().call(inlined, *wide), numbers[0])
+
+    return call
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    cmath.phase: _phase,
+    cmath.polar: lambda z: (abs(z), cmath.phase(z)),
+    cmath.exp: _exp,
+    cmath.log: lambda z, base=None: _log(z) if base is None else _log(z) / _log(base),
+    cmath.log10: lambda z: _log(z) / math.log(10),
+    cmath.sqrt: _sqrt,
+    cmath.sinh: _sinh,
+    cmath.cosh: _cosh,
+    cmath.tanh: _tanh,
+    cmath.sin: lambda z: _sinh(z * 1j) * -1j,
+    cmath.cos: lambda z: _cosh(z * 1j),
+    cmath.tan: lambda z: _tanh(z * 1j) * -1j,
+    cmath.isnan: lambda z: math.isnan(z.real) or math.isnan(z.imag),
+    cmath.isinf: lambda z: math.isinf(z.real) or math.isinf(z.imag),
+    cmath.isfinite: lambda z: math.isfinite(z.real) and math.isfinite(z.imag),
+    complex.__pow__: _power,
+}
+LIBRARY |= {function: _in_float64(formula) for function, formula in _FUNCTIONS.items()}

@@ -1,0 +1,48 @@
+"""Numba's rules, as the compiler asks for them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from gpusim.cuda.compiler.dialect import Dialect
+from gpusim.cuda.compiler.types import Type
+from gpusim.cuda.compiler.values import Value, compute
+from gpusim.cuda.numba_dialect import arithmetic
+from gpusim.cuda.numba_dialect.contraction import contract
+from gpusim.cuda.numba_dialect.functions import FUNCTIONS, widened
+from gpusim.cuda.numba_dialect.resolution import numba_type, unified
+from gpusim.ptx.ir import Function
+
+
+class NumbaDialect(Dialect):
+    is_numba = True
+
+    def type_of(self, number: Any) -> Type:
+        return numba_type(number)
+
+    def merged_type(self, numbers: Sequence[Any]) -> Type:
+        return unified([numba_type(number) for number in numbers])
+
+    def binary(self, name: str, a: Any, b: Any) -> Any:
+        return arithmetic.binary(name, a, b)
+
+    def unary(self, name: str, a: Any) -> Any:
+        return arithmetic.unary(name, a)
+
+    def float_to_integer(self, value: Value, type: Type) -> Value:
+        """A small integer saturates at 16 bits."""
+        if type.size >= 4:
+            return super().float_to_integer(value, type)
+        kind = type.name[0]
+        return compute(f"cvt.rzi.{kind}16.{value.type.name}", Type(f"{kind}32"), value.register)
+
+    def extent(self, thing: Any) -> Any:
+        return widened(thing)
+
+    def implementation(self, function: Any) -> Callable[..., Any] | None:
+        return FUNCTIONS.get(function) if isinstance(function, Hashable) else None
+
+    def finish(self, function: Function) -> None:
+        contract(function)
+
+
+NUMBA = NumbaDialect()
