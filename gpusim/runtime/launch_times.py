@@ -92,10 +92,11 @@ def launch_task(job: Job, schedule: Schedule) -> Task | None:
         schedule.remark(f"the time of `{job.name}` leaves out the grids that it launches")
     if any(allocation.kind is MemoryKind.MANAGED for allocation in job.argument_allocations):
         schedule.remark("the times leave out the moving of managed memory between the host and the GPU")
-    remembered, likeness = _remembered(job.program), _likeness(job)
+    is_cold = schedule.finds_l2_cold({allocation.address for allocation in job.argument_allocations})
+    remembered, likeness = _remembered(job.program), (_likeness(job), is_cold)
     if likeness not in remembered:
         try:
-            prediction = predict_job(job)
+            prediction = predict_job(job, is_cold)
         except KernelError:
             schedule.remark(f"the times leave out `{job.name}`, since a run of some of its blocks faults")
             return None

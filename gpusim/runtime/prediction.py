@@ -33,11 +33,11 @@ def predict(launch: Launch, *, cold: bool = False) -> Prediction:
     Only a sample of its blocks and loop trips is run, so real sizes take a second or so. The result's `notes` say what
     that could not know. It does not check the kernel; `gpusim.check` does.
     """
-    return estimate(sample_job(job_of(launch)), cold)
+    return predict_job(job_of(launch), cold)
 
 
-def predict_job(job: Job) -> Prediction:
-    return estimate(sample_job(job))
+def predict_job(job: Job, cold: bool = False) -> Prediction:
+    return estimate(sample_job(job), cold)
 
 
 def sample_job(job: Job) -> Sample:

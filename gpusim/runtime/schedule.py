@@ -71,6 +71,7 @@ class Schedule:
         self._timers: WeakSet[object] = WeakSet()
         self._engines: dict[Engine, _Bookings] = defaultdict(_Bookings)
         self._is_in_graph = False
+        self._used_since_clearing: set[int] | None = None
         self._remarks: dict[str, bool] = {}
         """What a reader of the times should know, and whether they have been told."""
 
@@ -115,6 +116,23 @@ class Schedule:
             yield
         finally:
             self._is_in_graph = outer
+
+    @contextmanager
+    def after_clearing_l2(self) -> Iterator[None]:
+        """Outside this block, work is taken to be in a steady loop, where what fits in L2 is there already."""
+        outer, self._used_since_clearing = self._used_since_clearing, set()
+        try:
+            yield
+        finally:
+            self._used_since_clearing = outer
+
+    def finds_l2_cold(self, allocations: set[int]) -> bool:
+        """Of a launch that uses the allocations at these addresses: whether no earlier one has brought any into L2."""
+        if (used := self._used_since_clearing) is None:
+            return False
+        is_cold = used.isdisjoint(allocations)
+        used |= allocations
+        return is_cold
 
     def remark(self, text: str) -> None:
         self._remarks.setdefault(text, False)

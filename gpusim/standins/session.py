@@ -20,6 +20,7 @@ class _Session:
         self._lock = threading.RLock()
         self._open_blocks = 0
         self._patches = Patches()
+        self.misfits: list[str] = []
 
     def open(self) -> None:
         with self._lock:
@@ -33,6 +34,7 @@ class _Session:
             self._open_blocks -= 1
             if self._open_blocks == 0:
                 self._patches.undo()
+                self.misfits.clear()
 
 
 _SESSION = _Session()
@@ -47,6 +49,10 @@ def standins() -> Iterator[None]:
     try:
         _SESSION.open()
         yield
+    except Exception as error:
+        for misfit in _SESSION.misfits:  # The library's own error is likely to say only that there is no GPU.
+            error.add_note(misfit)
+        raise
     finally:
         _SESSION.close()
 
@@ -70,7 +76,7 @@ def _patch(stand_in: table.StandIn, patches: Patches, library: ModuleType) -> No
     if version is None:  # A folder or file of the user's own has the library's name.
         return
     if stand_in.is_too_old(version):
-        warnings.warn(stand_in.misfit(version, f"it needs {stand_in.oldest} or later"), RuntimeWarning, stacklevel=1)
+        _warn(stand_in.misfit(version, f"it needs {stand_in.oldest} or later"))
         return
     own_patches = Patches()
     patches.on_undo(own_patches.undo)
@@ -78,4 +84,9 @@ def _patch(stand_in: table.StandIn, patches: Patches, library: ModuleType) -> No
         _apply_of(stand_in)(own_patches)
     except (AttributeError, ImportError, TypeError) as error:
         own_patches.undo()
-        warnings.warn(stand_in.misfit(version, str(error)), RuntimeWarning, stacklevel=1)
+        _warn(stand_in.misfit(version, str(error)))
+
+
+def _warn(misfit: str) -> None:
+    _SESSION.misfits.append(misfit)
+    warnings.warn(misfit, RuntimeWarning, stacklevel=1)

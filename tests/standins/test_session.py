@@ -60,6 +60,13 @@ def test_a_version_that_does_not_fit_is_named_and_left_alone(write_library, text
         assert toy.first == "own"
 
 
+@pytest.mark.filterwarnings("ignore:Toy")
+def test_a_script_that_then_fails_ends_with_the_version_that_fits(write_library, cli, tmp_path):
+    write_library("__version__ = '2.8'")
+    (tmp_path / "script.py").write_text("import toy\nassert False, 'no driver'")
+    assert cli("run", "script.py")[1].endswith("`pip install toy==2.10.1`\n")
+
+
 def test_a_library_that_is_not_installed_stays_missing(write_library):
     with gpusim.standins(), pytest.raises(ModuleNotFoundError, match="toy"):
         import toy  # noqa: F401

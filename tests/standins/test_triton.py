@@ -69,6 +69,31 @@ def test_do_bench_calls_once_and_gives_the_predicted_time(standins):
     assert 1 <= 1000 * milliseconds / gpusim.predict(launch).microseconds < 5  # Events add time of their own.
 
 
+def test_do_bench_starts_with_a_cold_l2_and_a_graph_does_not(standins):
+    x, y = ramp(2**20), ramp(2**20)
+    with gpusim.options(check=False), gpusim.capture() as launches:
+        cold, warm = (
+            1000 * bench(lambda: double[(2**10,)](x, y, 2**20, 2**10))
+            for bench in (triton.testing.do_bench, triton.testing.do_bench_cudagraph)
+        )
+    assert cold > gpusim.predict(launches[0], cold=True).microseconds > warm
+    assert warm == pytest.approx(gpusim.predict(launches[0]).microseconds)
+
+
+def test_newer_tritons_lines_and_parameter_addresses_are_put_right():
+    from gpusim.standins.triton.loading import adapted
+
+    ptx = """.loc 1 5 14
+    // begin inline asm
+    .loc 1 6 14
+    ld.global.b32 %r1, [%rd1];
+    // end inline asm
+    mov.b32 %r2, k_param_0;
+    cvt.u64.u32 %rd2, %r2;
+    cvt.u64.u32 %rd3, %r1;"""
+    assert adapted(ptx) == ptx.replace(".loc 1 6 14", "").replace("cvt.u64.u32 %rd2, %r2", "mov.b64 %rd2, k_param_0")
+
+
 @triton.jit
 def count_up(counter, out, BLOCK: tl.constexpr, SHARES: tl.constexpr):
     """Only one thread stores the counter, but all of them load it."""

@@ -53,14 +53,14 @@ def _trial(kernel_call: Callable[[], object], quantiles: tuple[float, ...]) -> l
 
 
 def _predicted_microseconds(call: Call) -> float:
-    """It is kept on disk, since every command that is given the script tunes again."""
+    """With a cold L2, as `do_bench` times it. It is kept on disk, since every command tunes the script again."""
     from gpusim.runtime.prediction import predict_job
 
     model = [file.stat().st_mtime_ns for file in sorted(Path(gpusim.__file__).with_name("timing").glob("*.*"))]
     launch = [call.function.ptx, repr(call.geometry), *map(arguments.outline, call.arguments)]
     key = ["autotune", gpusim.__version__, model, context.current_gpu().name, launch]
     if (microseconds := cache.read(key)) is None:
-        cache.write(key, microseconds := float(predict_job(call.job).microseconds))
+        cache.write(key, microseconds := float(predict_job(call.job, cold=True).microseconds))
     return float(microseconds)
 
 

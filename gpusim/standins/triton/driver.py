@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from types import ModuleType
 from typing import Any, NoReturn
+from weakref import WeakSet
 
 import triton
 from triton.backends.compiler import GPUTarget
@@ -29,14 +30,21 @@ class _Utilities:
     def __init__(self) -> None:
         self.being_loaded: dict[bytes, Any] = {}
         """Compiled kernels, by their machine code. That is all that Triton hands over, but we need the PTX."""
+        self._loaded: WeakSet[Any] = WeakSet()
 
     def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[int, Any, int, int, int]:
         """Returns a module, a function, its registers, its spilled registers, and the most threads that it can have."""
         function = loading.Function(self.being_loaded[cubin])
+        self._loaded.add(self.being_loaded[cubin])
         return 0, function, function.registers, function.stack_bytes // 4, most_threads(function.registers)
 
     def unload_module(self, module: int) -> None:
         pass
+
+    def unload_all(self) -> None:
+        """Otherwise a kernel that outlives the stand-in would hand our handles to the real driver."""
+        for kernel in list(self._loaded):
+            kernel.module = kernel.function = kernel._run = None
 
     def set_printf_fifo_size(self, size: int) -> None:
         pass
@@ -125,6 +133,7 @@ def apply(patches: Patches) -> None:
             driver.utils.being_loaded.pop(kernel.kernel, None)
 
     own_load = patches.replace(CompiledKernel, "_init_handles", load)
+    patches.on_undo(driver.utils.unload_all)
     for name in ("_active", "_default"):
         patches.replace(triton.runtime.driver, name, driver)
 

@@ -44,7 +44,7 @@ class Function:
 
     @property
     def _parsed(self) -> ir.PtxModule:
-        self._module = self._module or parse(self.ptx, f"{self._entry}.ptx", _user_source)
+        self._module = self._module or parse(adapted(self.ptx), f"{self._entry}.ptx", _user_source)
         return self._module
 
     def loaded(self, parameter_names: list[str]) -> LoadedKernel:
@@ -58,6 +58,27 @@ class Function:
             text = PtxText(lambda: self.ptx, reworded=_in_tritons_terms, has_spare_threads=True)
             self._loaded = LoadedKernel(self._entry, program, text)
         return self._loaded
+
+
+def adapted(ptx: str) -> str:
+    """The same code, less two habits of Triton 3.9's."""
+    return _with_wide_parameter_addresses(_with_assembly_on_one_line(ptx))
+
+
+def _with_assembly_on_one_line(ptx: str) -> str:
+    """It counts the lines of its own inline assembly as the user's, which puts a load on the line after its own."""
+    inline_assembly = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+    return inline_assembly.sub(lambda found: re.sub(r"\.loc\s.*", "", found[0]), ptx)
+
+
+def _with_wide_parameter_addresses(ptx: str) -> str:
+    """It takes a tensor map's address in 32 bits, and then widens it. Here a parameter's address needs 64."""
+    held = dict(re.findall(r"mov\.[bu]32\s+(%r\d+), (\w+_param_\d+);", ptx))
+
+    def widened(found: re.Match[str]) -> str:
+        return f"mov.b64 {found[1]}, {held[found[2]]};" if found[2] in held else found[0]
+
+    return re.sub(r"cvt\.u64\.u32\s+(%rd\d+), (%r\d+);", widened, ptx)
 
 
 def _user_source(file: str) -> str | None:

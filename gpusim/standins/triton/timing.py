@@ -6,6 +6,7 @@ from typing import Any
 import triton
 from triton import testing
 
+from gpusim.runtime.device import DEVICE
 from gpusim.standins.benchmarks import Benchmarks
 from gpusim.standins.patches import Patches
 from gpusim.standins.triton.launcher import stream_of
@@ -31,7 +32,8 @@ def apply(patches: Patches) -> None:
         quantiles: Sequence[float] | None = None,
         return_mode: str = "mean",
     ) -> Any:
-        return measure(fn, grad_to_none, quantiles, return_mode, in_graph=False)
+        with DEVICE.streams.schedule.after_clearing_l2():
+            return measure(fn, grad_to_none, quantiles, return_mode, in_graph=False)
 
     def measure(fn: Callable[[], object], leaves: Any, quantiles: Any, return_mode: str, in_graph: bool) -> Any:
         assert return_mode in ("min", "max", "mean", "median", "all")
