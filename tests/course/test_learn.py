@@ -65,6 +65,7 @@ LATER_WRONG_ANSWERS = [
     ("scan", PYTHON, "cuda.syncthreads()  # Everyone has read", "# ", "race"),
     ("scan", PYTHON, "total += carry", "pass", "out[128] is"),
     ("time", PYTHON, "(32, 33)", "(32, 32)", "The profile says: Bank conflicts"),
+    pytest.param("triton", PYTHON, ", mask=columns < n)", ")", "writes `y[48]`", marks=pytest.mark.slow),
     ("threads", CPP, "2 * x[i]", "2 * z[i]", "my answer.cu:"),
     ("threads", CPP, "double_and_add", "twice", "does not define `double_and_add`"),
 ]
