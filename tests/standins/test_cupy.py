@@ -52,6 +52,25 @@ def test_an_argument_that_the_kernel_misreads_is_a_hazard(cp, scale, dtype, a, n
         scale(cp.ones(8, dtype), cp.ones(4, "f"), a, n)
 
 
+def test_an_argument_too_few_is_an_error_and_one_too_many_a_hazard(cp, scale):
+    x = cp.ones(4, "f")
+    with pytest.raises(gpusim.ArgumentError, match=r"takes 4 arguments \(x, y, a, n\), but got 3"):
+        scale(x, x, cp.float32(2))
+    with pytest.warns(gpusim.KernelWarning, match="takes 4 arguments, but is given 5"):
+        scale(x, x, cp.float32(2), 4, 4)
+    assert x.tolist() == [2] * 4
+
+
+def test_host_arrays_mix_in_only_where_the_real_cupy_let_them(cp):
+    x, host = cp.arange(6, dtype="f"), np.ones(6, "f")
+    for refused in (lambda: host + x, lambda: x + np.array(1.0), lambda: x + [1] * 6, lambda: cp.array_equal(x, host)):
+        with pytest.raises(TypeError):
+            refused()
+    with pytest.raises(ValueError):
+        operator.setitem(x, slice(None), host)
+    assert (cp.sum(host), bool(cp.allclose(x, host)), x[np.array([1, 2])].tolist()) == (6, False, [1, 2])
+
+
 def test_arguments_that_keep_their_meaning_are_no_hazard(cp, scale):
     y = cp.empty(4, "f")
     for x, n in ((cp.ones(4, "f").view("u1"), 4), (cp.full(2, 1 + 1j, "F"), np.uint32(4))):

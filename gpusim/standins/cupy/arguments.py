@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.diagnostics import Finding, Label
+from gpusim.diagnostics import Finding, Label, plural
 from gpusim.numerics.formats import Array
 from gpusim.nvrtc.arguments import Parameter
 from gpusim.runtime.arrays import Named
@@ -83,6 +83,11 @@ def _check_array(parameter: Parameter, array: Array) -> None:
         is_packed = False
     if not (array.dtype == wanted or is_packed or is_bits or are_integers or holds_bfloat16):
         _misread(parameter, f"an array of {array.dtype}", f"make it with `dtype=cupy.{wanted}`, or use `astype`")
+
+
+def too_many(kernel: str, taken: int, given: int) -> None:
+    message = f"`{kernel}` takes {plural(taken, 'argument')}, but is given {given}; CuPy drops the rest"
+    report(Finding("argument-type", message, (Label(user_place()),), help="pass one for each parameter"))
 
 
 def _misread(parameter: Parameter, what: str, help: str) -> None:

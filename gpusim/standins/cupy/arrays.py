@@ -24,7 +24,9 @@ said: set[str] = set()
 
 _WRITE_THE_FIRST = {"fill", "put", "place", "putmask", "copyto", "fill_diagonal", "put_along_axis", "at", "shuffle"}
 _WRITING_METHODS = {"sort", "partition", "setitem"}
-_TAKE_HOST_ARRAYS = {"setitem", "copyto", "zeros_like", "ones_like", "full_like", "allclose", "isclose"}
+_TAKE_HOST_ARRAYS = {"setitem", "zeros_like", "ones_like", "full_like", "allclose", "isclose"}
+_CALL_THE_METHOD = {"sum", "prod", "mean", "std", "var", "max", "min", "argmax", "argmin"}
+"""CuPy's function only calls its argument's method, so it works on a NumPy array too."""
 _EXACT = {"zeros", "ones", "full", "arange", "eye", "identity", "zeros_like", "ones_like", "full_like", "copy", "fill"}
 _EXACT |= {"getitem", "setitem", "flatten", "ravel", "reshape", "astype", "concatenate", "stack", "ascontiguousarray"}
 """These compute nothing that a GPU might round differently."""
@@ -95,6 +97,11 @@ class ndarray(DeviceMemory):
         return MemoryPointer(self)
 
     @property
+    def base(self) -> ndarray | None:
+        owner = owner_of(self._array)
+        return None if owner is self._array else ndarray.over(owner, self._allocation)
+
+    @property
     def device(self) -> devices.Device:
         return devices.Device()
 
@@ -140,6 +147,8 @@ class ndarray(DeviceMemory):
         return ndarray.over(part, self._allocation)
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(value, np.ndarray) and value.ndim:
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
         compute(operator.setitem, (self, index, value), {}, True)
 
     def __iter__(self) -> Iterator[ndarray]:
@@ -228,12 +237,26 @@ def _note_work(name: str, arrays: list[ndarray]) -> None:
 
 
 def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
-    return wraps(function)(lambda *args, **keywords: compute(function, args, keywords))
+    @wraps(function)
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        if function.__name__ in _CALL_THE_METHOD and args and isinstance(args[0], np.ndarray):
+            return function(*args, **keywords)
+        return compute(function, args, keywords)
+
+    return wrapper
 
 
 def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
     """For the assertions of `cupy.testing`, which take both kinds of array."""
     return wraps(function)(lambda *args, **keywords: function(*_taken_out(args, [], allows_host=True), **keywords))
+
+
+def _operands(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """An elementwise operation takes only CuPy's arrays, and numbers."""
+    for value in values:
+        if isinstance(value, np.ndarray | list | tuple):
+            raise TypeError(f"Unsupported type {type(value)}")
+    return values
 
 
 class Ufunc:
@@ -243,7 +266,7 @@ class Ufunc:
         self._ufunc = ufunc
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return compute(self._ufunc, args, keywords)
+        return compute(self._ufunc, _operands(args), keywords)
 
     def __getattr__(self, name: str) -> Any:
         return on_device(value) if callable(value := getattr(self._ufunc, name)) else value
@@ -251,10 +274,10 @@ class Ufunc:
 
 def _add_operators() -> None:
     def forward(function: Callable[..., Any]) -> Any:
-        return lambda *operands: compute(function, operands, {})
+        return lambda *operands: compute(function, _operands(operands), {})
 
     def reflected(function: Callable[..., Any]) -> Any:
-        return lambda right, left: compute(function, (left, right), {})
+        return lambda right, left: compute(function, _operands((left, right)), {})
 
     def of_host_copy(function: Callable[..., Any]) -> Any:
         return lambda array, *rest: function(array.get(), *rest)
@@ -266,6 +289,7 @@ def _add_operators() -> None:
         setattr(ndarray, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
     for name in ("lt", "le", "eq", "ne", "ge", "gt", "neg", "pos", "abs", "invert"):
         setattr(ndarray, f"__{name}__", forward(getattr(operator, name)))
+    ndarray.__divmod__ = forward(divmod)  # type: ignore[operator]
     for function in (bool, int, float, complex, str, repr, format, operator.index):
         setattr(ndarray, f"__{function.__name__}__", of_host_copy(function))
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from gpusim.diagnostics import ArgumentError, InputError, plural
-from gpusim.gpus import MAX_STATIC_SHARED_BYTES
+from gpusim.gpus import MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK
+from gpusim.machine import assembler
+from gpusim.machine.register_file import most_threads
 from gpusim.nvrtc.compiler import Options
 from gpusim.nvrtc.cuda_module import CudaKernel, CudaModule
 from gpusim.nvrtc.loading import as_file
@@ -115,6 +117,20 @@ class RawKernel:
         return self._module._kernel(self.name)._program.static_shared_bytes
 
     @property
+    def num_regs(self) -> int:
+        kernel = self._module._kernel(self.name)
+        return assembler.resources(kernel._ptx.text(), kernel._build.entry(kernel._request), current_gpu()).registers
+
+    @property
+    def max_threads_per_block(self) -> int:
+        return min(most_threads(self.num_regs), MAX_THREADS_PER_BLOCK)
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        names = "max_threads_per_block", "shared_size_bytes", "num_regs", "max_dynamic_shared_size_bytes"
+        return {name: getattr(self, name) for name in names}
+
+    @property
     def max_dynamic_shared_size_bytes(self) -> int:
         limit = self._dynamic_shared_limit
         return MAX_STATIC_SHARED_BYTES - self.shared_size_bytes if limit is None else limit
@@ -145,11 +161,13 @@ class RawKernel:
         with DEVICE.lock:
             kernel = self._module._kernel(self.name)
             parameters, sizes = kernel._parameters, [each.nbytes for each in kernel._program.entry.function.params]
-            if len(args) != len(parameters):
+            if len(args) < len(parameters):
                 names = ", ".join(parameter.name for parameter in parameters)
                 raise ArgumentError(
                     f"`{self.name}` takes {plural(len(sizes), 'argument')} ({names}), but got {len(args)}"
                 )
+            if len(args) > len(parameters):
+                arguments.too_many(self.name, len(parameters), len(args))
             packed = list(map(arguments.packed, parameters, sizes, args))
             loaded, geometry = LoadedKernel(kernel.name, kernel._program, kernel._ptx), kernel[grid, block]._geometry
             job = DEVICE.job(loaded, geometry, int(shared_mem), packed, self._module.enable_cooperative_groups or None)

@@ -7,6 +7,8 @@ import numpy as np
 
 from gpusim.standins.cupy.arrays import compute, refusal
 
+_SIZE_THEN_DTYPE = ("random", "random_sample", "standard_normal", "standard_exponential")
+
 
 class _Source:
     """One of NumPy's generators. In CuPy every distribution takes a `dtype`, and even one number is an array."""
@@ -19,6 +21,8 @@ class _Source:
             raise refusal(f"cupy.random.{name}")
 
         def draw(*args: Any, dtype: Any = None, **keywords: Any) -> Any:
+            if name in _SIZE_THEN_DTYPE and len(args) == 2:
+                dtype, args = args[-1], args[:1]
             if (numbers := own(*args, **keywords)) is None:
                 return None
             numbers = np.asarray(numbers, dtype)
