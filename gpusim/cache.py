@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 def folder() -> Path:

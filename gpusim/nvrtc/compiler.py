@@ -95,7 +95,7 @@ def _run(source: str, flags: Sequence[str], expressions: Sequence[str]) -> Outpu
     from gpusim.nvrtc import process
 
     seconds = MOST_DEBUG_SECONDS if DEBUG in flags else MOST_SECONDS
-    answer = process.ask([PROGRAM_NAME, source, list(flags), list(expressions)], seconds)
+    answer = process.ask(PROGRAM_NAME, source, list(flags), list(expressions), seconds)
     if "error" in answer:
         raise InputError(f'NVRTC does not load ({answer["error"]}); reinstall it with: pip install "gpusim[cuda]"')
     status, log = answer["status"], answer["log"]

@@ -1,4 +1,4 @@
-"""Starting, asking and stopping the process in which NVRTC runs (see worker.py)."""
+"""Starting, asking and stopping the processes in which NVRTC runs (see worker.py)."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,19 @@ from gpusim.diagnostics import CompileError, Finding, InputError
 
 _SCRIPT = Path(__file__).with_name("worker.py")
 _lock = threading.Lock()
-_workers: dict[int, subprocess.Popen[bytes]] = {}
-"""By the id of the process that started it, since a forked child must not talk to its parent's."""
+_MOST_WORKERS = 3
+_Settings = tuple[str, ...]
+_workers: dict[int, dict[_Settings, subprocess.Popen[bytes]]] = defaultdict(dict)
+"""By the id of the process that started them, since a forked child must not talk to its parent's."""
 
 
-def ask(request: list[Any], seconds: float) -> dict[str, Any]:
-    """`request` has the arguments of `worker.compile_source`. Raises CompileError if that takes over `seconds`."""
+def ask(name: str, source: str, flags: list[str], expressions: list[str], seconds: float) -> dict[str, Any]:
+    """What `worker.compile_source` returns. Raises CompileError if it takes over `seconds`."""
+    request = [name, source, flags, expressions]
+    # NVRTC remembers some flags: after one debug build, it optimises all later code differently.
+    settings = tuple(flag for flag in flags if not flag.startswith(("-D", "-I")))
     with _lock:
-        worker, started, answer = _worker(), time.monotonic(), b""
+        worker, started, answer = _worker(settings), time.monotonic(), b""
         assert worker.stdin and worker.stdout
         try:
             with suppress(OSError):  # A broken pipe means that it has ended, as does an empty answer.
@@ -33,7 +39,7 @@ def ask(request: list[Any], seconds: float) -> dict[str, Any]:
                 answer = worker.stdout.readline()
         finally:
             if not (is_whole := answer.endswith(b"\n")):
-                _stop()
+                _stop(settings)
     if is_whole:
         return dict(json.loads(answer))
     if time.monotonic() - started >= seconds:
@@ -45,13 +51,17 @@ def ask(request: list[Any], seconds: float) -> dict[str, Any]:
     raise CompileError(Finding("compile", message, help=help))
 
 
-def _worker() -> subprocess.Popen[bytes]:
+def _worker(settings: _Settings) -> subprocess.Popen[bytes]:
     """It is kept for later compilations, because loading NVRTC takes longer than compiling a small kernel."""
-    if (worker := _workers.get(os.getpid())) and worker.poll() is None:
+    workers = _workers[os.getpid()]
+    if (worker := workers.get(settings)) and worker.poll() is None:
+        workers[settings] = workers.pop(settings)  # The one that was used last is kept longest.
         return worker
-    _stop()
+    _stop(settings)
+    if len(workers) == _MOST_WORKERS:
+        _stop(next(iter(workers)))
     try:
-        worker = _workers[os.getpid()] = subprocess.Popen(
+        worker = workers[settings] = subprocess.Popen(
             [sys.executable, "-P", str(_SCRIPT)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -63,8 +73,13 @@ def _worker() -> subprocess.Popen[bytes]:
     return worker
 
 
-@atexit.register
-def _stop() -> None:
-    if worker := _workers.pop(os.getpid(), None):
+def _stop(settings: _Settings) -> None:
+    if worker := _workers[os.getpid()].pop(settings, None):
         with suppress(OSError), worker:  # Leaving the block closes its pipes, and waits for it.
             worker.kill()
+
+
+@atexit.register
+def _stop_all() -> None:
+    for settings in list(_workers[os.getpid()]):
+        _stop(settings)

@@ -75,6 +75,14 @@ def test_checked_in_ptx_is_current(twin, file, tmp_path, monkeypatch):
         assert text == twins.compiled(*twin)
 
 
+@pytest.mark.skipif(not compiler.available(), reason="needs NVRTC, from the extra `cuda`")
+def test_a_debug_build_does_not_change_what_is_compiled_after_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUSIM_CACHE_DIR", str(tmp_path))
+    kernel = gpusim.load(source="__global__ void k(float* x) { x[0] = x[1] + 1; }")["k"]
+    gpusim.trace(kernel[1, 1].bind(np.ones(2, np.float32)))
+    assert twins.compiled("hopper_gemm", ()) == (twins.KERNELS / "hopper_gemm.ptx").read_text(encoding="utf-8")
+
+
 def test_a_changed_summation_order_fails_the_cross_check(no_gpu, tmp_path, monkeypatch):
     arrays = PORTS["hgemv_k32_f16"].inputs(m=32)
     assert cuda_backend.crosscheck("hgemv_k32_f16", **arrays).gpu is None
