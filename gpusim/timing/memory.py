@@ -173,8 +173,10 @@ class _Accounts:
         if request.kind == "atomic":
             self._atomics.add(op, group.rows, offset + (array << ARRAY_SHIFT) * SECTOR_BYTES, active)
 
-        needed = np.ceil(traffic.distinct(offset, active)[1].sum(axis=1) * size / SECTOR_BYTES)
-        np.add.at(self._sectors, group.rows, self._by_row(group, is_first.sum(axis=1)).sum(axis=1))
+        # A request is coalesced if it takes no more sectors than lanes that read one element after another would.
+        touched = is_first.sum(axis=1)
+        needed = np.minimum(touched, np.ceil(active.sum(axis=1) * size / SECTOR_BYTES))
+        np.add.at(self._sectors, group.rows, self._by_row(group, touched).sum(axis=1))
         np.add.at(self._ideal_sectors, group.rows, self._by_row(group, needed).sum(axis=1))
         lines = (np.diff(sectors // _SECTORS_IN_LINE, axis=1, prepend=-1) != 0).sum(axis=1)
         passes = np.maximum(

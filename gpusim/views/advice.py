@@ -23,7 +23,7 @@ _REMEDIES = {
     Flaw.SMALL_BLOCKS: "Use blocks of about 256 threads.",
     Flaw.LOW_OCCUPANCY: "Use less of that, so that more warps hide each other's waits.",
     Flaw.LOCAL_MEMORY: "Index small arrays by constants, and keep fewer values alive at once.",
-    Flaw.REPEATED_LOADS: "Keep what is used again in shared memory or in registers.",
+    Flaw.REPEATED_LOADS: "Keep more of what is used again in shared memory or in registers.",
 }
 _WITHOUT_A_FLAW = {
     Limit.LAUNCH: "Give each launch more work, or fuse this kernel with another.",

@@ -258,7 +258,7 @@ def test_the_manuals_commands_run(command, cli):
     assert cli(*shlex.split(command)[1:])[0] == 0
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/layouts.md", "docs/ascend.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/layouts.md", "docs/ascend.md", "docs/timing.md"])
 def test_the_manuals_code_runs(page, cli):
     Path("page.py").write_text(
         "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)),

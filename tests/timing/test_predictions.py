@@ -135,3 +135,17 @@ def test_another_gpu_says_that_it_was_not_measured(tmp_path, monkeypatch):
         on_a_t4 = gpusim.predict(copy(2**24))
     assert any("was not measured" in note for note in on_a_t4.notes)
     assert 8 * 2**24 / on_a_t4.microseconds * 1e6 < 320e9
+
+
+def test_a_warp_that_reads_one_element_from_each_of_two_rows_is_not_called_scattered():
+    @cuda.jit
+    def matmul(a, b, c):
+        column, row = cuda.grid(2)
+        total = np.float32(0)
+        for k in range(a.shape[1]):
+            total += a[row, k] * b[k, column]
+        c[row, column] = total
+
+    profile = gpusim.profile(matmul[(32, 32), (16, 16)].bind(*np.ones((3, 512, 512), np.float32)), exact=False)
+    assert "Repeated loads" in str(profile)
+    assert "Scattered loads" not in str(profile)
