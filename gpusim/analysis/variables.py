@@ -87,8 +87,8 @@ def call_stack(event: RecordedStep) -> list[Call]:
     frame, op, calls = event.frame, event.op, list[Call]()
     while True:
         calls += _calls_in(frame, op)
-        if frame.caller is None:
-            return calls
+        if frame.caller is None:  # Damaged debug information may not say that the kernel is the user's.
+            return calls or [Call("", op.instruction.place, frame, op, 0)]
         frame, op = frame.caller
 
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -35,6 +35,16 @@ _COMMANDS = (
 _OPEN_ENDED = {"allow_extra_args": True, "ignore_unknown_options": True}
 """A target brings options of its own, such as --m, which Typer cannot know."""
 _PIPE_CLOSED = 141
+_FULL = "cannot write the output: {}; make room, or send it elsewhere"
+_SHORTAGES = {
+    errno.ENOSPC: _FULL,
+    errno.EDQUOT: _FULL,
+    errno.EFBIG: "cannot write the output: {}; raise `ulimit -f`",
+    errno.EMFILE: "cannot open a file: {}; raise `ulimit -n`",
+    errno.EAGAIN: "cannot go on: {}; end some processes, or raise `ulimit -u`",
+    errno.ENOMEM: "cannot go on: {}; use smaller arrays, or raise `ulimit -v`",
+}
+"""What the system may run out of, and what to say then."""
 
 
 def _version(wanted: bool) -> None:
@@ -79,8 +89,23 @@ def _kept_from_click(words: Sequence[str]) -> Sequence[str]:
     return [*ours, *words[end : end + 1], *words[end:]]
 
 
+def _open_closed_streams() -> None:
+    """Python has None for a stream that it was started without, and the next file opened would take its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            nowhere = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(nowhere, True)
+            setattr(sys, name, os.fdopen(nowhere, mode, encoding="utf-8"))
+
+
+def _discard(stream: TextIO) -> None:
+    """Otherwise Python tries again, as it ends, to write what is left."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = _kept_from_click(sys.argv[1:] if argv is None else argv)
+    _open_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         output.make_safe(stream)
     try:
@@ -91,12 +116,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as exit:
         return exit.code if isinstance(exit.code, int) else 2
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         return _PIPE_CLOSED
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno not in _SHORTAGES:
             raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        print(f"error: cannot write the output: {error.strerror}; make room, or send it elsewhere", file=sys.stderr)
+        _discard(sys.stdout)
+        try:
+            print("error:", _SHORTAGES[error.errno].format(error.strerror), file=sys.stderr, flush=True)
+        except OSError:
+            _discard(sys.stderr)
         return output.BAD_INPUT
     return 0

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import numpy as np
 import typer
 
+from gpusim.cli.slow_launches import SlowLaunches
 from gpusim.diagnostics import CompileError, Error, Finding, KernelError
 from gpusim.machine.batch import Batch
 from gpusim.machine.observer import Onlooker
@@ -169,15 +170,23 @@ class _ProgressBar(Onlooker):
 @contextmanager
 def working(as_json: bool = False) -> Iterator[None]:
     """While kernels run: a progress bar on a terminal; and with --json, whatever they print goes to stderr."""
-    bar = _ProgressBar()
+    watcher = _ProgressBar() if sys.stderr.isatty() else SlowLaunches()
     try:
         with (
-            observe(bar if sys.stderr.isatty() else Onlooker()),
+            observe(watcher),
             redirect_stdout(sys.stderr if as_json else sys.stdout),
         ):
             yield
     finally:
-        bar.on_finish()
+        watcher.on_finish()
+
+
+class Terminated(KeyboardInterrupt):
+    """Another signal has been taken as Ctrl-C. Only the exit status differs."""
+
+    def __init__(self, interrupt: KeyboardInterrupt, status: int) -> None:
+        super().__init__(*interrupt.args)
+        self.status = status
 
 
 class WithReport(Exception):
@@ -234,4 +243,5 @@ def _attempt(action: Callable[[], int | None]) -> tuple[int, Finding | str | Non
     except MemoryError:
         return BAD_INPUT, "error: there is not enough memory for arrays of this size; use smaller ones"
     except KeyboardInterrupt as interrupt:
-        return INTERRUPTED, interrupt.args[0] if interrupt.args else "Interrupted."
+        status = interrupt.status if isinstance(interrupt, Terminated) else INTERRUPTED
+        return status, interrupt.args[0] if interrupt.args else "Interrupted."

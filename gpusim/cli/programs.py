@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpusim.cli.output import Terminated
 from gpusim.cli.words import Request
 from gpusim.diagnostics import InputError
 from gpusim.nvrtc.files import PROGRAM_SUFFIXES
@@ -62,7 +63,8 @@ class ProgramRun:
         if status == -signal.SIGINT:
             raise KeyboardInterrupt
         if status < 0 and status != -signal.SIGPIPE:
-            say(f"the program was ended by a signal: {signal.strsignal(-status)}")
+            cause = "; the system does that when memory runs out" if status == -signal.SIGKILL else ""
+            say(f"the program was ended by a signal: {signal.strsignal(-status)}{cause}")
         self.status = status if status >= 0 else _KILLED - status
 
     @property
@@ -90,14 +92,22 @@ class ProgramRun:
 
 @contextmanager
 def ending_tidily() -> Iterator[None]:
-    """Being terminated unwinds the stack, as Ctrl-C does, so that no process or file is left behind."""
+    """Being terminated unwinds the stack, as Ctrl-C does: it says where the program was, and leaves nothing."""
     numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
     before = {number: signal.getsignal(number) for number in numbers}
     for number in numbers:
         if before[number] == signal.SIG_DFL:
-            signal.signal(number, lambda number, _: sys.exit(_KILLED + number))
+            signal.signal(number, stop)
     try:
         yield
+    except KeyboardInterrupt as interrupt:
+        raise Terminated(interrupt, _KILLED + received[0]) if received else interrupt from None
     finally:
         for number in numbers:
             signal.signal(number, before[number])

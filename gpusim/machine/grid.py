@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.diagnostics import Finding, InputError, Interrupted, Label, Place
+from gpusim.diagnostics import Finding, InputError, Interrupted, Label, Place, plural
 from gpusim.machine import faults
 from gpusim.machine.acceleration import Accelerator, Restart
 from gpusim.machine.batch import Batch, Blocks, ScatteredBlocks
@@ -18,6 +18,7 @@ from gpusim.machine.job import Job
 from gpusim.machine.lanes import first_lane
 from gpusim.machine.limits import check_limits, register_hints
 from gpusim.machine.observer import Observer
+from gpusim.machine.system_calls import MAX_PRINTS
 from gpusim.numerics.formats import Array
 
 BATCH_LANES = 32768
@@ -171,4 +172,6 @@ def _interrupted(batch: Batch) -> Interrupted:
     block = geometry.block_name(batch.blocks[row])
     label = Label(batch.scheduler.op.instruction.place, f"{geometry.threads_in(mask, row)} of {block} had got here")
     help = "if the kernel should have ended by now, check the condition of the loop around this line"
-    return Interrupted(Finding("interrupted", "stopped; no array was changed", (label,), help=help))
+    printed = batch.run.printed[:MAX_PRINTS]
+    notes = [f"after {plural(len(printed), 'print')}, the last being: {last.strip()[:80]}" for last in printed[-1:]]
+    return Interrupted(Finding("interrupted", "stopped; no array was changed", (label,), tuple(notes), help))

@@ -33,6 +33,7 @@ class Built:
     path: str
     digests: dict[str, str]
     """Of each of the user's files that went into it."""
+    own_digest: str
     log: str
     """What the tools printed."""
 
@@ -56,7 +57,7 @@ class Built:
 
     @property
     def is_current(self) -> bool:
-        return Path(self.path).is_file() and all(_digest(file) == digest for file, digest in self.digests.items())
+        return all(_digest(file) == digest for file, digest in {self.path: self.own_digest, **self.digests}.items())
 
 
 def _digest(file: str) -> str:
@@ -94,10 +95,10 @@ def keep(key: list[Any], file: Path, tools: compiler.ProgramCompiler, started: f
     # A file that was edited during the build gets no digest, so that the next run builds again.
     digests = {source: _digest(source) if _was_settled(source, started) else "edited" for source in tools.user_files}
     path = compiler.cache_folder() / hashlib.sha256(repr([key, digests]).encode()).hexdigest()[:32]
+    built = Built(str(path), digests, _digest(str(file)), tools.log)
     file.replace(path)
     if (earlier := cache.read(key)) and earlier["path"] != str(path):
         Path(earlier["path"]).unlink(missing_ok=True)
-    built = Built(str(path), digests, tools.log)
     cache.write(key, asdict(built))
     return built
 

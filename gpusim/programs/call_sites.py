@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from gpusim.diagnostics import Label, Place, remember_source, source_lines
@@ -129,7 +129,7 @@ class CallSite:
         if self.kernel and len(lines) > 1 and self._is_stub(*lines[0]):
             lines = lines[1:]
         caller = None
-        for _, place in reversed(lines):
+        for place, _ in groupby(place for _, place in reversed(lines)):  # A recursion is named once.
             caller = Place(place.file, place.line, caller=caller)
         return caller
 

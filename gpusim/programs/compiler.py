@@ -6,8 +6,10 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -20,7 +22,7 @@ from gpusim.diagnostics import CompileError, InputError
 from gpusim.gpus import Gpu
 from gpusim.nvrtc.files import user_source
 from gpusim.programs import build_errors, fatbin, names, toolchain
-from gpusim.programs.nvcc_command import NvccCommand
+from gpusim.programs.nvcc_command import NvccCommand, check_path
 
 _HERE = Path(__file__).parent
 HOST_FLAGS = ("-g1", "-fno-optimize-sibling-calls")
@@ -28,6 +30,10 @@ HOST_FLAGS = ("-g1", "-fno-optimize-sibling-calls")
 _UNRESOLVED = re.compile(r"\.extern \.func\s+(\([^()]*\)\s*)?(?!vprintf|__assertfail|malloc|free|__cuda|cuda)\w")
 _EXTERN_IGNORED = "#20044-D"
 """nvcc's warning that it takes an `extern __device__` variable for a definition."""
+_ROOM_TO_BUILD = 1 << 25
+"""With fewer free bytes than this, a failure that has no line is put down to the disk."""
+_ABANDONED_SECONDS = 3600
+_OTHER_FOLDER = "name another folder in GPUSIM_CACHE_DIR"
 
 
 class BuildFailed(CompileError):
@@ -38,19 +44,31 @@ class BuildFailed(CompileError):
 
 def cache_folder() -> Path:
     folder = ptx_cache.folder() / "programs"
+    check_path(folder, f"{_OTHER_FOLDER}, in place of", also=",")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(
-            f"cannot write to {folder}: {error.strerror}; name another folder in GPUSIM_CACHE_DIR"
-        ) from None
+        raise _unwritable(folder, error) from None
     return folder
+
+
+def _unwritable(folder: Path, error: OSError) -> InputError:
+    return InputError(f"cannot write to {folder}: {error.strerror}; {_OTHER_FOLDER}")
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """It is in the cache, so that a finished file can be renamed into place."""
-    with tempfile.TemporaryDirectory(".tmp", dir=cache_folder()) as folder:
+    parent = cache_folder()
+    for other in parent.glob("*.tmp"):  # A build that was killed could not remove its own.
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(other)
+    try:
+        scratch = tempfile.TemporaryDirectory(".tmp", dir=parent)
+    except OSError as error:
+        raise _unwritable(parent, error) from None
+    with scratch as folder:
         yield Path(folder)
 
 
@@ -106,8 +124,18 @@ class ProgramCompiler:
     def run(self, command: list[str]) -> None:
         succeeded, log = toolchain.run(command, self.scratch)
         self.log += log
-        if not succeeded:
-            raise BuildFailed(self.log)
+        if succeeded:
+            return
+        failure = BuildFailed(self.log)
+        if not failure.finding.labels:  # On a full disk, the tools say all kinds of things.
+            if (free := shutil.disk_usage(self.scratch).free) < _ROOM_TO_BUILD:
+                raise InputError(
+                    f"the build fails, and the disk of {self.scratch.parent} has only {free:,} bytes free; "
+                    f"make room, or {_OTHER_FOLDER}"
+                )
+            if re.search("File size limit exceeded|File too large|signal 25", log):
+                raise InputError("the build needs larger files than this process may write; raise `ulimit -f`")
+        raise failure
 
     def carry_out(self) -> Path:
         """Go as far as the command's phase. Returns the last file that was made."""

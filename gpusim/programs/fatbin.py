@@ -11,12 +11,15 @@ _ENTRY = struct.Struct("<HHIQ")
 """The kind of code, a version, the entry's header's size, and the size of the code after it."""
 _MAGIC, _PTX = 0xBA55ED50, 1
 MAX_BYTES = 2**30
+DAMAGED = "the program's device code is damaged; build it again"
 
 
 def size_of(header: bytes) -> int:
+    if len(header) < HEADER.size:
+        raise InputError(DAMAGED)
     magic, _, header_bytes, entry_bytes = HEADER.unpack_from(header)
-    if magic != _MAGIC or header_bytes + entry_bytes > MAX_BYTES:
-        raise InputError("the program's device code is damaged; build it again")
+    if magic != _MAGIC or header_bytes < HEADER.size or header_bytes + entry_bytes > MAX_BYTES:
+        raise InputError(DAMAGED)
     return int(header_bytes + entry_bytes)
 
 

@@ -68,7 +68,8 @@ class HostProgram:
         """What kernels have printed. It reaches the program's output when the host waits for them."""
         self.has_independent_streams = False
         """Whether any stream does not wait for the default one."""
-        self.is_simulating = False
+        self.is_simulating = self.has_crashed = False
+        self.last_call: CallSite | None = None
         self.exit_status: Callable[[int], int] = lambda status: status
         """Has the last word on the status that the program exits with."""
         self._handles: dict[int, object] = {}
@@ -97,6 +98,7 @@ class HostProgram:
         except (CudaError, LibraryError) as error:
             return failures.failed(request.thread, self.site, error)
         finally:
+            self.last_call = self.site
             self.request, self.site = outer
 
     def say_once(self, remark: str) -> None:

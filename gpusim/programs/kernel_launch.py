@@ -144,6 +144,10 @@ class KernelLaunch:
 
     def _explained(self, fault: Finding) -> Finding:
         """The machine knows only that an address is bad. The host's side often shows why."""
+        memory = self.program.memory
+        if fault.kind == "deadlock" and (memory.has_host_visible or memory.registered):
+            note = "here a kernel runs to its end when it is launched, so it cannot wait for the host"
+            return replace(fault, notes=(*fault.notes, note))
         if fault.address is None:
             return fault
         allocation = self.program.device.heap.addresses.table.nearest(fault.address)

@@ -119,13 +119,21 @@ def parse(words: list[str]) -> NvccCommand:
     return command
 
 
+def check_path(path: Path, remedy: str = "rename or move", also: str = "") -> None:
+    """nvcc gives paths to a shell, which would expand or run parts of some. `also` has more characters to refuse."""
+    if special := re.search(rf'[$`"\\{also}]', str(path)):
+        raise InputError(f"nvcc cannot take a path with {special[0]} in it; {remedy} {path}")
+    if re.search("[\udc80-\udcff\n]", str(path)):
+        raise InputError(f"nvcc cannot take a path that is not one line of UTF-8; {remedy} {path}")
+
+
 def check_files(command: NvccCommand) -> None:
-    """nvcc gives paths to a shell, which would expand or run parts of some."""
     folders = [folder for name, folder in pairwise(command.options) if name in ("-I", "-L", "-isystem")]
     for path in (Path(name).resolve() for name in (*command.inputs, *folders, command.output or ".")):
-        if special := re.search(r'[$`"\\]', str(path)):
-            raise InputError(f"nvcc cannot take a path with {special[0]} in it; rename or move {path}")
+        check_path(path)
     for source in (Path(name) for name in command.inputs if command.is_source(name)):
+        if command.is_cuda(str(source)):  # Its name goes into a list that nvcc splits at commas.
+            check_path(Path(source.name), also=",")
         with suppress(OSError), source.open("rb") as file:
             if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 raise InputError(f"{source} is in UTF-16, which nvcc cannot read; save it as UTF-8")

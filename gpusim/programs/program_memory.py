@@ -6,6 +6,7 @@ program. Managed and pinned allocations are mapped there. Device allocations are
 
 from __future__ import annotations
 
+import errno
 import mmap
 import os
 import struct
@@ -20,6 +21,7 @@ from gpusim.numerics.formats import Array
 from gpusim.programs.call_sites import CallSite
 from gpusim.programs.channel import Channel, ShimOperation
 from gpusim.programs.failures import CudaError
+from gpusim.runtime import computer_memory
 from gpusim.runtime.device import Device
 
 PAGE = mmap.PAGESIZE
@@ -74,8 +76,15 @@ class ProgramMemory:
     # The device's side
 
     def _new_arena(self, nbytes: int) -> mmap.mmap:
-        os.ftruncate(self._file, self._file_bytes + nbytes)
-        arena = mmap.mmap(self._file, nbytes, offset=self._file_bytes)
+        try:
+            os.ftruncate(self._file, self._file_bytes + nbytes)
+            arena = mmap.mmap(self._file, nbytes, offset=self._file_bytes)
+        except OSError as error:
+            limit = {errno.EFBIG: "ulimit -f", errno.EMFILE: "ulimit -n"}.get(error.errno or 0, "ulimit -v")
+            raise InputError(
+                f"this computer cannot map {nbytes:,} more bytes for the GPU's memory ({error.strerror}); "
+                f"use smaller arrays, or raise `{limit}`"
+            ) from None
         self._file_bytes += nbytes
         return arena
 
@@ -86,10 +95,8 @@ class ProgramMemory:
             start = self._file_bytes
             try:
                 self._arena = self._new_arena(max(padded, _ARENA_BYTES))
-            except OSError as error:
-                raise CudaError(
-                    "MemoryAllocation", f"this computer cannot map {nbytes:,} bytes ({error.strerror})"
-                ) from None
+            except InputError:  # Under a limit on its files or addresses, a smaller one may still fit.
+                self._arena = self._new_arena(max(padded, _STAGING_BYTES))
             self._arena_start, self._arena_used = start, 0
         within, self._arena_used = self._arena_used, self._arena_used + padded
         return Backing(
@@ -130,6 +137,10 @@ class ProgramMemory:
         backing.arena.madvise(mmap.MADV_REMOVE, backing.arena_offset, size)
         self.used -= allocation.nbytes
         self.device.heap.free(allocation, place)
+
+    def check_room(self, nbytes: int, what: str) -> None:
+        """The file takes up memory only where it has been written. These bytes may have been, or may be new."""
+        computer_memory.require(nbytes - 512 * os.fstat(self._file).st_blocks, what)
 
     def allocation_at(self, address: int) -> Allocation | None:
         """The one that a pointer is into or close to, even if it has been freed. None for the host's own memory."""

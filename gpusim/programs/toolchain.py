@@ -8,12 +8,13 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from gpusim.diagnostics import InputError
 from gpusim.machine.assembler import find_tool
+from gpusim.programs.lifeline import Lifeline
 
 OUR_HEADERS = Path(__file__).with_name("include")
 INSTALL = 'in a clone of gpusim, run: pip install ".[cuda]"'
@@ -72,17 +73,21 @@ def host_compiler() -> str:
 def started(command: Sequence[str], scratch: Path) -> Iterator[subprocess.Popen[str]]:
     """Start a compiler. However the block ends, its processes are gone, and its temporary files are in `scratch`."""
     environment = os.environ | {"TMPDIR": str(scratch), "LC_ALL": "C"}
-    process = subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=environment,
-        errors="replace",
-        process_group=0,
-    )
-    with process:
+    with (
+        closing(Lifeline()) as lifeline,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            errors="replace",
+            process_group=0,
+            pass_fds=[lifeline.far_end],
+        ) as process,
+    ):
         try:
+            lifeline.hand_over(process.pid)
             _running[process] = scratch
             if any(map(scratch.is_relative_to, list(_stopped))):
                 raise InputError("the build has been stopped")

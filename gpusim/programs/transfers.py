@@ -230,6 +230,7 @@ def copy_action(program: HostProgram, target: End, source: End, kind: int) -> Ac
     def action(on: Stream) -> None:
         for end, verb in ((target, "writes"), (source, "reads")):  # A graph may run it after the memory is freed.
             check_bounds(program, end, verb)
+        program.memory.check_room(target.box.nbytes if target.allocation else 0, "a copy")
         touches = [*source.touches(writes=False), *target.touches(writes=True)]
         program.issue(on, "the copy", site, touches, lambda: _copy_task(program, target, source))
         _move(program, target, source)
@@ -314,6 +315,7 @@ def fill_action(program: HostProgram, target: End, pattern: bytes) -> Action:
 
     def action(on: Stream) -> None:
         check_bounds(program, target, "writes")
+        program.memory.check_room(target.box.nbytes, "a memset")
         program.issue(
             on, "the memset", site, target.touches(writes=True), partial(library_kernel, program.gpu, target.box.nbytes)
         )

@@ -87,10 +87,10 @@ class Described(NamedTuple):
 
 def read_scopes(ptx: str, functions: Collection[str], user_files: Mapping[int, str]) -> Described:
     """For these functions. Nothing, if the debug sections are damaged."""
-    info, abbreviations, locations = (assemble_section(ptx, f".debug_{name}") for name in ("info", "abbrev", "loc"))
-    if info is None or abbreviations is None:
-        return Described({}, {})
     try:
+        info, abbreviations, locations = (assemble_section(ptx, f".debug_{name}") for name in ("info", "abbrev", "loc"))
+        if info is None or abbreviations is None:
+            return Described({}, {})
         tree = DwarfTree(info, abbreviations, locations)
         scopes = {
             name: _scope(tree, entry, user_files, is_users=False)
@@ -118,10 +118,10 @@ def _scope(tree: DwarfTree, entry: DIE, user_files: Mapping[int, str], is_users:
     scope = Scope("", is_users, tree.code_labels(entry))
     if entry.tag != _BLOCK:
         scope.function = readable_name(attribute(_origin(entry), "name", "")) or "(unnamed)"
-        scope.line = attribute(_origin(entry), "decl_line", 0)
+        scope.line = int(attribute(_origin(entry), "decl_line", 0))
         scope.is_users = attribute(_origin(entry), "decl_file") in user_files
     if file := user_files.get(attribute(entry, "call_file")):
-        scope.called_at = Place(file, attribute(entry, "call_line", 0))
+        scope.called_at = Place(file, int(attribute(entry, "call_line", 0)))
     for child in entry.iter_children():
         if child.tag in (_BLOCK, _INLINED):
             scope.children.append(_scope(tree, child, user_files, scope.is_users))
@@ -133,7 +133,7 @@ def _scope(tree: DwarfTree, entry: DIE, user_files: Mapping[int, str], is_users:
 
 def _variable(tree: DwarfTree, entry: DIE) -> LocalVariable:
     origin = _origin(entry)
-    line = 0 if entry.tag == _PARAMETER else attribute(origin, "decl_line", 0)
+    line = 0 if entry.tag == _PARAMETER else int(attribute(origin, "decl_line", 0))
     variable = LocalVariable(readable_name(attribute(origin, "name")), SourceType(type_entry(origin)), line)
     variable.symbol, variable.offset = tree.memory_of(entry)
     variable.ranges = tree.registers_of(entry)

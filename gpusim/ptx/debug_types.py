@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from gpusim.ptx.dwarf import attribute, children, member_offset, type_entry
+from gpusim.diagnostics import InputError
+from gpusim.ptx.dwarf import DAMAGED, attribute, children, member_offset, type_entry
 from gpusim.ptx.mangling import name_parts
 from gpusim.ptx.types import DTYPES, size_of
 
 if TYPE_CHECKING:
     from elftools.dwarf.die import DIE
 
+_T = TypeVar("_T")
 POINTER_BYTES = 8
 MAX_PARAMETER_BYTES = 32764
 
@@ -79,6 +81,17 @@ class Member(NamedTuple):
     """For a bit field, which bits of a whole `type` it has."""
 
 
+def _reads_dwarf(part: Callable[[SourceType], _T]) -> Callable[[SourceType], _T]:
+    @wraps(part)
+    def read(type: SourceType) -> _T:
+        try:
+            return part(type)
+        except Exception:  # Given damaged bytes, pyelftools raises almost anything.
+            raise InputError(DAMAGED) from None
+
+    return read
+
+
 class SourceType:
     """A variable's type in full, for the stepper. Its parts are read only when they are asked for."""
 
@@ -86,26 +99,32 @@ class SourceType:
         self._entry = entry
 
     @cached_property
+    @_reads_dwarf
     def _bare(self) -> DIE:
         return _bare(self._entry)
 
     @cached_property
+    @_reads_dwarf
     def declared(self) -> DeclaredType:
         return declared_type(self._entry)
 
     @cached_property
+    @_reads_dwarf
     def spelling(self) -> str:
         return _spelling(self._entry)
 
     @cached_property
+    @_reads_dwarf
     def nbytes(self) -> int:
         return _nbytes(self._bare)
 
     @property
+    @_reads_dwarf
     def has_gaps(self) -> bool:
         return has_gaps(self._bare)
 
     @property
+    @_reads_dwarf
     def is_bool(self) -> bool:
         return self._bare.tag == "DW_TAG_base_type" and attribute(self._bare, "encoding") == _BOOLEAN
 
@@ -118,6 +137,7 @@ class SourceType:
         return self._bare.tag in ("DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
 
     @cached_property
+    @_reads_dwarf
     def scalar(self) -> str:
         """The PTX type of a number or a pointer; "" for anything else."""
         if self.is_array or (self._bare.tag in _STRUCTS and attribute(self._bare, "name") not in _FLOAT_STRUCTS):
@@ -126,16 +146,19 @@ class SourceType:
         return "" if shape or not self.nbytes else element
 
     @cached_property
+    @_reads_dwarf
     def target(self) -> SourceType | None:
         """What a pointer or a reference points to."""
         return SourceType(type_entry(self._bare)) if self._bare.tag in _POINTERS else None
 
     @cached_property
+    @_reads_dwarf
     def enumerators(self) -> dict[int, str]:
         values = children(self._bare, "DW_TAG_enumerator") if self._bare.tag == "DW_TAG_enumeration_type" else []
         return {attribute(value, "const_value"): attribute(value, "name") for value in reversed(values)}
 
     @cached_property
+    @_reads_dwarf
     def items(self) -> tuple[tuple[int, ...], SourceType] | None:
         """For an array: the length of each axis, 0 if it is unknown, and the type of one item."""
         if not self.is_array:
@@ -145,6 +168,7 @@ class SourceType:
         return (*_lengths(self._bare), *lengths), innermost
 
     @cached_property
+    @_reads_dwarf
     def members(self) -> list[Member]:
         """Of a struct. C++ names those of a base class or an anonymous union as the struct's own."""
         found = []

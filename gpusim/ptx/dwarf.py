@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from elftools.dwarf.compileunit import CompileUnit
     from elftools.dwarf.die import DIE
 
+DAMAGED = "the debug information in this PTX is damaged; compile it again, or without -G"
+
 _DIRECTIVE = re.compile(r"^[ \t]*\.b(8|16|32|64)[ \t]+([^/\n]+)", re.MULTILINE)
 _IN_LOCATIONS = ".debug_loc"
 """`.debug_loc+40` is an offset into that section."""

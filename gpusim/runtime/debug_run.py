@@ -45,6 +45,9 @@ def debug_findings(job: Job) -> list[Finding]:
     if done[job.name] >= WORK_PER_KERNEL or done.total() >= WORK_IN_ALL:
         _left_out(job, "in its later launches" if done[job.name] else "as other kernels used up the time")
         return []
+    if sum(allocation.nbytes for allocation in job.argument_allocations) > WORK_PER_LAUNCH * _BYTES_PER_UNIT:
+        _left_out(job, "whose arrays are too large to copy for its debug build")
+        return []
     build = job.ptx.debug_build()
     if isinstance(build, str):
         _left_out(job, f"whose debug build cannot run: {build}")

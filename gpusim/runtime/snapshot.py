@@ -9,6 +9,7 @@ from gpusim.analysis.pointers import LOADED, allocations_from, allocations_named
 from gpusim.machine.address_map import HEAP, REACH
 from gpusim.machine.allocations import AddressTable, Allocation
 from gpusim.machine.job import Job
+from gpusim.runtime import computer_memory
 from gpusim.runtime.frozen import FrozenBytes
 
 POINTER_SLACK = 4096
@@ -42,6 +43,9 @@ def snapshot(job: Job) -> Job:
     # A pointer that the kernel follows may be far astray. One that it only copies matters too, to a recording.
     accessed = pointer_flow(job.program).accessed
     needed = {*reachable(job, REACH if LOADED in accessed else POINTER_SLACK), *allocations_from(job, accessed)}
+    # Each byte has a flag too. Later copies share the pages of the first.
+    new_bytes = sum(2 * allocation.nbytes for allocation in needed if allocation not in _latest_copies)
+    computer_memory.require(new_bytes, "a copy of the launch's arrays")
     copies = {allocation: _copy(allocation) for allocation in needed}
     memory: AddressTable[Allocation] = AddressTable()
     for copy in copies.values():

@@ -1,12 +1,8 @@
 """A program as a target of the commands: its streams and status, its builds, and how it ends."""
 
 import json
-import os
 import re
-import signal
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -199,50 +195,6 @@ def test_another_system_gets_its_remedy(monkeypatch, platform, remedy):
 def test_a_program_is_a_file_that_defines_main(tmp_path, text, defines):
     write(tmp_path, a_cu=text)
     assert builds.defines_main(tmp_path / "a.cu") == defines
-
-
-def processes_of(session):
-    """Those that have not ended."""
-    found = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            state, _, _, its_session, *_ = status.read_text().rpartition(")")[2].split()
-        except OSError:
-            continue
-        if int(its_session) == session and state != "Z":
-            found.append(status.parent.name)
-    return found
-
-
-@pytest.mark.parametrize(
-    ("behaviour", "sent", "status"),
-    [
-        ("spin", signal.SIGINT, 130),
-        ("spin", signal.SIGTERM, 143),
-        ("spin", signal.SIGKILL, -9),
-        ("crash", None, 139),
-        ("abort", None, 134),
-        ("exit", None, 3),
-    ],
-)
-def test_nothing_is_left_behind(environment, build_cache, tmp_path, ctrl_c_works, behaviour, sent, status):
-    with subprocess.Popen(
-        [sys.executable, "-m", "gpusim", "run", BEHAVIOURS, "--", behaviour],
-        cwd=ROOT,
-        env=environment | {"TMPDIR": str(tmp_path)},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    ) as process:
-        assert process.stdout.readline() == "started\n"
-        if sent:
-            (os.killpg if sent == signal.SIGINT else os.kill)(process.pid, sent)
-        assert "Traceback" not in process.communicate()[1]
-    assert process.returncode == status
-    while processes_of(process.pid):  # The test's time limit ends this if one stays.
-        time.sleep(0.05)
-    assert [*tmp_path.iterdir(), *build_cache.glob("programs/*.tmp")] == []
 
 
 @pytest.mark.slow

@@ -41,8 +41,9 @@ def _cannot_launch(kernel: ProgramKernel, problem: InputError, error: str) -> Cu
 
 
 def _with_cluster(kernel: ProgramKernel, geometry: Geometry) -> Geometry:
+    code = kernel.loaded.program  # If this is refused, that is gpusim's limit, and no error of the program's.
     try:
-        return kernel.clusters.applied(kernel.loaded.program, geometry)
+        return kernel.clusters.applied(code, geometry)
     except InputError as error:
         raise _cannot_launch(kernel, error, "InvalidClusterSize") from None
 

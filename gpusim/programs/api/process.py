@@ -2,30 +2,45 @@
 
 from __future__ import annotations
 
+import signal
 from collections import defaultdict
+from dataclasses import replace
 from enum import IntEnum
 
-from gpusim.diagnostics import Finding, Label, Place, plural
+from gpusim.diagnostics import Finding, InputError, Label, Place, plural
 from gpusim.machine.allocations import Allocation, MemoryKind
 from gpusim.programs import fatbin
 from gpusim.programs.calls import Long, Pointer, call_without_context
+from gpusim.programs.crashes import crash
+from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.modules import ProgramKernel, ProgramModule
 from gpusim.programs.program_memory import element_at
-from gpusim.runtime.execution import report
+from gpusim.runtime.execution import note_unchecked, report
 
 _MOST_LEAKS_SHOWN = 4
 _NULL_PAGE = 1 << 16
+_REFUSED = 2
+"""The exit status for what is not modelled."""
 
 
 class AfterFault(IntEnum):
     CRASH, RETRY, STOP = range(3)
 
 
+class ForkedUse(IntEnum):
+    """Whether a process that the program forked has called CUDA, and whether its parent had by then."""
+
+    NOT_USED, USED_AFTER_PARENT, USED_FIRST = range(3)
+
+
 def _embedded_ptx(program: HostProgram, wrapper: Pointer) -> str:
-    _, address = program.memory.get(wrapper, "QQ")
-    size = fatbin.size_of(program.memory.read(address, fatbin.HEADER.size))
-    return fatbin.ptx_in(program.memory.read(address, size))
+    try:
+        _, address = program.memory.get(wrapper, "QQ")
+        size = fatbin.size_of(program.memory.read(address, fatbin.HEADER.size))
+        return fatbin.ptx_in(program.memory.read(address, size))
+    except CudaError:
+        raise InputError(fatbin.DAMAGED) from None
 
 
 @call_without_context
@@ -47,18 +62,18 @@ def __cudaRegisterFunction(program: HostProgram, module: Pointer, stub: Pointer,
 
 
 @call_without_context
-def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
+def gpusimHostFault(program: HostProgram, address: Pointer, is_in_stack: Long) -> int:
     """The host has touched memory that it may not."""
     memory, site = program.memory, program.site
     allocation = memory.allocation_at(address)
     if allocation is None:
         pointer = "a null pointer" if address < _NULL_PAGE else f"address {address:#x}"
-        help = (
-            "this is a mistake in the host code; check its pointers and the sizes of its arrays, large local ones too"
-        )
-        program.host_faulted(
-            Finding("crash", f"the program crashes with a segmentation fault, at {pointer}", site.labels(), help=help)
-        )
+        fault = crash(signal.SIGSEGV, site.labels())
+        if is_in_stack:
+            help = "allocate large arrays with `malloc` or `std::vector`, and check that each recursion ends"
+            _report_crash(program, replace(fault, message="the host code overflows its stack", help=help))
+        else:
+            _report_crash(program, replace(fault, message=f"{fault.message}, at {pointer}"))
         return AfterFault.CRASH
     offset = address - allocation.address
     if memory.is_host_visible(allocation) and program.in_flight.is_protecting(allocation, offset):
@@ -68,6 +83,16 @@ def gpusimHostFault(program: HostProgram, address: Pointer) -> int:
     message = f"the host uses {element_at(allocation, offset)}, but `{allocation.view.name}` {problem}"
     program.host_faulted(Finding(kind, message, site.labels(), tuple(allocation.origin), help))
     return AfterFault.STOP
+
+
+@call_without_context
+def gpusimHostCrash(program: HostProgram, number: Long) -> None:
+    _report_crash(program, crash(number, program.site.labels()))
+
+
+def _report_crash(program: HostProgram, fault: Finding) -> None:
+    program.has_crashed = True
+    program.host_faulted(fault)
 
 
 def _host_mistake(program: HostProgram, allocation: Allocation) -> tuple[str, str, str]:
@@ -81,13 +106,20 @@ def _host_mistake(program: HostProgram, allocation: Allocation) -> tuple[str, st
 
 
 @call_without_context
-def gpusimExit(program: HostProgram, status: Long) -> int:
+def gpusimExit(program: HostProgram, status: Long, forked_use: Long) -> int:
     """The very last thing that the program does, after its own destructors."""
     program.failures.finish()
     for _, site, text in program.unprinted[:1]:
         message = "the program ends before this kernel has, so what it prints is lost"
         note = f"it would have printed: {text.partition(chr(10))[0][:80]}"
         report(Finding("lost-output", message, site.labels(), (note,), "call `cudaDeviceSynchronize()` before the end"))
+    if forked_use == ForkedUse.USED_AFTER_PARENT:
+        message = "a forked process calls CUDA, which its parent had already used"
+        note = "each such call does nothing, and fails with cudaErrorInitializationError"
+        report(Finding("failed-call", message, notes=(note,), help="make the calls in the parent, or use a thread"))
+    elif forked_use == ForkedUse.USED_FIRST:
+        note_unchecked("a forked process, from its first call of CUDA on")
+        return status or _REFUSED
     if status == 0 and not program.failures.fault_in_flight and program.checks:
         _report_leaks(program)
     return program.exit_status(status)

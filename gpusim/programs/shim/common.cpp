@@ -16,11 +16,13 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 extern "C" __attribute__((weak)) size_t gpusim_heap_block_size(const void* start);
 extern void* const gpusim_entry_points[];
+extern "C" void* __libc_stack_end;
 
 struct Dim3 { unsigned x, y, z; };
 struct TwoInts { int a, b; };
@@ -94,6 +96,20 @@ void* program_counter(void* context) {
 #else
     return (void*)registers.pc;
 #endif
+}
+
+struct HostFault { char* address; long is_in_stack; };
+
+// A fault between the stack pointer and the start of the first thread's stack means that the stack has overflowed.
+HostFault host_fault(siginfo_t* details, void* context) {
+    const mcontext_t& registers = ((ucontext_t*)context)->uc_mcontext;
+#if defined(__x86_64__)
+    char* stack_pointer = (char*)registers.gregs[REG_RSP];
+#else
+    char* stack_pointer = (char*)registers.sp;
+#endif
+    char* address = (char*)details->si_addr;
+    return {address, syscall(SYS_gettid) == getpid() && address >= stack_pointer - 4096 && address < __libc_stack_end};
 }
 
 // `kernel<<<...>>>(arguments)` pushes its configuration, evaluates the arguments, and pops the configuration again.

@@ -48,9 +48,9 @@ long forward(const char* name, bool per_thread, const void* arguments, size_t si
 }
 
 void on_fault(int number, siginfo_t* details, void* context) {
-    void* address = details->si_addr;
+    HostFault fault = host_fault(details, context);
     bool was_sent = details->si_code <= 0;
-    if (!was_sent && forward("gpusimHostFault", false, &address, sizeof address, program_counter(context)) == RETRY) return;
+    if (!was_sent && forward("gpusimHostFault", false, &fault, sizeof fault, program_counter(context)) == RETRY) return;
     sigaction(SIGSEGV, &outer_action, nullptr);
     if (was_sent) raise(number);
 }
