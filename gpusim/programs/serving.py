@@ -18,12 +18,12 @@ from gpusim.diagnostics import Finding, InputError, Interrupted
 from gpusim.gpus import Gpu
 from gpusim.programs import api  # noqa: F401 (importing it fills the table of calls)
 from gpusim.programs.channel import ProgramEnded, SocketChannel
-from gpusim.programs.host_program import HostProgram
-from gpusim.programs.program_memory import ProgramMemory
-from gpusim.runtime.device import Device
 from gpusim.programs.crashes import crash, is_crash
+from gpusim.programs.host_program import HostProgram
 from gpusim.programs.lifeline import Lifeline
+from gpusim.programs.program_memory import ProgramMemory
 from gpusim.runtime import computer_memory, context
+from gpusim.runtime.device import Device
 from gpusim.runtime.execution import note_unchecked, report
 
 _GRACE_SECONDS = 0.2
