@@ -19,7 +19,8 @@ from gpusim.ptx.ir import Group, Immediate, Operand
 __all__ = ["commit", "fence", "mma", "wait"]
 
 _ROWS, _DEPTH_BYTES = 64, 32
-_SUM_TYPES = {"f16": F32, "bf16": F32, "tf32": F32, "s8": S32, "u8": S32}
+_SUM_TYPES = {"f16": F32, "bf16": F32, "tf32": F32, "e4m3": F32, "e5m2": F32, "s8": S32, "u8": S32}
+_MIXTURES = ({"s8", "u8"}, {"e4m3", "e5m2"})
 _SWIZZLE_CODES = {16: 0, 128: 1, 64: 2, 32: 3}
 """By the bytes in a row."""
 _FIELD_MASK = 0x3FFF
@@ -89,9 +90,9 @@ def mma(
     left = _in_shared_memory(a, is_k_major=not transpose_a) if is_shared else _in_registers(unrolled(a))
     right = _in_shared_memory(b, is_k_major=bool(transpose_b))
     inputs = [input_name(matrix.type) for matrix in (left, right)]
-    if inputs[0] not in _SUM_TYPES or (inputs[0] != inputs[1] and set(inputs) != {"s8", "u8"}):
+    if inputs[0] not in _SUM_TYPES or (inputs[0] != inputs[1] and set(inputs) not in _MIXTURES):
         raise Problem(
-            f"`wgmma` does not multiply {left.type} by {right.type}", "use float16, bfloat16, float32 or int8"
+            f"`wgmma` does not multiply {left.type} by {right.type}", "use float16, bfloat16, float32, float8 or int8"
         )
     sum_type, n, k = _SUM_TYPES[inputs[0]], right.extent, _DEPTH_BYTES // left.type.size
     step = 16 if sum_type == S32 and n > 32 else 8

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusim.numerics.formats import BF16, DType
+from gpusim.numerics.formats import BF16, E4M3, E5M2, DType
 
 DTYPES: dict[str, DType] = {
     "pred": np.dtype(np.bool_),
@@ -13,6 +13,8 @@ DTYPES: dict[str, DType] = {
     "bf16": BF16.dtype,
     "f32": np.dtype(np.float32),
     "f64": np.dtype(np.float64),
+    "e4m3": E4M3.dtype,
+    "e5m2": E5M2.dtype,
     # Packed and reduced formats travel as plain words.
     "tf32": np.dtype(np.uint32),
     "f16x2": np.dtype(np.uint32),

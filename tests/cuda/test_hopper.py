@@ -60,6 +60,8 @@ PRODUCTS = [
     (np.float16, 128, 0, 128, False, False),
     (ml_dtypes.bfloat16, 24, 64, 16, True, False),
     (np.float32, 16, 32, 32, False, True),
+    (ml_dtypes.float8_e4m3fn, 16, 32, 16, False, True),
+    (ml_dtypes.float8_e5m2, 8, 16, 32, False, True),
     (np.int8, 48, 16, 32, False, True),
 ]
 
@@ -148,3 +150,22 @@ def test_wrong_operands_are_compile_errors(body, words):
 
     with pytest.raises(gpusim.CompileError, match=words):
         kernel[1, 128](cuda.tensor_map(np.zeros((8, 32), np.float16), (8, 32)))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+def test_fp8_is_read_as_float32_and_saturates_when_written(dtype):
+    @cuda.jit
+    def tripled(x, wide, narrow):
+        tile = cuda.shared.array(256, dtype)
+        i = cuda.threadIdx.x
+        wide[i] = x[i]
+        tile[i] = 3 * x[i]
+        narrow[i] = tile[i]
+
+    x, wide, narrow = np.arange(256, dtype=np.uint8).view(dtype), np.zeros(256, np.float32), np.zeros(256, dtype)
+    tripled[1, 256](x, wide, narrow)
+    largest = float(ml_dtypes.finfo(dtype).max)
+    with np.errstate(invalid="ignore"):
+        expected = np.clip(3 * x.astype(np.float32), -largest, largest).astype(dtype).astype(np.float32)
+    assert np.array_equal(wide, x.astype(np.float32), equal_nan=True)
+    assert np.array_equal(narrow.astype(np.float32), expected, equal_nan=True)

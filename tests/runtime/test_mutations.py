@@ -42,15 +42,14 @@ extern "C" __global__ void k(float* x) {
 
 @needs_nvrtc
 @pytest.mark.slow
-def test_mutated_debug_information_changes_no_result_or_is_refused(tmp_path):
-    text = gpusim.load(source=SOURCE, debug=True)["k"][1, 1].bind(np.ones(2, np.float32)).ptx
-    # The words are references from one entry to another.
-    bytes_and_words = [list(re.finditer(rf"(?<=\.b{bits} )\d+", text)) for bits in (8, 32)]
-    outcomes = set()
-    for seed in range(60):
-        r = random.Random(seed)
-        number = r.choice(bytes_and_words[seed % 2])
-        other = r.choice([0, 255, 2**31, r.randrange(256), r.randrange(256)])
+def test_mutated_debug_information_changes_no_result_or_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # The PTX names its source by a path in the current folder.
+    (tmp_path / "k.cu").write_text(SOURCE, encoding="utf-8")
+    text = gpusim.load(tmp_path / "k.cu", debug=True)["k"][1, 1].bind(np.ones(2, np.float32)).ptx
+    some_bytes, references = (list(re.finditer(rf"(?<=\.b{bits} )\d+", text)) for bits in (8, 32))
+    r, outcomes = random.Random(0), set()
+    for number in (*references, *r.sample(some_bytes, 30)):
+        other = int(number[0]) + 2 if number in references else r.choice([0, 255, 2**31, r.randrange(256)])
         (tmp_path / "k.ptx").write_text(f"{text[: number.start()]}{other}{text[number.end() :]}", encoding="utf-8")
         try:
             launch = gpusim.load(tmp_path / "k.ptx")["k"][1, 1].bind(np.ones(2, np.float32))

@@ -12,7 +12,7 @@ from gpusim.cuda.compiler.array_registers import ArrayRegisters, address_taken, 
 from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.indexing import as_index, resolve_slice, row_major_strides, wrapped_index
 from gpusim.cuda.compiler.operators import min_or_max, select
-from gpusim.cuda.compiler.types import BOOL, F32, S32, S64, U32, Problem, StructType, Type, element_type, promoted
+from gpusim.cuda.compiler.types import BOOL, F32, FP8, S32, S64, U32, Problem, StructType, Type, element_type, promoted
 from gpusim.cuda.compiler.values import (
     SpecialRegister,
     Value,
@@ -226,6 +226,8 @@ class KernelArray:
 
     def _vector_operands(self, count: int) -> tuple[Type, int]:
         """The type and the number of the registers in an access of `count` elements."""
+        if self.type.name in FP8:
+            raise Problem(f"{self.type} is accessed one element at a time", "index it, or view it as `np.uint8`")
         if isinstance(self.type, StructType):
             raise Problem(f"an element of {self.type} is not one access", "index the array, or one of its fields")
         if count == 1:
@@ -342,7 +344,7 @@ def declare_array(
 
 def _source_name(name: str, type: Type, shape: tuple[int, ...]) -> SourceName:
     """Findings and the stepper show a complex number as its two parts, and a record as its bytes."""
-    if not isinstance(type, StructType):
+    if not isinstance(type, StructType) or type.name in FP8:
         return SourceName(name, type.name, shape)
     part = Type("u8") if type.half is type else type.half
     return SourceName(name, part.name, (*shape, type.size // part.size))

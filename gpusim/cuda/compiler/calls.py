@@ -29,7 +29,7 @@ from gpusim.cuda.compiler.phi import RESULT, parts_of, raise_if_conflict
 from gpusim.cuda.compiler.recursion import call_recursive
 from gpusim.cuda.compiler.registry import LIBRARY
 from gpusim.cuda.compiler.source import Definition, FunctionSource, look_up, source_of
-from gpusim.cuda.compiler.types import Problem, Type, is_complex, named_type
+from gpusim.cuda.compiler.types import FP8, Problem, Type, is_complex, named_type
 from gpusim.cuda.compiler.values import Value, convert, describe, is_number, typed_constant
 from gpusim.cuda.compiler.whole_arrays import INLINED, apply_to_all
 from gpusim.runtime.arrays import DeviceMemory
@@ -123,6 +123,8 @@ class FunctionCompiler(LoopCompiler):
         if isinstance(function, Closure):
             return self._inline_closure(function, args, keywords)
         type = named_type(function)
+        if type and type.name in FP8:
+            raise Problem(f"only an array's elements can be {type}", "assign the number to one, which rounds it")
         if type and not type.is_pair and len(args) == 1 and not isinstance(args[0], str):  # such as `np.float32(x)`
             return _cast(args[0], type)
         if not callable(function):

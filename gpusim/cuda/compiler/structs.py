@@ -1,4 +1,4 @@
-"""Array elements that are not one register: complex numbers, and NumPy's records.
+"""Array elements that are not one register: complex numbers, NumPy's records, and fp8.
 
 Each `view` is a `KernelArray`. A field is a view of the same memory, with another type and a further displacement.
 """
@@ -12,8 +12,8 @@ import numpy as np
 
 from gpusim.cuda.compiler.complex_numbers import Complex, make_complex
 from gpusim.cuda.compiler.indexing import row_major_strides
-from gpusim.cuda.compiler.types import Problem, StructType, Type, is_complex, named_type, promoted
-from gpusim.cuda.compiler.values import bit_cast, convert, describe
+from gpusim.cuda.compiler.types import F16, F32, FP8, U32, Problem, StructType, Type, is_complex, named_type, promoted
+from gpusim.cuda.compiler.values import Value, bit_cast, compute, convert, describe, halves, operand
 from gpusim.diagnostics import did_you_mean
 
 if TYPE_CHECKING:
@@ -80,6 +80,8 @@ def load_element(view: KernelArray) -> Any:
     """What a view with no axes holds."""
     if is_complex(view.type):
         return Complex(view["real"], view["imag"])
+    if view.type.name in FP8:
+        return _load_fp8(view)
     if isinstance(view.type, StructType):
         return Record(view)
     if view.aligned or view.itemsize == 1:
@@ -96,6 +98,8 @@ def store_element(view: KernelArray, value: Any) -> None:
     if is_complex(view.type):
         number = make_complex(value)
         view["real"], view["imag"] = number.real, number.imag
+    elif view.type.name in FP8:
+        _store_fp8(view, value)
     elif isinstance(view.type, StructType):
         _store_record(view, value)
     elif view.aligned or view.itemsize == 1:
@@ -108,6 +112,18 @@ def store_element(view: KernelArray, value: Any) -> None:
 
 def _byte(view: KernelArray, position: int) -> KernelArray:
     return replace(view, type=_BYTE, displacement=view.displacement + position)
+
+
+def _load_fp8(view: KernelArray) -> Value:
+    """The conversions take a pair of fp8 numbers in a 16-bit register. Here the upper one is 0."""
+    bits = compute("cvt.u16.u32", F16, _byte(view, 0).read(1)[0].register)
+    return convert(halves(compute(f"cvt.rn.f16x2.{view.type.name}x2", Type("f16x2"), bits.register))[0], F32)
+
+
+def _store_fp8(view: KernelArray, value: Any) -> None:
+    """As in C++, what is too large becomes the largest finite number."""
+    bits = compute(f"cvt.rn.satfinite.{view.type.name}x2.f32", F16, operand(0, F32), operand(value, F32))
+    _byte(view, 0).write([compute("cvt.u32.u16", U32, bits.register)])
 
 
 def _store_record(view: KernelArray, value: Any) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpusim.diagnostics import InputError
-from gpusim.numerics.formats import DType
+from gpusim.numerics.formats import FORMATS, DType
 from gpusim.ptx.types import DTYPES
 
 
@@ -98,7 +98,7 @@ class Type:
 
 @dataclass(frozen=True)
 class StructType(Type):
-    """The type of an array's elements if they are complex numbers or records. No one register holds such a thing."""
+    """The type of an array's elements if they are complex numbers, records or fp8. No value has such a type."""
 
     name: str = "aggregate"
     layout: DType = field(kw_only=True)
@@ -130,6 +130,8 @@ UNKNOWN = _UnknownType("s32", True)
 SCALARS = (BOOL, *(Type(f"{kind}{bits}") for kind in "su" for bits in (8, 16, 32, 64)), F16, BF16, F32, F64)
 COMPLEX64, COMPLEX128 = (StructType(layout=np.dtype(name)) for name in ("complex64", "complex128"))
 _BY_DTYPE = {type.dtype: type for type in SCALARS}
+FP8 = {name: StructType(name, layout=FORMATS[name].dtype) for name in ("e4m3", "e5m2")}
+"""A GPU has no arithmetic for these but its MMAs. An element is read as a float32, and rounded when it is written."""
 
 
 def named_type(token: Any) -> Type | None:
@@ -145,6 +147,8 @@ def named_type(token: Any) -> Type | None:
         token = np.dtype(token)
     if not isinstance(token, np.dtype):
         return None
+    if fp8 := next((type for type in FP8.values() if type.dtype == token), None):
+        return fp8
     is_struct = (token.names and not token.hasobject) or token in (COMPLEX64.dtype, COMPLEX128.dtype)
     return StructType(layout=token) if is_struct else _BY_DTYPE.get(token)
 

@@ -21,6 +21,7 @@ from gpusim.cuda.compiler.types import (
     F16,
     F32,
     F64,
+    FP8,
     S32,
     U32,
     Problem,
@@ -295,6 +296,8 @@ def guard_of(when: Any) -> Register | None:
 def bit_cast(thing: Any, type: Type) -> Value:
     """The same bits as another type of the same size."""
     value = convert(thing, type_of(thing))
+    if type.name in FP8:
+        raise Problem(f"only an array's elements can be {type}", "view the whole array as that")
     if value.type.size != type.size or BOOL in (type, value.type):
         raise Problem(f"cannot view a {value.type} as a {type}", "choose a type of the same size")
     if value.type.register == type.register:
