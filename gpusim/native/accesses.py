@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import cache
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpusim.machine.address_map import SCRATCH_END, WINDOW
 from gpusim.machine.allocations import WIDEST_ACCESS
 from gpusim.machine.decode import Op
+from gpusim.native.jit import Compiled
 from gpusim.native import cells
 from gpusim.native.cells import CellLayout
-from gpusim.native.code import U64, Value, where
+from gpusim.native.code import U64, Code, Value, where
 from gpusim.native.interface import AccessKey, Argument, Failure, Settings, Window, find_window
 from gpusim.numerics.formats import FORMAT_OF, UNSIGNED, DType
 from gpusim.ptx.effects import MemoryScope
@@ -57,26 +60,80 @@ def _log2(size: int) -> int:
     return size.bit_length() - 1
 
 
-@dataclass
+FailIf = Callable[[Value, "Failure | Value"], None]
+
+
+def _each_cell(size: int, first: Value, offset: Value, layout: CellLayout, granule: int) -> Iterator[Value]:
+    """The address of each cell of an access. The caller's loop body is emitted once."""
+    start, count = first + (offset >> _log2(granule)) * layout.dtype.itemsize, max(size // granule, 1)
+    if count == 1:
+        yield start
+        return
+    with first.code.loop(0, count) as number:
+        yield start + number * layout.dtype.itemsize
+
+
+def _touch_cell(layout: CellLayout, at: Value, tag: Value, kind: str, needs_defined: bool, fail_if: FailIf) -> None:
+    cell = at.load(layout.dtype)
+    with nullcontext() if kind == "store" else at.code.when(layout.has_news(cell, tag, kind)):
+        if needs_defined:
+            fail_if(cell & cells.DEFINED == 0, Failure.UNDEFINED)
+        new, may_race = layout.touched(cell, tag, kind)
+        fail_if(may_race, Failure.RACE)
+        at.store(new)
+
+
+@cache
+def _global_screen(layout: CellLayout, granule: int, size: int, kind: str, races_as: str, is_weak: bool) -> Compiled:
+    """(site, address, tag) gives a Failure, or 0. It is a function of its own, which keeps kernels' code small."""
+    code = Code(3)
+    site, address, tag = code.arguments
+    offset, ones = address - site.field(Window.ORIGIN), code.constant(_ONES, UNSIGNED[min(size, 8)])
+    with code.when((first := site.field(Window.CELLS)) != 0):
+        for at in _each_cell(size, first, offset, layout, granule):
+            _touch_cell(layout, at, tag.astype(layout.dtype), races_as, False, code.finish_if)
+    with code.when((flags := site.field(Window.DEFINED)) != 0):
+        for start in range(0, size, 8):
+            if kind == "store":
+                (flags + offset + start).store(ones)
+            else:
+                code.finish_if((flags + offset + start).load(ones.dtype) != ones, Failure.UNDEFINED)
+    if is_weak:
+        with code.when((flags := site.field(Window.FOOTPRINT)) != 0):
+            for start in range(0, size, 8):
+                (flags + offset + start).store(ones)
+    code.finish(0)
+    return Compiled(code)
+
+
 class Accessor:
     """Emits one thread's accesses."""
 
-    screens: Screens
-    arguments: Value
-    row: Value
-    thread: Value
-    fail_if: Callable[[Value, Failure], None]
+    def __init__(self, screens: Screens, row: Value, thread: Value, period: Value, fail_if: FailIf) -> None:
+        """`period` counts the barriers that its block has passed."""
+        self.screens, self.row, self.thread, self._period, self.fail_if = screens, row, thread, period, fail_if
+        self.code, self._settings, self.arguments = thread.code, screens.settings, thread.code.arguments[0]
 
-    def __post_init__(self) -> None:
-        self.code, self._settings = self.thread.code, self.screens.settings
-        arguments, thread = self.arguments, self.thread
-        block, width = (arguments.field(field, is_constant=True) for field in (Argument.FIRST_BLOCK, Argument.WIDTH))
-        lane_in_batch, block = self.row * width + thread, block + self.row
-        who = {"lane": thread, "warp": thread >> 5, "thread": thread, "block": block}
-        who["thread_in_grid"] = block * width + thread
-        who["block_period"] = arguments.field(Argument.BLOCK_PERIODS, is_constant=True).field(self.row)
-        who["warp_period"] = arguments.field(Argument.WARP_PERIODS, is_constant=True).field(lane_in_batch >> 5)
-        self._scratch_tag, self._global_tag = self.screens.scratch.tag(who), self.screens.global_.tag(who)
+    def _tag(self, layout: CellLayout) -> Value:
+        def argument(field: Argument) -> Value:
+            return self.arguments.field(field, is_constant=True)
+
+        def block() -> Value:
+            return argument(Argument.FIRST_BLOCK) + self.row
+
+        def warp_in_batch() -> Value:
+            return self.row * argument(Argument.WIDTH) + self.thread >> 5
+
+        fields: dict[str, Callable[[], Value]] = {
+            "lane": lambda: self.thread,
+            "thread": lambda: self.thread,
+            "warp": lambda: self.thread >> 5,
+            "block": block,
+            "thread_in_grid": lambda: block() * argument(Argument.WIDTH) + self.thread,
+            "block_period": lambda: self._period,
+            "warp_period": lambda: argument(Argument.WARP_PERIODS).field(warp_in_batch()),
+        }
+        return layout.tag(lambda name: fields[name]())
 
     def in_shared_array(self, touch: Touch, address: Value, array: int, nbytes: Value | int, pointers: Value) -> Value:
         """The host's address, for an array that is known beforehand. `pointers` leads to its bytes and its cells."""
@@ -116,85 +173,33 @@ class Accessor:
                     self._watch_global(touch, address, site)
         return host.get()
 
-    def _each_cell(
-        self, touch: Touch, first: Value, offset: Value, is_scratch: bool, visit: Callable[[Value], None]
-    ) -> None:
-        screens = self.screens
-        layout, granule = screens[1:3] if is_scratch else screens[3:5]
-        start, count = first + (offset >> _log2(granule)) * layout.dtype.itemsize, max(touch.key.size // granule, 1)
-        if count == 1:
-            visit(start)
-            return
-        with self.code.loop(0, count) as number:
-            visit(start + number * layout.dtype.itemsize)
-
-    def _update(self, layout: CellLayout, at: Value, tag: Value, kind: str, needs_defined: bool) -> None:
-        def update() -> None:
-            if needs_defined:
-                self.fail_if(cell & cells.DEFINED == 0, Failure.UNDEFINED)
-            new, may_race = layout.touched(cell, tag, kind)
-            self.fail_if(may_race, Failure.RACE)
-            at.store(new)
-
-        cell = at.load(layout.dtype)
-        if kind == "store":
-            update()
-            return
-        with self.code.when(layout.has_news(cell, tag, kind)):
-            update()
-
     def _watch_scratch(self, touch: Touch, first_cell: Value, offset: Value) -> None:
-        layout, kind = self.screens.scratch, touch.key.kind
-        needs_defined = self._settings.check and kind != "store"
-
-        def visit_shared(at: Value) -> None:
-            self._update(layout, at, self._scratch_tag, kind, needs_defined)
-            if touch.is_pending:
-                at.store(at.load(layout.dtype) & ~cells.DEFINED)
-
-        def visit_local(at: Value) -> None:
-            if needs_defined:
+        layout, (space, kind, size) = self.screens.scratch, touch.key
+        needs_defined, is_own = self._settings.check and kind != "store", space in ("local", "param")
+        if is_own and not self._settings.check:
+            return
+        tag = None if is_own else self._tag(layout)
+        for at in _each_cell(size, first_cell, offset, layout, self.screens.scratch_granule):
+            if tag is not None:
+                _touch_cell(layout, at, tag, kind, needs_defined, self.fail_if)
+            elif needs_defined:
                 self.fail_if(at.load(layout.dtype) & cells.DEFINED == 0, Failure.UNDEFINED)
             else:
                 at.store(self.code.constant(cells.DEFINED, layout.dtype))
-
-        if touch.key.space not in ("local", "param"):
-            self._each_cell(touch, first_cell, offset, True, visit_shared)
-        elif self._settings.check:
-            self._each_cell(touch, first_cell, offset, True, visit_local)
+            if touch.is_pending:
+                at.store(at.load(layout.dtype) & ~cells.DEFINED)
 
     def _watch_global(self, touch: Touch, address: Value, site: Value) -> None:
-        code, settings, (_, kind, size) = self.code, self._settings, touch.key
-        with code.when(site.field(Window.IS_WATCHED) != 0):
-            offset = address - site.field(Window.ORIGIN)
-            with code.when((first_cell := site.field(Window.CELLS)) != 0):
-                layout, racing_as = self.screens.global_, "store" if touch.has_narrow_scope else kind
-                self._each_cell(
-                    touch,
-                    first_cell,
-                    offset,
-                    False,
-                    lambda at: self._update(layout, at, self._global_tag, racing_as, False),
-                )
-            if settings.check:
-                with code.when((flags := site.field(Window.DEFINED)) != 0):
-                    self._with_flags(flags + offset, size, sets=kind == "store")
-        if settings.marks_footprint and touch.is_weak:
-            with code.when((flags := site.field(Window.FOOTPRINT)) != 0):
-                self._with_flags(flags + (address - site.field(Window.ORIGIN)), size, sets=True)
-        if settings.hints:
+        code, screens, (_, kind, size) = self.code, self.screens, touch.key
+        races_as = "store" if touch.has_narrow_scope else kind
+        screen = _global_screen(screens.global_, screens.global_granule, size, kind, races_as, touch.is_weak)
+        with code.when(site.field(Window.IS_WATCHED) != 0, rarely=True) if kind == "load" else nullcontext():
+            failure = code.call(screen.address, site, address, self._tag(screens.global_))
+            self.fail_if(failure != 0, failure)
+        if self._settings.hints:
             furthest = site.field(Window.FURTHEST)
             with code.when(address > furthest.field(0)):
                 furthest.set_field(0, address)
-
-    def _with_flags(self, flags: Value, size: int, sets: bool) -> None:
-        """Set a flag for each byte, or else ask that they all are set."""
-        ones = self.code.constant(_ONES, UNSIGNED[min(size, 8)])
-        for start in range(0, size, 8):
-            if sets:
-                (flags + start).store(ones)
-            else:
-                self.fail_if((flags + start).load(ones.dtype) != ones, Failure.UNDEFINED)
 
     def screen_stored(self, touch: Touch, address: Value, host: Value, site: Value) -> None:
         """After a store, look for an infinity or a NaN: an exponent of all ones, which adding 1 carries out of."""

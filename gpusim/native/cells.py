@@ -11,6 +11,7 @@ It never passes one that the race check would report.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -62,10 +63,10 @@ class CellLayout:
             masks.append(_Masks(1 + _STATE_BITS * number, period - party, (1 << end) - period))
         return masks
 
-    def tag(self, who: dict[str, Value]) -> Value:
+    def tag(self, who: Callable[[str], Value]) -> Value:
         """The parties and periods of the running thread, in their places."""
         fields = [pair for level in self.levels for pair in (level[:2], level[2:]) if pair[1]]
-        first, *others = ((who[name] & (1 << bits) - 1) << self._shifts[name] for name, bits in fields)
+        first, *others = ((who(name) & (1 << bits) - 1) << self._shifts[name] for name, bits in fields)
         for other in others:
             first |= other
         return first.astype(self.dtype)

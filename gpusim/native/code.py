@@ -248,6 +248,9 @@ class Code:
         self.settles_nans = True
         """False while nothing could tell one NaN from another in the values that are being computed."""
 
+    def __len__(self) -> int:
+        return len(self._lines)
+
     def text(self) -> str:
         header = f"define i64 @{self.NAME}({', '.join(map(str, self.arguments))}) nounwind {{"
         return "\n".join([*self._declarations, header, *self._variables, *self._lines, "}"])

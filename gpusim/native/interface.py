@@ -81,7 +81,7 @@ class Window(Fields):
     ROW_STRIDE = auto()
     THREAD_STRIDE = auto()
     IS_WATCHED = auto()
-    """Whether it has CELLS or DEFINED flags. These and the next are 0 where there are none."""
+    """Whether it has any of the next three, which are addresses or 0."""
     CELLS = auto()
     DEFINED = auto()
     FOOTPRINT = auto()
@@ -99,17 +99,17 @@ class Request(IntEnum):
     TICK = 1  # (instruction, lane): time has passed, so let Python notice a Ctrl-C
 
 
+FAILURE_BITS = 8
+
+
 class Failure(IntEnum):
-    """Why native code gave up. It returns `code`."""
+    """Why native code gave up. It returns this, with the instruction's index above it."""
 
     FAULT = 1
     RACE = 2
     UNDEFINED = 3
     OVERFLOW = 4
     NOT_FINITE = 5
-
-    def code(self, index: int) -> int:
-        return index << 8 | self
 
 
 class AccessKey(NamedTuple):

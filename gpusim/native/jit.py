@@ -37,17 +37,24 @@ def _features() -> str:
 class Compiled:
     """A function in machine code, which is freed with this object. Its arguments and its result are 64-bit integers."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, optimise: bool = True) -> None:
+        """Without `optimise`, compiling is some twenty times quicker, and the code a few times slower."""
         with _LOCK:
-            target = llvm.Target.from_triple(llvm.get_process_triple())
-            machine = target.create_target_machine(llvm.get_host_cpu_name(), _features(), opt=2, jit=True)
+            target, level = llvm.Target.from_triple(llvm.get_process_triple()), 2 if optimise else 0
+            machine = target.create_target_machine(llvm.get_host_cpu_name(), _features(), opt=level, jit=True)
             module = llvm.parse_assembly(code.text())
             module.triple, module.data_layout = llvm.get_process_triple(), str(machine.target_data)
             module.verify()
             options = llvm.create_pipeline_tuning_options(speed_level=1)
             options.loop_vectorization = options.loop_unrolling = False
-            passes = llvm.create_pass_builder(machine, options)
-            passes.getModulePassManager().run(module, passes)
+            builder = llvm.create_pass_builder(machine, options)
+            if optimise:
+                passes = builder.getModulePassManager()
+            else:
+                passes = llvm.ModulePassManager()
+                passes.add_sroa_pass()
+                passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
             self._engine = llvm.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
         self.address: int = self._engine.get_function_address(Code.NAME)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
@@ -30,7 +31,7 @@ from gpusim.native.cells import FEW_LANES
 from gpusim.native.crossing import Entry, FrameState, RegisterFile
 from gpusim.native.doubts import Caution, Doubt
 from gpusim.native.hint_screens import screen_hints
-from gpusim.native.interface import AccessKey, Argument, Failure, Request, Settings
+from gpusim.native.interface import FAILURE_BITS, AccessKey, Argument, Failure, Request, Settings
 from gpusim.native.plan import plan_of
 from gpusim.native.screen import Screen
 from gpusim.native.translation import ABSENT, KernelTranslation, Translation
@@ -210,7 +211,11 @@ class NativeLaunch(Accelerator):
         self._ticking, self._ticks, self._totals[:] = -1, 0, 0
 
         scheduler.op = group.op
-        if failure := translation.compiled.call(self.arguments_address):
+        function = translation.compiled()
+        self._entered_at = time.thread_time()
+        failure = function.call(self.arguments_address)
+        translation.seconds += time.thread_time() - self._entered_at
+        if failure:
             raise self.doubt(failure, frame.routine)
 
         stops = [sections.places[number] for number in self._totals.nonzero()[0].tolist()]
@@ -230,7 +235,7 @@ class NativeLaunch(Accelerator):
                 scheduler.resume(frame, pc, lanes)
 
     def doubt(self, failure: int, routine: Routine) -> Doubt:
-        reason, op = Failure(failure & 0xFF), routine.ops[failure >> 8]
+        reason, op = Failure(failure % 2**FAILURE_BITS), routine.ops[failure >> FAILURE_BITS]
         return self._fault_doubt(op) if reason is Failure.FAULT else Doubt(reason, op)
 
     def _compare_barriers(self, batch: Batch, rows_left: Array) -> None:
@@ -253,6 +258,10 @@ class NativeLaunch(Accelerator):
 
     def _tick(self, batch: Batch, index: int, lane: int) -> None:
         scheduler, row = batch.scheduler, lane >> 32
+        translation, seconds = self.kernel.routines[scheduler.current.frame.routine], time.thread_time() - self._entered_at
+        if not translation.is_optimised and seconds > translation.cost_of_optimising:
+            translation.seconds += seconds
+            raise Doubt("it is worth optimising", caution=self._caution)
         if index >= 0:
             scheduler.op = scheduler.current.frame.routine.ops[index]  # for the report of a Ctrl-C
             self._ticking, self._ticks = lane, self._ticks + 1 if lane == self._ticking else 0

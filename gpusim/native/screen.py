@@ -57,13 +57,14 @@ def _screen_accesses(screens: Screens, touch: Touch) -> Compiled:
     arguments, addresses, mask, site = code.arguments
     width = arguments.field(Argument.WIDTH, is_constant=True)
 
-    def fail_if(condition: Value, failure: Failure) -> None:
+    def fail_if(condition: Value, failure: Failure | Value) -> None:
         code.finish_if(condition, failure)
 
     with code.loop(0, arguments.field(Argument.ROWS)) as row, code.loop(0, width) as thread:
         lane = row * width + thread
         with code.when((mask + lane).load(U8) != 0):
-            accessor, address = Accessor(screens, arguments, row, thread, fail_if), addresses.field(lane)
+            period, address = arguments.field(Argument.BLOCK_PERIODS).field(row), addresses.field(lane)
+            accessor = Accessor(screens, row, thread, period, fail_if)
             accessor.screen_stored(touch, address, accessor.through_window(touch, address, site), site)
     code.finish(0)
     return Compiled(code)

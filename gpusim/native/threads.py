@@ -13,7 +13,7 @@ from gpusim.native.code import BOOL, I32, I64, U64, Value, maximum, minimum
 from gpusim.native.facts import access_size, displacement
 from gpusim.native.forms import native_form
 from gpusim.native.forms.integer import LOGIC
-from gpusim.native.interface import AccessKey, Argument, Failure
+from gpusim.native.interface import FAILURE_BITS, AccessKey, Argument, Failure
 from gpusim.native.registers import Registers, RegistersInVariables, flag_of
 from gpusim.native.sections import Section, slots_read
 from gpusim.ptx.effects import Control, Operation
@@ -28,16 +28,14 @@ _ATOMICS = {"add": Value.__add__, "min": minimum, "max": maximum, **LOGIC}
 class ThreadCode:
     """Emits what one thread does at `op`."""
 
-    def __init__(self, block: BlockCode, thread: Value, registers: Registers, op: Op) -> None:
+    def __init__(self, block: BlockCode, thread: Value, period: Value, registers: Registers, op: Op) -> None:
+        """`period` counts the barriers that its block has passed."""
         self.block, self.thread, self.registers, self.op = block, thread, registers, op
         self.code, self.translation, self._flagged = block.code, block.translation, block.layout.flagged
+        self.accessor = Accessor(self.translation.screens, block.row, thread, period, self.fail_if)
 
-    @cached_property
-    def accessor(self) -> Accessor:
-        return Accessor(self.translation.screens, self.code.arguments[0], self.block.row, self.thread, self.fail_if)
-
-    def fail_if(self, condition: Value, failure: Failure) -> None:
-        self.code.finish_if(condition, failure.code(self.op.index))
+    def fail_if(self, condition: Value, failure: Failure | Value) -> None:
+        self.code.finish_if(condition, failure | self.op.index << FAILURE_BITS)
 
     def source(self, index: int) -> Value:
         slot, dtype = self.op.sources[index]
@@ -92,14 +90,13 @@ class ThreadCode:
 class SectionCode(ThreadCode):
     """Emits one thread's run of a section."""
 
-    def __init__(self, block: BlockCode, thread: Value, section: Section) -> None:
+    def __init__(self, block: BlockCode, thread: Value, period: Value, section: Section) -> None:
         self._section, layout = section, block.layout
         slots = layout.with_flags(slots_read(section.ops) | section.written)
         self._variables = RegistersInVariables(block, thread, slots)
-        super().__init__(block, thread, self._variables, block.routine.ops[section.entry])
+        super().__init__(block, thread, period, self._variables, block.routine.ops[section.entry])
         for slot in layout.live(slots, block.routine.live[section.entry]):
             self._variables.variables[slot].set(self.registers.load(slot))
-        self.accessor  # noqa: B018 (its values must be computed before any branch)
 
     def run(self) -> None:
         code, section, layout = self.code, self._section, self.block.layout
@@ -126,7 +123,7 @@ class SectionCode(ThreadCode):
             code.jump(done)
         code.place(done)
 
-    def fail_if(self, condition: Value, failure: Failure) -> None:
+    def fail_if(self, condition: Value, failure: Failure | Value) -> None:
         if failure is Failure.FAULT and self.op is self.translation.faulting:
             self.code.jump_if(condition, self._stops[self.translation.sections.faulted], rarely=True)
         else:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 ABSENT = 0xFFFF
 """The place of a lane that takes no part."""
 TRIPS_PER_TICK = 2**19
+_OPTIMISING_A_LINE = 30e-6
 _FOUR_PLACES = 0x0001000100010001
 
 
@@ -60,16 +61,30 @@ class Translation:
         self.sections = Sections(plan_of(program), routine, self.faulting)
         self.layout = FileLayout(self.sections, self.facts, self.screens.settings.check)
         self.entries: dict[int, Entry] = {}
+        self.seconds, self.is_optimised = 0.0, False
+        self._compiled: Compiled | None = None
 
     @cached_property
-    def compiled(self) -> Compiled:
+    def _code(self) -> Code:
         code = Code(1)
         [arguments] = code.arguments
         fuel, counts = code.variable(I64, TRIPS_PER_TICK), code.buffer(8 * len(self.sections.numbers))
         with code.loop(0, arguments.field(Argument.ROWS, is_constant=True)) as row:
             BlockCode(self, row, fuel, counts).run()
         code.finish(0)
-        return Compiled(code)
+        return code
+
+    @property
+    def cost_of_optimising(self) -> float:
+        """In seconds, roughly."""
+        return _OPTIMISING_A_LINE * len(self._code)
+
+    def compiled(self) -> Compiled:
+        """At first it is compiled quickly. It is optimised once it has run for as long as that takes."""
+        if not self.is_optimised and self.seconds >= self.cost_of_optimising:
+            self._compiled, self.is_optimised = Compiled(self._code), True
+        self._compiled = self._compiled or Compiled(self._code, optimise=False)
+        return self._compiled
 
 
 class BlockCode:
@@ -118,7 +133,7 @@ class BlockCode:
         with self.code.when(left < 0, rarely=True):
             self._fuel.set(TRIPS_PER_TICK)
             stopped = self.code.call(tick().address, self.code.arguments[0], index, self.row << 32 | thread + 1)
-            self.code.finish_if(stopped != 0, Failure.FAULT.code(0))
+            self.code.finish_if(stopped != 0, Failure.FAULT)
 
     def _count(self, pc: int) -> Value:
         return self._counts.field(self.numbers[pc])
@@ -128,15 +143,22 @@ class BlockCode:
 
     def stop(self, thread: Value, pc: int) -> None:
         (self._places + thread * 2).store(self.code.constant(self.numbers[pc], U16))
-        self._add_to_count(pc, 1)
+        self._arrivals[pc].set(self._arrivals[pc].get() + 1)
 
     def _section(self, section: Section) -> None:
         code, number = self.code, self.numbers[section.entry]
         with code.when(self._count(section.entry) != 0):
             self._counts.set_field(number, 0)
             self._has_moved.set(True)
+            self._arrivals = {pc: code.variable(I64, 0) for pc in section.stops}
+            period = self.block_period()
             with code.loop(0, self._threads) as thread, code.when((self._places + thread * 2).load(U16) == number):
-                SectionCode(self, thread, section).run()
+                SectionCode(self, thread, period, section).run()
+            for pc, arrivals in self._arrivals.items():
+                self._add_to_count(pc, arrivals.get())
+
+    def block_period(self) -> Value:
+        return self.argument(Argument.BLOCK_PERIODS).field(self.row)
 
     def _move(self, first: Value, count: Value | int, op: Op) -> None:
         """Some lanes go on to the next instruction, together. `first` is a multiple of 32."""
@@ -176,11 +198,12 @@ class WarpCode:
 
     def __init__(self, block: BlockCode, first: Value, op: Op, leave: str) -> None:
         self._block, self._first, self._leave = block, first, leave
+        self._period = block.block_period()
         self.code, self.op, self.core = block.code, op, block.translation.core
 
     def lane(self, lane: Value) -> ThreadCode:
         thread = self._first + lane
-        return ThreadCode(self._block, thread, Registers(self._block, thread), self.op)
+        return ThreadCode(self._block, thread, self._period, Registers(self._block, thread), self.op)
 
     def leave_to_numpy_if(self, condition: Value) -> None:
         """Call it before anything is changed."""

@@ -151,7 +151,7 @@ class Windows:
         if settings.marks_footprint and region.allocation:
             if writes not in watched.footprint:
                 watched.footprint[writes] = byte_flags(region.nbytes)
-            window[Window.FOOTPRINT] = address_of(watched.footprint[writes])
+            window[Window.FOOTPRINT], window[Window.IS_WATCHED] = address_of(watched.footprint[writes]), 1
         if settings.hints and not region.is_scratch:
             window[Window.FURTHEST] = address_of(watched.furthest.setdefault((writes, key.size), np.zeros(1, np.int64)))
             dtype = region.views[0].dtype

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 # Costs are estimated in seconds, from counts, so that the choice does not depend on how busy the computer is.
 _STEP, _LANE, _PRODUCT = 12e-6, 0.7e-9, 3e-9
-_LOADING_LLVM, _COMPILING_KERNEL, _COMPILING_INSTRUCTION = 0.15, 0.03, 0.6e-3
+_LOADING_LLVM, _COMPILING_KERNEL, _COMPILING_INSTRUCTION = 0.2, 0.03, 0.2e-3
 _MOST_LAUNCHES_OF_REST = 64
 SLOW_WITHOUT_EXTRA, SLOW_DESPITE_EXTRA = 3.0, 10.0
 """A kernel that has taken this many seconds with NumPy says why."""
