@@ -31,7 +31,7 @@ class ByteSet:
         if flags[start : start + count].all():
             return cls(start, start + count)
         stop = len(flags) - int(flags[::-1].argmax())
-        return cls(start, stop, flags[start:stop])
+        return cls(start, stop, flags[start:stop].copy())
 
     def first_in_common(self, other: ByteSet) -> int | None:
         start, stop = max(self.start, other.start), min(self.stop, other.stop)

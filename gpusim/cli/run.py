@@ -20,7 +20,7 @@ from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array
 from gpusim.runtime import context
 from gpusim.runtime.checking import Collector
-from gpusim.runtime.execution import Outcome
+from gpusim.runtime.outcome import Outcome
 from gpusim.runtime.saving import replacing
 from gpusim.views.text import DIM, STRONG, Lines, decimal, line, paragraph, size
 

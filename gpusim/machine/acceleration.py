@@ -22,6 +22,9 @@ class Restart(Exception):
 class Accelerator:
     """This one does nothing faster. Any other must give the same bits."""
 
+    batch_scale = 1
+    """How many times larger than usual a batch may be, if no result depends on that."""
+
     def __init__(self) -> None:
         self.functions: dict[Op, Callable[..., Any]] = {}
         """Quicker equivalents of some pure instructions' functions."""

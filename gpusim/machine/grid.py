@@ -45,12 +45,12 @@ class Hooks:
         self.on_barrier = listening("on_barrier")
 
 
-def blocks_per_batch(job: Job) -> int:
+def blocks_per_batch(job: Job, scale: int = 1) -> int:
     """Depends only on the kernel and the launch's shape, so that every run of a launch is the same run."""
     program, width = job.program, job.geometry.width
     lane_bytes = 4 * program.entry.peak_registers + program.local_bytes
     block_bytes = width * lane_bytes + program.static_shared_bytes + job.shared_bytes
-    blocks, cluster = min(BATCH_LANES // width, BATCH_BYTES // max(block_bytes, 1)), job.geometry.cluster_blocks
+    blocks, cluster = min(scale * BATCH_LANES // width, BATCH_BYTES // max(block_bytes, 1)), job.geometry.cluster_blocks
     return max(cluster, blocks - blocks % cluster)
 
 
@@ -141,7 +141,7 @@ class Run:
                 raise batch.scheduler.deadlock()
 
     def _run_batches(self, blocks: range) -> None:
-        size = blocks_per_batch(self.job)
+        size = blocks_per_batch(self.job, self.accelerator.batch_scale)
         stalled: list[Batch] = []
         while blocks or stalled:
             if blocks and len(stalled) * size * self.job.geometry.width < MAX_OPEN_LANES:

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import cache
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpusim.machine.address_map import SCRATCH_END, WINDOW
 from gpusim.machine.allocations import WIDEST_ACCESS
 from gpusim.machine.decode import Op
-from gpusim.native.jit import Compiled
 from gpusim.native import cells
 from gpusim.native.cells import CellLayout
 from gpusim.native.code import U64, Code, Value, where
 from gpusim.native.interface import AccessKey, Argument, Failure, Settings, Window, find_window
+from gpusim.native.jit import Compiled
 from gpusim.numerics.formats import FORMAT_OF, UNSIGNED, DType
 from gpusim.ptx.effects import MemoryScope
 

@@ -47,12 +47,12 @@ class FrameState:
         self._layout, self._registers = layout, frame.registers
         self.flags: dict[int, Array] = {flag_of(slot): NONE for slot in layout.flagged}
         self.flags |= {flag_of(slot): ALL for slot in frame.routine.unset if slot in layout.flagged}
-        self._tables: tuple[Array, Array] | None = None
+        self.kept_tables: tuple[Array, Array] | None = None
         self._addresses = (0, 0)
 
     def tables(self, batch: Batch, windows: Windows) -> tuple[int, int]:
         """The addresses of the tables by row and by thread."""
-        if self._tables is None:
+        if self.kept_tables is None:
             layout, registers, (rows, width) = self._layout, self._registers, batch.shape
             by_row = np.empty((rows, layout.columns), np.int64)
             by_thread = np.empty((len(layout.by_thread), MOST_THREADS), np.uint32)
@@ -68,7 +68,7 @@ class FrameState:
                 ):
                     assert array is not None
                     by_row[:, column : column + 1] = address_of(array) + batch.rows * (array.nbytes // rows)
-            self._tables, self._addresses = (by_row, by_thread), (address_of(by_row), address_of(by_thread))
+            self.kept_tables, self._addresses = (by_row, by_thread), (address_of(by_row), address_of(by_thread))
         return self._addresses
 
     def get(self, slot: int) -> Array:

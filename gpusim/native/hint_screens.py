@@ -15,13 +15,14 @@ from gpusim.analysis.hints.coverage import Coverage
 from gpusim.analysis.hints.dropped import DroppedInputs, Needs, Taped
 from gpusim.analysis.hints.hinter import Hinter
 from gpusim.diagnostics import KernelError
+from gpusim.machine.allocations import Allocation
 from gpusim.machine.batch import Batch
 from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer, Step, StopRun
 from gpusim.native.doubts import Doubt
-from gpusim.native.windows import Windows
+from gpusim.native.windows import Watched, Windows
 from gpusim.ptx.effects import Operation
 
 if TYPE_CHECKING:
@@ -33,22 +34,23 @@ _MOST_SIGNATURES = 40
 def screen_hints(hinters: list[Hinter], windows: Windows, signatures: Signatures) -> None:
     for hinter in hinters:
         if isinstance(hinter, Coverage):
-            _screen_coverage(hinter, windows)
+            watched = {region.allocation: each for region, each in windows.watched.items() if region.allocation}
+            if not coverage_is_silent(hinter, watched):
+                raise Doubt("it may not reach all of its arrays")
         elif isinstance(hinter, DroppedInputs):
             _screen_dropped_inputs(hinter, signatures)
 
 
-def _screen_coverage(coverage: Coverage, windows: Windows) -> None:
+def coverage_is_silent(coverage: Coverage, watched: dict[Allocation, Watched]) -> bool:
     has_read = has_written = False
-    for region, watched in windows.watched.items():
-        reached = [(writes, int(at[0]) + size - 1) for (writes, size), at in watched.furthest.items() if at[0]]
-        if region.space == "global" and reached:
+    for allocation, each in watched.items():
+        reached = [(writes, at.item() + size - 1) for (writes, size), at in each.furthest.items() if at.item()]
+        if allocation.space == "global" and reached:
             is_output, furthest = max(reached)
             has_read, has_written = has_read or not is_output, has_written or is_output
-            if coverage.could_hint(region, furthest - region.address, is_output):
-                raise Doubt(f"it may not reach all of `{region.name}`")
-    if not has_written and any(coverage.nothing_written(has_read)):
-        raise Doubt("it writes nothing")
+            if coverage.could_hint(allocation, furthest - allocation.address, is_output):
+                return False
+    return has_written or not any(coverage.nothing_written(has_read))
 
 
 class _BlockTape(Observer):

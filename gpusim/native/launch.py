@@ -23,6 +23,7 @@ from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
 from gpusim.machine.lanes import any_along, compact
+from gpusim.machine.memory import Region
 from gpusim.machine.observer import Observer
 from gpusim.machine.program import Program, Routine
 from gpusim.machine.scheduler import Scheduler
@@ -33,11 +34,13 @@ from gpusim.native.doubts import Caution, Doubt
 from gpusim.native.hint_screens import screen_hints
 from gpusim.native.interface import FAILURE_BITS, AccessKey, Argument, Failure, Request, Settings
 from gpusim.native.plan import plan_of
+from gpusim.native.relaunch import Crossing, Relaunch, allocations_of, pack_parameters
 from gpusim.native.screen import Screen
 from gpusim.native.translation import ABSENT, KernelTranslation, Translation
-from gpusim.native.windows import Windows, address_of
+from gpusim.native.windows import Watched, Windows, address_of
 from gpusim.numerics.formats import Array, Format
 
+_BATCH_SCALE, _NO_TICK = 4, -1
 _MOST_TICKS_OF_ONE_THREAD = 512
 _MOST_BARRIERS_OF_ONE_BLOCK = 2**23
 """Past these, a thread may be waiting in vain for a store by one whose turn never comes. That would be a race."""
@@ -92,10 +95,16 @@ class NativeLaunch(Accelerator):
         self._batch: Batch | None = None
         self._has_uneven_barriers = False
 
-        starts = job.program.parameter_offsets
-        self._parameters = np.zeros(starts[-1] + 1, np.uint8)
-        for start, value in zip(starts, job.parameters):
-            self._parameters.data[start : start + len(value)] = value
+        self._crossings = 0
+        self._first_crossing: Crossing | None = None
+        self._watched_in_first_crossing: dict[Region, Watched] = {}
+        self.relaunch: Relaunch | None = None
+        """Set by `execute`, if there can be one."""
+        if self._plan.is_all_native and self._caution.faulting is None:
+            self.batch_scale = _BATCH_SCALE
+
+        self._parameters = np.zeros(job.program.parameter_bytes + 1, np.uint8)
+        pack_parameters(job, self._parameters)
         self._totals = np.zeros(self.kernel.most_places, np.int64)
         self._callback = self._answer
         self.arguments = arguments = np.zeros(len(Argument), np.int64)
@@ -108,7 +117,7 @@ class NativeLaunch(Accelerator):
             address_of, (self.windows.sites, self.windows.table)
         )
 
-    def execute(self) -> None:
+    def execute(self, keeps_relaunch: bool) -> None:
         """Raises Doubt, or else a fault that is just what NumPy would have raised."""
         try:
             self._run_grid()
@@ -117,8 +126,19 @@ class NativeLaunch(Accelerator):
                 screen_hints(self._hinters, self.windows, self.screen.signatures)
             for footprint in self._footprints:
                 footprint.replace_with(self.windows.touches)
+            if keeps_relaunch:
+                self.relaunch = self._as_relaunch()
         finally:  # Without these cycles, the screens' memory is freed at once.
             del self._callback, self.screen, self.windows, self.run, self._batch
+
+    def _as_relaunch(self) -> Relaunch | None:
+        job, watched = self.run.job, self._watched_in_first_crossing | self.windows.watched
+        known = set(allocations_of(job))
+        are_known = all(region.is_scratch or region.allocation in known for region in watched)
+        is_noted = any(hinter.unchecked for hinter in self._hinters)
+        if self._crossings != 1 or self.run.time or not (self._first_crossing and are_known) or is_noted:
+            return None
+        return Relaunch(job, self._first_crossing, watched, self.kernel.hints.has_signatures)
 
     def _run_grid(self) -> None:
         try:
@@ -208,15 +228,25 @@ class NativeLaunch(Accelerator):
         arguments[Argument.REGISTERS], arguments[Argument.PLACES] = file.address, file.places_address
         arguments[Argument.BY_ROW], arguments[Argument.BY_THREAD] = state.tables(batch, self.windows)
         self._periods_before = self.screen.clocks[batch].block_periods.copy()
-        self._ticking, self._ticks, self._totals[:] = -1, 0, 0
+        self._ticking, self._ticks, self._totals[:] = _NO_TICK, 0, 0
 
         scheduler.op = group.op
+        self._crossings += 1
+        is_whole = self._crossings == 1 and len(batch.blocks) == batch.geometry.blocks and not frame.routine.live[0]
+        first_values = [(each, each.copy()) for each in (file.places, self.screen.clocks[batch].words) if is_whole]
         function = translation.compiled()
-        self._entered_at = time.thread_time()
+        self._entered_at = time.perf_counter()
         failure = function.call(self.arguments_address)
-        translation.seconds += time.thread_time() - self._entered_at
+        translation.seconds += time.perf_counter() - self._entered_at
         if failure:
             raise self.doubt(failure, frame.routine)
+
+        if is_whole and self._ticking == _NO_TICK:
+            others = file, state.kept_tables, self.windows.sites, self.windows.table
+            self._first_crossing = Crossing(
+                translation, arguments, self._parameters, self._totals, [*first_values], others
+            )
+            self._watched_in_first_crossing = dict(self.windows.watched)
 
         stops = [sections.places[number] for number in self._totals.nonzero()[0].tolist()]
         for pc in stops:
@@ -258,7 +288,10 @@ class NativeLaunch(Accelerator):
 
     def _tick(self, batch: Batch, index: int, lane: int) -> None:
         scheduler, row = batch.scheduler, lane >> 32
-        translation, seconds = self.kernel.routines[scheduler.current.frame.routine], time.thread_time() - self._entered_at
+        translation, seconds = (
+            self.kernel.routines[scheduler.current.frame.routine],
+            time.perf_counter() - self._entered_at,
+        )
         if not translation.is_optimised and seconds > translation.cost_of_optimising:
             translation.seconds += seconds
             raise Doubt("it is worth optimising", caution=self._caution)

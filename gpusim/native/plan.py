@@ -55,6 +55,8 @@ class Plan:
             held = self._held_edges(routine)
             self.roles |= {op: Role.NUMPY if op in held else self._role(routine, op) for op in routine.ops}
 
+        self.is_all_native = all(role is not Role.NUMPY or op in self.failures for op, role in self.roles.items())
+
     def _add_calls(self, program: Program) -> None:
         """A failed assertion ends the launch, so its place in the order does not matter."""
         callees: dict[Op, str | None] = {}

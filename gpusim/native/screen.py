@@ -34,7 +34,7 @@ class Clocks:
 
     def __init__(self, batch: Batch) -> None:
         rows, warps = len(batch.blocks), batch.geometry.warps
-        words = np.ones(rows * (2 + warps), np.int64)
+        self.words = words = np.ones(rows * (2 + warps), np.int64)
         self.block_periods, self.signatures = words[:rows], words[rows : 2 * rows].view(np.uint64)
         self.warp_periods = words[2 * rows :].reshape(rows, warps)
         first = address_of(words)

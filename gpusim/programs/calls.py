@@ -61,12 +61,16 @@ class RuntimeCall:
         annotations = [type for name, type in self.function.__annotations__.items() if name != "return"]
         return [_C_TYPES[annotation] for annotation in annotations[1:]]
 
+    @cached_property
+    def _formats(self) -> list[struct.Struct]:
+        return [struct.Struct(f"<{format}") for _, format in self._types]
+
     def arguments(self, data: bytes) -> list[Any]:
         arguments, offset = [], 0
-        for _, format in self._types:
-            values = struct.unpack_from(f"<{format}", data, offset)
+        for format in self._formats:
+            values = format.unpack_from(data, offset)
             arguments.append(values[0] if len(values) == 1 else values)
-            offset += struct.calcsize(f"<{format}")
+            offset += format.size
         return arguments
 
     def entry_points(self) -> str:

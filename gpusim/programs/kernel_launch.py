@@ -11,6 +11,7 @@ from pathlib import Path
 from gpusim.analysis.footprint import Footprint
 from gpusim.diagnostics import Finding, KernelError, Label
 from gpusim.machine.allocations import Allocation, ArrayView, MemoryKind
+from gpusim.machine.job import Job
 from gpusim.machine.lanes import Geometry
 from gpusim.programs.call_sites import CallSite
 from gpusim.programs.host_program import HostProgram
@@ -19,10 +20,11 @@ from gpusim.ptx.debug_info import DeclaredName, DeclaredType
 from gpusim.ptx.types import DTYPES
 from gpusim.runtime import context
 from gpusim.runtime.arrays import Named
-from gpusim.runtime.execution import Outcome
+from gpusim.runtime.outcome import Outcome
 from gpusim.runtime.streams import Stream
 
 _POINTER_BYTES = 8
+_MOST_RECENT_JOBS = 16
 
 
 def _word(value: bytes, offset: int = 0) -> int:
@@ -54,9 +56,7 @@ class KernelLaunch:
         values, registered = self._with_registered_memory()
         for span, copy in registered:
             memory.copy_from_host(copy, 0, span.start, len(span))
-        self._type_allocations()
-        arguments = [self._argument(index, value) for index, value in enumerate(values)]
-        job = program.device.job(self.kernel.loaded, self.geometry, self.shared_bytes, arguments, self.is_cooperative)
+        job = self._job(values)
 
         settings, printed = context.current(), list[str]()
         footprint = Footprint() if settings.check and self._could_overlap(stream) else None
@@ -79,6 +79,25 @@ class KernelLaunch:
             if footprint:
                 program.in_flight.add(stream.latest, f"`{self.kernel.name}`", self.site, footprint.touches)
         program.unprinted += [(stream.latest, self.site, text) for text in printed]
+
+    def _job(self, values: list[bytes]) -> Job:
+        """A loop's launches mostly differ only in their numbers. Then their pointers are looked up just once."""
+        device, known = self.program.device, self.kernel.recent_jobs
+        pointers = [value for value, may_point in zip(values, self.kernel.may_point) if may_point]
+        key = self.geometry, self.shared_bytes, self.is_cooperative, device.heap.addresses.changes, *pointers
+        job, views = known.get(key) or (None, self._allocation_views())
+        for allocation, view in views:
+            allocation.view = view
+        if job is None:
+            arguments = [self._argument(index, value) for index, value in enumerate(values)]
+            job = device.job(self.kernel.loaded, self.geometry, self.shared_bytes, arguments, self.is_cooperative)
+            if len(known) >= _MOST_RECENT_JOBS:
+                known.clear()
+            known[key] = job, views
+        limits = device.kernel_heap, device.max_pending_launches
+        if job.parameters == tuple(values) and job.heap is limits[0] and job.max_pending_launches == limits[1]:
+            return job
+        return replace(job, parameters=tuple(values), heap=limits[0], max_pending_launches=limits[1])
 
     def _could_overlap(self, stream: Stream) -> bool:
         """The default stream overlaps only with an independent stream, or with the host's use of managed memory."""
@@ -105,13 +124,15 @@ class KernelLaunch:
                 name = f"{declared and declared.name}.{member.name}".removesuffix(".data_")
                 yield DeclaredName(name, member.type), _word(value, offset)
 
-    def _type_allocations(self) -> None:
+    def _allocation_views(self) -> list[tuple[Allocation, ArrayView]]:
         """`cudaMalloc` knows no type. An allocation takes that of the latest pointer through which a kernel got it."""
-        memory = self.program.memory
+        memory, views = self.program.memory, []
         for declared, address in self._pointers():
             allocation = memory.allocation_at(address)
             if allocation and allocation.kind is not MemoryKind.VARIABLE and memory.is_live(allocation):
-                allocation.view = _view(allocation.host_name or declared.name, declared.type, allocation.nbytes)
+                name = allocation.host_name or declared.name
+                views.append((allocation, _view(name, declared.type, allocation.nbytes)))
+        return views
 
     def _argument(self, index: int, value: bytes) -> bytes | Named:
         """A pointer becomes an array with the parameter's name, which runs to the end of the allocation."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -12,7 +13,9 @@ from gpusim.analysis.occupancy import block_limits
 from gpusim.diagnostics import InputError
 from gpusim.gpus import KIB, MAX_STATIC_SHARED_BYTES, MAX_THREADS_PER_BLOCK, WARP_SIZE, Gpu
 from gpusim.machine import assembler
-from gpusim.machine.job import DebugBuild, PtxText
+from gpusim.machine.allocations import Allocation, ArrayView
+from gpusim.machine.job import DebugBuild, Job, PtxText
+from gpusim.machine.lanes import Geometry
 from gpusim.machine.program import Program
 from gpusim.machine.register_file import most_threads
 from gpusim.programs import names
@@ -99,6 +102,12 @@ class ProgramKernel:
     """As set by `cudaFuncSetAttribute`."""
     shared_carveout: int = -1
     clusters: ClusterSettings = field(default_factory=ClusterSettings)
+    recent_jobs: dict[Hashable, tuple[Job, list[tuple[Allocation, ArrayView]]]] = field(default_factory=dict)
+    """Each with the types that it gives to allocations."""
+    allowed: tuple[Hashable, Geometry] = (None, Geometry((1, 1, 1), (1, 1, 1)))
+    """What its last launch asked for, which a GPU allows, and the shape that it was given."""
+    argument_span: range = range(0)
+    """Where its last launch had the arguments' values, counted from the array of pointers to them."""
 
     @property
     def function(self) -> ir.Function:
@@ -121,6 +130,14 @@ class ProgramKernel:
     def parameters(self) -> list[DeclaredName | None]:
         known, count = self.module.names.kernel(self.symbol), len(self.function.params)
         return list(known.parameters) if known and len(known.parameters) == count else [None] * count
+
+    @cached_property
+    def may_point(self) -> list[bool]:
+        """For each parameter, whether it could hold a pointer."""
+        return [
+            param.nbytes >= 8 if known is None else known.type.is_pointer or bool(known.type.pointer_members)
+            for known, param in zip(self.parameters, self.function.params)
+        ]
 
     @cached_property
     def loaded(self) -> LoadedKernel:

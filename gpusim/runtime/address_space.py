@@ -25,6 +25,8 @@ class AddressSpace:
         self.live: set[Allocation] = set()
         self._freed: deque[Allocation] = deque()
         self._next = HEAP.start
+        self.changes = 0
+        """Counts the allocations that have come and gone."""
 
     def find_room(self, nbytes: int) -> int:
         gap = next((gap for most, gap in _GAPS if len(self.live) < most), 0)
@@ -46,9 +48,11 @@ class AddressSpace:
     def add(self, allocation: Allocation) -> None:
         self.table.add(allocation)
         self.live.add(allocation)
+        self.changes += 1
 
     def retire(self, allocation: Allocation) -> None:
         self.live.discard(allocation)
+        self.changes += 1
         self._freed.append(allocation)
         if len(self._freed) > _MOST_FREED:
             self.table.remove(self._freed.popleft())

@@ -12,8 +12,9 @@ from gpusim.notebook import Drawn
 from gpusim.runtime import context
 from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.debug_run import debug_findings, merged
-from gpusim.runtime.execution import Outcome, run_job
+from gpusim.runtime.execution import run_job
 from gpusim.runtime.launch import Launch, job_of
+from gpusim.runtime.outcome import Outcome
 
 
 class _Findings(list[Finding], Drawn):
@@ -74,7 +75,8 @@ class Collector:
         if chosen := [grid.name for grid in (job, *outcome.descendants) if is_chosen(grid, self.kernel)]:
             self.launches.append(chosen[0])
             self.partly_checked |= outcome.partly_checked
-            for finding in (*merged(from_debug_build, outcome.findings), *outcome.hints):
+            findings = merged(from_debug_build, outcome.findings) if from_debug_build else outcome.findings
+            for finding in (*findings, *outcome.hints):
                 self.add(finding)
         else:
             self.unchecked[f"kernels other than `{self.kernel}`, except for faults"] = None

@@ -6,8 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gpusim.gpus import GPUS, Gpu, find_gpu
 from gpusim.machine.job import Job
@@ -15,13 +14,12 @@ from gpusim.machine.observer import Observer
 
 if TYPE_CHECKING:
     from gpusim.runtime.checking import Collector
-    from gpusim.runtime.execution import Outcome
+    from gpusim.runtime.outcome import Outcome
 
 _O = TypeVar("_O", bound=Observer)
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """How launches are run, and who hears of them."""
 
     gpu: Gpu | None = None
@@ -74,7 +72,7 @@ def current_gpu() -> Gpu:
 
 @contextmanager
 def changed(**settings: Any) -> Iterator[None]:
-    token = _context.set(replace(current(), **settings))
+    token = _context.set(current()._replace(**settings))
     try:
         yield
     finally:

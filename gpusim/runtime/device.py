@@ -25,9 +25,10 @@ from gpusim.ptx.initialisers import initial_bytes
 from gpusim.runtime import context
 from gpusim.runtime.arrays import Named
 from gpusim.runtime.cooperative import check_resident
-from gpusim.runtime.execution import Outcome, run_as_launch
+from gpusim.runtime.execution import run_as_launch
 from gpusim.runtime.heap import Heap
 from gpusim.runtime.launch import Launch
+from gpusim.runtime.outcome import Outcome
 from gpusim.runtime.schedule import Task
 from gpusim.runtime.streams import Stream, Streams
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
@@ -15,60 +15,22 @@ from gpusim.analysis.races import Races
 from gpusim.analysis.undefined import UndefinedValues
 from gpusim.diagnostics import Finding, KernelError, KernelWarning, Label, Place
 from gpusim.machine.acceleration import Restart
-from gpusim.machine.allocations import Allocation
 from gpusim.machine.batch import Blocks
 from gpusim.machine.generations import unavailable_instructions
 from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer, StopRun
-from gpusim.numerics.formats import Array
 from gpusim.runtime import children, context, cooperative
 from gpusim.runtime.accepting import is_accepted
 from gpusim.runtime.callers import user_place, user_stack_level
 from gpusim.runtime.debug_build import debug_build, is_harmless
+from gpusim.runtime.outcome import Outcome
 from gpusim.runtime.pace import Pace, Request, first_pace
 from gpusim.runtime.reuse import run_or_reuse
 
 if TYPE_CHECKING:
     from gpusim.analysis.hints.hinter import Hinter
-
-
-@dataclass
-class Outcome:
-    """What came of running a job."""
-
-    written: dict[Allocation, Array] = field(default_factory=dict)
-    """The bytes of each allocation that was stored to. None was, if there is a fault."""
-    fault: Finding | None = None
-    hazards: list[Finding] = field(default_factory=list)
-    hints: list[Finding] = field(default_factory=list)
-    partly_checked: set[str] = field(default_factory=set)
-    """The arrays in which a race could have been missed."""
-    descendants: list[Job] = field(default_factory=list)
-    """The grids that it launched, those that they launched, and so on."""
-    memory: GlobalMemory | None = None
-    """As the run left it, if that finished."""
-
-    def add(self, findings: Sequence[Finding], notes: tuple[str, ...] = ()) -> None:
-        """What an earlier grid has found at the same places is not repeated."""
-        known = {(finding.kind, finding.places) for finding in (*self.hints, *self.hazards)}
-        for finding in findings:
-            if (finding.kind, finding.places) not in known:
-                (self.hints if finding.is_hint else self.hazards).append(
-                    replace(finding, notes=(*finding.notes, *notes))
-                )
-
-    @property
-    def findings(self) -> list[Finding]:
-        """The hazards, and then the fault."""
-        return [*self.hazards, self.fault] if self.fault else self.hazards
-
-    def finished(self) -> Outcome:
-        """Itself, unless there was a fault: that is raised."""
-        if self.fault:
-            raise KernelError(self.fault)
-        return self
 
 
 def run_job(
@@ -90,11 +52,13 @@ def run_job(
     # The hints judge one grid's output.
     request = Request(job, observers, check, hints and not job.program.has_children, blocks)
     pace: Pace = first_pace(request)
-    while True:
+    outcome = pace.shortcut()
+    while outcome is None:
         try:
-            return _attempt(request, pace, output, on_child)
+            pace.finished(outcome := _attempt(request, pace, output, on_child))
         except Restart as restart:
             pace = pace.after(restart)
+    return outcome
 
 
 def _attempt(

@@ -17,8 +17,8 @@ from gpusim.numerics.formats import Array
 from gpusim.runtime import context
 from gpusim.runtime.arrays import Named, copy_bits
 from gpusim.runtime.device import DEVICE, LoadedKernel
-from gpusim.runtime.execution import Outcome
 from gpusim.runtime.launch import Launch
+from gpusim.runtime.outcome import Outcome
 from gpusim.runtime.streams import Stream
 from gpusim.runtime.tasks import host_copy
 

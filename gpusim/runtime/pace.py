@@ -9,13 +9,14 @@ from __future__ import annotations
 import math
 import sys
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpusim import native
 from gpusim.analysis.caching import once_per_program
 from gpusim.analysis.footprint import Footprint
+from gpusim.diagnostics import Finding
 from gpusim.gpus import TensorCore
 from gpusim.machine.acceleration import Accelerator, Restart
 from gpusim.machine.batch import Blocks
@@ -29,14 +30,16 @@ from gpusim.machine.scheduler import Scheduler
 from gpusim.native.obstacles import obstacle
 from gpusim.numerics.formats import Array, Format
 from gpusim.runtime import context
+from gpusim.runtime.outcome import Outcome
 
 if TYPE_CHECKING:
     from gpusim.native.doubts import Caution
+    from gpusim.native.relaunch import Relaunch
 
 # Costs are estimated in seconds, from counts, so that the choice does not depend on how busy the computer is.
-_STEP, _LANE, _PRODUCT = 12e-6, 0.7e-9, 3e-9
+_LAUNCH, _STEP, _LANE, _PRODUCT = 5e-4, 15e-6, 0.7e-9, 3e-9
 _LOADING_LLVM, _COMPILING_KERNEL, _COMPILING_INSTRUCTION = 0.2, 0.03, 0.2e-3
-_MOST_LAUNCHES_OF_REST = 64
+_MOST_LAUNCHES_OF_REST, _MOST_RELAUNCHES = 64, 8
 SLOW_WITHOUT_EXTRA, SLOW_DESPITE_EXTRA = 3.0, 10.0
 """A kernel that has taken this many seconds with NumPy says why."""
 
@@ -71,6 +74,8 @@ class History:
     """How many launches to leave to NumPy before trying again."""
     native_launches: int = 0
     has_explained: bool = False
+    relaunches: dict[Hashable, tuple[Relaunch, list[Finding], list[Finding]] | None] = field(default_factory=dict)
+    """By its setting: a relaunch, with the hazards and hints of the code alone. None if that was seen just once."""
 
     @property
     def cost_of_compiling(self) -> float:
@@ -103,6 +108,13 @@ class Pace:
         """The next attempt."""
         raise NotImplementedError
 
+    def shortcut(self) -> Outcome | None:
+        """Run the job in a quicker way than by an attempt, if there is one."""
+        return None
+
+    def finished(self, outcome: Outcome) -> None:
+        """The attempt has come to its end."""
+
 
 def first_pace(request: Request) -> Pace:
     settings, job, history = context.current(), request.job, history_of(request.job.program)
@@ -133,7 +145,7 @@ class NumpyPace(Pace, Accelerator):
         try:
             run.execute(blocks)
         finally:
-            self.history.cost += self._cost
+            self.history.cost += _LAUNCH + self._cost
             self.history.seconds += time.process_time() - self._reviewed_at
             self._cost = self._next_review = 0.0
 
@@ -206,6 +218,39 @@ class NativePace(Pace):
     def __init__(self, request: Request, caution: Caution | None = None) -> None:
         super().__init__(request)
         self._caution = caution
+        self._setting: Hashable = None
+
+    def shortcut(self) -> Outcome | None:
+        from gpusim.native.relaunch import allocations_of, setting_of
+
+        (job, observers, check, hints, _), relaunches = self.request, self.history.relaunches
+        if not job.in_place:
+            return None
+        allocations, footprints = allocations_of(job), [each for each in observers if isinstance(each, Footprint)]
+        contents = [allocation.data for allocation in allocations]
+        self._setting = setting_of(job, allocations, contents), check, hints, bool(footprints)
+        if (known := relaunches.get(self._setting)) is None:
+            return None
+        relaunch, hazards, hints_found = known
+        if (written := relaunch.run(job, allocations, contents)) is None:
+            del relaunches[self._setting]
+            return None
+        for footprint in footprints:
+            footprint.replace_with(relaunch.touches(allocations))
+        self.history.native_launches += 1
+        return Outcome(written, hazards=list(hazards), hints=list(hints_found))
+
+    def finished(self, outcome: Outcome) -> None:
+        from gpusim.native.relaunch import MOST_BYTES
+
+        relaunches, relaunch = self.history.relaunches, self._launch.relaunch
+        if self._setting is not None and outcome.fault is None:
+            is_kept = relaunch and relaunch.nbytes <= MOST_BYTES
+            relaunches[self._setting] = (
+                (relaunch, [*outcome.hazards], [*outcome.hints]) if relaunch and is_kept else None
+            )
+            if len(relaunches) > _MOST_RELAUNCHES:
+                del relaunches[next(iter(relaunches))]
 
     def new_run(self, job: Job, observers: Sequence[Observer], memory: GlobalMemory) -> Run:
         from gpusim.native.launch import NativeLaunch
@@ -215,7 +260,7 @@ class NativePace(Pace):
         return self._launch.run
 
     def execute(self, run: Run, blocks: Blocks | None) -> None:
-        self._launch.execute()
+        self._launch.execute(keeps_relaunch=self._setting in self.history.relaunches)
         self.history.doubts_in_a_row = 0
         self.history.native_launches += 1
 

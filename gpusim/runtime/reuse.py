@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from itertools import combinations, count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakSet
 
 import numpy as np
@@ -25,9 +25,7 @@ from gpusim.machine.observer import Onlooker
 from gpusim.machine.program import Program
 from gpusim.numerics.formats import Array
 from gpusim.runtime.context import Context
-
-if TYPE_CHECKING:
-    from gpusim.runtime.execution import Outcome
+from gpusim.runtime.outcome import Outcome
 
 MOST_BYTES = 2**29
 """For all the launches that are kept. The one that was used longest ago goes first."""
@@ -134,9 +132,9 @@ def run_or_reuse(job: Job, settings: Context, output: Output, run: Callable[[Out
         printed.append(text)
         output(text)
 
-    start = time.process_time()
+    start = time.perf_counter()
     outcome = run(print_and_keep)
-    seconds = time.process_time() - start
+    seconds = time.perf_counter() - start
     if shape:
         shape.memory, shape.misses = None, shape.misses + 1
     if outcome.memory is None or seconds < LEAST_SECONDS:

@@ -14,7 +14,7 @@ import numpy as np
 from gpusim.analysis.hints.elements import ElementSet, element_name
 from gpusim.analysis.hints.hinter import Hinter, integer_arguments
 from gpusim.diagnostics import Finding, Label, Place
-from gpusim.machine.allocations import ArrayView
+from gpusim.machine.allocations import Allocation, ArrayView
 from gpusim.machine.job import Job
 from gpusim.machine.memory import Region
 from gpusim.machine.observer import Step
@@ -74,7 +74,7 @@ class Coverage(Hinter):
                 use.is_judged = access.kind == "load" and use.reads_left > 0
 
     def _new_use(self, region: Region, place: Place) -> _Use | None:
-        if (view := self.argument_in(region)) is None or prod(view.shape) < 2:
+        if (view := self.argument_in(region.allocation)) is None or prod(view.shape) < 2:
             return None
         reads = _MOST_READS_OF_A_STREAM * max(prod(view.shape), self.job.geometry.blocks * self.job.geometry.width)
         return _Use(view, ElementSet(region, view), ElementSet(region, view), reads, place)
@@ -116,14 +116,14 @@ class Coverage(Hinter):
         for shape in self._possible_shapes(use.view):
             if (corner := _corner(reached, shape)) is None:
                 continue
-            if (counts := self._short_counts(region, use.view, use.is_output, corner, shape)) is None:
+            if (counts := self._short_counts(region.allocation, use.view, use.is_output, corner, shape)) is None:
                 return None
             if counts:
                 return self._hint(use, reached, counts)
         return None
 
     def _short_counts(
-        self, region: Region, view: ArrayView, is_output: bool, corner: list[int], shape: tuple[int, ...]
+        self, allocation: Allocation | None, view: ArrayView, is_output: bool, corner: list[int], shape: tuple[int, ...]
     ) -> list[int] | None:
         """The extents of a box that end where the threads ran out, if all do. None if an argument asks for the box."""
         short = {count: extent for count, extent in zip(corner, shape) if count < extent}
@@ -132,25 +132,26 @@ class Coverage(Hinter):
         if not lacks_axis and any(self._is_asked_for(count, view) for count in (*short, prod(corner))):
             return None
         # A program's allocation may be a pool, of which only an argument can tell how much is meant.
-        is_pool = bool(region.allocation and region.allocation.host_name)
+        is_pool = bool(allocation and allocation.host_name)
         if is_pool and not lacks_axis and self._scalars.isdisjoint(short.values()):
             return []
         return list(short) if all(self._threads_ran_out(count, is_output) for count in short) else []
 
-    def could_hint(self, region: Region, furthest: int, is_output: bool) -> bool:
+    def could_hint(self, allocation: Allocation, furthest: int, is_output: bool) -> bool:
         """Judging by the highest offset that was reached, which in a box is its far corner."""
-        view = self.argument_in(region)
+        view = self.argument_in(allocation)
         if view is None or prod(view.shape) < 2:
             return False
-        if min(view.byte_strides) <= 0 or not view.holds(furthest):
+        index = view.index(furthest)
+        if min(view.byte_strides) <= 0 or not all(0 <= at < extent for at, extent in zip(index, view.shape)):
             return True
-        last = np.ravel_multi_index(view.index(furthest), view.shape)
+        last = sum(at * prod(view.shape[axis + 1 :]) for axis, at in enumerate(index))
         if last == prod(view.shape) - 1 or 0 in self._scalars:
             return False
         corners = {
             shape: [int(at) + 1 for at in np.unravel_index(last, shape)] for shape in self._possible_shapes(view)
         }
-        return any(self._short_counts(region, view, is_output, corner, shape) for shape, corner in corners.items())
+        return any(self._short_counts(allocation, view, is_output, corner, shape) for shape, corner in corners.items())
 
     def _reads_go_further(self, use: _Use, reached: Array) -> bool:
         """Whether the kernel has read all that there is, and merely has fewer results, as a difference has."""

@@ -139,7 +139,7 @@ class DroppedInputs(Hinter):
                     found.used.add(access, both(access.mask, needed))
 
     def _input(self, region: Region, op: Op) -> _Input | None:
-        if region not in self._inputs and region.space == "global" and (view := self.argument_in(region)):
+        if region not in self._inputs and region.space == "global" and (view := self.argument_in(region.allocation)):
             self._inputs[region] = _Input(
                 view, op.instruction.place, ElementSet(region, view), ElementSet(region, view)
             )

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from gpusim.diagnostics import Finding
-from gpusim.machine.allocations import ArrayView
+from gpusim.machine.allocations import Allocation, ArrayView
 from gpusim.machine.decode import Op
 from gpusim.machine.job import Job
-from gpusim.machine.memory import Region
 from gpusim.machine.observer import Observer
 
 
@@ -30,9 +29,9 @@ class Hinter(Observer):
         launch = f"--launch {self._launch_number}" if self._launch_number > 1 else ""
         return f"`{' '.join(filter(None, ('gpusim', name, 'TARGET', arguments, launch)))}`"
 
-    def argument_in(self, region: Region) -> ArrayView | None:
-        """The array argument in a region, unless there is none or there are several."""
-        views = [array.view for array in self.job.arrays if array.allocation is region.allocation]
+    def argument_in(self, allocation: Allocation | None) -> ArrayView | None:
+        """The array argument in an allocation, unless there is none or there are several."""
+        views = [array.view for array in self.job.arrays if array.allocation is allocation]
         return views[0] if len(views) == 1 else None
 
 

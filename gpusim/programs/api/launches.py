@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import struct
+from contextlib import suppress
+from operator import add
 from typing import NamedTuple
 
 from gpusim.diagnostics import InputError
@@ -14,13 +17,14 @@ from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.kernel_launch import KernelLaunch
 from gpusim.programs.modules import ProgramKernel
+from gpusim.programs.program_memory import ProgramMemory
 from gpusim.programs.queues import Action, NodeType
 from gpusim.runtime.cooperative import too_many_blocks
 from gpusim.runtime.execution import note_unchecked
 
 _LAUNCH_CONFIG = "3I3IQQQI"
 """The grid, the block, the shared bytes, the stream, the attributes and how many those are."""
-_ATTRIBUTE_BYTES = 72
+_ATTRIBUTE_BYTES, _MOST_NEARBY_BYTES = 72, 8192
 _COOPERATIVE, _CLUSTER_SHAPE, _MAY_OVERLAP = 2, 4, 6
 
 
@@ -76,6 +80,24 @@ def _check_resident(program: HostProgram, kernel: ProgramKernel, geometry: Geome
         raise _refusal(*too_many_blocks(kernel.name, geometry.blocks, per_sm, sms), "CooperativeLaunchTooLarge")
 
 
+def _values_of(memory: ProgramMemory, kernel: ProgramKernel, arguments: Pointer) -> list[bytes]:
+    """Each read is a round trip to the program. The values lie close by on its stack, so one read mostly gets all."""
+    sizes = [param.nbytes for param in kernel.function.params]
+    if not sizes:
+        return []
+    span, nearby = kernel.argument_span, b""
+    with suppress(CudaError):
+        nearby = memory.read(arguments + span.start, len(span))
+    format = f"{len(sizes)}Q"
+    addresses = struct.unpack_from(format, nearby, -span.start) if nearby else memory.get(arguments, format)
+    offsets = [address - arguments for address in addresses]
+    needed = range(min(0, *offsets), max(8 * len(sizes), *map(add, offsets, sizes)))
+    kernel.argument_span = needed if needed.stop - needed.start <= _MOST_NEARBY_BYTES else range(0)
+    if nearby and needed == span:
+        return [nearby[offset - span.start :][:size] for offset, size in zip(offsets, sizes)]
+    return [memory.read(address, size) for address, size in zip(addresses, sizes)]
+
+
 def launch_action(
     program: HostProgram,
     stub: Pointer,
@@ -87,14 +109,17 @@ def launch_action(
     """`arguments` is an array of pointers to the arguments. Their values are taken now."""
     kernel, memory = kernel_at(program, stub), program.memory
     program.site.kernel = kernel.symbol
-    geometry = _with_cluster(kernel, shape)
-    _check_limits(program, kernel, geometry, shared_bytes, is_cooperative)
+    clusters = kernel.clusters
+    key = shape, shared_bytes, kernel.max_dynamic_shared_bytes, clusters.may_be_large, *clusters.shape
+    if key != kernel.allowed[0]:
+        geometry = _with_cluster(kernel, shape)
+        _check_limits(program, kernel, geometry, shared_bytes, is_cooperative)
+        kernel.allowed = key, geometry
+    geometry = kernel.allowed[1]
     if is_cooperative:
         _check_resident(program, kernel, geometry, shared_bytes)
     place_variables(program, kernel.module)
-    sizes = [param.nbytes for param in kernel.function.params]
-    addresses = memory.get(arguments, f"{len(sizes)}Q") if sizes else ()
-    values = [memory.read(address, size) for address, size in zip(addresses, sizes)]
+    values = _values_of(memory, kernel, arguments)
     return KernelLaunch(program, program.site, kernel, geometry, shared_bytes, values, is_cooperative).run
 
 
