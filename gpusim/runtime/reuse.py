@@ -27,7 +27,7 @@ from gpusim.numerics.formats import Array
 from gpusim.runtime.context import Context
 from gpusim.runtime.outcome import Outcome
 
-MOST_BYTES = 2**29
+MOST_BYTES = 2**30
 """For all the launches that are kept. The one that was used longest ago goes first."""
 LEAST_SECONDS = 0.002
 """A quicker launch is never kept."""
