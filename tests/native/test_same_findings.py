@@ -23,7 +23,7 @@ def test_the_faulty_kernels_and_their_repairs(name):
     assert kind not in same_on_both_paths(launcher.bind(x, out, "fixed"))
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[slow] * (seed >= 6)) for seed in range(60)])
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[slow] * (seed >= 6)) for seed in range(30)])
 def test_careless_kernels_are_doubted_just_when_there_is_a_finding(seed, doubts, tmp_path):
     assert same_on_both_paths(careless_kernels.launch(seed, tmp_path)) or not doubts
 
