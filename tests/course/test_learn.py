@@ -66,6 +66,8 @@ LATER_WRONG_ANSWERS = [
     ("scan", PYTHON, "total += carry", "pass", "out[128] is"),
     ("time", PYTHON, "(32, 33)", "(32, 32)", "The profile says: Bank conflicts"),
     pytest.param("triton", PYTHON, ", mask=columns < n)", ")", "writes `y[48]`", marks=pytest.mark.slow),
+    ("hopper", PYTHON, "        cuda.wgmma.wait()\n", "", "a `wgmma` may still be reading it"),
+    ("hopper", PYTHON, "a_tile.nbytes + b_tile.nbytes", "2 * a_tile.nbytes", "still waits for 7,168 bytes"),
     ("threads", CPP, "2 * x[i]", "2 * z[i]", "my answer.cu:"),
     ("threads", CPP, "double_and_add", "twice", "does not define `double_and_add`"),
 ]
@@ -114,6 +116,13 @@ def test_a_plausible_wrong_answer_fails(name, suffix, right, wrong, reason, lear
     status, printed = learn(name, "grade", written(solution.replace(right, wrong), suffix), "--seed", 1)
     assert status == 1
     assert reason in " ".join(printed.partition("FAIL")[2].split())
+
+
+@pytest.mark.slow
+def test_an_fp8_gemm_that_waits_rightly_still_needs_promotion(learn):
+    start = find_lesson("gpusim", "hopper").exercise("start", PYTHON).read_text("utf-8")
+    status, printed = learn("hopper", "grade", written(start.replace("wait(full, 0, 0)", "wait(full, 0, trip)")))
+    assert (status, "but should be" in " ".join(printed.split())) == (1, True)
 
 
 def test_the_offered_command_opens_the_launch_that_failed(learn):

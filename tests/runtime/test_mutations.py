@@ -42,10 +42,10 @@ extern "C" __global__ void k(float* x) {
 
 @needs_nvrtc
 @pytest.mark.slow
-def test_mutated_debug_information_changes_no_result_or_is_refused(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # The PTX names its source by a path in the current folder.
+def test_mutated_debug_information_changes_no_result_or_is_refused(tmp_path):
     (tmp_path / "k.cu").write_text(SOURCE, encoding="utf-8")
     text = gpusim.load(tmp_path / "k.cu", debug=True)["k"][1, 1].bind(np.ones(2, np.float32)).ptx
+    text = re.sub(r'"[^"]*k\.cu"', f'"{tmp_path.as_posix()}/k.cu"', text)  # NVRTC was not told the source's folder.
     some_bytes, references = (list(re.finditer(rf"(?<=\.b{bits} )\d+", text)) for bits in (8, 32))
     r, outcomes = random.Random(0), set()
     for number in (*references, *r.sample(some_bytes, 30)):
@@ -53,8 +53,9 @@ def test_mutated_debug_information_changes_no_result_or_is_refused(tmp_path, mon
         (tmp_path / "k.ptx").write_text(f"{text[: number.start()]}{other}{text[number.end() :]}", encoding="utf-8")
         try:
             launch = gpusim.load(tmp_path / "k.ptx")["k"][1, 1].bind(np.ones(2, np.float32))
-            screen(app := stepper(launch), *"sss")
-            screen(app, "end")
+            app = stepper(launch)
+            for key in ("right", "right", "end", "s"):
+                screen(app, key)
             assert gpusim.check(launch) or next(iter(launch.run().values()))[1] == 6
             outcomes.add("runs")
         except InputError:
