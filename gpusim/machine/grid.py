@@ -159,10 +159,12 @@ class Run:
         self.batch = batch
         if finished := batch.scheduler.run():
             faults.note_copies_in_flight(batch)
-            for observer in self.observers:
-                observer.on_batch_end(batch)
-            self.batch = None
-            batch.close()
+            try:
+                for observer in self.observers:
+                    observer.on_batch_end(batch)
+            finally:  # An observer may stop the run here.
+                self.batch = None
+                batch.close()
         return finished
 
 

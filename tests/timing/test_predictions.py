@@ -1,5 +1,7 @@
 """`gpusim.predict` against an H100's times, and against laws that any time must keep."""
 
+import gc
+import tracemalloc
 from importlib import import_module
 from pathlib import Path
 
@@ -122,6 +124,18 @@ def test_predicting_leaves_memory_as_it_was():
     x = cuda.to_device(np.ones(64, np.float32))
     gpusim.predict(chain[2, 32].bind(x, 10**4))
     assert (x.copy_to_host() == 1).all()
+
+
+def test_a_prediction_does_not_leave_its_arrays_to_the_garbage_collector():
+    gpusim.predict(copy(256))
+    gc.disable()
+    tracemalloc.start()
+    try:
+        gpusim.predict(copy(2**22))
+        assert tracemalloc.get_traced_memory()[0] < 2**22
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_a_fault_is_raised_and_not_timed():
