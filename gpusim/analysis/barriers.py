@@ -5,6 +5,10 @@ from gpusim.machine.lanes import any_along, first_lane, row_of
 from gpusim.machine.observer import Arrival, Observer, Phase
 
 
+def _is_aligned(arrival: Arrival) -> bool:
+    return arrival.op.instruction.opcode == "bar" or "aligned" in arrival.op.form
+
+
 class BarrierUse(Observer):
     """CUDA wants all the threads of a block to reach the same `__syncthreads()`.
 
@@ -20,6 +24,9 @@ class BarrierUse(Observer):
 
     def on_barrier(self, phase: Phase) -> None:
         if not phase.whole_blocks:
+            return
+        # Triton gives warps different code and joins them with `barrier.sync`, which PTX lets them reach anywhere.
+        if phase.batch.run.job.ptx.is_from_tiles and not any(map(_is_aligned, phase.arrivals)):
             return
         for index, one in enumerate(phase.arrivals):
             for other in phase.arrivals[index + 1 :]:

@@ -73,7 +73,7 @@ class Races(Observer):
         self._settled: dict[int, set[Op]] = defaultdict(set)
         """By the address of an array, the instructions that have raced often enough there."""
         self._next_judgement = 1
-        self._spare_threads = SpareThreads(job) if job.ptx.has_spare_threads else None
+        self._spare_threads = SpareThreads(job) if job.ptx.is_from_tiles else None
 
     @property
     def findings(self) -> list[Finding]:

@@ -1,5 +1,6 @@
 """Running a user's script or notebook as Python itself would, but with gpusim's settings in all of its threads."""
 
+import functools
 import runpy
 import sys
 import threading
@@ -74,13 +75,18 @@ class _ScriptAssertion(Error, AssertionError):
     """Counts as a mismatch, not as bad input."""
 
 
+def _is_package(name: str) -> bool:
+    return Path(str(getattr(sys.modules.get(name), "__file__", ""))).name == "__init__.py"
+
+
 def _own_traceback(error: Exception) -> str:
     """Only the user's frames."""
-    ours = Path(gpusim.__file__).parent
+    packages = [Path(str(sys.modules[name].__file__)).parent for name in ("gpusim", "triton") if _is_package(name)]
     frames = [
         f
         for f in traceback.extract_tb(error.__traceback__)
-        if not Path(f.filename).is_relative_to(ours) and not f.filename.startswith("<frozen ")
+        if not any(map(Path(f.filename).is_relative_to, packages))
+        and not f.filename.startswith(("<frozen ", functools.__file__))
     ]
     last = [f"{type(error).__name__}: {error}"] if isinstance(error, Error) else traceback.format_exception_only(error)
     return "".join([*traceback.format_list(frames[-20:]), *last]).rstrip()

@@ -53,7 +53,7 @@ class PtxText:
     """From an instruction's spelling in the program to that in the text. Python kernels are printed for older GPUs."""
     reworded: Callable[[Finding], Finding] = lambda finding: finding
     """Puts a finding's remedy in the terms of the kernel's own language."""
-    has_spare_threads: bool = False
+    is_from_tiles: bool = False
     """Whether a tile compiler chose what each thread does; see `analysis/spare_threads.py`."""
     is_optimised: bool = True
     """False for a Python kernel, whose loops are left as they were written, so that they can be stepped."""

@@ -97,7 +97,7 @@ def test_timeit_runs_once_and_gives_the_predicted_time(cli):
     with gpusim.capture() as launches:
         status, printed = cli("run", book)
     predicted, on_cpu, *_ = printed.splitlines()
-    assert (status, len(launches)) == (0, 1) and "it launched no kernel" in on_cpu
+    assert (status, len(launches)) == (0, 1) and "it gave the GPU no work" in on_cpu
     assert 1 <= float(predicted.partition(" μs per loop (predicted")[0]) / gpusim.predict(launches[0]).microseconds < 5
 
 

@@ -1,5 +1,6 @@
 """Triton's kernels, compiled by Triton and run on the simulator."""
 
+import contextvars
 import sys
 
 import pytest
@@ -116,6 +117,30 @@ def test_a_spare_threads_load_is_a_race_only_if_another_warp_uses_it(standins, b
 def test_programs_that_update_the_same_element_race(standins):
     with pytest.warns(gpusim.KernelWarning, match=r"`counter\[0\]` is .* no order between the blocks"):
         count_up[(2,)](ramp(1), ramp(128), 128, False)
+
+
+@pytest.mark.slow
+def test_specialised_warps_meet_at_different_barriers_with_no_finding(standins):
+    @triton.jit
+    def product(a, b, c, m, n, k, TILE: tl.constexpr):
+        left = tl.make_tensor_descriptor(a, [m, k], [k, 1], [TILE, 64])
+        right = tl.make_tensor_descriptor(b, [n, k], [k, 1], [TILE, 64])
+        out = tl.make_tensor_descriptor(c, [m, n], [n, 1], [TILE, TILE])
+        for tile in tl.range(tl.program_id(0), (m // TILE) * (n // TILE), 2, warp_specialize=True):
+            row, column = tile // (n // TILE) * TILE, tile % (n // TILE) * TILE
+            total = tl.zeros((TILE, TILE), tl.float32)
+            for start in range(0, k, 64):
+                total = tl.dot(left.load([row, start]), right.load([column, start]).T, total)
+            out.store([row, column], total.to(tl.float16))
+
+    def launch():
+        triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
+        product[(2,)](a, a, c, 256, 256, 128, 128, num_stages=2)
+
+    a, c = (ramp(256 * 128) % 3).half().view(256, 128), torch.empty(256, 256, device="cuda").half()
+    with gpusim.capture() as launches:
+        contextvars.copy_context().run(launch)  # The allocator is kept in the context.
+    assert launches[0].block == (384, 1, 1) and torch.equal(c, a @ a.T)
 
 
 def tuned(kernel, *blocks, **options):

@@ -84,7 +84,7 @@ class Magics:
     def _timeit(self, setup: str, code: Any, local_names: Mapping[str, Any]) -> None:
         started = time.perf_counter()
         if not timeit.show_predicted_time(self._benchmarks, setup, code, {**self._names, **local_names}):
-            print(f"{1000 * (time.perf_counter() - started):,.2f} ms (one run on this CPU; it launched no kernel)")
+            print(f"{1000 * (time.perf_counter() - started):,.2f} ms (one run on this CPU; it gave the GPU no work)")
 
 
 def _in_shell(command: str, kept: list[str] | None = None) -> int:

@@ -19,13 +19,11 @@ def split_options(line: str) -> tuple[str, str]:
 
 
 def show_predicted_time(benchmarks: Benchmarks, setup: str, code: Any, names: Mapping[str, Any]) -> bool:
-    """False, with nothing shown, if the code launches no kernel. What it assigns is not kept, as in IPython."""
-    scope, launches = dict(names), list[str]()
+    """False, with nothing shown, if the code gives the GPU no work. What it assigns is not kept, as in IPython."""
+    scope = dict(names)
     exec(setup, scope)
-    with context.changed(listeners=(*context.current().listeners, lambda job: launches.append(job.name))):
-        milliseconds = benchmarks.run(lambda: exec(code, scope), DEVICE.streams.default)
-    if launches:
+    if milliseconds := benchmarks.run(lambda: exec(code, scope), DEVICE.streams.default):
         benchmarks.say_remarks()
         amount = f"{milliseconds:,.2f} ms" if milliseconds >= 1 else f"{1000 * milliseconds:.1f} μs"
         print(f"{amount} per loop (predicted for the {context.current_gpu().title})")
-    return bool(launches)
+    return bool(milliseconds)

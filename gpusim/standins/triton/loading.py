@@ -55,7 +55,7 @@ class Function:
             program = Program(self._parsed, self._entry)
             if not self.stack_bytes:  # Nothing is spilled, so there is no more to learn from assembling it again.
                 assembler.remember(program, current_gpu(), assembler.Resources(self.registers, 0, 0, 0, 0, 0))
-            text = PtxText(lambda: self.ptx, reworded=_in_tritons_terms, has_spare_threads=True)
+            text = PtxText(lambda: self.ptx, reworded=_in_tritons_terms, is_from_tiles=True)
             self._loaded = LoadedKernel(self._entry, program, text)
         return self._loaded
 
