@@ -6,7 +6,7 @@ instruction, so native forms read much like their NumPy definitions. Addresses a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import TypeAlias
@@ -159,6 +159,10 @@ class Value:
         else:
             operation = self._choose("sext", "zext", "") if grows else "trunc"
         return self._derived(dtype, f"{operation} {self} to {type_name(dtype, self.count)}")
+
+    def as_bits(self) -> Value:
+        """A vector of eight conditions, as one byte."""
+        return self.code.value(U8, f"bitcast {self} to i8")
 
     def truncated(self) -> Value:
         """A float as an int32. Unlike `astype`, this gives an arbitrary number if it does not fit."""
@@ -338,14 +342,20 @@ class Code:
         self.place(after)
 
     @contextmanager
-    def loop(self, start: Number, stop: Number, step: int = 1) -> Iterator[Value]:
-        """`for index in range(start, stop, step)`"""
-        counter, (test, body, after) = self.variable(I64, start), (self.new_label() for _ in range(3))
+    def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        test, body, after = (self.new_label() for _ in range(3))
         self.jump(test)
         self.place(test)
-        self.branch((index := counter.get()) < stop, body, after)
+        self.branch(condition(), body, after)
         self.place(body)
-        yield index
-        counter.set(index + step)
+        yield
         self.jump(test)
         self.place(after)
+
+    @contextmanager
+    def loop(self, start: Number, stop: Number, step: int = 1) -> Iterator[Value]:
+        """`for index in range(start, stop, step)`"""
+        counter = self.variable(I64, start)
+        with self.repeat_while(lambda: counter.get() < stop):
+            yield (index := counter.get())
+            counter.set(index + step)

@@ -24,7 +24,7 @@ def access_size(op: Op) -> int:
     return op.form.dtype.itemsize * items
 
 
-def _definition(op: Op) -> Callable[..., object]:
+def definition_of(op: Op) -> Callable[..., object]:
     return getattr(op.function, "func", op.function)
 
 
@@ -125,7 +125,7 @@ def _showing_nans(routine: Routine) -> set[int]:
     while known != len(showing):
         known = len(showing)
         for op in reversed(routine.ops):
-            definition, shows = _definition(op), not showing.isdisjoint(op.targets)
+            definition, shows = definition_of(op), not showing.isdisjoint(op.targets)
             for slot, dtype in op.sources:
                 if definition is movement.mov or (dtype == F64.dtype and definition in _NAN_IN_NAN_OUT):
                     is_blind = not shows

@@ -88,7 +88,9 @@ def reinterpret(value: Value, dtype: DType) -> Value:
 class Registers:
     """One thread's, read from the file and written straight to it."""
 
-    def __init__(self, block: BlockCode, thread: Value) -> None:
+    def __init__(self, block: BlockCode, thread: Value, count: int = 1) -> None:
+        """With a `count`, each value is a vector over that many threads of one warp."""
+        self._count = count
         self._block, self._thread, self._layout = block, thread, block.layout
         self._routine: Routine = block.routine
         self._warp = block.registers + (thread >> 5) * self._layout.warp_bytes
@@ -98,7 +100,8 @@ class Registers:
 
     def load(self, slot: int) -> Value:
         dtype = self._layout.dtypes[slot]
-        return self._address(slot).load(U8) != 0 if dtype == BOOL else self._address(slot).load(dtype)
+        value = self._address(slot).load(U8 if dtype == BOOL else dtype, count=self._count)
+        return value.astype(dtype)
 
     def store(self, slot: int, value: Value) -> None:
         self._address(slot).store(value.astype(U8) if value.dtype == BOOL else value)
@@ -110,7 +113,8 @@ class Registers:
         self.store(slot, value)
 
     def read(self, slot: int, dtype: DType) -> Value:
-        return reinterpret(self._get(slot) if slot in self._layout.dtypes else self._fixed(slot), dtype)
+        value = reinterpret(self._get(slot) if slot in self._layout.dtypes else self._fixed(slot), dtype)
+        return value if value.count == self._count else value.repeated(self._count)
 
     def write(self, slot: int, value: Value) -> None:
         if slot in self._layout.dtypes:  # Otherwise it is the sink, `_`.
@@ -120,7 +124,7 @@ class Registers:
         block, layout, code = self._block, self._layout, self._thread.code
         if slot in layout.by_thread:
             row = block.by_thread + layout.by_thread.index(slot) * MOST_THREADS * 4
-            return (row + self._thread * 4).load(U32, is_constant=True)
+            return (row + self._thread * 4).load(U32, is_constant=True, count=self._count)
         if slot in layout.by_row:
             value = block.by_row.field(layout.by_row.index(slot), is_constant=True)
             return value.astype(U32) if slot in layout.specials else value

@@ -65,9 +65,7 @@ class ThreadCode:
         copied = [registers.read(flag_of(slot), BOOL) for slot, _ in op.sources if is_move and slot in self._flagged]
         is_unassigned = reduce(or_, copied, self.code.constant(bool(op.instruction.undefined), BOOL))
         for slot, value in zip(op.targets, results):
-            if op.widen:
-                value = (value if value.dtype.kind == "i" else value.bits).astype(op.widen)
-            registers.write(slot, value)
+            registers.write(slot, widened_result(op, value))
             if slot in self._flagged:
                 registers.write(flag_of(slot), is_unassigned)
 
@@ -168,13 +166,18 @@ class SectionCode(ThreadCode):
         op, form = self.op, native_form(self.op)
         assert form
         operands = self.operands()
-        if op in self.translation.hints.overflowing:
-            self.fail_if(_wraps(op.effects.operation, [x.view(I32) for x in operands]), Failure.OVERFLOW)
         is_arithmetic = op.effects.rounds_to is not None and op.effects.operation is not Operation.CVT
         self.code.settles_nans = not (is_arithmetic and self.translation.facts.showing_nans.isdisjoint(op.targets))
         results = form(*operands)
         self.code.settles_nans = True
+        if op in self.translation.hints.overflowing:
+            self.fail_if(self._wraps(operands, results), Failure.OVERFLOW)
         self.write(results if isinstance(results, list) else [results])
+
+    def _wraps(self, operands: list[Value], result: Value) -> Value:
+        if (operation := self.op.effects.operation) in (Operation.ADD, Operation.SUB, Operation.MUL):
+            return operands[0].overflows(operation, operands[1])  # The processor has a flag for these.
+        return exact_result(self.op, operands) != result.view(I32)
 
     def _load(self) -> None:
         op, dtype = self.op, self.op.form.dtype
@@ -199,13 +202,16 @@ class SectionCode(ThreadCode):
         self.accessor.screen_stored(touch, address, host, self.block.site(self.op))
 
 
-def _wraps(operation: Operation, operands: list[Value]) -> Value:
-    """Whether the exact result of some arithmetic on int32 is no int32."""
-    a, b, *addend = operands
-    if operation in (Operation.ADD, Operation.SUB, Operation.MUL):
-        return a.overflows(operation, b)
-    if addend:
-        exact = a.astype(I64) * b + addend[0]
-        return exact != exact.astype(I32)
-    exact = a.astype(I64) << (b & 31)
-    return (exact != exact.astype(I32)) | ((b.bits > 31) & (a != 0))
+def widened_result(op: Op, value: Value) -> Value:
+    """For a register that is wider than the instruction's type."""
+    return (value if value.dtype.kind == "i" else value.bits).astype(op.widen) if op.widen else value
+
+
+def exact_result(op: Op, operands: list[Value]) -> Value:
+    """Of some arithmetic on int32, in 64 bits."""
+    a, b, *addend = (operand.view(I32).astype(I64) for operand in operands)
+    if op.effects.operation is Operation.SHL:
+        return a << (b & 31)
+    if op.effects.operation in (Operation.ADD, Operation.SUB):
+        return a + b if op.effects.operation is Operation.ADD else a - b
+    return a * b + addend[0] if addend else a * b

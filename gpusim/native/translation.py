@@ -15,7 +15,8 @@ from gpusim.machine.decode import Op
 from gpusim.machine.program import Program, Routine
 from gpusim.native import cells, collectives
 from gpusim.native.accesses import Screens
-from gpusim.native.code import BOOL, I64, U16, U64, Code, Value, Variable
+from gpusim.native.code import BOOL, I64, U8, U16, Code, Value, Variable, where
+from gpusim.native.quick_paths import LANES, quick_paths, run_paths
 from gpusim.native.facts import facts_of
 from gpusim.native.hint_facts import hint_facts
 from gpusim.native.interface import WINDOW_BYTES, Argument, Failure, Settings, tick
@@ -61,36 +62,33 @@ class Translation:
         self.sections = Sections(plan_of(program), routine, self.faulting)
         self.layout = FileLayout(self.sections, self.facts, self.screens.settings.check)
         self.entries: dict[int, Entry] = {}
-        self.seconds, self.is_optimised = 0.0, False
+        self.seconds, self.cost_of_optimising, self.is_optimised = 0.0, 0.0, False
         self._compiled: Compiled | None = None
 
-    @cached_property
-    def _code(self) -> Code:
+    def _code(self, is_optimised: bool) -> Code:
         code = Code(1)
         [arguments] = code.arguments
         fuel, counts = code.variable(I64, TRIPS_PER_TICK), code.buffer(8 * len(self.sections.numbers))
         with code.loop(0, arguments.field(Argument.ROWS, is_constant=True)) as row:
-            BlockCode(self, row, fuel, counts).run()
+            BlockCode(self, row, fuel, counts, is_optimised).run()
         code.finish(0)
         return code
 
-    @property
-    def cost_of_optimising(self) -> float:
-        """In seconds, roughly."""
-        return _OPTIMISING_A_LINE * len(self._code)
-
     def compiled(self) -> Compiled:
         """At first it is compiled quickly. It is optimised once it has run for as long as that takes."""
+        if self._compiled is None:
+            code = self._code(is_optimised=False)
+            self._compiled, self.cost_of_optimising = Compiled(code, optimise=False), _OPTIMISING_A_LINE * len(code)
         if not self.is_optimised and self.seconds >= self.cost_of_optimising:
-            self._compiled, self.is_optimised = Compiled(self._code), True
-        self._compiled = self._compiled or Compiled(self._code, optimise=False)
+            self._compiled, self.is_optimised = Compiled(self._code(is_optimised=True)), True
         return self._compiled
 
 
 class BlockCode:
     """Emits the code for one block."""
 
-    def __init__(self, translation: Translation, row: Value, fuel: Variable, counts: Value) -> None:
+    def __init__(self, translation: Translation, row: Value, fuel: Variable, counts: Value, in_vectors: bool) -> None:
+        self._in_vectors = in_vectors
         self.translation, self.row, self._fuel, self._counts = translation, row, fuel, counts
         self.code, self.routine, self.layout = row.code, translation.routine, translation.layout
         self.numbers = translation.sections.numbers
@@ -145,15 +143,30 @@ class BlockCode:
         (self._places + thread * 2).store(self.code.constant(self.numbers[pc], U16))
         self._arrivals[pc].set(self._arrivals[pc].get() + 1)
 
+    def stop_lanes(self, first: Value, lanes: Value, pc: int) -> None:
+        places = self._places + first * 2
+        places.store(where(lanes, self.numbers[pc], places.load(U16, count=LANES)))
+        self._arrivals[pc].set(self._arrivals[pc].get() + lanes.as_bits().intrinsic("ctpop"))
+
+    def _standing_at(self, first: Value, number: int) -> Value:
+        return (self._places + first * 2).load(U16, count=LANES) == number
+
     def _section(self, section: Section) -> None:
         code, number = self.code, self.numbers[section.entry]
         with code.when(self._count(section.entry) != 0):
             self._counts.set_field(number, 0)
             self._has_moved.set(True)
             self._arrivals = {pc: code.variable(I64, 0) for pc in section.stops}
-            period = self.block_period()
-            with code.loop(0, self._threads) as thread, code.when((self._places + thread * 2).load(U16) == number):
-                SectionCode(self, thread, period, section).run()
+            period, paths = self.block_period(), quick_paths(self.translation, section) if self._in_vectors else []
+            with code.loop(0, self._threads, LANES) as first:
+                if paths:
+                    run_paths(self, first, self._standing_at(first, number), paths)
+                left = code.variable(U8, self._standing_at(first, number).as_bits())
+                with code.repeat_while(lambda: left.get() != 0):
+                    lanes = left.get()
+                    left.set(lanes & lanes - 1)
+                    thread = first + lanes.intrinsic("cttz", code.constant(True, BOOL))
+                    SectionCode(self, thread, period, section).run()
             for pc, arrivals in self._arrivals.items():
                 self._add_to_count(pc, arrivals.get())
 
@@ -162,12 +175,12 @@ class BlockCode:
 
     def _move(self, first: Value, count: Value | int, op: Op) -> None:
         """Some lanes go on to the next instruction, together. `first` is a multiple of 32."""
-        code, following = self.code, self.numbers[op.index + 1]
-        end, whole = first + count, first + (first.like(count) & -4)
-        with code.loop(first, whole, 4) as thread:
-            (self._places + thread * 2).store(code.constant(following * _FOUR_PLACES, U64))
+        code, end = self.code, first + count
+        following, whole = code.constant(self.numbers[op.index + 1], U16), end & -16
+        with code.loop(first, whole, 16) as thread:
+            (self._places + thread * 2).store(following.repeated(16))
         with code.loop(whole, end) as thread:
-            (self._places + thread * 2).store(code.constant(following, U16))
+            (self._places + thread * 2).store(following)
         self._add_to_count(op.index, -first.like(count))
         self._add_to_count(op.index + 1, count)
         self._has_moved.set(True)

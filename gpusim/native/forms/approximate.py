@@ -1,28 +1,38 @@
 """The special-function unit. `numerics/sfu.py` explains each step, and has the tables."""
 
 from collections.abc import Callable
+from functools import cache
+
+import numpy as np
 
 from gpusim.machine.instructions import floating
 from gpusim.machine.syntax import Form
-from gpusim.native.code import DOUBLE, FLOAT, I64, Value, minimum, where
+from gpusim.native.code import DOUBLE, FLOAT, I64, U32, Value, minimum, where
 from gpusim.native.forms.floating import flush_product
 from gpusim.native.forms.numbers import flush, is_finite, is_nan, is_negative, power_of_two, settle_nans
 from gpusim.native.forms.table import native
 from gpusim.numerics import sfu
-from gpusim.numerics.formats import Array
+from gpusim.numerics.formats import F32, Array
 
 _NAN, _INFINITY = float("nan"), float("inf")
+_SMALLEST_NORMAL_BITS = sfu.FRACTION + 1
+
+
+@cache
+def _squares() -> Array:
+    """In 16 bits, so that the table stays in the processor's cache."""
+    return sfu.squares().astype(np.uint16)
 
 
 def _item(table: Array, index: Value) -> Value:
     """The tables live as long as the process does."""
-    return index.like(table.ctypes.data).field(index, is_constant=True)
+    return (index * table.itemsize + table.ctypes.data).load(table.dtype, is_constant=True).astype(I64)
 
 
 def _interpolate(name: str, position: Value, width: int = sfu.OFFSET_BITS) -> Value:
     table, segment, t = sfu.coefficients()[name], position >> width, position & (1 << width) - 1
     c0, c1, c2 = (_item(table[key], segment) for key in ("c0", "c1", "c2"))
-    square = _item(sfu.squares(), t << (sfu.OFFSET_BITS - width)) << int(table["c2_shift"])
+    square = _item(_squares(), t << (sfu.OFFSET_BITS - width)) << int(table["c2_shift"])
     return (c0 << int(table["c0_shift"])) + c1 * t + c2 * square + int(table["bias"])
 
 
@@ -53,8 +63,8 @@ def _reciprocal_scale(x: Value) -> Value:
 
 def _unless_normal(x: Value, result: Value, special: Callable[[Value], Value], positive: bool = True) -> Value:
     """`result` holds for a normal number, or just a positive one. `special` gives it for the others, once flushed."""
-    chosen, magnitude = x.code.variable(FLOAT, result), x if positive else abs(x)
-    with x.code.when(~((magnitude >= sfu.TINY) & (magnitude < _INFINITY)), rarely=True):
+    chosen, magnitude = x.code.variable(FLOAT, result), (x if positive else abs(x)).bits
+    with x.code.when(magnitude - _SMALLEST_NORMAL_BITS >= F32.infinity_bits - _SMALLEST_NORMAL_BITS, rarely=True):
         chosen.set(special(flush(x)))
     return chosen.get()
 
@@ -84,7 +94,8 @@ def _rsqrt(x: Value, ftz: bool) -> Value:
         exponent, fraction = _fields(x)
         position = (exponent & 1) << 23 | fraction
         significand = where(position == 0, 1 << 24, _interpolate("rsqrt", position) >> 16)
-        return _scaled(significand, -(exponent >> 1) - 24).astype(FLOAT)
+        # The significand's leading bit adds 1 to the exponent field.
+        return ((125 - (exponent >> 1) << 23) + significand).astype(U32).view(FLOAT)
 
     def of_others(flushed: Value) -> Value:
         plain = flushed.like(1) / flushed.intrinsic("sqrt")
