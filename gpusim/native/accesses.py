@@ -35,8 +35,8 @@ class Touch(NamedTuple):
     """What an access does."""
 
     key: AccessKey
-    has_narrow_scope: bool
-    """Whether it is an atomic that is not atomic for every other block."""
+    races_as: str
+    """Its kind, for the cells of global memory."""
     is_weak: bool
     is_pending: bool
     """For a `cp.async`, which leaves its target undefined until it lands."""
@@ -44,9 +44,15 @@ class Touch(NamedTuple):
     """For a store that could hold an infinity or a NaN of the kernel's own making, its type."""
 
     @classmethod
-    def of(cls, op: Op, key: AccessKey, floats: DType | None, is_pending: bool = False) -> Touch:
+    def of(cls, op: Op, key: AccessKey, floats: DType | None, is_flag: bool, is_pending: bool = False) -> Touch:
         is_narrow = key.kind == "atomic" and op.effects.scope in (MemoryScope.BLOCK, MemoryScope.CLUSTER)
-        return cls(key, is_narrow, not op.effects.is_strong, is_pending, floats)
+        return cls(
+            key,
+            "store" if is_narrow else "atomic" if is_flag else key.kind,
+            not op.effects.is_strong,
+            is_pending,
+            floats,
+        )
 
 
 def exponent_bits(dtype: DType) -> int:
@@ -74,7 +80,7 @@ def _each_cell(size: int, first: Value, offset: Value, layout: CellLayout, granu
 
 def _touch_cell(layout: CellLayout, at: Value, tag: Value, kind: str, needs_defined: bool, fail_if: FailIf) -> None:
     cell = at.load(layout.dtype)
-    with nullcontext() if kind == "store" else at.code.when(layout.has_news(cell, tag, kind)):
+    with nullcontext() if kind == "store" else at.code.when(cell != layout.crowded(tag, kind), rarely=True):
         if needs_defined:
             fail_if(cell & cells.DEFINED == 0, Failure.UNDEFINED)
         new, may_race = layout.touched(cell, tag, kind)
@@ -134,16 +140,18 @@ class Accessor:
         }
         return layout.tag(lambda name: fields[name]())
 
-    def in_shared_array(self, touch: Touch, address: Value, array: int, nbytes: Value | int, pointers: Value) -> Value:
-        """The host's address, for an array that is known beforehand. `pointers` leads to its bytes and its cells."""
+    def in_shared_array(
+        self, touch: Touch, address: Value, array: int, nbytes: Value | int, pointers: list[Value]
+    ) -> Value:
+        """The host's address, for an array that is known beforehand. `pointers` are to its bytes and its cells."""
         size = touch.key.size
         low, origin = array + -array % size, array - array % WIDEST_ACCESS
         count = (address.like(nbytes) - (low - array)) >> _log2(size)
         index = (address - low).bits.rotated_right(_log2(size))
         self.fail_if(index >= where(count > 0, count, 0), Failure.FAULT)
         offset = address - origin
-        self._watch_scratch(touch, pointers.field(1, is_constant=True), offset)
-        return pointers.field(0, is_constant=True) + offset
+        self._watch_scratch(touch, pointers[1], offset)
+        return pointers[0] + offset
 
     def through_window(self, touch: Touch, address: Value, site: Value) -> Value:
         """The host's address, for any region."""
@@ -190,8 +198,7 @@ class Accessor:
 
     def _watch_global(self, touch: Touch, address: Value, site: Value) -> None:
         code, screens, (_, kind, size) = self.code, self.screens, touch.key
-        races_as = "store" if touch.has_narrow_scope else kind
-        screen = _global_screen(screens.global_, screens.global_granule, size, kind, races_as, touch.is_weak)
+        screen = _global_screen(screens.global_, screens.global_granule, size, kind, touch.races_as, touch.is_weak)
         with code.when(site.field(Window.IS_WATCHED) != 0, rarely=True) if kind == "load" else nullcontext():
             failure = code.call(screen.address, site, address, self._tag(screens.global_))
             self.fail_if(failure != 0, failure)

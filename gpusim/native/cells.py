@@ -3,7 +3,7 @@
 A cell names the last thread to touch its bytes, and when. It has a level for each kind of barrier: the lanes of a warp
 between two `syncwarp`s, the threads of a block between two `syncthreads`, the blocks of a launch. At each level it
 keeps whether more than one party has come in the current period, and whether they read, did atomics, or both.
-A store counts as both. Several parties and both kinds make a possible race.
+A store counts as both. Several parties and both kinds make a possible race. Stores of one constant count as atomics.
 
 The screen may doubt a kernel that is fine: it knows nothing of fences and flags, and its counters wrap around.
 It never passes one that the race check would report.
@@ -16,8 +16,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from gpusim.native.code import BOOL, U32, U64, Value, where
-from gpusim.numerics.formats import DType
+from gpusim.numerics.formats import Array, DType
 
 KINDS = {"load": 1, "atomic": 2, "store": 3}
 DEFINED = 1
@@ -71,11 +73,18 @@ class CellLayout:
             first |= other
         return first.astype(self.dtype)
 
-    def has_news(self, cell: Value, tag: Value, kind: str) -> Value:
-        """False if several parties have made just this kind of access already, so that one more changes nothing."""
+    def crowded(self, tag: Value, kind: str) -> Value:
+        """A cell to which several parties have made just this kind of access. It no longer matters who came last."""
         top = self._masks[-1]
-        usual = (_SEVERAL | KINDS[kind]) << top.state_shift | DEFINED
-        return (cell ^ (tag | usual)) & (top.period | _RACE << top.state_shift | DEFINED) != 0
+        return tag & top.period | (_SEVERAL | KINDS[kind]) << top.state_shift | DEFINED
+
+    def are_crowded(self, cells: Array, kind: str) -> Array:
+        shift = self._masks[-1].state_shift
+        return np.asarray(cells & _RACE << shift == (_SEVERAL | KINDS[kind]) << shift)
+
+    def have_been_stored_alone(self, cells: Array) -> Array:
+        """By one party of the top level."""
+        return np.asarray(cells >> self._masks[-1].state_shift & (_SEVERAL | KINDS["atomic"]) == KINDS["atomic"])
 
     def touched(self, cell: Value, tag: Value, kind: str) -> tuple[Value, Value]:
         """The cell after one more access, and whether that may race."""
@@ -85,6 +94,8 @@ class CellLayout:
             earlier = cell & _RACE << shift | where(difference & party != 0, cell.like(_SEVERAL << shift), 0)
             state = where(is_current, earlier, 0) | KINDS[kind] << shift
             new, may_race = new | state, may_race | (state == _RACE << shift)
+        if kind != "store":
+            new = where(state & _SEVERAL << shift != 0, self.crowded(tag, kind), new)
         return new, may_race
 
 

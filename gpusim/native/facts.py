@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from gpusim.analysis.caching import once_per_program
@@ -77,6 +78,8 @@ class Facts:
         self.scratch_granule = _granule(program, ("generic", "shared", "local", "param"))
         self.global_granule = _granule(program, ("generic", "global"))
         """The bytes that one cell stands for: no store is smaller."""
+        self.flag_stores = _flag_stores(program)
+        """Global stores that all store one constant, as in `*changed = 1`. They do not race with each other."""
 
 
 facts_of = once_per_program(Facts)
@@ -98,6 +101,23 @@ def varying_by_block(routine: Routine) -> set[int]:
     families = ("%ctaid", "%clusterid", "%smid")
     indices = {slot for symbol, (slot, _) in routine.symbols.items() if symbol.name.startswith(families)}
     return _computed_from(routine, indices)
+
+
+def _flag_stores(program: Program) -> set[Op]:
+    """The cells count them as atomics, so there must be no real ones. If constants differ, the last is taken."""
+    if any(op.effects.is_strong and op.effects.space != "shared" for op in program.ops):
+        return set()
+    constants: dict[Op, tuple[int, int]] = {}
+    for routine in program.routines.values():
+        writers = Counter(slot for op in routine.ops for slot in op.targets)
+        moves = {op.targets[0]: op for op in routine.ops if definition_of(op) is movement.mov and op.guard is None}
+        for op in routine.ops:
+            if op.function is movement.st and op.effects.space == "global" and len(op.sources_of("b")) == 1:
+                slot = op.sources[1].slot
+                is_moved = slot in moves and writers[slot] == 1 and slot not in routine.unset
+                value = constant_operand(routine, moves[slot], 0) if is_moved else constant_operand(routine, op, 1)
+                constants |= {} if value is None else {op: (value, access_size(op))}
+    return {op for op, constant in constants.items() if constant == [*constants.values()][-1]}
 
 
 def _granule(program: Program, spaces: Iterable[str]) -> int:

@@ -1,7 +1,4 @@
-"""After a native launch: could a hint have been given? Those on overflow and on NaNs were screened as it ran.
-
-`same-elements` needs no screen of its own. It is about stores by several blocks to one place, which may race.
-"""
+"""After a native launch: could a hint have been given? Those on overflow and on NaNs were screened as it ran."""
 
 from __future__ import annotations
 
@@ -14,6 +11,7 @@ from gpusim.analysis.hints import dropped
 from gpusim.analysis.hints.coverage import Coverage
 from gpusim.analysis.hints.dropped import DroppedInputs, Needs, Taped
 from gpusim.analysis.hints.hinter import Hinter
+from gpusim.analysis.hints.same_elements import SameElements
 from gpusim.diagnostics import KernelError
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.batch import Batch
@@ -21,24 +19,43 @@ from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.grid import Run
 from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer, Step, StopRun
+from gpusim.native.accesses import Screens
 from gpusim.native.doubts import Doubt
 from gpusim.native.windows import Watched, Windows
 from gpusim.ptx.effects import Operation
 
 if TYPE_CHECKING:
     from gpusim.native.screen import Signatures
+    from gpusim.native.translation import KernelTranslation
 
 _MOST_SIGNATURES = 40
+_CELLS_AT_ONCE = 2**16
 
 
-def screen_hints(hinters: list[Hinter], windows: Windows, signatures: Signatures) -> None:
+def screen_hints(hinters: list[Hinter], kernel: KernelTranslation, windows: Windows, signatures: Signatures) -> None:
     for hinter in hinters:
         if isinstance(hinter, Coverage):
             watched = {region.allocation: each for region, each in windows.watched.items() if region.allocation}
             if not coverage_is_silent(hinter, watched):
                 raise Doubt("it may not reach all of its arrays")
+        elif isinstance(hinter, SameElements) and kernel.flag_stores:
+            if any(all_blocks_may_store_alike(kernel.screens, each) for each in windows.watched.values()):
+                raise Doubt("all of its blocks may write the same elements")
         elif isinstance(hinter, DroppedInputs):
             _screen_dropped_inputs(hinter, signatures)
+
+
+def all_blocks_may_store_alike(screens: Screens, watched: Watched) -> bool:
+    """Only stores of a constant can do so without a possible race. A single element is a flag, and gets no hint."""
+    if watched.cells is None or not watched.saved:
+        return False
+    layout, granule = screens.global_, screens.global_granule
+    cells = watched.cells[watched.saved.start // granule : -(-watched.saved.stop // granule)]
+    pieces = (cells[start : start + _CELLS_AT_ONCE] for start in range(0, len(cells), _CELLS_AT_ONCE))
+    if any(layout.have_been_stored_alone(piece).any() for piece in pieces):
+        return False
+    narrowest = min(size for writes, size in watched.furthest if writes)
+    return bool(np.count_nonzero(layout.are_crowded(cells, "atomic")) * granule > narrowest)
 
 
 def coverage_is_silent(coverage: Coverage, watched: dict[Allocation, Watched]) -> bool:

@@ -123,7 +123,7 @@ class NativeLaunch(Accelerator):
             self._run_grid()
             self._screen_findings()
             if self._hinters:
-                screen_hints(self._hinters, self.windows, self.screen.signatures)
+                screen_hints(self._hinters, self.kernel, self.windows, self.screen.signatures)
             for footprint in self._footprints:
                 footprint.replace_with(self.windows.touches)
             if keeps_relaunch:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpusim.machine.decode import Op
 from gpusim.machine.instructions import bitwise, compare, convert, integer, movement
-from gpusim.native.code import BOOL, I32, I64, U8, Value, where
+from gpusim.native.code import BOOL, I32, I64, Value, where
 from gpusim.native.facts import definition_of
 from gpusim.native.forms import native_form
 from gpusim.native.interface import Argument
@@ -56,7 +56,11 @@ def quick_paths(translation: Translation, section: Section) -> list[QuickPath]:
             op = ops[pc]
             if _is_quick(translation, op):
                 pending.append((next(translation.sections.successors(op)), [*steps, (op, True)]))
-            if op.guard is not None and op not in translation.hints.signed_guards and op.guard not in translation.layout.flagged:
+            if (
+                op.guard is not None
+                and op not in translation.hints.signed_guards
+                and op.guard not in translation.layout.flagged
+            ):
                 pending.append((pc + 1, [*steps, (op, False)]))
     return paths
 
@@ -95,7 +99,9 @@ def _follow(block: BlockCode, first: Value, lanes: Value, path: QuickPath) -> tu
             continue
         if op in translation.facts.parameter_of:
             at, dtype = block.argument(Argument.PARAMETERS) + translation.facts.parameter_of[op], op.form.dtype
-            results = [(at + item * dtype.itemsize).load(dtype, True).repeated(LANES) for item in range(len(op.targets))]
+            results = [
+                (at + item * dtype.itemsize).load(dtype, True).repeated(LANES) for item in range(len(op.targets))
+            ]
         else:
             inputs: list[Any] = [registers.read(*source) for source in op.sources]
             form = native_form(op)

@@ -17,7 +17,7 @@ from gpusim.machine.allocations import Allocation
 from gpusim.machine.job import Job
 from gpusim.machine.memory import Region
 from gpusim.machine.undo import Journal, restore
-from gpusim.native.hint_screens import coverage_is_silent
+from gpusim.native.hint_screens import all_blocks_may_store_alike, coverage_is_silent
 from gpusim.native.interface import Argument
 from gpusim.native.translation import Translation
 from gpusim.native.windows import Watched, address_of
@@ -121,8 +121,12 @@ class Relaunch:
         return self._crossing.totals.nonzero()[0].tolist() == [sections.numbers[sections.exit]]
 
     def _gives_no_hint(self, job: Job, allocations: list[Allocation]) -> bool:
-        if not self._crossing.translation.screens.settings.hints:
+        translation = self._crossing.translation
+        if not translation.screens.settings.hints:
             return True
+        watched_for_flags = self._watched.values() if translation.flag_stores and job.geometry.blocks > 1 else ()
+        if any(all_blocks_may_store_alike(translation.screens, each) for each in watched_for_flags):
+            return False
         if (job.parameters, self._furthest()) == self._hinted_at:
             return True
         watched = {allocations[number]: each for number, each in self._watched.items()}

@@ -119,7 +119,9 @@ class Screen(Observer):
             raise Doubt("it stores fewer bytes than were foreseen", step.op)
         floats = self._hints.floats.get(step.op) if writes else None
         key = AccessKey(region.space, access.kind, access.size)
-        touch = Touch.of(step.op, key, floats, is_pending=writes and access.values is None)
+        touch = Touch.of(
+            step.op, key, floats, step.op in launch.kernel.flag_stores, is_pending=writes and access.values is None
+        )
         addresses, mask = np.empty(shape, np.int64), np.empty(shape, bool)
         addresses[...], mask[...] = access.offset + region.address, access.mask
         launch.turn_to(step.batch)

@@ -76,11 +76,12 @@ class ThreadCode:
             index, extent = (self.registers.read(slot, I64) for slot in (index_slot, extent_slot))
             self.fail_if(index.bits >= maximum(extent, 0), Failure.FAULT)
         address = self.source(op.address_sources[0]) + displacement(op)
-        touch = Touch.of(op, AccessKey(op.effects.space, kind, size), translation.hints.floats.get(op))
+        key = AccessKey(op.effects.space, kind, size)
+        touch = Touch.of(op, key, translation.hints.floats.get(op), op in translation.flag_stores)
         if op not in translation.facts.shared_array_of:
             return touch, address, self.accessor.through_window(touch, address, block.site(op))
         array, nbytes = translation.facts.shared_array_of[op]
-        pointers = block.by_row + 8 * (len(block.layout.by_row) + 2 * block.layout.shared_arrays.index(array))
+        pointers = block.shared_arrays[array]
         extent_in_bytes = block.argument(Argument.SHARED_BYTES) if nbytes is None else nbytes
         return touch, address, self.accessor.in_shared_array(touch, address, array, extent_in_bytes, pointers)
 

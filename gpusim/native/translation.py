@@ -7,7 +7,6 @@ through if every thread has reached it. The lanes that are left go back to the s
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gpusim.gpus import WARP_SIZE, TensorCore
@@ -16,12 +15,12 @@ from gpusim.machine.program import Program, Routine
 from gpusim.native import cells, collectives
 from gpusim.native.accesses import Screens
 from gpusim.native.code import BOOL, I64, U8, U16, Code, Value, Variable, where
-from gpusim.native.quick_paths import LANES, quick_paths, run_paths
 from gpusim.native.facts import facts_of
 from gpusim.native.hint_facts import hint_facts
 from gpusim.native.interface import WINDOW_BYTES, Argument, Failure, Settings, tick
 from gpusim.native.jit import Compiled
 from gpusim.native.plan import Role, plan_of
+from gpusim.native.quick_paths import LANES, quick_paths, run_paths
 from gpusim.native.registers import FileLayout, Registers
 from gpusim.native.sections import Section, Sections
 from gpusim.native.threads import SectionCode, ThreadCode
@@ -46,6 +45,7 @@ class KernelTranslation:
         self.screens = Screens(settings, scratch, facts.scratch_granule, global_, facts.global_granule)
         self.core, self.hints = core, hint_facts(program, settings)
         self.sites = {op: number for number, op in enumerate(op for op in program.ops if op.effects.touches_memory)}
+        self.flag_stores = facts.flag_stores
         self.site_count = len(self.sites)
         self.routines = {routine: Translation(self, program, routine) for routine in program.routines.values()}
         self.most_places = max(len(translation.sections.places) for translation in self.routines.values())
@@ -57,6 +57,7 @@ class Translation:
     def __init__(self, kernel: KernelTranslation, program: Program, routine: Routine) -> None:
         self.routine, self.facts = routine, facts_of(program).routines[routine]
         self.core, self.screens, self.hints, self.sites = kernel.core, kernel.screens, kernel.hints, kernel.sites
+        self.flag_stores = kernel.flag_stores
         name, faulting = self.screens.settings.faulting or ("", 0)
         self.faulting = routine.ops[faulting] if name == routine.function.name else None
         self.sections = Sections(plan_of(program), routine, self.faulting)
@@ -96,6 +97,11 @@ class BlockCode:
         self.registers = self.argument(Argument.REGISTERS) + row * (self.width >> 5) * self.layout.warp_bytes
         self.by_row = self.argument(Argument.BY_ROW) + row * (8 * self.layout.columns)
         self.by_thread = self.argument(Argument.BY_THREAD)
+        first = len(self.layout.by_row)
+        self.shared_arrays = {
+            address: [self.by_row.field(first + 2 * number + which, is_constant=True) for which in (0, 1)]
+            for number, address in enumerate(self.layout.shared_arrays)
+        }
         self._places = self.argument(Argument.PLACES) + row * self.width * 2
 
     def argument(self, field: Argument) -> Value:

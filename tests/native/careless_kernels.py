@@ -15,7 +15,8 @@ class Writer:
     def __init__(self, seed):
         self.random, self.lines = random.Random(seed), []
         self.care = self.random.choice([0.7, 0.95, 1])
-        self.keeps_order = self.random.random() < 0.5
+        self.counting = self.random.choice(["cuda.atomic.add(counts, int(abs(x[i]) * 3) % 4, 1)", "counts[1] = 7"])
+        self.keeps_order = "atomic" in self.counting and self.random.random() < 0.7
 
     def slips(self):
         return self.random.random() > self.care
@@ -44,10 +45,11 @@ class Writer:
             f"out[i{offset}] += v",
             f"v += x[i{offset}]",
             f"mine[t % 4] = v; v += mine[(t{offset}) % 4]",
-            "cuda.atomic.add(counts, int(abs(x[i]) * 3) % 4, 1)",
+            self.counting,
         ]
         ordered = ["cuda.atomic.add(sums, t % 2, v)", "v += cuda.atomic.add(counts, 4, 1)", "if t == 3: print(b, v)"]
         slips = ["v += fresh[i]", "v += counts[0]", "v += later", "v = v / (t - 9)", "v += t * 99999999 + t", "return"]
+        slips += ["counts[t % 2] = 7", "counts[1] = 8"]
         return r.choice(slips if self.slips() else usual + ordered * self.keeps_order)
 
     def block(self, indent, together, count):

@@ -147,3 +147,13 @@ def test_a_thread_that_waits_in_vain_for_a_later_one_is_found_to_race(monkeypatc
 
     monkeypatch.setattr("gpusim.native.launch._MOST_TICKS_OF_ONE_THREAD", 2)
     assert same_on_both_paths(kernel[1, 2].bind(np.zeros(1, np.int32))) == ["race"]
+
+
+@pytest.mark.parametrize(("step", "places", "kinds"), [(0, 1, []), (40, 999, []), (0, 32, ["same-elements"])])
+def test_many_threads_may_store_one_constant(step, places, kinds, doubts):
+    @cuda.jit
+    def kernel(marks, step, places):
+        marks[(cuda.blockIdx.x * step + cuda.threadIdx.x) % places + 1] = 1
+
+    launch = kernel[3, 64].bind(np.zeros(200, np.int32), step, places)
+    assert (same_on_both_paths(launch), len(doubts)) == (kinds, len(kinds))

@@ -6,6 +6,7 @@ import pytest
 import gpusim
 from gpusim import cuda
 from gpusim.runtime import execution, reuse
+from tests.helpers import pointer_kernels
 
 
 @pytest.fixture
@@ -95,3 +96,22 @@ def test_the_memory_that_is_kept_is_bounded(runs, monkeypatch):
         kernel[1, 32](x, y, factor)
         assert 0 < reuse.kept_bytes() <= 2000
     assert len(runs) == 4
+
+
+def test_a_loop_may_allocate_its_arrays_anew(runs):
+    kernel, results = cuda.jit(scale), []
+    for _ in range(5):
+        results.append(cuda.device_array(32))
+        kernel[1, 32](cuda.to_device(np.arange(32.0)), results[-1], 3)
+    assert len(runs) == 2
+    assert all(result.copy_to_host().tolist() == list(range(0, 96, 3)) for result in results)
+
+
+def test_but_not_if_the_kernel_stores_their_addresses(runs, tmp_path):
+    kernel, arrays = (
+        pointer_kernels(tmp_path)["store_own_address"],
+        [cuda.to_device(np.zeros(32, np.int64)) for _ in "abc"],
+    )
+    for array in arrays:
+        kernel[1, 32](array)
+    assert len({array.copy_to_host()[0] for array in arrays}) == 3
