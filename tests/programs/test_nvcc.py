@@ -59,6 +59,7 @@ def project(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="there is no make")
+@pytest.mark.slow
 def test_a_makefile_builds_an_executable_that_runs_on_the_simulator(project, environment):
     def run(*words):
         return subprocess.run(words, cwd=project, env=environment, capture_output=True, text=True, check=False)
@@ -75,6 +76,7 @@ def test_a_makefile_builds_an_executable_that_runs_on_the_simulator(project, env
     assert "error[out-of-bounds]" in ran.stderr
 
 
+@pytest.mark.slow
 def test_run_links_device_code_across_files_without_being_asked(command, project):
     assert command("run", "main.cu", "other.cu", cwd=project).stdout == PRINTED
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-SLOW = {"arrays", "child_launches", "cooperative", "device_heap", "sticky_grid_sync", "surfaces", "texture_bits"}
+QUICK = {"memory", "printing", "streams"}
 PROGRAMS = [
-    pytest.param(path, marks=[pytest.mark.slow] if path.stem in SLOW else [])
+    pytest.param(path, marks=[] if path.stem in QUICK else [pytest.mark.slow])
     for path in sorted(Path(__file__).with_name("recorded").glob("*.cu"))
 ]
 
