@@ -16,14 +16,14 @@ from gpusim.machine.allocations import Allocation
 from gpusim.numerics.formats import Array
 from gpusim.programs.call_sites import CallSite, Symboliser
 from gpusim.programs.calls import CALLS
-from gpusim.programs.channel import CallRequest
+from gpusim.programs.channel import CallRequest, ProgramEnded
 from gpusim.programs.failures import CudaError, Failures, LibraryError, error_code
 from gpusim.programs.in_flight import InFlight
 from gpusim.programs.modules import ProgramKernel, ProgramModule, ProgramSymbol
 from gpusim.programs.program_memory import ProgramMemory
 from gpusim.programs.queues import Action, Capture, NodeType, ProgramStream
 from gpusim.runtime import context
-from gpusim.runtime.execution import report_fault
+from gpusim.runtime.execution import note_unchecked, report_fault
 from gpusim.runtime.schedule import Task
 from gpusim.runtime.streams import Event, Stream, Work
 
@@ -112,6 +112,9 @@ class HostProgram:
         self.is_simulating = True
         try:
             yield
+        except ProgramEnded:
+            note_unchecked("a launch that was still running when the program ended")
+            raise
         finally:
             self.is_simulating = False
 

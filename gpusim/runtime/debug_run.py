@@ -30,7 +30,7 @@ from gpusim.runtime.snapshot import snapshot
 
 # Work is counted in units of about 20 microseconds: one instruction, and one more for every so many lanes or bytes.
 WORK_PER_LAUNCH, WORK_PER_KERNEL, WORK_IN_ALL = 50_000, 100_000, 300_000
-_WORK_TO_START = 200
+_WORK_TO_START, _WORK_TO_PRINT = 200, 5
 _LANES_PER_UNIT, _BYTES_PER_UNIT = 2048, 32768
 _SAMPLE_LANES = 4096
 FOUND_IN_DEBUG_BUILD = "found in a debug build; the optimiser can hide this mistake"
@@ -143,7 +143,7 @@ class _Watcher(Observer):
         self._step: Step | None = None
 
     def start(self, work: float) -> None:
-        self.undefined, self._seen = UndefinedValues(), 0
+        self.undefined, self._seen, self._prints = UndefinedValues(), 0, 0
         self.work += work
 
     @property
@@ -158,7 +158,8 @@ class _Watcher(Observer):
         for finding in self.undefined.findings[self._seen :]:
             self._seen += 1
             self._take_undefined(finding, step)
-        self.work += self._work_per_step
+        prints_before, self._prints = self._prints, len(step.batch.run.printed)
+        self.work += self._work_per_step + _WORK_TO_PRINT * (self._prints - prints_before)
         if self.is_spent:
             raise StopRun
 

@@ -83,7 +83,7 @@ def started(environment, tmp_path, ctrl_c_works):
         ("child-awaited", signal.SIGTERM, 143, "this was its last call of CUDA"),
         ("child-awaited", signal.SIGKILL, -9, ""),
         pytest.param("child", None, 0, "processes that the program forked were stopped", marks=pytest.mark.slow),
-        pytest.param("abandon", None, 0, "", marks=pytest.mark.slow),
+        pytest.param("abandon", None, 0, "a launch that was still running", marks=pytest.mark.slow),
     ],
 )
 def test_nothing_is_left_behind(started, build_cache, behaviour, sent, status, words):
