@@ -20,10 +20,13 @@ from gpusim.timing.costs import FREE, UNITS, Cost, cost_of
 from gpusim.timing.loops import Loop, loops_of
 
 _UNROLL = 4
-_LONGEST_UNROLLED_PTX = 250
+"""How many trips of a loop are unrolled into one."""
+_MOST_UNROLLED_PTX_INSTRUCTIONS = 250
+"""The compiler unrolls a loop only as far as the result stays within this."""
 _LONGEST_UNROLLED_BODY = 26
+"""The assembler unrolls only loops of at most so many machine instructions."""
 _LONGEST_PREDICATED_ARM = 7
-"""In machine instructions."""
+"""A branch over at most so many machine instructions becomes predication."""
 _MOST_ARITHMETIC_REGISTERS, _LEAST_LOAD_REGISTERS = 10, 4
 _THREE_OPERANDS = ((Operation.ADD, Operation.SUB), (Operation.AND, Operation.OR, Operation.XOR))
 
@@ -38,6 +41,7 @@ class Assembly:
     unrolled: dict[Op, int] = field(default_factory=dict)
     """For the branch that closes an unrolled loop, how many trips share it."""
     merged_into: dict[Op, Op] = field(default_factory=dict)
+    """For an access that becomes part of a wider one, the instruction that makes the wide access."""
     load_registers: dict[Op, int] = field(default_factory=dict)
     """How many registers can be waiting for global memory at an instruction in a loop."""
     spilled_to_l2: float = 0
@@ -45,7 +49,10 @@ class Assembly:
 
 
 def assemble(program: Program, is_optimised: bool, occupancy: Occupancy, gpu: Constants) -> Assembly:
-    """Code that no compiler has optimised first gets its loops unrolled, as NVIDIA's compiler would."""
+    """The cost of each instruction, after the assembler's optimisations. A debug build gets none of them.
+
+    If no compiler has optimised the code, as with a Python kernel, its loops are first unrolled as NVIDIA's would.
+    """
     assembly = Assembly({op: cost_of(op, gpu) for op in program.ops})
     if program.entry.function.debug:
         return assembly
@@ -54,16 +61,16 @@ def assemble(program: Program, is_optimised: bool, occupancy: Occupancy, gpu: Co
     for loop in loops_of(program):
         assembly.costs |= dict.fromkeys(loop.invariant_ops, FREE)
     for routine in program.routines.values():
-        _fuse_triples(assembly, routine)
+        _fuse_three_operand_ops(assembly, routine)
         _predicate(assembly, routine)
     for loop in loops_of(program):
         if not is_optimised and loop.test:
-            _optimise(assembly, loop)
+            _optimise_as_compiler(assembly, loop)
         if _may_unroll(loop) and _is_straight(assembly, loop) and _length(assembly, loop) <= _LONGEST_UNROLLED_BODY:
-            _share_counters(assembly, loop)
+            _amortise_counters(assembly, loop)
             _unroll(assembly, loop, _UNROLL)
     if is_optimised and not occupancy.is_estimate:
-        _share_out_registers(assembly, program, max(occupancy.registers, FREE_OF_CHARGE))
+        _budget_load_registers(assembly, program, max(occupancy.registers, FREE_OF_CHARGE))
     else:
         assembly.load_registers = {op: FREE_OF_CHARGE // 2 for loop in loops_of(program) for op in loop.body}
     stored, loaded = occupancy.spill_bytes
@@ -72,8 +79,8 @@ def assemble(program: Program, is_optimised: bool, occupancy: Occupancy, gpu: Co
     return assembly
 
 
-def _share_out_registers(assembly: Assembly, program: Program, registers: int) -> None:
-    """A loop's loads get the registers that neither last from trip to trip nor are needed for arithmetic."""
+def _budget_load_registers(assembly: Assembly, program: Program, registers: int) -> None:
+    """A loop's loads get the registers that are neither live at its head nor needed for its arithmetic."""
     in_use = {routine: registers_in_use(routine) for routine in program.routines.values()}
     for loop in loops_of(program):
         costs = [(op, assembly.costs[op].issue) for op in loop.body]
@@ -84,7 +91,7 @@ def _share_out_registers(assembly: Assembly, program: Program, registers: int) -
 
 
 def _spill(assembly: Assembly, stores: float, loads: float, gpu: Constants) -> None:
-    """The assembler does not say where it spills, so every instruction bears an equal part."""
+    """Add the cost of spilled registers. The assembler does not say where, so each instruction bears an equal part."""
     paying = {op: cost for op, cost in assembly.costs.items() if cost.issue}
     part = (stores + loads) / len(paying)
     assembly.costs |= {op: cost._replace(issue=cost.issue + part, l1=cost.l1 + part) for op, cost in paying.items()}
@@ -93,7 +100,7 @@ def _spill(assembly: Assembly, stores: float, loads: float, gpu: Constants) -> N
     assembly.spilled_to_l2 = lines * LINE_BYTES / gpu.sm_write_bytes_per_cycle
 
 
-def _fuse_triples(assembly: Assembly, routine: Routine) -> None:
+def _fuse_three_operand_ops(assembly: Assembly, routine: Routine) -> None:
     """One machine instruction adds three integers, and one computes any bitwise function of three."""
     readers = defaultdict(list)
     for op in routine.ops:
@@ -101,22 +108,22 @@ def _fuse_triples(assembly: Assembly, routine: Routine) -> None:
             readers[slot].append(op)
     fused = set()
     for op in routine.ops:
-        if op in fused or not (family := _family(op)) or len(readers[op.targets[0]]) != 1:
+        if op in fused or not (family := _three_operand_family(op)) or len(readers[op.targets[0]]) != 1:
             continue
         [reader] = readers[op.targets[0]]
         is_straight = not any(between.reschedules for between in routine.ops[op.index : reader.index])
-        if _family(reader) == family and reader not in fused and op.index < reader.index and is_straight:
+        if _three_operand_family(reader) == family and reader not in fused and op.index < reader.index and is_straight:
             assembly.costs[op] = FREE
             fused.add(reader)
 
 
-def _family(op: Op) -> tuple[Operation, ...]:
+def _three_operand_family(op: Op) -> tuple[Operation, ...]:
     is_integer = op.effects.unit is ExecutionUnit.INTEGER and op.effects.is_pure
     return next((family for family in _THREE_OPERANDS if is_integer and op.effects.operation in family), ())
 
 
 def _predicate(assembly: Assembly, routine: Routine) -> None:
-    """Backwards, so that inner branches are gone before those around them are looked at."""
+    """Turn short forward branches into predication. Going backwards handles inner branches before outer ones."""
     costs = assembly.costs
     for branch in reversed(routine.ops):
         if branch.effects.control is Control.BRANCH and branch.branch_targets[0] > branch.index:
@@ -126,11 +133,13 @@ def _predicate(assembly: Assembly, routine: Routine) -> None:
                 assembly.predicated[branch] = np.array([cost[:UNITS] for cost in (FREE, *arm)]).sum(axis=0)
 
 
-def _optimise(assembly: Assembly, loop: Loop) -> None:
-    """The compiler steps addresses instead of computing them anew. It unrolls no loop in which lanes cooperate."""
-    _share_counters(assembly, loop)
+def _optimise_as_compiler(assembly: Assembly, loop: Loop) -> None:
+    """Strength reduction and unrolling. The compiler unrolls no loop that has a collective."""
+    _amortise_counters(assembly, loop)
     if _is_straight(assembly, loop) and not any(op.effects.is_collective for op in loop.body):
-        fitting = [times for times in (_UNROLL, _UNROLL // 2) if times * len(loop.body) <= _LONGEST_UNROLLED_PTX]
+        fitting = [
+            times for times in (_UNROLL, _UNROLL // 2) if times * len(loop.body) <= _MOST_UNROLLED_PTX_INSTRUCTIONS
+        ]
         if fitting:
             _unroll(assembly, loop, fitting[0])
 
@@ -146,11 +155,12 @@ def _body_costs(assembly: Assembly, loop: Loop) -> list[Cost]:
 
 
 def _is_straight(assembly: Assembly, loop: Loop) -> bool:
+    """Whether the body is straight-line code, with no branch or wait but the loop's own."""
     return not any(cost.ends_region for cost in _body_costs(assembly, loop))
 
 
 def _length(assembly: Assembly, loop: Loop) -> float:
-    """In machine instructions, as unrolled so far."""
+    """The body's machine instructions, as unrolled so far."""
     return sum(cost.issue for cost in _body_costs(assembly, loop)) * assembly.unrolled.get(loop.latch, 1)
 
 
@@ -160,8 +170,8 @@ def _unroll(assembly: Assembly, loop: Loop, times: int) -> None:
         assembly.costs[loop.exits[0]] = FREE
 
 
-def _share_counters(assembly: Assembly, loop: Loop) -> None:
-    """The counters are stepped and tested once for several trips, and an address is a base plus a constant."""
+def _amortise_counters(assembly: Assembly, loop: Loop) -> None:
+    """In an unrolled loop, counters are stepped and tested once for several trips, so each trip pays a part."""
     for op in loop.body:
         if op in (loop.latch, loop.test) or loop.induction_slots.intersection(op.targets):
             cost = assembly.costs[op]

@@ -16,11 +16,12 @@ from gpusim.timing.constants import Constants
 _LINES_IN_SLICE = 4
 """So many neighbouring lines queue at the same slice of L2."""
 _IDLE = np.iinfo(np.int64).max
+"""The address given to an inactive lane, so that it sorts last."""
 _COMBINED = (Operation.ADD, Operation.MIN, Operation.MAX, Operation.AND, Operation.OR, Operation.XOR)
 
 
 class Atomics:
-    """Finds the place with the longest queue."""
+    """Atomics queue at each sector, and at each slice of L2. The longest of these queues bounds the launch's time."""
 
     def __init__(self, sampled: int, blocks: int, gpu: Constants) -> None:
         self._sampled, self._blocks, self._gpu = sampled, blocks, gpu
@@ -28,13 +29,13 @@ class Atomics:
         """For sectors and for slices: the place, row, block and nanoseconds of each turn."""
 
     def add(self, op: Op, rows: Array, address: Array, active: Array) -> None:
-        """`address` and `active` are (rows * blocks * warps, 32)."""
+        """Queue one instruction's requests. `address` and `active` are (rows * blocks * warps, 32)."""
         gpu, is_float = self._gpu, op.effects.rounds_to is not None
         address = np.sort(np.where(active, address, _IDLE), axis=1)
         if not is_float and op.effects.operation in _COMBINED:
             # If a warp's integers all go to one address, the assembler combines them first.
-            is_alone = ((address == address[:, :1]) | (address == _IDLE)).all(axis=1)
-            address[is_alone, 1:] = _IDLE
+            is_one_address = ((address == address[:, :1]) | (address == _IDLE)).all(axis=1)
+            address[is_one_address, 1:] = _IDLE
         request, address = np.nonzero(address != _IDLE)[0], address[address != _IDLE]
 
         # A turn serves every address of a sector once, so lanes that share an address need more turns.
@@ -43,15 +44,18 @@ class Atomics:
         sectors = _run_starts(request, sector)
         turns, request, sector = np.maximum.reduceat(lanes, sectors), request[sectors], sector[sectors]
         turn_ns = gpu.float_atomic_ns if is_float else gpu.integer_atomic_ns
-        self._note("sector", rows, len(active), request, sector, turns * turn_ns)
+        self._add_turns("sector", rows, len(active), request, sector, turns * turn_ns)
 
+        # A slice takes a request a line at a time, and then the further turns of its sectors.
         line = sector * SECTOR_BYTES // LINE_BYTES
         lines = _run_starts(request, line)
         first_turns = np.minimum(np.diff(lines, append=len(line)) * gpu.integer_atomic_ns, gpu.atomic_line_ns)
         nanoseconds = first_turns + np.add.reduceat(turns - 1, lines) * gpu.integer_atomic_ns
-        self._note("slice", rows, len(active), request[lines], line[lines] // _LINES_IN_SLICE, nanoseconds)
+        self._add_turns("slice", rows, len(active), request[lines], line[lines] // _LINES_IN_SLICE, nanoseconds)
 
-    def _note(self, kind: str, rows: Array, requests: int, request: Array, place: Array, nanoseconds: Array) -> None:
+    def _add_turns(
+        self, kind: str, rows: Array, requests: int, request: Array, place: Array, nanoseconds: Array
+    ) -> None:
         warps = requests // len(rows)
         index, warp = np.divmod(request, warps)
         self._turns[kind].append((place, rows[index], warp * self._sampled // warps, nanoseconds))
@@ -63,6 +67,7 @@ class Atomics:
         return np.asarray(longest * self._gpu.megahertz / 1e3)
 
     def _longest(self, turns: list[tuple[Array, ...]], weights: Array) -> Array:
+        """For each row, the nanoseconds that one block adds at the busiest place."""
         place, row, block, nanoseconds = map(np.concatenate, zip(*turns))
         place = np.unique(place, return_inverse=True)[1]
         # A place that most of the sampled blocks use is taken to be used by all. Others are those blocks' own.

@@ -22,7 +22,7 @@ LIMITS = (
     *(Limit.L1, Limit.L2),
     *(Limit.L2, Limit.L2, Limit.DRAM, Limit.ATOMICS),
 )
-"""What each unit goes by: first a scheduler's pipes, then an SM's units, then the chip's."""
+"""The limit that each unit is reported as: first a scheduler's pipes, then an SM's units, then the chip's."""
 PIPES, SM_UNITS, CHIP_UNITS = slice(0, 6), slice(6, 8), slice(8, 12)
 _FIRST_MEMORY_UNIT = SM_UNITS.start + memory_units.L1
 _ISSUE, _PORT = PIPES.start, SM_UNITS.start + memory_units.PORT
@@ -30,7 +30,7 @@ _ISSUE, _PORT = PIPES.start, SM_UNITS.start + memory_units.PORT
 
 @dataclass(frozen=True)
 class Demand:
-    """In cycles."""
+    """The cycles for which each unit is busy. A phase is the time between two barriers: see `scoreboard.py`."""
 
     by_phase: Array
     """(units, phases, blocks). For pipes, it is the sum over the four schedulers."""
@@ -45,7 +45,7 @@ class Demand:
 def demand_of(
     sample: Sample, assembly: Assembly, memory: MemoryUse, phase_starts: list[int], packs_lanes: bool = False
 ) -> Demand:
-    """With `packs_lanes`, it is as if threads were regrouped so that no lane were idle."""
+    """Add up the costs of the trace's steps. With `packs_lanes`, threads are regrouped so that no lane is idle."""
     trace, blocks, warps = sample.trace, sample.watched, sample.job.geometry.warps
     numbers = {op: number for number, op in enumerate(assembly.costs)}
     table = np.array([cost[:UNITS] for cost in assembly.costs.values()], float)
@@ -58,6 +58,7 @@ def demand_of(
         lanes, steps = lanes + [trace.jumping[step] for step in jumps], steps + jumps
     costs *= weight[steps, None]
 
+    # Steps with the same phase and the same active warps are added up first, and only then spread over the warps.
     masks = {id(mask): mask for mask in lanes}
     mask_numbers = {key: number for number, key in enumerate(masks)}
     mask = np.array([mask_numbers[id(mask)] for mask in lanes])
@@ -74,6 +75,7 @@ def demand_of(
     by_phase, by_op = np.zeros((len(LIMITS), len(phase_starts), blocks)), np.zeros((len(numbers), len(LIMITS)))
     by_phase[:UNITS] = by_warp.sum(axis=3)
     np.add.at(by_op[:, :UNITS], op[steps], costs * active.sum(axis=1)[mask, None])
+    # The memory units' time comes from the addresses, and from spills.
     weighted = memory.demand * weight[memory.steps, None, None]
     np.add.at(by_phase[_FIRST_MEMORY_UNIT:].swapaxes(0, 1), phase[memory.steps], weighted)
     np.add.at(by_op[:, _FIRST_MEMORY_UNIT:], op[memory.steps], weighted.sum(axis=2))

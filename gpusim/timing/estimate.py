@@ -9,19 +9,20 @@ from gpusim.timing.prediction import Prediction
 from gpusim.timing.sampling import Sample
 
 _UNTIMED = {"vprintf": "printf", "malloc": "malloc", "__cuda_syscall_aligned_malloc": "malloc", "free": "malloc"}
+"""The functions of the device's runtime whose time is left out, with the name that the user knows."""
 _NEARLY = 0.9
 
 
 def estimate(sample: Sample, cold: bool = False) -> Prediction:
     model = Model.of(sample, cold)
-    limits, notes = model.limits, (*sample.notes, *_doubts(model, cold))
+    limits, notes = model.limits, (*sample.notes, *_caveats(model, cold))
     on_demand = cache(partial(savings, model))
     return Prediction(
         model.microseconds(), next(iter(limits)), limits, model.lines, notes, model.memory.traffic, on_demand
     )
 
 
-def _doubts(model: Model, cold: bool) -> Iterator[str]:
+def _caveats(model: Model, cold: bool) -> Iterator[str]:
     job, gpu = model.sample.job, model.gpu
     program = job.program
     if gpu.source:

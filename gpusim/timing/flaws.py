@@ -24,12 +24,13 @@ _REUSE_BY_TILING = 8
 _WASTEFUL = 0.8
 """An access is a flaw if it could do with less than this part of its passes or sectors."""
 _WORTH_SAYING = 0.02
+"""A flaw is reported only if it costs more than this part of the launch's time."""
 
 
 def savings(model: Model) -> list[Saving]:
-    """The largest first."""
+    """What each flaw costs, the largest first."""
     now = model.microseconds()
-    found = (*_in_accesses(model), *_in_lanes(model), *_in_shape(model))
+    found = (*_flaws_of_accesses(model), *_flaws_of_lanes(model), *_flaws_of_shape(model))
     saved = [Saving(flaw, now - time, place) for flaw, time, place in found if now - time > _WORTH_SAYING * now]
     return sorted(saved, key=lambda saving: -saving.microseconds)
 
@@ -38,7 +39,7 @@ _Variant = tuple[Flaw, float, Place | None]
 """A flaw, the microseconds without it, and where it is."""
 
 
-def _in_accesses(model: Model) -> Iterator[_Variant]:
+def _flaws_of_accesses(model: Model) -> Iterator[_Variant]:
     memory, trace = model.memory, model.sample.trace
     space = np.array(memory.spaces, str)
     kind = np.array([requests[0].kind for requests in trace.requests.values()], str)
@@ -47,43 +48,44 @@ def _in_accesses(model: Model) -> Iterator[_Variant]:
         kept = np.tile(memory.ideal_sectors[:, None], memory.demand.shape[1])
         kept[:, L1] = memory.ideal_passes
         kept[:, DRAM] = min(memory.traffic.l1 / max(memory.traffic.dram, 1), 1)
-        yield from _lightened(model, flaw, is_global & is_scattered & (kind == wanted), kept)
+        yield from _with_less_demand(model, flaw, is_global & is_scattered & (kind == wanted), kept)
     has_conflicts = (space == "shared") & (kind != "atomic") & (memory.ideal_passes < _WASTEFUL)
-    yield from _lightened(model, Flaw.BANK_CONFLICTS, has_conflicts, memory.ideal_passes[:, None])
+    yield from _with_less_demand(model, Flaw.BANK_CONFLICTS, has_conflicts, memory.ideal_passes[:, None])
 
     kept = np.ones(memory.demand.shape[:2])
     kept[:, ATOMICS], kept[:, L1] = 0, memory.ideal_passes
-    yield from _lightened(model, Flaw.CONTENDED_ATOMICS, kind == "atomic", kept)
-    yield from _lightened(model, Flaw.LOCAL_MEMORY, space == "local", np.zeros((1, 1)))
+    yield from _with_less_demand(model, Flaw.CONTENDED_ATOMICS, kind == "atomic", kept)
+    yield from _with_less_demand(model, Flaw.LOCAL_MEMORY, space == "local", np.zeros((1, 1)))
     if any(model.occupancy.spill_bytes):
         without_spills = replace(model, occupancy=replace(model.occupancy, spill_bytes=(0, 0)))
         yield Flaw.LOCAL_MEMORY, without_spills.microseconds(), None
     if (needed := memory.traffic.footprint / max(memory.traffic.l1, 1)) < 1 / _REUSE_BY_TILING:
         kept = np.full((1, 1), max(needed, 1 / _REUSE_BY_TILING))
-        yield from _lightened(model, Flaw.REPEATED_LOADS, is_global & (kind == "load") & ~is_scattered, kept)
+        yield from _with_less_demand(model, Flaw.REPEATED_LOADS, is_global & (kind == "load") & ~is_scattered, kept)
 
 
-def _lightened(model: Model, flaw: Flaw, chosen: Array, kept: Array) -> Iterator[_Variant]:
-    """The `chosen` accesses keep only a part of their demand. `kept` is (accesses, units)."""
+def _with_less_demand(model: Model, flaw: Flaw, chosen: Array, kept: Array) -> Iterator[_Variant]:
+    """The time if the `chosen` accesses kept only the part `kept` of their demand, which is (accesses, units)."""
     if not chosen.any():
         return
     memory, trace = model.memory, model.sample.trace
     demand = memory.demand * np.where(chosen[:, None], kept, 1)[..., None]
-    gone: Counter[Place] = Counter()
+    saved: Counter[Place] = Counter()
     for step, cycles in zip(memory.steps.tolist(), (memory.demand - demand).sum(axis=(1, 2)).tolist()):
-        gone[trace.ops[step].instruction.place.whole_line] += cycles * trace.weights[step]
+        saved[trace.ops[step].instruction.place.whole_line] += cycles * trace.weights[step]
     lighter = replace(model, memory=replace(memory, demand=demand))
     yield (
         flaw,
         lighter.microseconds(replace(model.waves, demand=lighter.demand_over(model.paths))),
-        max(gone, key=gone.__getitem__),
+        max(saved, key=saved.__getitem__),
     )
 
 
-def _in_lanes(model: Model) -> Iterator[_Variant]:
+def _flaws_of_lanes(model: Model) -> Iterator[_Variant]:
+    """Divergence: the time if every warp's lanes were all active."""
     trace, idle = model.sample.trace, Counter[Place]()
-    idle_lanes = {id(lanes): lanes for lanes in trace.lanes}
-    counts = {key: WARP_SIZE * np.count_nonzero(lanes) - int(lanes.sum()) for key, lanes in idle_lanes.items()}
+    distinct = {id(lanes): lanes for lanes in trace.lanes}
+    counts = {key: WARP_SIZE * np.count_nonzero(lanes) - int(lanes.sum()) for key, lanes in distinct.items()}
     for op, lanes, weight in zip(trace.ops, trace.lanes, trace.weights):
         idle[op.instruction.place.whole_line] += round(counts[id(lanes)] * weight * model.assembly.costs[op].issue)
     if any(idle.values()):
@@ -91,7 +93,8 @@ def _in_lanes(model: Model) -> Iterator[_Variant]:
         yield Flaw.IDLE_LANES, model.microseconds(packed), max(idle, key=idle.__getitem__)
 
 
-def _in_shape(model: Model) -> Iterator[_Variant]:
+def _flaws_of_shape(model: Model) -> Iterator[_Variant]:
+    """The time with more blocks, with larger ones, or with more of them on an SM."""
     waves, occupancy, gpu = model.waves, model.occupancy, model.sample.job.gpu
     warps = occupancy.warps_per_block
     if occupancy.waves < 1:  # The same work is cut into more blocks. Each still waits for memory once.

@@ -11,6 +11,7 @@ from gpusim.timing.loops import Loop
 
 @once_per_program
 def indirect_accesses(program: Program) -> set[Op]:
+    """The accesses whose address is computed from loaded data."""
     found = set()
     for routine in program.routines.values():
         loaded = _computed_from(routine, _loads_data)
@@ -20,8 +21,8 @@ def indirect_accesses(program: Program) -> set[Op]:
 
 def is_alike_in_all_blocks(loop: Loop) -> bool:
     """Whether its trips are decided by the kernel's arguments and the thread's index alone."""
-    own = _computed_from(loop.routine, _differs_between_blocks)
-    return loop.routine.function.is_entry and all(op.guard not in own for op in loop.exits)
+    varying = _computed_from(loop.routine, _differs_between_blocks)
+    return loop.routine.function.is_entry and all(op.guard not in varying for op in loop.exits)
 
 
 def _computed_from(routine: Routine, is_origin: Callable[[Op], bool]) -> set[int]:
@@ -37,7 +38,7 @@ def _computed_from(routine: Routine, is_origin: Callable[[Op], bool]) -> set[int
 
 
 def _loads_data(op: Op) -> bool:
-    """What an atomic returns is usually the next place in a list, which is no random one."""
+    """Atomics do not count: one usually returns the next free place in a list, which is not a random address."""
     return bool(op.effects.loads_from) and not op.effects.stores_to and op.effects.space in ("global", "generic")
 
 

@@ -28,6 +28,7 @@ class Loop:
 
     @cached_property
     def exits(self) -> list[Op]:
+        """The instructions by which a lane can leave it."""
         ops = self.routine.ops
         leaves = (op for op in self.body if op.reschedules)
         return [op for op in leaves if _may_end(op) or any(ops[i] not in self.body for i in _successors(op, ops))]
@@ -39,30 +40,31 @@ class Loop:
 
     @cached_property
     def _writers(self) -> Counter[int]:
+        """For each register's slot, how many of the body's instructions write it."""
         return Counter(slot for op in self.body for slot in op.targets)
 
     @cached_property
     def invariant_ops(self) -> set[Op]:
-        """Those that give the same result on every trip."""
+        """The loop-invariant instructions, which give the same result on every trip and can be hoisted."""
         changing, found = set(self._writers), set()
         for op in self.body:
-            is_alone = op.guard is None and all(self._writers[slot] == 1 for slot in op.targets)
-            if op.effects.is_pure and is_alone and changing.isdisjoint(slot for slot, _ in op.sources):
+            is_only_writer = op.guard is None and all(self._writers[slot] == 1 for slot in op.targets)
+            if op.effects.is_pure and is_only_writer and changing.isdisjoint(slot for slot, _ in op.sources):
                 found.add(op)
                 changing.difference_update(op.targets)
         return found
 
     @cached_property
     def induction_slots(self) -> set[int]:
-        """The integer registers that are computed linearly from each other, and from what the loop does not change."""
+        """The induction variables: integers computed linearly from each other, and from loop invariants."""
         linear = {op.targets[0]: op for op in self.body if self._is_linear(op)}
         fixed = {slot for op in self.invariant_ops for slot in op.targets}
         while True:
             irregular = self._writers.keys() - linear.keys() - fixed
-            spoilt = [slot for slot, op in linear.items() if any(source in irregular for source, _ in op.sources)]
-            if not spoilt:
+            not_linear = [slot for slot, op in linear.items() if any(source in irregular for source, _ in op.sources)]
+            if not not_linear:
                 return linear.keys() - fixed
-            for slot in spoilt:
+            for slot in not_linear:
                 del linear[slot]
 
     def _is_linear(self, op: Op) -> bool:
@@ -108,6 +110,7 @@ def _successors(op: Op, ops: list[Op]) -> list[int]:
 
 
 def _natural_loops(routine: Routine) -> Iterator[Loop]:
+    """A branch backwards is a back edge. Its loop is all that reaches it without passing the head."""
     ops, predecessors = routine.ops, defaultdict(list)
     for op in ops:
         for index in _successors(op, ops):

@@ -17,7 +17,7 @@ from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Operation, Proxy
 from gpusim.ptx.ir import Immediate
 from gpusim.timing.atomics import Atomics
-from gpusim.timing.caches import ARRAY_SHIFT, LINE_BYTES, Caches, Sharing, Touches
+from gpusim.timing.caches import ARRAY_SHIFT, LINE_BYTES, Caches, SampleShape, SectorTouches
 from gpusim.timing.constants import Constants
 from gpusim.timing.indirection import indirect_accesses
 from gpusim.timing.prediction import Traffic
@@ -26,7 +26,9 @@ from gpusim.timing.sampling import Sample
 L1, PORT, L2_READS, L2_WRITES, DRAM, ATOMICS = MEMORY_UNITS = range(6)
 """An SM has its own L1, and its own port to L2. The others serve the whole chip."""
 _LEAST_GLOBAL_PASSES = 1.25
+"""The fewest cycles of L1 that a request to global memory takes."""
 _PASS_LATENCY = 2
+"""The cycles that each pass after the first adds to a request's latency."""
 _SECTORS_IN_LINE = LINE_BYTES // SECTOR_BYTES
 
 
@@ -43,13 +45,14 @@ class MemoryUse:
     ideal_passes: Array
     """What part of its passes through L1 it would need, with the best addresses."""
     ideal_sectors: Array
+    """What part of its sectors it would need, if it were coalesced."""
     traffic: Traffic
     working_set: float
     """The distinct bytes that the launch touches."""
 
 
-class _Group(NamedTuple):
-    """Like requests of one instruction. Arrays over lanes are (requests * blocks * warps, 32)."""
+class _Requests(NamedTuple):
+    """One instruction's requests of one kind to one region. Arrays over lanes are (requests * blocks * warps, 32)."""
 
     op: Op
     first: Request
@@ -59,10 +62,12 @@ class _Group(NamedTuple):
 
 
 def memory_use(sample: Sample, resident: int, gpu: Constants, cold: bool) -> MemoryUse:
-    return _Accounts(sample, resident, gpu, cold).use
+    return _MemoryCosts(sample, resident, gpu, cold).use
 
 
-class _Accounts:
+class _MemoryCosts:
+    """Adds up the costs of each instruction's requests, then those of the caches. The result is `use`."""
+
     def __init__(self, sample: Sample, resident: int, gpu: Constants, cold: bool) -> None:
         self._sample, self._gpu, trace = sample, gpu, sample.trace
         self._blocks, self._warps = sample.watched, sample.job.geometry.warps
@@ -100,8 +105,8 @@ class _Accounts:
             self._bytes["working set"],
         )
 
-    def _groups(self) -> list[_Group]:
-        """NumPy is called once for each instruction, and not for each step."""
+    def _groups(self) -> list[_Requests]:
+        """The requests grouped by instruction, so that NumPy is called once for each instruction and not each step."""
         trace, alike = self._sample.trace, defaultdict(list)
         for row, (step, made) in enumerate(trace.requests.items()):
             for request in made:
@@ -116,15 +121,16 @@ class _Accounts:
             for index, request in enumerate(requests):
                 offset[index], active[index] = request.offset, request.mask
             by_warp = (x.reshape(-1, WARP_SIZE) for x in (offset, active))
-            groups.append(_Group(op, requests[0], np.array(rows), *by_warp))
+            groups.append(_Requests(op, requests[0], np.array(rows), *by_warp))
         return groups
 
-    def _by_row(self, group: _Group, by_warp: Array) -> Array:
-        """(requests, blocks * warps)"""
+    def _by_row(self, group: _Requests, by_warp: Array) -> Array:
+        """One value for each warp of a group, as (requests, blocks * warps)."""
         shape = (len(group.rows), self._blocks, self._warps)
         return np.broadcast_to(by_warp.reshape(shape[0], -1, shape[2]), shape).reshape(shape[0], -1)
 
-    def _add(self, group: _Group) -> None:
+    def _add(self, group: _Requests) -> None:
+        """Add the passes and the latency that the requests have if they hit."""
         gpu, space, size = self._gpu, group.first.region.space, group.first.size
         is_bulk, lanes = group.op.effects.proxy is Proxy.ASYNC, group.active.sum(axis=1)
         nbytes = float(self._by_row(group, lanes).sum(axis=1) @ self._weights[group.rows]) * size
@@ -143,7 +149,8 @@ class _Accounts:
         np.add.at(self._ideal_passes, group.rows, self._by_row(group, np.minimum(ideal, passes)).sum(axis=1))
         self._latency[group.rows] = np.maximum(self._latency[group.rows], latency)
 
-    def _shared_passes(self, group: _Group) -> Array:
+    def _shared_passes(self, group: _Requests) -> Array:
+        """Each warp's passes through the banks of shared memory."""
         op, request = group.op, group.first
         counts_up = op.effects.operation is Operation.ADD and op.instruction.operands[-1] == Immediate(1)
         if request.kind != "atomic" or counts_up:  # The hardware counts the lanes that add 1 to the same word.
@@ -154,8 +161,11 @@ class _Accounts:
         is_loop = op.effects.rounds_to is not None
         return np.asarray(turns * (self._gpu.shared_float_atomic_cycles if is_loop else self._gpu.shared_atomic_cycles))
 
-    def _add_touches(self, group: _Group, nbytes: float) -> Array:
-        """Returns each warp's passes through L1, which has the banks of shared memory, and looks up each line."""
+    def _add_touches(self, group: _Requests, nbytes: float) -> Array:
+        """Note the sectors that global or local requests touch, and return each warp's passes through L1.
+
+        L1 has the same banks as shared memory, and must also look up each line.
+        """
         op, request, offset, active = group.op, group.first, group.offset, group.active
         array, warps = self._arrays.setdefault(request.region, len(self._arrays)), self._blocks * self._warps
         if is_local := request.region.space == "local":  # A warp's copies are interleaved, a word at a time.
@@ -185,10 +195,11 @@ class _Accounts:
         return np.asarray(np.maximum(passes, _LEAST_GLOBAL_PASSES * (lines > 0)) * max(request.size // size, 1))
 
     def _add_caches(self, resident: int, duration: float, cold: bool) -> None:
+        """Add what the misses cost: time of L2 and DRAM, and latency."""
         gpu, job = self._gpu, self._sample.job
         row, warp, sector, reads, writes, uses_l1 = map(np.concatenate, zip(*self._touches))
         block, weight = warp // self._warps, self._weights[row]
-        touches = Touches(row, warp, block, sector, self._times[row], weight, reads, writes, uses_l1)
+        touches = SectorTouches(row, warp, block, sector, self._times[row], weight, reads, writes, uses_l1)
         threads = job.geometry.blocks * job.geometry.width
         sizes = np.array(
             [region.nbytes * (threads if region.space == "local" else 1) for region in self._arrays], float
@@ -196,7 +207,7 @@ class _Accounts:
         stored = np.array([self._stored[array] for array in range(len(sizes))])
         is_indirect = np.isin(np.arange(len(sizes)), list(self._indirect_arrays))
         shared_bytes = job.program.static_shared_bytes + job.shared_bytes
-        sharing = Sharing(
+        shape = SampleShape(
             self._blocks,
             job.geometry.blocks,
             job.gpu.sms,
@@ -208,7 +219,7 @@ class _Accounts:
             is_indirect,
             cold,
         )
-        caches = Caches(touches, sharing, gpu)
+        caches = Caches(touches, shape, gpu)
         self._add_l2(touches, caches)
         self._add_dram(touches, caches)
         self._bytes["footprint"] = caches.footprint * self._blocks / job.geometry.blocks
@@ -217,13 +228,13 @@ class _Accounts:
         # A warp waits for its slowest sector.
         starts = np.flatnonzero(np.diff(row * self._latency.shape[1] + warp, prepend=-1))
         to_l2, to_dram = caches.waits_for_l2 * reads, caches.waits_for_dram
-        extra = _any_of(to_l2, starts) * (gpu.l2_latency - gpu.l1_latency)
-        extra += _any_of(to_l2 * to_dram, starts) * (gpu.dram_latency - gpu.l2_latency)
+        extra = _chance_of_any_miss(to_l2, starts) * (gpu.l2_latency - gpu.l1_latency)
+        extra += _chance_of_any_miss(to_l2 * to_dram, starts) * (gpu.dram_latency - gpu.l2_latency)
         slowest = np.zeros_like(self._latency)
         np.maximum.at(slowest, (row[starts], warp[starts]), extra.astype(np.float32))
         self._latency += slowest
 
-    def _add_l2(self, touches: Touches, caches: Caches) -> None:
+    def _add_l2(self, touches: SectorTouches, caches: Caches) -> None:
         """L2 takes a request for each line that a warp touches. Reads and writes travel on separate wires."""
         gpu, request = self._gpu, touches.row * self._latency.shape[1] + touches.warp
         starts = np.flatnonzero(np.diff(touches.sector // _SECTORS_IN_LINE, prepend=-1) | np.diff(request, prepend=-1))
@@ -237,7 +248,7 @@ class _Accounts:
         self._charge(PORT, row, block, np.maximum(lines, sectors * SECTOR_BYTES / width))
         self._bytes["l2"] = float(sectors @ touches.weight[starts]) * SECTOR_BYTES
 
-    def _add_dram(self, touches: Touches, caches: Caches) -> None:
+    def _add_dram(self, touches: SectorTouches, caches: Caches) -> None:
         """DRAM is fastest when it only reads or only writes, and slowest when each piece is in another page."""
         gpu, nbytes = self._gpu, caches.dram_reads + caches.dram_writes
         total = self._bytes["dram"] = float(nbytes @ touches.weight)
@@ -245,6 +256,7 @@ class _Accounts:
         rates = (gpu.dram_read_gb_per_s, gpu.dram_copy_gb_per_s, gpu.dram_copy_gb_per_s, gpu.dram_write_gb_per_s)
         is_near = np.abs(np.diff(touches.sector)) <= 256 // SECTOR_BYTES
         has_neighbour = np.append(is_near, False) | np.append(False, is_near)
+        # The rate goes from that of reading, through that of copying, to that of writing, as the written share grows.
         rate = np.where(has_neighbour, np.interp(written, (0, 0.25, 0.75, 1), rates), gpu.dram_random_gb_per_s)
         self._charge(DRAM, touches.row, touches.block, nbytes / rate * gpu.megahertz / 1e3)
 
@@ -257,8 +269,8 @@ def _bypasses_l1(op: Op) -> bool:
     return op.effects.is_strong or op.effects.proxy is Proxy.ASYNC or op.form.get("CACHE") in ("cg", "cv")
 
 
-def _any_of(chances: Array, starts: Array) -> Array:
-    """For each run of sectors, the chance that some miss. Neighbours tend to miss together, so it counts as two."""
+def _chance_of_any_miss(chances: Array, starts: Array) -> Array:
+    """For each request's sectors. Neighbours tend to miss together, so they count as at most two independent tries."""
     return np.asarray(
         1 - (1 - np.maximum.reduceat(chances, starts)) ** np.minimum(np.diff(starts, append=len(chances)), 2)
     )

@@ -89,7 +89,7 @@ class Model:
 
     @cached_property
     def _waits(self) -> dict[tuple[Op, Limit], float]:
-        """The cycles that blocks take one after another, even with every unit free, by what their warps wait for."""
+        """The launch's cycles if no unit were ever busy, split by the instruction and the cause that warps wait for."""
         waves, causes = self.waves, self.paths.causes
         in_turn = waves.path.sum(axis=0)
         cycles = math.ceil(waves.blocks_per_sm / waves.resident) * in_turn.mean() + in_turn.max() - in_turn.mean()
@@ -98,6 +98,7 @@ class Model:
 
     @property
     def limits(self) -> dict[Limit, float]:
+        """The microseconds that each limit would take by itself, the longest first."""
         cycles: dict[Limit, float] = defaultdict(float, {Limit.DISPATCH: self.waves.dispatch})
         for limit, busy in zip(LIMITS, self._busy.tolist()):
             cycles[limit] = max(cycles[limit], busy)
@@ -108,7 +109,10 @@ class Model:
 
     @property
     def lines(self) -> dict[Place, float]:
-        """Each unit and the waits count as much as they do in the smooth maximum. A line has its part of each."""
+        """Each source line's share of the time.
+
+        The units and the waits are weighted as in the smooth maximum. A line gets its own part of each.
+        """
         waited, shares = max(sum(self._waits.values()), 1), defaultdict[Place, float](float)
         by_unit = np.maximum(np.sum(list(self.demand.by_op.values()), axis=0), 1e-9)
         longest = max(waited, self._busy.max())

@@ -21,21 +21,23 @@ from gpusim.timing.trace import EVERY_ROW, Trace, Tracer
 MOST_LANES = 2**19
 """More than any GPU holds at once, and so more than can wait for each other."""
 _FIRST_LANES, _FEWEST_BLOCKS, _MOST_FIRST_BLOCKS = 2048, 3, 16
+"""The first sample has about so many lanes, within these bounds on its blocks."""
 _MOST_BLOCKS, _MOST_WATCHED_LANES = 256, 2**15
 _LANE_STEPS, _LANE_REQUESTS = 2e8, 4e6
-"""What a second, wider sample may cost."""
+"""The most that a second, wider sample may cost: its lanes times its steps, and its lanes times its requests."""
 _UNEVEN = 0.05
+"""Blocks are uneven if the standard deviation of their work is more than this part of its mean."""
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 def watched_rows(job: Job, blocks: ScatteredBlocks) -> slice:
-    """If every block had to run, only some are traced."""
+    """Which of the blocks that run are traced: all, unless there are very many."""
     stride = len(blocks) * job.geometry.width // _MOST_WATCHED_LANES
     return slice(0, None, stride | 1) if stride > 1 else EVERY_ROW
 
 
 def new_tracer(job: Job, blocks: ScatteredBlocks, granule: int) -> Tracer:
-    """With a granule of 0, loops run in full."""
+    """Loops skip only multiples of `granule` trips. With 0, they run in full."""
     rows = watched_rows(job, blocks)
     return SkippingTracer(job.program, rows, granule) if granule else Tracer(rows)
 
@@ -93,9 +95,12 @@ class Sample:
         """What was scaled up, and what that cannot know."""
         notes, total = [], self.job.geometry.blocks
         if self.scale > 1:
-            doubt = "Their work differs, so this is a rougher estimate" if self.is_uneven else ""
-            doubt = doubt or "A rare block with much more work would be missed"
-            notes.append(f"Scaled up from {len(self.blocks):,} of {plural(total, 'block')}. {doubt}.")
+            caveat = (
+                "Their work differs, so this is a rougher estimate"
+                if self.is_uneven
+                else "A rare block with much more work would be missed"
+            )
+            notes.append(f"Scaled up from {len(self.blocks):,} of {plural(total, 'block')}. {caveat}.")
         if self.scale > 1 and shares_work(self.job):
             notes.append(
                 "Its blocks poll global memory. If they wait for each other, or share a queue, that is missed."
@@ -123,12 +128,13 @@ def _is_used(op: Op) -> bool:
 
 
 def every_block(job: Job) -> ScatteredBlocks:
-    """Or the first ones, if there are too many."""
+    """All the grid's blocks, or the first ones if there are too many."""
     cluster = job.geometry.cluster_blocks
     return ScatteredBlocks(range(min(job.geometry.blocks, MOST_LANES // job.geometry.width // cluster * cluster)))
 
 
 def first_blocks(job: Job) -> ScatteredBlocks:
+    """The first sample. Blocks that may wait for each other must all run."""
     if (job.is_cooperative or shares_work(job)) and job.geometry.blocks * job.geometry.width <= MOST_LANES:
         return every_block(job)
     return spread(job, min(max(_FIRST_LANES // job.geometry.width, _FEWEST_BLOCKS), _MOST_FIRST_BLOCKS))
@@ -146,14 +152,15 @@ def wider_blocks(sample: Sample) -> ScatteredBlocks | None:
 
 
 def _may_vary(loop: Loop) -> bool:
+    """Whether data may decide the number of its trips, so that some block could take far longer."""
     waits = any(op.effects.uses_mbarrier for op in loop.body)
     return not (loop.test or waits or is_alike_in_all_blocks(loop))
 
 
 def spread(job: Job, count: int) -> ScatteredBlocks:
-    """One block from each of `count` equal parts of the grid; or one cluster, if there are those.
+    """A stratified sample: one block, or one cluster, from each of `count` equal parts of the grid.
 
-    Steps of the golden ratio move along each row, so that no column or diagonal is favoured.
+    The place within a part moves on by the golden ratio each time, so that no column or diagonal is favoured.
     """
     geometry, cluster = job.geometry, job.geometry.cluster_blocks
     total, row = geometry.blocks // cluster, geometry.grid[0] if cluster == 1 else 1

@@ -1,7 +1,8 @@
-"""How long each warp would take if it had the GPU to itself, waiting only for its own results and at barriers.
+"""How long each warp would follow if it had the GPU to itself, waiting only for its own results and at barriers.
 
-A *region* is the code between two branches or waits. The assembler orders a region as it likes, so an instruction is
-taken to start as soon as its operands are ready. The warp's clock follows behind, and pays for each issue slot.
+A scoreboard holds the cycle at which each register will be ready. A *region* is the code between two branches or
+waits. The assembler orders a region as it likes, so an instruction is taken to start as soon as its operands are ready.
+The warp's clock is the latest start so far, plus a cycle for each machine instruction issued since.
 All the sampled warps are followed at once: each array here has an item for each.
 """
 
@@ -21,7 +22,7 @@ from gpusim.timing.constants import Constants
 from gpusim.timing.costs import FREE, Cost
 from gpusim.timing.memory import MemoryUse
 from gpusim.timing.prediction import Limit
-from gpusim.timing.trace import Meeting, Trace
+from gpusim.timing.trace import BarrierRelease, Trace
 
 _LOAD_REGISTERS_OUTSIDE_LOOPS, _MOST_LOAD_REGISTERS = 32, 256
 """A load holds its registers until it ends, so the assembler starts only so many ahead of their use."""
@@ -29,21 +30,24 @@ _LOAD_REGISTERS_OUTSIDE_LOOPS, _MOST_LOAD_REGISTERS = 32, 256
 
 @dataclass(frozen=True)
 class Paths:
-    """A *phase* is the time from one of a block's barriers to the next. The last MMA also ends one."""
+    """Each warp's critical path.
+
+    A *phase* runs from one of a block's barriers to the next; the last MMA ends one too.
+    """
 
     phase_starts: list[int]
     """The first step of each."""
     cycles: Array
     """(phases, warps)"""
     causes: dict[tuple[Op, Limit], float]
-    """Where the cycles of all the warps went. The wait for a load is laid to that load."""
+    """Where the cycles of all the warps went. A wait for a load counts against the load, not its user."""
 
 
 def paths(trace: Trace, assembly: Assembly, memory: MemoryUse, warps_per_block: int, gpu: Constants) -> Paths:
     board = _Scoreboard(trace, assembly, memory, warps_per_block, gpu)
     last_mma = max((step for step, op in enumerate(trace.ops) if assembly.costs[op].tensor), default=None)
     for step in range(len(trace.ops)):
-        board.take(step)
+        board.follow(step)
         if step == last_mma:  # No result is stored before the product is complete.
             board.end_phase(step + 1)
     board.end_phase(len(trace.ops))
@@ -79,26 +83,27 @@ class _Scoreboard:
     def _mask(lanes: Array) -> Array | None:
         return None if lanes.all() else lanes > 0
 
-    def _merged(self, new: Array, old: Array) -> Array:
+    def _where_active(self, new: Array, old: Array) -> Array:
         return new if self._active is None else np.where(self._active, new, old)
 
     def _latest_in_block(self, times: Array) -> Array:
         return np.repeat(times.reshape(-1, self._warps).max(axis=1), self._warps)
 
-    def take(self, step: int) -> None:
+    def follow(self, step: int) -> None:
+        """Move the clocks and the registers' ready times past one step of the trace."""
         trace = self._trace
         op, lanes, weight = trace.ops[step], trace.lanes[step], trace.weights[step]
-        for meeting in trace.meetings.get(step, ()):
-            self._meet(meeting, step)
+        for barrier in trace.barriers.get(step, ()):
+            self._pass_barrier(barrier, step)
         if weight != self._weight:
-            self._count()
+            self._add_to_phase()
             self._weight = weight
         if lanes is not self._lanes:
             self._lanes, self._active = lanes, self._mask(lanes)
         if op in self._assembly.unrolled:
             self._trips[op] += 1
             if self._trips[op] % self._assembly.unrolled[op]:
-                return
+                return  # Unrolling has removed this trip's branch.
         cost, ready = self._assembly.costs[op], self._ready[trace.frames[step]]
         start, awaited_load = self._operands_ready(op, ready)
         if step in self._row_of:
@@ -111,15 +116,16 @@ class _Scoreboard:
         else:
             done = start if cost is FREE else start + cost.latency
         if cost.tensor:
-            done = self._multiply(op, cost, start)
+            done = self._queue_mma(op, cost, start)
         for slot in op.targets:
-            ready[slot] = self._merged(done, ready.get(slot, self._region_start))
+            ready[slot] = self._where_active(done, ready.get(slot, self._region_start))
             if awaited_load and not cost.issue:
                 self._loaded_by[slot] = awaited_load
         if cost.issue:
             self._issue(step, op, cost, start, done, awaited_load)
 
     def _operands_ready(self, op: Op, ready: dict[int, Array]) -> tuple[Array, Op | None]:
+        """When its last operand is ready, and the load from global memory that it is the first to wait for, if any."""
         start, load = self._region_start, None
         for slot in (*(source.slot for source in op.sources), op.guard):
             if slot in ready:
@@ -128,13 +134,14 @@ class _Scoreboard:
         return start, load
 
     def _access(self, step: int, op: Op, start: Array) -> tuple[Array, Array]:
+        """When a memory access starts, and when its result is ready."""
         effects, row = op.effects, self._row_of[step]
         space, latency = self._memory.spaces[row], self._memory.latency[row]
         if effects.proxy is Proxy.ASYNC:  # Its bytes are the whole block's, and not the issuing warp's.
             latency = self._latest_in_block(latency) + self._gpu.bulk_copy_latency - self._gpu.l2_latency
-        if effects.loads_from and effects.stores_to and not effects.is_strong:
+        if effects.loads_from and effects.stores_to and not effects.is_strong:  # an asynchronous copy
             start = np.maximum(start, self._clock)
-            self._done[step] = self._merged(start + latency, 0 * start)
+            self._done[step] = self._where_active(start + latency, 0 * start)
             return start, start
         # An earlier store might be to the same address, unless both are one register plus a constant.
         base = tuple(op.sources[index].slot for index in op.address_sources)
@@ -142,25 +149,25 @@ class _Scoreboard:
             for other_base, stored in self._stores[space].items():
                 start = start if other_base == base else np.maximum(start, stored)
         if effects.stores_to:
-            self._stores[space][base] = self._merged(start, self._stores[space].get(base, self._region_start))
-        if space == "global" and op.targets:
+            self._stores[space][base] = self._where_active(start, self._stores[space].get(base, self._region_start))
+        if space == "global" and op.targets:  # It must wait until earlier loads have left it enough registers.
             for_others = max(self._assembly.load_registers.get(op, _LOAD_REGISTERS_OUTSIDE_LOOPS) - len(op.targets), 0)
             if len(self._loads) > for_others:
                 start = np.maximum(start, self._loads[-1 - for_others])
-            self._loads += [self._merged(start + latency, 0 * start)] * len(op.targets)
+            self._loads += [self._where_active(start + latency, 0 * start)] * len(op.targets)
             self._loaded_by |= dict.fromkeys(op.targets, op)
         self._done[op] = start + latency
         return start, self._done[op]
 
-    def _multiply(self, op: Op, cost: Cost, start: Array) -> Array:
+    def _queue_mma(self, op: Op, cost: Cost, start: Array) -> Array:
         """A warp's MMAs go through its tensor core one after another."""
         is_asynchronous = op.effects.completes_by is not None
         begins = np.maximum(self._clock if is_asynchronous else start, self._tensor_free)
-        self._tensor_free = self._merged(begins + cost.tensor, self._tensor_free)
+        self._tensor_free = self._where_active(begins + cost.tensor, self._tensor_free)
         return start if is_asynchronous else begins + cost.latency
 
     def _wait(self, step: int, op: Op, start: Array) -> Array:
-        """For asynchronous work."""
+        """When the asynchronous work that this step waits for is over: copies, an mbarrier's phase, or MMAs."""
         effects, trace = op.effects, self._trace
         for copy in trace.awaited.get(step, ()):
             done = self._done.get(copy, start)
@@ -176,43 +183,46 @@ class _Scoreboard:
         return start
 
     def _issue(self, step: int, op: Op, cost: Cost, start: Array, done: Array, awaited_load: Op | None) -> None:
+        """Advance the clock. The next region cannot start until an instruction that ends this one is done."""
         clock = np.maximum(self._clock, start) + cost.issue
         if cost.ends_region:
             is_branch = op.effects.control not in (Control.NEXT, Control.SYNCHRONISE)
             clock = np.maximum(clock, done) + (self._gpu.branch_latency if is_branch else 0)
-        self._clock = self._merged(clock, self._clock)
+        self._clock = self._where_active(clock, self._clock)
         if cost.ends_region:
-            self._region_start = self._merged(self._clock, self._region_start)
+            self._region_start = self._where_active(self._clock, self._region_start)
             self._stores.clear()
         if step in self._trace.mbarriers and op.effects.waits_for is not Wait.PHASE:
-            address, arrival = self._trace.mbarriers[step], self._latest_in_block(self._merged(clock, 0 * clock))
+            address, arrival = self._trace.mbarriers[step], self._latest_in_block(self._where_active(clock, 0 * clock))
             self._signalled[address] = np.maximum(self._signalled.get(address, 0), arrival)
         waits_for_memory = awaited_load is not None or step in self._trace.awaited
-        self._blame(awaited_load or op, Limit.MEMORY_LATENCY if waits_for_memory else Limit.DEPENDENCIES)
+        self._attribute_cycles(awaited_load or op, Limit.MEMORY_LATENCY if waits_for_memory else Limit.DEPENDENCIES)
 
-    def _blame(self, op: Op, cause: Limit) -> None:
+    def _attribute_cycles(self, op: Op, cause: Limit) -> None:
+        """The cycles since the last call are put down to this instruction and cause."""
         total = float(np.add.reduce(self._clock))
         self.causes[op, cause] += (total - self._total) * self._weight
         self._total = total
 
-    def _meet(self, meeting: Meeting, step: int) -> None:
-        if meeting.whole_blocks:
+    def _pass_barrier(self, barrier: BarrierRelease, step: int) -> None:
+        """The warps that wait at a barrier leave it together, after the last has arrived."""
+        if barrier.whole_blocks:
             self.end_phase(step)
-        last = self._latest_in_block(self._clock * meeting.arriving)
-        self._clock = np.where(meeting.waiting, last, self._clock)
-        if meeting.whole_blocks:  # The phase lasted as long as its slowest warp, so that wait is counted.
+        last = self._latest_in_block(self._clock * barrier.arriving)
+        self._clock = np.where(barrier.waiting, last, self._clock)
+        if barrier.whole_blocks:  # The phase lasted as long as its slowest warp, so that wait is counted.
             self._counted_to, self._total = self._clock, float(self._clock.sum())
-        self._clock = self._clock + meeting.waiting * self._gpu.barrier_latency
-        self._region_start = np.where(meeting.waiting, self._clock, self._region_start)
-        self._blame(self._trace.ops[step - 1], Limit.BARRIERS)
+        self._clock = self._clock + barrier.waiting * self._gpu.barrier_latency
+        self._region_start = np.where(barrier.waiting, self._clock, self._region_start)
+        self._attribute_cycles(self._trace.ops[step - 1], Limit.BARRIERS)
 
-    def _count(self) -> None:
-        """The clock runs only through the steps of the trace. Each stretch of it counts as often as its weight says."""
+    def _add_to_phase(self) -> None:
+        """Add the cycles since the last call to the phase, times their weight, so that skipped trips count too."""
         self._phase = self._phase + self._weight * (self._clock - self._counted_to)
         self._counted_to = self._clock
 
     def end_phase(self, next_step: int) -> None:
-        self._count()
+        self._add_to_phase()
         self.phases.append(self._phase)
         self.phase_starts.append(next_step)
         self._phase = 0 * self._phase

@@ -44,7 +44,7 @@ class _Trip(NamedTuple):
 
 
 class SkippingTracer(Tracer):
-    """`granule` is a number of trips. Only its multiples are skipped, so buffers that take turns stay in turn."""
+    """A tracer that cuts loops. It skips only multiples of `granule` trips, so that rotating buffers stay in turn."""
 
     def __init__(self, program: Program, rows: slice, granule: int) -> None:
         super().__init__(rows)
@@ -65,6 +65,7 @@ class SkippingTracer(Tracer):
             self._end_trip(step, *self._loop_left_by[step.op])
 
     def _end_trip(self, step: Step, loop: Loop, test: Op) -> None:
+        """Note a trip that the same warps all go on from. After enough of them, skip ahead."""
         assert step.taken is not None
         branch_stays = loop.routine.ops[step.op.branch_targets[0]] in loop.body
         staying = step.taken if branch_stays else step.mask & ~step.taken
@@ -88,6 +89,7 @@ class SkippingTracer(Tracer):
         return window in WINDOWS and (window == WINDOWS[-1] or trips[-1].steps - trips[1].steps >= WINDOW_STEPS)
 
     def _trips_to_skip(self, loop: Loop, trips: list[_Trip], staying: Array) -> int:
+        """The loop ends when its test's two numbers meet. If they close in at a steady rate, that tells when."""
         *gaps, lanes = np.broadcast_arrays(*(trip.gap.view(f"i{trip.gap.itemsize}") for trip in trips[-3:]), staying)
         first, second, third = (gap[lanes].astype(np.int64) for gap in gaps)
         if (third - second != second - first).any() or (third == second).any():
@@ -102,6 +104,7 @@ class SkippingTracer(Tracer):
         return max(count - count % self._granule, 0)
 
     def _advance(self, step: Step, trips: list[_Trip], staying: Array, count: int) -> None:
+        """Move each induction variable on by `count` times its stride."""
         for slot, now in trips[-1].registers.items():
             first, second = trips[-3].registers[slot], trips[-2].registers[slot]
             if now.dtype.kind in "iu" and first.dtype == second.dtype == now.dtype:
@@ -111,7 +114,7 @@ class SkippingTracer(Tracer):
                     step.frame.registers[slot] = moved if staying.all() else np.where(staying, moved, now)
 
     def _reweigh(self, step: Step, loop: Loop, trips: list[_Trip], count: int) -> None:
-        """Other warps may have run between these trips, in this loop or elsewhere. Their steps stay as they are."""
+        """Let the steps of the latest trips stand for the skipped ones too. Other warps' steps stay as they are."""
         trace, start, window = self.trace, trips[_WARM_UP_TRIPS - 1], len(trips) - _WARM_UP_TRIPS
         these_warps, depth = trace.lanes[-1] > 0, len(step.frame.path)
         overlaps: dict[int, bool] = {}

@@ -17,11 +17,11 @@ from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Wait
 
 MOST_STEPS, MOST_ADDRESSES = 250_000, 2**25
-"""A trace stops at either. It takes a loop whose length depends on data to get so far."""
+"""A trace stops at either limit. Counted loops are cut, so only a loop whose length depends on data gets so far."""
 EVERY_ROW = slice(None)
 
 
-class Meeting(NamedTuple):
+class BarrierRelease(NamedTuple):
     """A barrier completes."""
 
     arriving: Array
@@ -45,8 +45,8 @@ class Trace:
     requests: dict[int, list[Request]] = field(default_factory=dict)
     jumping: dict[int, Array] = field(default_factory=dict)
     """For a step that branches, the warps whose lanes all take the branch."""
-    meetings: dict[int, list[Meeting]] = field(default_factory=dict)
-    """By the step that comes next."""
+    barriers: dict[int, list[BarrierRelease]] = field(default_factory=dict)
+    """The barriers that complete, by the step that comes next."""
     awaited: dict[int, set[int]] = field(default_factory=dict)
     """For a step at which asynchronous copies land, the steps that issued them."""
     mbarriers: dict[int, int] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Trace:
 
 
 class Tracer(Observer):
-    """Of a large batch it follows only the blocks in some `rows`."""
+    """Records a trace. Of a large batch it follows only the blocks in `rows`."""
 
     def __init__(self, rows: slice) -> None:
         self.trace = Trace()
@@ -63,9 +63,10 @@ class Tracer(Observer):
         self._lanes: dict[bytes, Array] = {}
         self._last: tuple[Array, Array] | None = None
         self._copies: dict[int, tuple[int, list[Access]]] = {}
-        """The step that issued each copy, by the identity of its loads. They are kept, so that this stays theirs."""
+        """The step that issued each copy, by the `id` of its loads. Keeping those stops the id from being reused."""
 
     def lanes_by_warp(self, batch: Batch, mask: Array) -> Array:
+        """How many lanes of each warp are in the mask."""
         if self._last is None or self._last[0] is not mask:
             counts = batch.geometry.by_warp(mask).sum(axis=2, dtype=np.uint8)
             counts = np.broadcast_to(counts, (len(batch.blocks), batch.geometry.warps))[self._rows].ravel()
@@ -110,5 +111,5 @@ class Tracer(Observer):
         for arrival in phase.arrivals:
             warps = self.lanes_by_warp(phase.batch, arrival.mask) > 0
             arriving, waiting = arriving | warps, waiting | (warps & arrival.waits)
-        meeting = Meeting(arriving, waiting, phase.whole_blocks)
-        self.trace.meetings.setdefault(len(self.trace.ops), []).append(meeting)
+        release = BarrierRelease(arriving, waiting, phase.whole_blocks)
+        self.trace.barriers.setdefault(len(self.trace.ops), []).append(release)

@@ -21,14 +21,16 @@ from gpusim.timing.demand import CHIP_UNITS, PIPES, SM_UNITS, Demand
 # once, to the launches in benchmarks/timing/development.json.
 UNIT_OVERLAP = 4.0
 """Between the units of an SM."""
-_IN_STEP_OVERLAP, _OUT_OF_STEP_OVERLAP = 1.6, 3.0
-"""Between a warp's waits and the work of the other warps, on its SM or in L2."""
+_LOCKSTEP_OVERLAP, _STAGGERED_OVERLAP = 1.6, 3.0
+"""Between a warp's waits and the work of the other warps, on its SM or in L2: in the first wave, and in later ones."""
 _DRAM_OVERLAP = 2.0
 """Between an SM's time and DRAM's, whose queues lengthen every wait as they fill."""
 _FULL_OVERLAP = 8.0
 """Between L2's units; and between an SM and L2, if the copy engine keeps a pipeline filled."""
 _PIPE_EFFICIENCY = 0.95
+"""The most of its peak rate that a pipe reaches."""
 _FIRST_BLOCKS_PER_SM = 8
+"""So many blocks for each SM are dispatched at a faster rate than the rest."""
 
 
 def smooth_max(*times: Array | float, power: float = UNIT_OVERLAP) -> Array:
@@ -37,7 +39,10 @@ def smooth_max(*times: Array | float, power: float = UNIT_OVERLAP) -> Array:
 
 @dataclass(frozen=True)
 class Waves:
-    """Times are in cycles. An array over blocks is over the sampled ones."""
+    """A wave is as many blocks as the GPU holds at once.
+
+    Times are in cycles, and arrays are over the sampled blocks.
+    """
 
     path: Array
     """(phases, blocks): how long the slowest warp would take by itself."""
@@ -61,9 +66,12 @@ class Waves:
         with_l2 = smooth_max(on_sm, l2, power=_FULL_OVERLAP if self.uses_copy_engine else overlap)
         return np.asarray(np.maximum(with_l2, smooth_max(on_sm, dram, power=_DRAM_OVERLAP)))
 
-    def _in_step(self, on_sm: int, on_chip: int) -> Array:
-        """For each block, its time among so many like it that start together, and so wait and work together."""
-        demand, power = self.demand, _IN_STEP_OVERLAP
+    def _lockstep_wave(self, on_sm: int, on_chip: int) -> Array:
+        """Each block's time in a wave of its like that start together, and so all wait, and all work, at once.
+
+        `on_sm` and `on_chip` are the numbers of blocks that share an SM, and the whole chip.
+        """
+        demand, power = self.demand, _LOCKSTEP_OVERLAP
         shared_out = demand.by_phase[PIPES] * on_sm / SCHEDULERS_PER_SM
         pipes = np.maximum(shared_out, demand.one_scheduler).max(axis=0) / _PIPE_EFFICIENCY
         units = smooth_max(pipes, *demand.by_phase[SM_UNITS] * on_sm)
@@ -73,7 +81,8 @@ class Waves:
 
     @cached_property
     def alone(self) -> Array:
-        return self._in_step(1, 0) + self.gpu.block_start
+        """Each block's time with an SM to itself."""
+        return self._lockstep_wave(1, 0) + self.gpu.block_start
 
     @cached_property
     def totals(self) -> Array:
@@ -82,28 +91,29 @@ class Waves:
         totals[PIPES] /= SCHEDULERS_PER_SM * _PIPE_EFFICIENCY
         return np.asarray(totals)
 
-    def _out_of_step(self, on_sm: int, on_chip: int) -> float:
+    def _staggered_wave(self, on_sm: int, on_chip: int) -> float:
         """The time of a wave whose blocks have drifted apart, so that some work while others wait."""
-        power, busiest = _OUT_OF_STEP_OVERLAP, smooth_max(self.totals[PIPES].max(axis=0), *self.totals[SM_UNITS])
+        power, busiest = _STAGGERED_OVERLAP, smooth_max(self.totals[PIPES].max(axis=0), *self.totals[SM_UNITS])
         on_this_sm = ((self.alone**power + (on_sm**power - 1) * busiest**power) ** (1 / power)).mean()
         return float(self._with_memory(on_this_sm, self.totals[CHIP_UNITS].mean(axis=1) * on_chip, power))
 
     @property
     def dispatch(self) -> float:
-        """Blocks are handed out one at a time."""
+        """The cycles to hand out the blocks after the first ones, one at a time."""
         later = max(self.blocks - _FIRST_BLOCKS_PER_SM * self.sms, 0)
         return later * self.gpu.dispatch_ns * self.gpu.megahertz / 1e3
 
     @property
     def cycles(self) -> float:
+        """Of the whole launch: a first wave in lockstep, full waves that are staggered, and a last, partial one."""
         resident = min(self.resident, self.blocks_per_sm)
         wave = min(resident * self.sms, self.blocks)
-        first = self._in_step(resident, wave)
+        first = self._lockstep_wave(resident, wave)
         # No block has to end before the first ones start. If blocks differ, some SMs get more than their share.
         running = float(first.mean() + self.gpu.block_start / 2 + first.std() / math.sqrt(resident))
         full_waves, rest = divmod(self.blocks - wave, wave)
-        running += full_waves * self._out_of_step(resident, wave)
-        running += self._out_of_step(math.ceil(rest / self.sms), rest) if rest else 0
+        running += full_waves * self._staggered_wave(resident, wave)
+        running += self._staggered_wave(math.ceil(rest / self.sms), rest) if rest else 0
         running += self.alone.max() - self.alone.mean()  # The launch ends with its slowest block.
         ramp = min(self.blocks, _FIRST_BLOCKS_PER_SM * self.sms) * self.gpu.first_dispatch_ns * self.gpu.megahertz / 1e3
         return ramp + float(smooth_max(running, self.dispatch))
