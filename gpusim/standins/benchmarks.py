@@ -17,13 +17,13 @@ _HEAD_START = Task(1000, {})
 
 
 class Benchmarks:
-    """A sweep goes up to sizes that would take hours to simulate, so large launches are only sampled."""
+    """Times functions by one call each. A sweep reaches sizes that take hours here, so large launches are sampled."""
 
     def __init__(self) -> None:
         self._said: set[str] = set()
 
     def milliseconds(self, function: Callable[[], object], stream: Stream, in_graph: bool = False) -> float:
-        """It is called once. NaN if it gives the GPU no work whose time can be predicted."""
+        """The predicted time of one call. NaN if it gives the GPU no work whose time can be predicted."""
         milliseconds = self.run(function, stream, in_graph)
         self.say_remarks()
         if milliseconds <= 0:
@@ -31,11 +31,12 @@ class Benchmarks:
         return milliseconds or math.nan
 
     def say_remarks(self) -> None:
+        """Tell the user, once, what the predicted times leave out."""
         for remark in DEVICE.streams.schedule.new_remarks():
             self._say_once(remark)
 
     def run(self, function: Callable[[], object], stream: Stream, in_graph: bool = False) -> float:
-        """Returns the milliseconds between events before and after it."""
+        """Call the function, and return the milliseconds between events recorded before and after it."""
         streams, start, end = DEVICE.streams, Event(), Event()
         with DEVICE.lock:
             streams.schedule.start_timer(start, context.current_gpu().title)
@@ -50,7 +51,7 @@ class Benchmarks:
         return start.milliseconds_until(end)
 
     def _skipping(self) -> Callable[[Job], bool]:
-        """Once a launch is skipped, so are those after it, which may need its results."""
+        """A test for which launches to skip: the first large one and all after it, which may need its results."""
         outer, has_skipped = context.current().skips, False
 
         def skips(job: Job) -> bool:
@@ -60,7 +61,7 @@ class Benchmarks:
             has_skipped = True
             self._say_once("in a benchmark, large launches are sampled and not run, so they leave no results")
             note_unchecked(f"the large launches of `{job.name}` in benchmarks")
-            for allocation in job.argument_allocations:
+            for allocation in job.argument_allocations:  # What it would have written must not be reported as undefined.
                 allocation.defined = None
             return True
 

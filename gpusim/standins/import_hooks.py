@@ -34,7 +34,7 @@ class AfterImport:
         finally:
             self._is_searching = False
         if spec and spec.loader:
-            spec.loader = _LoaderWithSequel(spec, self._run_action)  # type: ignore[assignment]
+            spec.loader = _LoaderWithCallback(spec, self._run_action)  # type: ignore[assignment]
         return spec
 
     def _run_action(self, module: ModuleType) -> None:
@@ -42,9 +42,9 @@ class AfterImport:
             self._action(module)
 
 
-class _LoaderWithSequel:
-    def __init__(self, spec: ModuleSpec, sequel: Callable[[ModuleType], None]) -> None:
-        self._spec, self._sequel = spec, sequel
+class _LoaderWithCallback:
+    def __init__(self, spec: ModuleSpec, callback: Callable[[ModuleType], None]) -> None:
+        self._spec, self._callback = spec, callback
         self._loader: Any = spec.loader
 
     def __getattr__(self, name: str) -> Any:
@@ -53,7 +53,7 @@ class _LoaderWithSequel:
     def exec_module(self, module: ModuleType) -> None:
         self._spec.loader = module.__loader__ = self._loader  # The module keeps no trace of us.
         self._loader.exec_module(module)
-        self._sequel(module)
+        self._callback(module)
 
 
 class InsteadOfImport:

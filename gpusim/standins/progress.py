@@ -23,5 +23,5 @@ def showing(message: str) -> Iterator[None]:
 
 
 def say(remark: str) -> None:
-    """A program's standard output is its own."""
+    """Print a remark on standard error, since standard output is the program's own."""
     print(f"gpusim: {remark}", file=sys.stderr)

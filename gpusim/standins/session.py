@@ -20,7 +20,7 @@ class _Session:
         self._lock = threading.RLock()
         self._open_blocks = 0
         self._patches = Patches()
-        self.misfits: list[str] = []
+        self.incompatibilities: list[str] = []
 
     def open(self) -> None:
         with self._lock:
@@ -34,7 +34,7 @@ class _Session:
             self._open_blocks -= 1
             if self._open_blocks == 0:
                 self._patches.undo()
-                self.misfits.clear()
+                self.incompatibilities.clear()
 
 
 _SESSION = _Session()
@@ -50,8 +50,8 @@ def standins() -> Iterator[None]:
         _SESSION.open()
         yield
     except Exception as error:
-        for misfit in _SESSION.misfits:  # The library's own error is likely to say only that there is no GPU.
-            error.add_note(misfit)
+        for message in _SESSION.incompatibilities:  # The library's own error may say only that there is no GPU.
+            error.add_note(message)
         raise
     finally:
         _SESSION.close()
@@ -71,7 +71,7 @@ def _apply_of(stand_in: table.StandIn) -> Callable[[Patches], None]:
 
 
 def _patch(stand_in: table.StandIn, patches: Patches, library: ModuleType) -> None:
-    """A library that does not fit is left as it is, since the program may use it only on the CPU."""
+    """Apply a stand-in. An incompatible version gets only a warning, since the program may use it on the CPU alone."""
     version = getattr(library, "__version__", None)
     if version is None:  # A folder or file of the user's own has the library's name.
         return
@@ -87,6 +87,6 @@ def _patch(stand_in: table.StandIn, patches: Patches, library: ModuleType) -> No
         _warn(stand_in.misfit(version, str(error)))
 
 
-def _warn(misfit: str) -> None:
-    _SESSION.misfits.append(misfit)
-    warnings.warn(misfit, RuntimeWarning, stacklevel=1)
+def _warn(message: str) -> None:
+    _SESSION.incompatibilities.append(message)
+    warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 import gpusim
+from gpusim.gpus import GPUS
+from gpusim.timing import calibrations
 
 torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
@@ -160,6 +162,17 @@ def test_autotune_runs_only_the_quickest_and_remembers_the_times(standins, monke
             kernel[blocks_for(2**16)](x, y, 2**16)
         assert [launch.grid for launch in launches] == [(512, 1, 1)] and torch.equal(y, 2 * x)
         monkeypatch.setattr("gpusim.runtime.prediction.predict_job", None)
+
+
+def test_autotune_predicts_again_once_the_gpu_is_calibrated(standins, monkeypatch, tmp_path):
+    monkeypatch.setenv("GPUSIM_CACHE_DIR", str(tmp_path))
+    x, y, milliseconds = ramp(200), ramp(200), []
+    for launch_us in (1000, 2000):
+        calibrations.save(GPUS["h100"], calibrations.Calibration("H100", {"launch_us": launch_us}))
+        kernel = tuned(double, 1, 128)
+        kernel[blocks_for(200)](x, y, 200)
+        milliseconds.append(kernel.configs_timings[kernel.best_config][0])
+    assert milliseconds == pytest.approx([1, 2], abs=0.01)
 
 
 def test_tuning_an_update_in_place_is_a_hazard_unless_the_value_is_restored(standins):

@@ -19,7 +19,7 @@ VERSION = "14.2.0+gpusim"
 
 
 def _module(name: str, contents: dict[str, Any], find: Callable[[str], Any] = lambda _: None) -> ModuleType:
-    """`find` gives what is not among the `contents`, or None."""
+    """A module with these `contents`. Any other name is asked of `find`, and refused if that gives None."""
 
     def other(attribute: str) -> Any:
         if not attribute.startswith("_") and (value := find(attribute)) is not None:
@@ -32,8 +32,8 @@ def _module(name: str, contents: dict[str, Any], find: Callable[[str], Any] = la
     return module
 
 
-def _like(package: ModuleType, convert: Callable[[Any], Any] = arrays.on_device) -> Callable[[str], Any]:
-    """Its functions, converted; and its types and constants, as they are."""
+def _finder(package: ModuleType, convert: Callable[[Any], Any] = arrays.on_device) -> Callable[[str], Any]:
+    """Looks up names in a NumPy package. Functions are wrapped by `convert`; types and constants stay as they are."""
 
     def find(name: str) -> Any:
         value = getattr(package, name, None) if name in package.__all__ else None
@@ -51,10 +51,10 @@ def apply(patches: Patches) -> None:
     top = {"__version__": VERSION, "ndarray": arrays.ndarray, "newaxis": None}
     top |= {"RawKernel": kernels.RawKernel, "RawModule": kernels.RawModule, **creation.FUNCTIONS, **devices.TOP}
     modules = [
-        _module("cupy", top, _like(np)),
-        _module("cupy.linalg", {}, _like(np.linalg)),
-        _module("cupy.fft", {}, _like(np.fft)),
-        _module("cupy.testing", {}, _like(import_module("numpy.testing"), arrays.on_host)),
+        _module("cupy", top, _finder(np)),
+        _module("cupy.linalg", {}, _finder(np.linalg)),
+        _module("cupy.fft", {}, _finder(np.fft)),
+        _module("cupy.testing", {}, _finder(import_module("numpy.testing"), arrays.on_host)),
         _module("cupy.random", random.contents()),
         _module("cupy.cuda", devices.CUDA),
         _module("cupy.cuda.runtime", devices.RUNTIME),

@@ -19,6 +19,7 @@ _POINTER_BYTES = 8
 
 
 def packed(parameter: Parameter, nbytes: int, value: Any) -> bytes | Named:
+    """One parameter's bytes, or the array that it points to."""
     value = value.array if isinstance(value, MemoryPointer) else value
     if isinstance(value, ndarray):
         if not parameter.type.is_pointer and nbytes != _POINTER_BYTES:
@@ -33,7 +34,7 @@ def packed(parameter: Parameter, nbytes: int, value: Any) -> bytes | Named:
 
 
 def _by_value(value: Any) -> Array:
-    """A Python int is a `long long`, and a float is a `double`."""
+    """A value as CuPy passes it: a Python int is a `long long`, and a float is a `double`."""
     if isinstance(value, np.ndarray) and value.size != 1:
         raise TypeError(
             f"You are trying to pass a numpy.ndarray of shape {value.shape} as a kernel parameter. "
@@ -46,6 +47,7 @@ def _by_value(value: Any) -> Array:
 
 
 def _check_value(parameter: Parameter, value: Any, given: Array, data: bytes) -> None:
+    """Report a value whose bytes, `data`, will not mean the same to the kernel."""
     type = parameter.type
     what = f"a Python {value.__class__.__name__}, which CuPy passes as " * (not hasattr(value, "dtype"))
     what += str(given.dtype)
@@ -66,6 +68,7 @@ def _check_value(parameter: Parameter, value: Any, given: Array, data: bytes) ->
 
 
 def _check_array(parameter: Parameter, array: Array) -> None:
+    """Report an array whose layout or element type is not the one that the kernel reads."""
     type, name = parameter.type, parameter.name
     if not array.flags.c_contiguous:
         message = f"`{name}` is not contiguous in rows, and the kernel gets only the address of its first element"
@@ -73,7 +76,8 @@ def _check_array(parameter: Parameter, array: Array) -> None:
         report(Finding("transposed-argument", message, (Label(user_place()),), help=help, is_hint=True))
     if not type.is_pointer or type.kind in ("void", "char", "record") or array.dtype.kind in "Vc":
         return
-    # Kernels do take bytes for anything, unpack narrow numbers from wide words, and look at a float's bits.
+    # Some mismatches are deliberate: a kernel may read any array as bytes, unpack narrow numbers from wide words,
+    # or look at a float's bits.
     wanted = type.dtype
     is_packed = array.itemsize < wanted.itemsize and (type.lanes > 1 or array.itemsize < 4)
     is_bits = wanted.kind in "ub" and (wanted.itemsize in (1, array.itemsize))

@@ -1,4 +1,4 @@
-"""`cupy.ndarray`. An operation takes out the NumPy arrays, calls NumPy, and puts its results on the device."""
+"""`cupy.ndarray`. An operation unwraps the NumPy arrays, calls NumPy, and wraps its results as device arrays."""
 
 from __future__ import annotations
 
@@ -21,8 +21,20 @@ from gpusim.standins.cupy import devices
 from gpusim.standins.progress import say
 
 said: set[str] = set()
+"""Empty until the user has been told that operations run in NumPy."""
 
-_WRITE_THE_FIRST = {"fill", "put", "place", "putmask", "copyto", "fill_diagonal", "put_along_axis", "at", "shuffle"}
+
+_WRITE_FIRST_ARGUMENT = {
+    "fill",
+    "put",
+    "place",
+    "putmask",
+    "copyto",
+    "fill_diagonal",
+    "put_along_axis",
+    "at",
+    "shuffle",
+}
 _WRITING_METHODS = {"sort", "partition", "setitem"}
 _TAKE_HOST_ARRAYS = {"setitem", "zeros_like", "ones_like", "full_like", "allclose", "isclose"}
 _CALL_THE_METHOD = {"sum", "prod", "mean", "std", "var", "max", "min", "argmax", "argmin"}
@@ -33,7 +45,7 @@ _EXACT |= {"getitem", "setitem", "flatten", "ravel", "reshape", "astype", "conca
 
 
 class Refusal(Error, AttributeError):
-    """An AttributeError, so that `hasattr` works."""
+    """A part of CuPy that has no stand-in. It is an AttributeError, so that `hasattr` works."""
 
 
 def refusal(name: str) -> Refusal:
@@ -80,7 +92,7 @@ class ndarray(DeviceMemory):
 
     @classmethod
     def over(cls, array: Array, parent: Allocation | None = None) -> ndarray:
-        """With no copy. `parent` is the allocation that it may be a view of."""
+        """Wrap a NumPy array without copying it. `parent` is the allocation that it may be a view of."""
         result = cls.__new__(cls)
         result._place(array, parent)
         return result
@@ -133,14 +145,14 @@ class ndarray(DeviceMemory):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("shape", "real", "imag"):
-            setattr(self._array, name, _taken_out(value, []))
+            setattr(self._array, name, _unwrapped(value, []))
         if name in ("real", "imag"):
             self._allocation.defined = None
         elif name != "shape":
             super().__setattr__(name, value)
 
     def __getitem__(self, index: Any) -> ndarray:
-        plain = _taken_out(index, [], allows_host=True)
+        plain = _unwrapped(index, [], allows_host=True)
         part = part_of(self._array, plain)
         if not isinstance(part, np.ndarray):  # In CuPy, one element is a view with no axes.
             part = self._array[(*plain, ...) if isinstance(plain, tuple) else (plain, ...)]
@@ -180,22 +192,22 @@ def _require_alike(ours: Array, theirs: object) -> None:
         raise ValueError(f"Shape mismatch. Old shape: {ours.shape}, new shape: {theirs.shape}")
 
 
-def _taken_out(value: Any, given: list[ndarray], allows_host: bool = False) -> Any:
-    """With NumPy's arrays in place of CuPy's, which are added to `given`."""
+def _unwrapped(value: Any, given: list[ndarray], allows_host: bool = False) -> Any:
+    """`value` with NumPy's arrays in place of CuPy's, which are added to `given`."""
     if isinstance(value, ndarray):
         given.append(value)
         return value._array
     if type(value) in (list, tuple):
-        return type(value)(_taken_out(item, given, allows_host) for item in value)
+        return type(value)(_unwrapped(item, given, allows_host) for item in value)
     if isinstance(value, np.ndarray) and value.ndim and not allows_host:
         raise TypeError(f"Unsupported type {type(value)}")  # as CuPy says: `cupy.asarray` must copy it first
     return value
 
 
-def _put_back(value: Any, given: list[ndarray]) -> Any:
-    """A NumPy scalar becomes an array with no axes."""
+def _wrapped(value: Any, given: list[ndarray]) -> Any:
+    """`value` with CuPy's arrays in place of NumPy's. A NumPy scalar becomes an array with no axes."""
     if isinstance(value, list | tuple):
-        items = [_put_back(item, given) for item in value]
+        items = [_wrapped(item, given) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     if not isinstance(value, np.ndarray | np.generic):
         return value
@@ -206,17 +218,18 @@ def _put_back(value: Any, given: list[ndarray]) -> Any:
 
 
 def compute(function: Callable[..., Any], args: Any, keywords: dict[str, Any], is_method: bool = False) -> Any:
+    """Call a NumPy function on CuPy's arrays, and note what it wrote and how long a GPU would take."""
     name, given = function.__name__, list[ndarray]()
-    plain = _taken_out(tuple(args), given, allows_host=name in _TAKE_HOST_ARRAYS)
-    plain_keywords = {key: _taken_out(value, given) for key, value in keywords.items()}
+    plain = _unwrapped(tuple(args), given, allows_host=name in _TAKE_HOST_ARRAYS)
+    plain_keywords = {key: _unwrapped(value, given) for key, value in keywords.items()}
     with DEVICE.lock, np.errstate(all="ignore"):
         result = function(*plain, **plain_keywords)
         if name in ("allclose", "array_equal", "count_nonzero"):
             result = np.asarray(result)
-        result = _put_back(result, given)
+        result = _wrapped(result, given)
         results = [each for each in (result if isinstance(result, list | tuple) else [result]) if type(each) is ndarray]
         written = [each for each in results if any(each is old for old in given) and name not in _EXACT]
-        written += given[:1] if name in _WRITE_THE_FIRST or (is_method and name in _WRITING_METHODS) else []
+        written += given[:1] if name in _WRITE_FIRST_ARGUMENT or (is_method and name in _WRITING_METHODS) else []
         written += results if keywords.get("out") is not None else []
         for each in written:  # Nothing tells which bytes, so all count as defined.
             each._allocation.defined = None
@@ -248,7 +261,7 @@ def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
     """For the assertions of `cupy.testing`, which take both kinds of array."""
-    return wraps(function)(lambda *args, **keywords: function(*_taken_out(args, [], allows_host=True), **keywords))
+    return wraps(function)(lambda *args, **keywords: function(*_unwrapped(args, [], allows_host=True), **keywords))
 
 
 def _operands(values: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -29,6 +29,7 @@ _CHANGES_NOTHING = re.compile(
 
 
 def _options(words: Sequence[str]) -> Options:
+    """gpusim's options for the ones that CuPy would pass to NVRTC."""
     defines, folders, flags, others = [], [], ["--ftz=true"], set()  # CuPy flushes subnormal numbers to zero.
     left = iter(words)
     for word in left:
@@ -39,7 +40,7 @@ def _options(words: Sequence[str]) -> Options:
         elif (plain := word.lstrip("-")) in ("use_fast_math", "fmad=false", "fmad=true", "G", "device-debug"):
             others.add(plain)
         elif _PASSED_ON.fullmatch(word):
-            flags += [] if "ftz" in word else [word]
+            flags += [] if "ftz" in word else [word]  # CuPy's own `--ftz=true` overrides the user's.
         elif not _CHANGES_NOTHING.fullmatch(word):
             raise InputError(f"gpusim's stand-in for CuPy does not take the compiler's option `{word}`; leave it out")
     switches = "use_fast_math" in others, "fmad=false" not in others, bool(others & {"G", "device-debug"})

@@ -10,7 +10,7 @@ from gpusim.standins.cupy.arrays import compute, refusal
 _SIZE_THEN_DTYPE = ("random", "random_sample", "standard_normal", "standard_exponential")
 
 
-class _Source:
+class _Generator:
     """One of NumPy's generators. In CuPy every distribution takes a `dtype`, and even one number is an array."""
 
     def __init__(self, generator: Any) -> None:
@@ -34,8 +34,8 @@ class _Source:
 
 
 def contents() -> dict[str, Any]:
-    default = _Source(np.random.RandomState())
+    default = _Generator(np.random.RandomState())
     return {name: getattr(default, name) for name in dir(np.random.RandomState) if not name.startswith("_")} | {
-        "RandomState": lambda seed=None: _Source(np.random.RandomState(seed)),
-        "default_rng": lambda seed=None: _Source(np.random.default_rng(seed)),
+        "RandomState": lambda seed=None: _Generator(np.random.RandomState(seed)),
+        "default_rng": lambda seed=None: _Generator(np.random.default_rng(seed)),
     }

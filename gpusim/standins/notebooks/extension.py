@@ -42,7 +42,7 @@ def unload() -> None:
 
 
 def _show_finding(shell: Any, kind: type, error: Exception, traceback: TracebackType, tb_offset: Any = None) -> None:
-    """A finding names the user's lines itself. The traceback would show only gpusim's and the libraries'."""
+    """Show a finding without a traceback. It names the user's lines itself; a traceback would add only libraries'."""
     shell._showtraceback(kind, error, [str(error)])
 
 
@@ -57,7 +57,10 @@ def _cuda(line: str, cell: str) -> None:
 
 @contextmanager
 def _shown_in_the_cell() -> Iterator[None]:
-    """A program writes to a file descriptor, which does not lead to the notebook. Its findings come after that."""
+    """Collect a program's output and then show it in the cell, followed by its findings.
+
+    A program writes to a file descriptor, and a notebook does not show what goes there.
+    """
     found = Collector()
     with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace", buffering=1) as output:
         try:
@@ -73,7 +76,7 @@ def _shown_in_the_cell() -> Iterator[None]:
 
 def _system(shell: Any, own: Callable[..., object]) -> Callable[[str], None]:
     def in_shell(command: str) -> int:
-        """Python's variables have been put in already, and that must not be done twice."""
+        """IPython's own `!`. Python's variables are expanded already, and must not be expanded twice."""
         with mock.patch.object(shell, "var_expand", lambda text, **_: text):
             own(command)
         return int(shell.user_ns.get("_exit_code") or 0)

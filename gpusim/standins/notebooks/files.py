@@ -64,7 +64,7 @@ def _tags(cell: dict[str, Any]) -> list[str]:
 
 @contextmanager
 def _as_main_module(path: Path) -> Iterator[dict[str, Any]]:
-    """Gives the notebook's globals. As in Jupyter, it runs in its own folder, and a plot opens no window."""
+    """Yields the notebook's globals. As in Jupyter, it runs in its own folder, and a plot opens no window."""
     patches, module = Patches(), ModuleType("__main__")
     vars(module).update({"display": _display, MAGICS: Magics(vars(module))})
     try:
@@ -84,7 +84,7 @@ def _display(*values: object, **options: object) -> None:
 def _run(cell: Cell, file: str, names: dict[str, Any]) -> None:
     magic, argument, body = split_cell_magic(cell.text)
     code = body if magic else to_python(body, file)
-    # Tracebacks, findings and the compilers of kernels all read source from here. An entry with no time is kept.
+    # Tracebacks, findings and kernels' compilers all read source from here. An entry without a time never expires.
     linecache.cache[file] = len(code), None, [f"{line}\n" for line in code.split("\n")], file
     if magic:
         names[MAGICS].cell(magic, argument, body, cell.number, file)

@@ -22,6 +22,7 @@ _ONLY_FOR_THE_PAGE = {
     *("matplotlib", "config", "load_ext", "reload_ext", "autoreload", "aimport", "xmode", "pdb", "precision"),
     *("html", "HTML", "markdown", "latex", "svg", "javascript", "js"),
 }
+"""Magics that change only how Jupyter shows things. They are ignored."""
 _SHELL_ALIASES = {"ls", "pwd", "cat", "mkdir", "rm", "cp", "mv", "pip", "conda", "mamba", "uv"}
 _INSTALLS = re.compile(
     r"(?:^|[;&|\n])\s*(?:sudo|apt|apt-get|dpkg|(?:\S*python[\d.]* -m )?(?:pip3?|conda|mamba|uv)\b.*\b(?:un)?install)\b"
@@ -30,6 +31,8 @@ _VARIABLE = re.compile(r"\{(\w+(?:\.\w+)*)\}|\$(\w+)")
 
 
 class Magics:
+    """What a translated cell calls for `%name`, `%%name`, `!command` and `x = !command`: see `translation.py`."""
+
     def __init__(self, names: dict[str, Any]) -> None:
         self._names, self._benchmarks = names, Benchmarks()
 
@@ -46,7 +49,7 @@ class Magics:
             raise _refusal(f"%{name}")
 
     def cell(self, name: str, argument: str, body: str, number: int, file: str) -> None:
-        """`body` has blank lines in place of the magic's own."""
+        """Run a `%%name` cell. `body` has blank lines in place of the magic's own."""
         if name in ("cuda", "cu"):
             programs.run_cell(argument, body, f"cell{number}")
         elif name == "timeit":
@@ -88,7 +91,7 @@ class Magics:
 
 
 def _in_shell(command: str, kept: list[str] | None = None) -> int:
-    """As in a notebook, a failure stops nothing. Its output is printed, unless there is a list to keep the lines in."""
+    """Run a command, and print its output or add it to `kept`. As in a notebook, a failure stops nothing."""
     shown = command.strip().partition("\n")[0]
     if _INSTALLS.search(command):
         say(f"`{shown}` is left out, since it would install software; do that yourself if the notebook needs it")

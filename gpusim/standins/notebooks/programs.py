@@ -26,7 +26,7 @@ _REPEATING = ("-t", "--timeit", "-p", "--profile")
 
 
 def run_cell(line: str, body: str, name: str) -> None:
-    """`line` has nvcc's options, and after `--` the program's arguments. Raises CompileError."""
+    """Build and run a `%%cuda` cell. `line` has nvcc's options, and after `--` the program's arguments."""
     from gpusim.programs import builds
 
     options, arguments = _options_and_arguments(line)
@@ -75,7 +75,7 @@ def _serve(executable: str, words: list[str]) -> int:
 
 
 def run_command(command: str, shell: Callable[[str], int]) -> int:
-    """`nvcc` is gpusim's, and what it has built is answered by this process. `shell` gets any other command."""
+    """Run `nvcc` as `gpusim nvcc`, and what that built on this process's GPU. `shell` gets any other command."""
     if not is_ours(command):
         return shell(command)
     for words in _simple_steps(command):
@@ -93,7 +93,7 @@ def is_ours(command: str) -> bool:
 
 
 def _simple_steps(command: str) -> list[list[str]]:
-    """The words of each command, between newlines or `&&`. Nothing, if it takes a shell to understand them."""
+    """The words of each command, between newlines or `&&`. Empty, if only a shell could understand them."""
     try:
         steps = [words for part in re.split(r"&&|\n", command) if (words := shlex.split(part, comments=True))]
     except ValueError:
@@ -103,6 +103,7 @@ def _simple_steps(command: str) -> list[list[str]]:
 
 
 def _is_simulated(program: str) -> bool:
+    """Whether it is the path of an executable that `gpusim nvcc` built."""
     try:
         with Path(program).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return "/" in program and data[:4] == b"\x7fELF" and data.find(_MARK) >= 0

@@ -38,7 +38,7 @@ def to_python(text: str, file: str) -> str:
 
 
 def _translate(lines: list[str], at: int) -> bool:
-    """False if that line is no magic."""
+    """Replace the magic on line `at` by Python. Returns False if that line is not a magic."""
     if found := _HELP_LINE.fullmatch(lines[at]):
         lines[at] = f"{found[1]}pass"
         return True

@@ -35,7 +35,7 @@ class _Mapped(NamedTuple):
 
 
 def flattened(arguments: list[Argument], descriptor_layouts: list[Any] | None) -> list[Argument]:
-    """Compile-time constants are left out. A tuple or a tensor descriptor takes several parameters."""
+    """One argument for each PTX parameter. A constant has none, and a tuple or a tensor descriptor has several."""
     layouts = iter(descriptor_layouts or ())
 
     def parts(name: str, type: Any, value: Any) -> Iterator[Argument]:
@@ -76,8 +76,11 @@ def packed(argument: Argument, nbytes: int) -> bytes | Named:
         return np.array(value, f"f{nbytes}").tobytes()
 
 
-def outline(argument: Argument) -> str:
-    """All of an argument that is likely to decide a launch's time. Integers count, since they may be indices."""
+def fingerprint(argument: Argument) -> str:
+    """What of an argument is likely to decide a launch's time.
+
+    Integer arrays may be indices, so their contents count.
+    """
     name, type, value = argument
     if not (type.startswith("*") and isinstance(pointer := _pointer(name, _tensor_of(value)), Named)):
         return repr(value)

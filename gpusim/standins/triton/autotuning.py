@@ -25,10 +25,11 @@ from gpusim.standins.triton import arguments
 from gpusim.standins.triton.launcher import Call, on_call
 
 _is_repeating: ContextVar[bool] = ContextVar("gpusim.triton.is_repeating", default=False)
+"""Whether a trial really runs, to see whether running the kernel again changes its results."""
 
 
 @contextmanager
-def _holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
+def _set_temporarily(variable: ContextVar[Any], value: object) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -47,7 +48,7 @@ def _trial(kernel_call: Callable[[], object], quantiles: tuple[float, ...]) -> l
             note_unchecked("the configurations that `autotune` tried and did not choose")
             microseconds.append(_predicted_microseconds(call))
 
-    with _holding(on_call, try_out):
+    with _set_temporarily(on_call, try_out):
         kernel_call()
     return [sum(microseconds) / 1000] * len(quantiles)
 
@@ -55,24 +56,26 @@ def _trial(kernel_call: Callable[[], object], quantiles: tuple[float, ...]) -> l
 def _predicted_microseconds(call: Call) -> float:
     """With a cold L2, as `do_bench` times it. It is kept on disk, since every command tunes the script again."""
     from gpusim.runtime.prediction import predict_job
+    from gpusim.timing.constants import constants_of
 
     model = [file.stat().st_mtime_ns for file in sorted(Path(gpusim.__file__).with_name("timing").glob("*.*"))]
-    launch = [call.function.ptx, repr(call.geometry), *map(arguments.outline, call.arguments)]
-    key = ["autotune", gpusim.__version__, model, context.current_gpu().name, launch]
+    launch = [call.function.ptx, repr(call.geometry), *map(arguments.fingerprint, call.arguments)]
+    gpu = context.current_gpu()
+    key = ["autotune", gpusim.__version__, model, gpu.name, repr(constants_of(gpu)), launch]
     if (microseconds := cache.read(key)) is None:
         cache.write(key, microseconds := float(predict_job(call.job, cold=True).microseconds))
     return float(microseconds)
 
 
 def _changed_by_repeating(job: Job, repeat: Callable[[], object]) -> list[str]:
-    """The arrays that another trial would change, now that the launch has run. They are left as they are."""
+    """The names of the arrays that one more trial would change, now that the launch has run. They are restored."""
     flow = pointer_flow(job.program)
     updated = allocations_from(job, flow.read) & allocations_from(job, flow.written)
     if not updated:
         return []
     before = {allocation: allocation.data.copy() for allocation in job.argument_allocations}
     try:
-        with _holding(_is_repeating, True):
+        with _set_temporarily(_is_repeating, True):
             repeat()
         changed = {each for each in updated if each in before and not np.array_equal(before[each], each.data)}
         return [view.name for _, view, allocation in job.arrays if allocation in changed]
@@ -104,7 +107,7 @@ def apply(patches: Patches) -> None:
 
         launched: list[Call] = []
         outer, keys_tuned = on_call.get(Call.launch), len(tuner.cache)
-        with _holding(on_call, launch_and_note):
+        with _set_temporarily(on_call, launch_and_note):
             result = own_run(tuner, *args, **keywords)
         settings = context.current()
         is_wanted = len(tuner.cache) > keys_tuned and launched and settings.check and not settings.skips

@@ -15,7 +15,7 @@ from gpusim.standins.patches import Patches
 
 
 class _ForEachGpu:
-    """An attribute that has a value for each simulated GPU, and hides the one that is kept for a real GPU."""
+    """A descriptor with a value for each simulated GPU. It hides the instance's own, which is for a real GPU."""
 
     def __init__(self, name: str, make: Callable[[Any], Any]) -> None:
         self._name, self._make = name, make
@@ -32,7 +32,7 @@ class _ForEachGpu:
     def __set__(self, owner: Any, value: Any) -> None:
         if self._name in vars(owner):
             self._values[id(owner), current_gpu().name] = owner, value
-        else:  # This is its constructor, and the value will be needed once the stand-in is gone.
+        else:  # The owner's constructor is setting it, and it will need that value once the stand-in is undone.
             vars(owner)[self._name] = value
 
 

@@ -20,6 +20,7 @@ from gpusim.programs.properties import clock_rates
 from gpusim.runtime.context import current_gpu
 from gpusim.runtime.execution import note_unchecked
 from gpusim.standins.patches import Patches
+from gpusim.standins.progress import say
 from gpusim.standins.triton import loading
 from gpusim.standins.triton.launcher import Launcher
 
@@ -42,7 +43,10 @@ class _Utilities:
         pass
 
     def unload_all(self) -> None:
-        """Otherwise a kernel that outlives the stand-in would hand our handles to the real driver."""
+        """Make every kernel load itself again.
+
+        One that outlives the stand-in would give our handles to a real driver.
+        """
         for kernel in list(self._loaded):
             kernel.module = kernel.function = kernel._run = None
 
@@ -147,7 +151,7 @@ def announce_interpreter(interpreter: ModuleType, patches: Patches) -> None:
         note_unchecked("the kernels that Triton's interpreter ran")
         if not is_said:
             is_said = True
-            print("gpusim: TRITON_INTERPRET is set, so Triton runs kernels itself, unchecked", file=sys.stderr)
+            say("TRITON_INTERPRET is set, so Triton runs kernels itself, unchecked")
         return own_run(executor, *args, **keywords)
 
     own_run = patches.replace(interpreter.GridExecutor, "__call__", run)

@@ -61,18 +61,18 @@ class Function:
 
 
 def adapted(ptx: str) -> str:
-    """The same code, less two habits of Triton 3.9's."""
+    """Triton's PTX, with two things rewritten that newer versions of it do."""
     return _with_wide_parameter_addresses(_with_assembly_on_one_line(ptx))
 
 
 def _with_assembly_on_one_line(ptx: str) -> str:
-    """It counts the lines of its own inline assembly as the user's, which puts a load on the line after its own."""
+    """Triton counts the lines of its inline assembly as the user's, so a load would be shown one line too low."""
     inline_assembly = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
     return inline_assembly.sub(lambda found: re.sub(r"\.loc\s.*", "", found[0]), ptx)
 
 
 def _with_wide_parameter_addresses(ptx: str) -> str:
-    """It takes a tensor map's address in 32 bits, and then widens it. Here a parameter's address needs 64."""
+    """Triton takes a tensor map's address in 32 bits, and then widens it. Here a parameter's address needs 64."""
     held = dict(re.findall(r"mov\.[bu]32\s+(%r\d+), (\w+_param_\d+);", ptx))
 
     def widened(found: re.Match[str]) -> str:
@@ -99,6 +99,7 @@ def _resources_in(cubin: bytes) -> tuple[int, int]:
 
 
 def _in_tritons_terms(finding: Finding) -> Finding:
+    """The finding, with a remedy that a Triton kernel can follow."""
     if finding.kind == "out-of-bounds" and finding.help.startswith("guard the access"):
         return replace(finding, help=_MASK)
     help = re.sub(r" \(`cuda.syncwarp.*?only lanes of one warp share it\)", "", finding.help)
