@@ -1,12 +1,8 @@
 """What gpusim has to tell the user of a PyTorch program."""
 
-import sys
+from gpusim.standins.progress import say
 
 _said: set[str] = set()
-
-
-def say(remark: str) -> None:
-    print(f"gpusim: {remark}", file=sys.stderr, flush=True)
 
 
 def say_once(remark: str) -> None:

@@ -12,7 +12,8 @@ from gpusim.machine.allocations import MemoryKind
 from gpusim.programs.in_process import InProcessHost
 from gpusim.runtime.device import DEVICE
 from gpusim.runtime.streams import Stream
-from gpusim.standins.torch import remarks, storage, streams
+from gpusim.standins.progress import say
+from gpusim.standins.torch import storage, streams
 
 _MOST_REMEMBERED = 256
 
@@ -39,7 +40,7 @@ class TorchHost(InProcessHost):
     help_for_device_pointer = "give the pointer to a kernel, or read the tensor's `.cpu()` or `.item()`"
 
     def __init__(self) -> None:
-        super().__init__(remarks.say)
+        super().__init__(say)
         self._cpu_tensors: deque[range] = deque(maxlen=_MOST_REMEMBERED)
         """The bytes of the latest whose pointers were asked for."""
 

@@ -20,11 +20,11 @@ from gpusim.nvrtc.files import user_source
 from gpusim.programs import compiler, toolchain
 from gpusim.runtime.context import current_gpu
 from gpusim.runtime.execution import report
+from gpusim.standins.progress import say
 from gpusim.standins.torch import extensions
 from gpusim.standins.torch.extensions import STATE
 from gpusim.standins.torch.extensions.building import Build, Extension, words_of
 from gpusim.standins.torch.extensions.host import TorchHost
-from gpusim.standins.torch.remarks import say
 
 _INLINE_SOURCES = ("main.cpp", "cuda.cu")
 _modules: dict[Path, ModuleType] = {}
