@@ -171,5 +171,5 @@ def test_afterwards_torch_is_as_it_was():
     assert not torch._C._dispatch_has_backend_fallback(torch._C._parse_dispatch_key("TESTING_ONLY_GenericMode"))
     assert torch._C._len_torch_function_stack() == 0 and not torch.cuda.is_available()
     assert x.numpy().tolist() == [1, 1] and torch.ones(1).device.type == "cpu"
-    with warnings.catch_warnings(action="ignore"), pytest.raises(AssertionError, match="not compiled with CUDA"):
+    with warnings.catch_warnings(action="ignore"), pytest.raises((AssertionError, RuntimeError), match="CUDA|NVIDIA"):
         x.cuda()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -25,12 +26,13 @@ def apply(patches: Patches) -> None:
             operators.checks_devices.reset(token)
 
     def forward(function: type, *args: Any, **kwargs: Any) -> Any:
-        outputs = own_forward(function, *args, **kwargs)
+        outputs = own_forward.__get__(None, function)(*args, **kwargs)
         _note_devices(outputs if isinstance(outputs, tuple) else (outputs,))
         return outputs
 
     own_run_backward = patches.replace(torch.autograd, "_engine_run_backward", run_backward)
-    own_forward = patches.replace(Function, "apply", classmethod(forward)).__func__
+    own_forward = inspect.getattr_static(Function, "apply")
+    patches.replace(Function, "apply", classmethod(forward))
     for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
         patches.replace(BackwardCFunction, name, _with_gradients_placed(getattr(BackwardCFunction, name)))
 
