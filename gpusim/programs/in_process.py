@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusim.diagnostics import Finding, KernelError, Place
+from gpusim.diagnostics import Finding, InputError, KernelError, Place
 from gpusim.machine.allocations import Allocation
 from gpusim.numerics.formats import Array
 from gpusim.programs import compiler, toolchain
@@ -37,6 +37,7 @@ from gpusim.runtime.execution import report
 _WORD = ctypes.c_uint64
 _ANSWER = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_char_p, ctypes.POINTER(ctypes.c_long))
 _REPLY = ctypes.CFUNCTYPE(_WORD, ctypes.c_int, _WORD, _WORD)
+_FROM_A_THREAD = "CUDA calls from a thread that C++ has started are not modelled; start the threads in Python"
 _SPARE_BYTES = 1 << 22
 """How much is mapped at a time where the host has touched device memory."""
 _ANONYMOUS_FIXED = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x10_0000  # The last is MAP_FIXED_NOREPLACE.
@@ -105,11 +106,11 @@ class InProcessHost(HostProgram):
         self._symbolisers: dict[bytes, Symboliser] = {}
         self._spare_pages: list[range] = []
         self._callbacks = _ANSWER(self._on_call), _REPLY(self._on_question)
-        self._shim.gpusim_connect(*self._callbacks, file)
+        self._shim.gpusim_connect(*self._callbacks, file, ctypes.pythonapi.PyGILState_GetThisThreadState)
         atexit.register(self._disconnect)
 
     def _disconnect(self) -> None:
-        self._shim.gpusim_connect(None, None, -1)
+        self._shim.gpusim_connect(None, None, -1, None)
         self.close_symbolisers()
 
     def close_symbolisers(self) -> None:
@@ -123,14 +124,14 @@ class InProcessHost(HostProgram):
             self._before_call()
         try:
             yield
-        except Exception:
-            if self._thread.raised is None:  # Otherwise it is only the shim's way out of the C++ code.
-                raise
         finally:
+            # What the simulator has raised replaces the exception by which the shim left the C++ code.
+            if self._shim.gpusim_has_refused_a_thread():
+                self.raise_later(InputError(_FROM_A_THREAD))
             raised, self._thread.raised = self._thread.raised, None
             self._after_call()
-        if raised:
-            raise raised
+            if raised:
+                raise raised from None
 
     def _before_call(self) -> None:
         self._calls_under_way += 1
@@ -198,6 +199,7 @@ class InProcessHost(HostProgram):
 
     def host_faulted(self, fault: Finding) -> None:
         if fault.kind == "crash":  # Python is about to die, so nobody else could show it.
+            sys.stdout.flush()
             print(fault, file=sys.stderr, flush=True)
         elif self._thread.raised is None:
             report(fault := replace(fault, notes=(*fault.notes, *self.caller_notes())))

@@ -11,6 +11,8 @@ import pytest
 import gpusim
 from gpusim import cuda
 from gpusim.runtime.device import DEVICE
+from gpusim.standins.benchmarks import Benchmarks
+from gpusim.standins.notebooks.timeit import show_predicted_time
 
 torch = pytest.importorskip("torch")
 
@@ -146,6 +148,12 @@ def test_events_time_an_operator_by_its_bytes_or_its_arithmetic(standins):
     assert 2 * 1024**3 / 67e9 < milliseconds(lambda: x @ x) < 2 * 2 * 1024**3 / 67e9
     assert milliseconds(lambda: x.view(-1)) < milliseconds(lambda: x + x) < 0.02
     assert 2**22 / 64e6 < milliseconds(x.cpu) < 1
+
+
+def test_timeit_predicts_operators_on_the_gpu_only(standins, capsys):
+    names = {"x": torch.ones(4, device="cuda"), "y": torch.ones(4)}
+    assert show_predicted_time(Benchmarks(), "", "x + x", names) and "predicted" in capsys.readouterr().out
+    assert not show_predicted_time(Benchmarks(), "", "y + y", names)
 
 
 def attributes_of_torch():

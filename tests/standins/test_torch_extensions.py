@@ -55,13 +55,20 @@ def module(first_run):
         yield first_run[0]["module"]
 
 
-@pytest.mark.parametrize(
-    "name", ["tensors", "custom_operators", pytest.param("file_extension", marks=[pytest.mark.slow, needs_nvcc])]
-)
+@pytest.mark.parametrize("name", ["tensors", pytest.param("custom_operators", marks=pytest.mark.slow)])
 def test_a_script_prints_what_it_prints_on_an_h100(name):
-    _, output, remarks = run(name)
-    assert output == (SCRIPTS / f"{name}.txt").read_text()
+    assert run(name)[1] == (SCRIPTS / f"{name}.txt").read_text()
+
+
+@builds
+def test_an_extension_from_files_prints_what_it_prints_on_an_h100_and_its_threads_cannot_hang():
+    variables, output, remarks = run("file_extension")
+    assert output == (SCRIPTS / "file_extension.txt").read_text()
     assert "all of PyTorch's headers" not in remarks
+    with gpusim.standins():
+        assert variables["module"].in_a_thread(torch.full((1,), 7.0), False) == 7
+        with pytest.raises(gpusim.InputError, match="a thread that C.. has started"):
+            variables["module"].in_a_thread(torch.ones(1), True)
 
 
 @builds
@@ -162,6 +169,16 @@ def test_a_mistake_in_a_kernel_is_a_compile_error_at_its_line(capsys):
         load_inline("typo", "", source, no_implicit_headers=True)
     assert caught.value.finding.places[0].text.strip() == "x[idx] = 1;"
     assert "`typo`: compiling cuda.cu" in capsys.readouterr().err
+
+
+@builds
+def test_a_call_that_is_not_modelled_is_refused_at_its_line():
+    source = "#include <cuda_runtime.h>\nvoid f() {\n    cudaIpcCloseMemHandle(0);\n}"
+    with gpusim.standins(), pytest.raises(gpusim.CompileError, match="`cudaIpcCloseMemHandle` is not mod") as caught:
+        from torch.utils.cpp_extension import load_inline
+
+        load_inline("shares", source, no_implicit_headers=True)
+    assert caught.value.finding.places[0].line == 3
 
 
 @needs_nvcc

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <exception>
 #include <stdexcept>
 
@@ -13,7 +14,11 @@ using Reply = uint64_t (*)(int question, uint64_t a, uint64_t b);
 Answer answer;
 Reply reply;
 struct sigaction outer_action;
-const int CUDART_UNLOADING = 4;
+const int CUDART_UNLOADING = 4, NOT_SUPPORTED = 801;
+
+// A thread that C++ has started cannot call Python: the thread that waits for it may hold the interpreter's lock.
+void* (*python_thread_state)();
+std::atomic<bool> has_refused_a_thread;
 
 // The frames are offsets into the innermost library that is not this one or the system's.
 const char* note_call_stack(Request& request, void* exact) {
@@ -32,6 +37,7 @@ const char* note_call_stack(Request& request, void* exact) {
 
 long forward(const char* name, bool per_thread, const void* arguments, size_t size, void* faulting_code = nullptr) {
     if (!answer) return CUDART_UNLOADING;  // Python has ended, and a destructor calls.
+    if (!python_thread_state()) return has_refused_a_thread = true, NOT_SUPPORTED;
     Request request = {};
     strncpy(request.name, name, sizeof request.name - 1);
     request.thread = syscall(SYS_gettid);
@@ -57,14 +63,18 @@ void on_fault(int number, siginfo_t* details, void* context) {
 
 }  // namespace
 
-extern "C" void gpusim_connect(Answer to_calls, Reply to_questions, int file) {
-    answer = to_calls, reply = to_questions, memory_file = file;
+extern "C" void gpusim_connect(Answer to_calls, Reply to_questions, int file, void* (*thread_state)()) {
+    answer = to_calls, reply = to_questions, memory_file = file, python_thread_state = thread_state;
 }
+
+extern "C" int gpusim_has_refused_a_thread() { return has_refused_a_thread.exchange(false); }
 
 extern "C" uint64_t gpusim_obey(const Command* command) { return obey(*command); }
 
-// For the headers of a front end, which gives the questions their meaning.
-extern "C" uint64_t gpusim_ask(int question, uint64_t a, uint64_t b) { return reply ? reply(question, a, b) : 0; }
+// For the headers of a front end, which gives the questions their meaning. Where Python cannot answer, `b` does.
+extern "C" uint64_t gpusim_ask(int question, uint64_t a, uint64_t b) {
+    return reply && python_thread_state() ? reply(question, a, b) : b;
+}
 
 extern "C" void gpusim_catch_faults(bool is_wanted) {
     struct sigaction action = {};

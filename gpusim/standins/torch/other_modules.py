@@ -53,8 +53,8 @@ def _call_script(script: Any, own: Callable[..., Any], *args: Any, **kwargs: Any
 
 def _profiler(patches: Patches) -> None:
     def initialise(self: Any, *args: Any, **kwargs: Any) -> None:
+        say_once("PyTorch's profiler sees only the CPU here; `gpusim profile` gives a kernel's time and counters")
         if kwargs.pop("use_cuda", False) or kwargs.get("use_device") == "cuda":
-            say_once("PyTorch's profiler sees only the CPU here; `gpusim profile` gives a kernel's time and counters")
             kwargs["use_device"] = None
         own(self, *args, **kwargs)
 
