@@ -11,11 +11,16 @@ from tests.releases import interface
 RELEASES = sorted(interface.HERE.glob("*.json"))
 
 
+def still_holds(pinned, current):
+    gained_a_default = str(pinned).endswith("required") and str(current).startswith(pinned.removesuffix("required"))
+    return pinned in (current, interface.PRESENT) or gained_a_default
+
+
 def breaking_changes(pinned, current):
     changes = [
         f"{name} was `{fact}`, and is now `{current.get(name, 'gone')}`"
         for name, fact in pinned.items()
-        if current.get(name) != fact and not (fact == interface.PRESENT and name in current)
+        if name not in current or not still_holds(fact, current[name])
     ]
     for name, fact in current.items():
         function = name.rpartition("(")[0]
@@ -39,6 +44,8 @@ def test_the_first_release_is_pinned():
     [
         pytest.param(lambda a, b=1, *, c=2: 0, False, id="unchanged"),
         pytest.param(lambda a, b=1, new=0, *, c=2, newer=0: 0, False, id="optional parameters added"),
+        pytest.param(lambda a=0, b=1, *, c=2: 0, False, id="made optional"),
+        pytest.param(lambda a, b, *, c=2: 0, True, id="made required"),
         pytest.param(lambda a, *, c=2: 0, True, id="removed"),
         pytest.param(lambda x, b=1, *, c=2: 0, True, id="renamed"),
         pytest.param(lambda a, new=0, b=1, *, c=2: 0, True, id="moved"),

@@ -13,7 +13,7 @@ def test_every_recording_of_release_1_0_0_still_passes(no_gpu, tmp_path):
         name: cuda_backend.assert_matches_gpu(launch, recording=FOLDER / f"{name}.gpurec")
         for name, launch in launches(tmp_path)
     }
-    assert set(reports) == {file.stem for file in FOLDER.iterdir()}
+    assert set(reports) == {file.stem for file in FOLDER.glob("*.gpurec")}
     assert all(report.replayed and "H100" in report.gpu for report in reports.values())
     assert reports["tile_gemm"].other_code  # The port has been rewritten since.
     assert not reports["variables_set"].other_code
