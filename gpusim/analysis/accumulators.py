@@ -79,9 +79,9 @@ class Accumulators(Observer):
             self._check_uses(step, state, step.op.sources_of("a"))
             _write(step, state, _Result(step.op, state.committed))
         elif state.registers:
-            _write(step, state, self._through(step, state))
+            _write(step, state, self._result_of(step, state))
 
-    def _through(self, step: Step, state: _State) -> _Result | None:
+    def _result_of(self, step: Step, state: _State) -> _Result | None:
         """What an ordinary instruction's results hold. A store to local memory is a compiler's copy too."""
         op = step.op
         if op.effects.operation in (Operation.MOVE, Operation.SELECT):
@@ -112,6 +112,7 @@ class Accumulators(Observer):
 
 
 def _wait(step: Step, state: _State) -> None:
+    """`wgmma.wait_group`: forget the registers whose groups are now complete in every lane."""
     state.awaited = np.where(step.mask, np.maximum(state.awaited, state.committed - step.inputs[0]), state.awaited)
     groups = {id(result.group): result.group for result in state.registers.values()}  # Many registers share one array.
     in_flight = {key for key, group in groups.items() if (group >= state.awaited).any()}
@@ -119,7 +120,7 @@ def _wait(step: Step, state: _State) -> None:
 
 
 def _write(step: Step, state: _State, new: _Result | None) -> None:
-    """The lanes that take no part keep what they had."""
+    """Note what an instruction's target registers now hold. The lanes that take no part keep what they had."""
     merged: dict[int, tuple[_Result | None, _Result]] = {}
     for slot in step.op.targets:
         old = state.registers.pop((step.frame, slot), None)

@@ -149,14 +149,17 @@ class AsyncRules:
         return in_order, unfenced
 
     def _fences_between(self, start: int, stop: int, proxy: Proxy, space: str) -> Iterator[ProxyFence]:
-        """The latest first."""
+        """The fences for a proxy and a space between two times, the latest first."""
         first, last = (bisect_right(self._fences, time, key=lambda f: f.viewpoint.time) for time in (start, stop))
         for fence in reversed(self._fences[first:last]):
             if fence.effects.fences_proxy is proxy and fence.effects.space in ("generic", space):
                 yield fence
 
     def _lack_fence(self, fences: list[ProxyFence], writer: Array, time: int, user: Array, view: Viewpoint) -> Array:
-        """Any thread on the way may fence: nearly always the writer, or else the user, and seldom a third."""
+        """For pairs of a writer and a user, whether no proxy fence lies between them.
+
+        Any thread on the way may fence. That is nearly always the writer, or else the user, so those are tried first.
+        """
         left = np.arange(len(writer))
 
         def still_lacking(fence: ProxyFence, fencer: Array) -> Array:
@@ -176,7 +179,10 @@ class AsyncRules:
     def _third_party(
         self, fences: list[ProxyFence], writer: int, time: int, user: int, view: Viewpoint
     ) -> tuple[ProxyFence, int, int] | None:
-        """A fence between two threads: whether it is in the first's cluster or the second's, and which lane's there."""
+        """A fence by a third thread, between `writer` and `user`.
+
+        Returns it, with 0 if it is in the writer's cluster or 1 if in the user's, and its thread's number there.
+        """
         lanes = self.geometry.width * self.geometry.cluster_blocks
         for fence in fences:
             for side, near in enumerate((writer, user)):

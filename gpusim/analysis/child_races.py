@@ -13,7 +13,7 @@ import numpy as np
 from gpusim.analysis.footprint import Touch
 from gpusim.analysis.loaded_values import signalling_of
 from gpusim.diagnostics import Finding, Label, Place
-from gpusim.machine.allocations import Allocation
+from gpusim.machine.allocations import WIDEST_ACCESS, Allocation
 from gpusim.machine.batch import Batch
 from gpusim.machine.children import Child
 from gpusim.machine.job import Job
@@ -21,7 +21,7 @@ from gpusim.machine.observer import Observer, Phase, Step
 from gpusim.numerics.formats import Array
 
 MAX_LOGGED = 2**22
-"""Accesses by single threads."""
+"""The most accesses by single threads that are logged. Past that, the check is not complete."""
 _ENTRY = np.dtype([(name, np.int64) for name in ("offset", "size", "time", "block", "thread", "writes", "place")])
 _VERBS = ("reads", "writes")
 
@@ -90,7 +90,7 @@ class ChildRaces(Observer):
         if touch.allocation not in self._log:
             return
         [entries], issuer, span = self._log[touch.allocation], child.issuer, touch.bytes
-        entries = entries[slice(*np.searchsorted(entries["offset"], [span.start - 31, span.stop]))]
+        entries = entries[slice(*np.searchsorted(entries["offset"], [span.start - WIDEST_ACCESS + 1, span.stop]))]
         barrier = max((time for time in self._barriers[issuer.block] if time <= issuer.time), default=-1)
         in_block = entries["block"] == issuer.block
         is_own, is_earlier = in_block & (entries["thread"] == issuer.thread), entries["time"] <= issuer.time

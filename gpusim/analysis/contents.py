@@ -51,12 +51,17 @@ class Cells(NamedTuple):
         return Cells(values, self.states.max(axis=-1), self.written_at.max(axis=-1))
 
 
-class Touches(NamedTuple):
+class ElementTouches(NamedTuple):
     """Who read, or wrote, which elements. The two arrays have an item for each touch."""
 
     elements: Array
     """Row-major indices."""
     threads: Array
+
+    def by(self, thread: int) -> ElementTouches:
+        """Only those that one thread makes."""
+        own = self.threads == thread
+        return ElementTouches(self.elements[own], self.threads[own])
 
 
 class KernelArray(NamedTuple):
@@ -157,6 +162,7 @@ class _Replay:
         return _State(words, stamps)
 
     def state_after(self, number: int) -> _State:
+        """The region after event `number`, replayed from the nearest checkpoint or from the last answer."""
         count, interval = bisect_right(self._numbers, number), self._interval
         while (done := interval * (len(self._checkpoints) - 1)) + interval <= count:
             self._checkpoints.append(self._replayed(self._checkpoints[-1], self._stores[done : done + interval]))
@@ -193,7 +199,7 @@ def _is_compilers(region: Region) -> bool:
 
 
 def _authors(access: Access, lanes: Array) -> Array:
-    """A bulk copy's chunks are dealt out over the lanes, but each is the doing of the thread that started the copy."""
+    """The thread behind each lane's access. A bulk copy is spread over all lanes, but one thread started it."""
     return lanes if access.issuer is None else access.issuer[0, lanes].astype(np.int64)
 
 
@@ -271,9 +277,10 @@ class Memory:
         offsets = array.offsets(elements)[..., None] + np.arange(array.view.dtype.itemsize)
         return self._replay(array.region).read(number, offsets, thread).as_items(array.view.dtype)
 
-    def touches(self, array: KernelArray, events: Iterable[RecordedStep]) -> tuple[Touches, Touches]:
+    def touches(self, array: KernelArray, events: Iterable[RecordedStep]) -> tuple[ElementTouches, ElementTouches]:
         """The reads and the writes that these events make, in the whole block. An atomic is both."""
-        found: tuple[list[Array], list[Array]] = [np.zeros((2, 0), np.int64)], [np.zeros((2, 0), np.int64)]
+        reads: list[Array] = [np.zeros((2, 0), np.int64)]
+        writes = list(reads)
         itemsize = array.view.dtype.itemsize
         for access in (access for event in events for access in event.accesses if access.region is array.region):
             if access.owners is not None:
@@ -282,9 +289,11 @@ class Memory:
             threads = _authors(access, threads)
             elements = array.elements(offsets[:, None] + np.arange(0, access.size, itemsize))
             pairs = np.stack(np.broadcast_arrays(elements, threads[:, None]))[:, elements >= 0]
-            for pairs_so_far, other_kind in zip(found, ("store", "load")):
-                pairs_so_far += [pairs] if access.kind != other_kind else []
-        return Touches(*np.concatenate(found[0], axis=1)), Touches(*np.concatenate(found[1], axis=1))
+            if access.kind != "store":
+                reads.append(pairs)
+            if access.kind != "load":
+                writes.append(pairs)
+        return ElementTouches(*np.concatenate(reads, axis=1)), ElementTouches(*np.concatenate(writes, axis=1))
 
     def locate(self, address: int) -> tuple[Region, int] | None:
         """The region that a pointer was meant for, and its offset there, which may be out of bounds."""

@@ -98,7 +98,7 @@ def _low_bits_of_result(operation: Operation, inputs: list[Linear]) -> LowBits:
     return _NOTHING_KNOWN
 
 
-class Values:
+class LinearValues:
     """Follows a routine's registers through its instructions, a basic block at a time.
 
     A register that is assigned once has one expression everywhere. Any other starts each block as a new unknown, with

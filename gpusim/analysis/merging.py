@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpusim.analysis.caching import once_per_program
-from gpusim.analysis.linear import Linear, Values
+from gpusim.analysis.linear import Linear, LinearValues
 from gpusim.machine.decode import Op
 from gpusim.machine.instruction_set import effects_of
 from gpusim.machine.program import Program, Routine
@@ -79,7 +79,7 @@ def _candidates(program: Program, routine: Routine, blocks: list[list[Op]], acce
     own = ("", routine.function.name)
     arrays = {name: address for (owner, name), address in program.shared_addresses.items() if owner in own}
     bases = {op: op.sources[op.address_sources[0]].slot for op in accesses}
-    values = Values(routine, arrays, set(bases.values()))
+    values = LinearValues(routine, arrays, set(bases.values()))
     found, before = {}, None
     while before != values.agreed:  # What a loop assigns is seen at its start only on the next pass.
         before = dict(values.agreed)

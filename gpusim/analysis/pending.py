@@ -29,7 +29,7 @@ class BarrierState(NamedTuple):
     pending: int
     pending_bytes: int
     rank: int | None = None
-    """If it is in another block of the cluster, that block's."""
+    """If it is in another block of the cluster, that block's rank."""
 
 
 class BarrierUse(NamedTuple):
@@ -55,15 +55,15 @@ class Transfer(NamedTuple):
     op: Op | None
     """None for `cp.async`."""
     nbytes: int
-    """That it writes."""
+    """How many it writes."""
     sources: tuple[Extent, ...]
     targets: tuple[Extent, ...]
     barrier: str = ""
     """The mbarrier that it will signal."""
     rank: int | None = None
-    """If it goes to another block of the cluster, that block's."""
+    """If it goes to another block of the cluster, that block's rank."""
     sender: int | None = None
-    """If it comes from another, that one's."""
+    """If it comes from another block, that one's rank."""
 
 
 class Pending(NamedTuple):
@@ -76,7 +76,7 @@ NOTHING_PENDING = Pending()
 
 
 class PendingWatcher:
-    """Describes them for the block in one row of a batch."""
+    """Describes the mbarriers and transfers of the block in one row of a batch."""
 
     def __init__(self, batch: Batch, row: int) -> None:
         self._batch, self._row = batch, row
@@ -85,7 +85,7 @@ class PendingWatcher:
         self._copies: tuple[int, int] = 0, 0
 
     def follow(self, step: Step) -> None:
-        """Be shown every step of the batch, since a neighbour can arrive at this block's barriers."""
+        """Call this at every step of the batch, since a neighbour can arrive at this block's barriers."""
         copies = id(self._batch.copies), len(self._batch.copies)
         if step.barrier_events or step.issued or step.awaited or copies != self._copies:
             self._pending, self._copies = None, copies

@@ -360,7 +360,7 @@ class Walker:
 
 
 def author(access: Access, lane: int) -> int:
-    """The thread that makes an access. For a bulk copy, that is not the lane that a chunk is dealt to."""
+    """The thread behind a lane's access. A bulk copy is spread over all lanes, but one thread started it."""
     return lane if access.issuer is None else int(lane_of(access.issuer, 0, lane))
 
 

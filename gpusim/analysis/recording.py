@@ -96,6 +96,11 @@ class Recording:
     """If the debug build's results differ from the optimised one's, a sentence that says how."""
 
     @property
+    def all_findings(self) -> list[Finding]:
+        """The hazards, and then the fault if there is one."""
+        return [*self.findings, self.fault] if self.fault else [*self.findings]
+
+    @property
     def is_debug(self) -> bool:
         """Whether the kernel's own variables and scopes are known."""
         return self.job.program.entry.function.scope is not None
@@ -216,6 +221,7 @@ class Recorder(Observer):
             raise StopRun
 
     def _described(self, step: Step) -> RecordedStep:
+        """What the recorded block does in a step."""
         event = self.event(step.op, step.frame, step.mask)
         event.inputs, event.outputs = list(map(self.mine, step.inputs)), list(map(self.mine, step.outputs))
         event.accesses, event.byte_permutation = (
@@ -255,6 +261,7 @@ class Recorder(Observer):
             self.producers[step.frame, slot] = code
 
     def _note_incoming(self, step: Step) -> None:
+        """Keep the stores that other blocks of the cluster make to this one's shared memory, for its next event."""
         size, takes_part = step.batch.geometry.cluster_blocks, self._threads(step.mask)
         first = self.row - self.row % size
         for access in (each for each in step.accesses if each.kind != "load") if size > 1 else ():

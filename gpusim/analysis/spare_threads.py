@@ -46,7 +46,7 @@ class SpareThreads:
         return [EarlyRead(self, load, uses, set(np.unique(warps).tolist()))]
 
     def accesses_fed_by(self, load: Op) -> list[Op] | None:
-        """Those whose address or value may come from a load. None if it may decide what runs, or leave the function."""
+        """The accesses whose address or value may come from a load. None if it may decide a branch, or escape."""
         ops = next(routine.ops for routine in self._job.program.routines.values() if load in routine.ops)
         fed, size = set(load.targets), 0
         while size != len(fed):
@@ -82,7 +82,7 @@ class EarlyRead:
 
     @property
     def is_used(self) -> bool:
-        """So far."""
+        """Whether any of those warps has so far made an access that depends on the value."""
         if not self.warps or not any(use.is_used for use in self.uses):
             return False
         return self._accesses is None or any(self.warps & self.threads.warps[op] for op in self._accesses)

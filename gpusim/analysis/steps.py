@@ -36,14 +36,15 @@ class StepCutter:
         self._facts: dict[Op, tuple[int, bool, bool]] = {}
         """For each instruction: a number for its line, whether it is a landmark, and whether it is a mere link."""
 
-    def _learn(self, event: RecordedStep) -> tuple[int, bool, bool]:
+    def _classify(self, event: RecordedStep) -> tuple[int, bool, bool]:
         place = event.op.instruction.place
         line = self._lines.setdefault((place.file, place.line, place.caller), len(self._lines))
         facts = self._facts[event.op] = line, landmark(event) is not None, _is_link(event.op, event.frame)
         return facts
 
     def is_link(self, event: RecordedStep) -> bool:
-        return (self._facts.get(event.op) or self._learn(event))[2]
+        """Whether an instruction only leads from one statement to the next, as a compiler's jumps and moves do."""
+        return (self._facts.get(event.op) or self._classify(event))[2]
 
     def steps(self, events: Sequence[RecordedStep]) -> list[range]:
         starts: list[int] = []
@@ -51,7 +52,7 @@ class StepCutter:
         passed: set[Op] = set()
         for position, event in enumerate(events):
             op = event.op
-            its_line, is_landmark, is_link = self._facts.get(op) or self._learn(event)
+            its_line, is_landmark, is_link = self._facts.get(op) or self._classify(event)
             if self._is_debug:  # A loop's increment and its test are one step, and a library's loops are none.
                 looped = op in passed and event.frame.routine.function.scope is not None
             else:

@@ -111,7 +111,7 @@ Stop = Breakpoint | MemoryWatch | RegisterWatch
 
 
 def watch(history: BlockHistory, value: Value, thread: int) -> MemoryWatch | RegisterWatch:
-    """On what an expression names in one thread now: `tile[i]` stays that element when `i` moves on."""
+    """A watch on what an expression names in one thread now: `tile[i]` stays that element when `i` moves on."""
     if isinstance(value, InRegisters):
         numbers = [each.number for each in value.history if each.threads >> thread & 1 and each.number >= 0]
         return RegisterWatch(f"{value.name} of thread {thread}", thread, numbers)

@@ -2,7 +2,7 @@
 
 Garbage may be loaded and computed with. It is reported only when it reaches a global store, an address, a branch or
 a print. Unwritten global memory may even be stored again, as long as it is only copied: then the copy is unwritten too.
-Until then each tainted register has a shadow, (blocks, threads, bytes), that holds the origin of each bad byte or 0.
+Until then each tainted register has a shadow (`shadows.py`), which says where each of its bad bytes came from.
 """
 
 from __future__ import annotations
@@ -14,30 +14,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusim.analysis.dataflow import routes
+from gpusim.analysis.shadows import (
+    CLEAN,
+    HARMFUL,
+    all_loaded,
+    any_byte,
+    harmful,
+    joined,
+    sized,
+    through_arithmetic,
+    through_copy,
+    through_load,
+    through_mma,
+)
 from gpusim.diagnostics import Finding, Label, Place
 from gpusim.gpus import WARP_SIZE
 from gpusim.machine.allocations import ArrayView, flag_words
 from gpusim.machine.batch import Batch
 from gpusim.machine.frames import Frame
 from gpusim.machine.instructions import matrix
-from gpusim.machine.instructions.descriptors import shared_matrices
-from gpusim.machine.instructions.mma_operands import keeps_c
 from gpusim.machine.instructions.warp import from_threads
 from gpusim.machine.lanes import ALL, first_lane, lane_of, to_lanes
 from gpusim.machine.memory import Access, Region
 from gpusim.machine.observer import Observer, Step
-from gpusim.machine.tensor_map import CHUNK
 from gpusim.numerics.formats import UNSIGNED, Array
 from gpusim.ptx.effects import Control, Operation
 
 _DETAIL_BITS, _MAX_CAUSES = 40, 2**20 - 1
 """An origin is a cause's number, and a detail: a byte offset, or the two lanes of a shuffle."""
-_HARMFUL = 1 << 62
-"""Set in every origin but that of a mere copy of unwritten global memory."""
 _COPYING = {Operation[name] for name in ("MOVE", "RESIZE", "SELECT", "PERMUTE")}
 _DEFINED, _UNWRITTEN, _PENDING = 0, 1, 2
-_CLEAN = np.zeros((1, 1, 1), np.int64)
 
 # For each reason: what happened, and the remedy.
 _REASONS = {
@@ -108,7 +114,7 @@ class _ShadowMemory:
         if origins is not None and self.origins is None:
             self.origins = np.zeros((copies, self.state.shape[1]), np.int64)
         if self.origins is not None:
-            access.scatter(self.origins.reshape(copies, -1, access.size), _CLEAN if origins is None else origins)
+            access.scatter(self.origins.reshape(copies, -1, access.size), CLEAN if origins is None else origins)
         self._clean = None
 
 
@@ -117,28 +123,9 @@ def _words(state: Array, size: int) -> Array:
     return state.view(UNSIGNED[min(size, 8)]).reshape(len(state), -1, max(size // 8, 1))
 
 
-def _sized(shadow: Array | None, size: int) -> Array:
-    """A shadow with exactly `size` bytes for each lane. One that is too narrow taints them all."""
-    shadow = _CLEAN if shadow is None else shadow[..., :size]
-    return np.broadcast_to(shadow if shadow.shape[2] in (1, size) else _any(shadow), (*shadow.shape[:2], size))
-
-
-def _any(shadow: Array) -> Array:
-    """One origin for each lane, if any of its bytes has one."""
-    return np.asarray(shadow.max(axis=2, keepdims=True))
-
-
-def _harmful(shadow: Array) -> Array:
-    return np.where(shadow, shadow | _HARMFUL, 0)
-
-
 def _may_hold_garbage(access: Access) -> bool:
     allocation = access.region.allocation
     return access.region.is_scratch if allocation is None else allocation.defined is not None
-
-
-def _joined(shadows: list[Array | None], size: int) -> Array:
-    return np.concatenate(np.broadcast_arrays(*(_sized(shadow, size) for shadow in shadows)), axis=2)
 
 
 class UndefinedValues(Observer):
@@ -172,7 +159,7 @@ class UndefinedValues(Observer):
         if op.index == 0 and step.frame not in self._entered[step.batch]:
             self._entered[step.batch].add(step.frame)
             for slot, (name, place) in step.frame.routine.unset.items():
-                shadows[step.frame, slot] = _CLEAN + self._origin(_Cause("unassigned", place, name))
+                shadows[step.frame, slot] = CLEAN + self._origin(_Cause("unassigned", place, name))
         may_hold_garbage = step.accesses and any(map(_may_hold_garbage, step.accesses))
         if not (shadows or may_hold_garbage or step.absent is not None or op.instruction.undefined):
             return
@@ -188,7 +175,7 @@ class UndefinedValues(Observer):
             old = shadows.pop((step.frame, slot), None)
             if not everyone and (new is not None or old is not None):
                 size = step.outputs[index].itemsize
-                new = np.where(step.mask[..., None], _sized(new, size), _sized(old, size))
+                new = np.where(step.mask[..., None], sized(new, size), sized(old, size))
             if new is not None and new.any():
                 shadows[step.frame, slot] = new
         for slot in op.dead if everyone and shadows else ():
@@ -208,20 +195,20 @@ class UndefinedValues(Observer):
         if step.accesses:
             return self._through_memory(step, inputs)
         if op.instruction.undefined:
-            return [_CLEAN + self._origin(_Cause("unassigned", op.instruction.place, op.instruction.undefined))]
+            return [CLEAN + self._origin(_Cause("unassigned", op.instruction.place, op.instruction.undefined))]
         if step.source_threads is not None:
             return [self._through_shuffle(step, step.source_threads, inputs)]
         if all(shadow is None for shadow in inputs):
             return []
         if step.byte_permutation is not None:
-            return [matrix.permute_in_warp(step.batch.geometry, _sized(inputs[0], 4), step.byte_permutation)]
+            return [matrix.permute_in_warp(step.batch.geometry, sized(inputs[0], 4), step.byte_permutation)]
         if op.effects.operation not in _COPYING:
-            inputs = [None if shadow is None else _harmful(shadow) for shadow in inputs]
-        tainted = [_any(shadow) for shadow in inputs if shadow is not None]
+            inputs = [None if shadow is None else harmful(shadow) for shadow in inputs]
+        tainted = [any_byte(shadow) for shadow in inputs if shadow is not None]
         if op.effects.operation is Operation.MMA:
-            return _through_mma(step, inputs)
+            return through_mma(step, inputs)
         if op.effects.is_pure:
-            return _through_arithmetic(step, inputs)
+            return through_arithmetic(step, inputs)
         if op.effects.control in (Control.SWITCH, Control.CALL):
             self._report(step, inputs[0], "decides a branch")
         worst = np.where(step.mask[..., None], np.max(np.broadcast_arrays(*tainted), axis=0), 0)
@@ -230,7 +217,7 @@ class UndefinedValues(Observer):
 
     def _origin(self, cause: _Cause) -> int:
         origin = self._causes.setdefault(cause, min(len(self._causes) + 1, _MAX_CAUSES)) << _DETAIL_BITS
-        return origin if cause.reason == "unwritten global" else origin | _HARMFUL
+        return origin if cause.reason == "unwritten global" else origin | HARMFUL
 
     def _through_shuffle(self, step: Step, threads: Array, inputs: list[Array | None]) -> Array | None:
         geometry, shadow = step.batch.geometry, None if inputs[0] is None else from_threads(inputs[0], threads)
@@ -243,7 +230,7 @@ class UndefinedValues(Observer):
         named = step.inputs[-1] >> threads % WARP_SIZE & 1
         origin = np.where(threads >= geometry.threads, unlaunched, np.where(named, exited, unnamed))
         origin = (origin + geometry.thread_ids * WARP_SIZE + threads % WARP_SIZE).astype(np.int64)
-        return np.where(step.absent[..., None], origin[..., None], _CLEAN if shadow is None else shadow)
+        return np.where(step.absent[..., None], origin[..., None], CLEAN if shadow is None else shadow)
 
     def _through_memory(self, step: Step, inputs: list[Array | None]) -> list[Array | None]:
         op, memories, stored = step.op, self._memories[step.batch], None
@@ -251,7 +238,7 @@ class UndefinedValues(Observer):
             for index in (*op.address_sources, *op.sources_of("coordinates")):
                 self._report(step, inputs[index], "makes an address")
             if data := op.sources_of(op.effects.stored):
-                stored = _joined([inputs[index] for index in data], step.inputs[data[0]].itemsize)
+                stored = joined([inputs[index] for index in data], step.inputs[data[0]].itemsize)
         loaded: list[tuple[Access, Array]] = []
         for access in step.accesses:
             region = access.region
@@ -259,7 +246,7 @@ class UndefinedValues(Observer):
                 continue  # It was followed when it was issued.
             part = None if stored is None else stored[..., access.position : access.position + access.size]
             if loaded and access.issuer is not None and access.copied_from:
-                part = _copied(access, loaded)
+                part = through_copy(access, loaded)
             if region.is_scratch:
                 memory = memories.get(region) or memories.setdefault(region, _ShadowMemory(region))
                 origins = self._through_scratch(step, access, memory, part)
@@ -271,15 +258,15 @@ class UndefinedValues(Observer):
             for _, origins in loaded:
                 self._report(step, origins, "is printed" if step.system_call == "vprintf" else "is passed to CUDA")
         if op.effects.operation is Operation.MMA:
-            return _through_mma(step, inputs, _side_by_side(step, loaded) if loaded else None)
-        return _in_registers(step, loaded) if loaded and op.targets else []
+            return through_mma(step, inputs, all_loaded(step, loaded) if loaded else None)
+        return through_load(step, loaded) if loaded and op.targets else []
 
     def _through_scratch(self, step: Step, access: Access, memory: _ShadowMemory, stored: Array | None) -> Array | None:
         """`stored` is the shadow of what the access stores. Returns the shadow of what it loads."""
         loaded = None if access.kind == "store" or memory.clean else self._load(step, access, memory)
         if access.kind != "load":
             if loaded is not None and step.op.effects.operation is not Operation.EXCH:  # An atomic keeps the garbage.
-                stored = _harmful(loaded if stored is None else np.maximum(stored, loaded))
+                stored = harmful(loaded if stored is None else np.maximum(stored, loaded))
             # To read too early what a bulk copy writes is a race, and is reported as that.
             state = _PENDING if access.values is None and access.operation is None else _DEFINED
             memory.store(access, state, stored, access.mask is step.batch.live and access.owners is None)
@@ -299,11 +286,11 @@ class UndefinedValues(Observer):
             return loaded
         if access.kind == "atomic" and step.op.effects.operation not in (Operation.EXCH, Operation.CAS):
             self._report(step, loaded, "is the start of an atomic update of", access)
-            stored = None if stored is None else _harmful(stored)
+            stored = None if stored is None else harmful(stored)
         now_defined = np.ones((1, 1, access.size), bool)
         if stored is not None:
-            self._report(step, np.where(stored & _HARMFUL, stored, 0), "is stored to", access)
-            now_defined = np.ascontiguousarray((stored == 0) | (stored & _HARMFUL != 0))  # What is reported is done.
+            self._report(step, np.where(stored & HARMFUL, stored, 0), "is stored to", access)
+            now_defined = np.ascontiguousarray((stored == 0) | (stored & HARMFUL != 0))  # What is reported is done.
         if defined is not None:
             words = flag_words(defined, access.size)
             access.scatter(words, now_defined.view(words.dtype))
@@ -324,7 +311,7 @@ class UndefinedValues(Observer):
             origin = (
                 np.array([0, *map(self._origin, causes)])[state] + access.offset[..., None] + np.arange(access.size)
             )
-            origins = np.where(state, origin.astype(np.int64), _CLEAN if origins is None else origins)
+            origins = np.where(state, origin.astype(np.int64), CLEAN if origins is None else origins)
         return None if origins is None else np.where(access.mask[..., None], origins, 0)
 
     def _report(self, step: Step, shadow: Array | None, harm: str, access: Access | None = None) -> None:
@@ -332,7 +319,7 @@ class UndefinedValues(Observer):
             return
         row, thread = first_lane(lanes)
         origins = lane_of(shadow, row, thread)
-        number, detail = divmod(int(origins[origins != 0][0]) & ~_HARMFUL, 1 << _DETAIL_BITS)
+        number, detail = divmod(int(origins[origins != 0][0]) & ~HARMFUL, 1 << _DETAIL_BITS)
         cause = list(self._causes)[number - 1]
         if (key := (cause.reason, cause.place.whole_line)) in self._found:
             return
@@ -360,81 +347,3 @@ def _copy_queue(batch: Batch, row: int, thread: int) -> str:
     groups = {int(lane_of(copy.group, row, thread)) for copy in batch.copies if lane_of(copy.store.mask, row, thread)}
     queue = [f"group {group}" if group < committed else "copies not yet committed" for group in sorted(groups)]
     return f"in flight for this thread by then: {', '.join(queue) or 'nothing'}"
-
-
-def _copied(store: Access, loaded: list[tuple[Access, Array]]) -> Array | None:
-    """The shadow of what a bulk copy stores."""
-    chunks = None
-    for load, origins in loaded:
-        if any(load is source for source in store.copied_from or ()):
-            padded = np.pad(origins, ((0, 0), (0, 0), (load.position, CHUNK - load.position - load.size)))
-            chunks = padded if chunks is None else np.maximum(chunks, padded)
-    return None if chunks is None else chunks[..., store.position : store.position + store.size]
-
-
-def _side_by_side(step: Step, loaded: list[tuple[Access, Array]]) -> Array:
-    """The shadows of all the bytes that an instruction loads for each lane."""
-    total = max(access.position + access.size for access in step.accesses)
-    joined = np.zeros((max(len(origins) for _, origins in loaded), step.batch.shape[1], total), np.int64)
-    for access, origins in loaded:
-        part = joined[..., access.position : access.position + access.size]
-        np.maximum(part, origins, out=part)
-    return joined
-
-
-def _in_registers(step: Step, loaded: list[tuple[Access, Array]]) -> list[Array | None]:
-    """The loaded bytes' shadows, in the registers where the load puts those bytes."""
-    joined = _side_by_side(step, loaded)
-    if step.result_bytes is not None:
-        return [_any(part) if (part := joined[..., where]).size else None for where in step.result_bytes]
-    if step.byte_permutation is not None:
-        joined = matrix.permute_in_warp(step.batch.geometry, joined, step.byte_permutation)
-    return list(np.split(joined, len(step.op.targets), axis=2))
-
-
-def _through_arithmetic(step: Step, inputs: list[Array | None]) -> list[Array | None]:
-    outputs: list[Array | None] = [None] * len(step.outputs)
-    for route in routes(step):
-        if (shadow := inputs[route.input]) is not None:
-            origin = _any(
-                shadow
-                if shadow.shape[2] == 1
-                else _sized(shadow, step.inputs[route.input].itemsize)[..., route.input_bytes]
-            )
-            if route.when is not ALL:
-                origin = np.where(route.when[..., None], origin, 0)
-            if route.output_bytes != slice(None):
-                reached = np.zeros(step.outputs[route.output].itemsize, np.int64)
-                reached[route.output_bytes] = 1
-                origin = origin * reached
-            before = outputs[route.output]
-            outputs[route.output] = origin if before is None else np.maximum(before, origin)
-    return outputs
-
-
-def _through_mma(step: Step, inputs: list[Array | None], loaded: Array | None = None) -> list[Array | None]:
-    """A bad row of A spoils only that row of D, and a bad column of B only that column.
-
-    `loaded` is the shadow of what it read from shared memory.
-    """
-    op, geometry = step.op, step.batch.geometry
-    atom, shared = matrix.atom_of(op.form), shared_matrices(op, step.inputs, geometry)
-
-    def shadow_of(name: str) -> Array:
-        indices, size = op.sources_of(name), matrix.element_dtype(op.form, name).itemsize
-        by_byte = loaded
-        if name not in shared:
-            parts = [inputs[index] for index in indices]
-            by_byte = None if all(part is None for part in parts) else _joined(parts, max(size, 4))
-        if by_byte is None:
-            return _CLEAN[None]
-        by_value = by_byte.reshape(*by_byte.shape[:2], -1, size).max(axis=3)
-        return shared[name].among(by_value) if name in shared else matrix.to_matrices(geometry, atom, name, by_value)
-
-    c = np.where(geometry.by_warp(keeps_c(step))[..., 0], shadow_of("c"), 0) if keeps_c(step).any() else 0
-    d = _harmful(np.maximum(np.maximum(shadow_of("a").max(axis=0), shadow_of("b").max(axis=0)[:, None]), c))
-    if not d.any():
-        return []
-    d = np.broadcast_to(d, (atom.n, atom.m, d.shape[2], geometry.warps))
-    by_byte = np.repeat(matrix.to_fragments(atom, "c", d), matrix.element_dtype(op.form, "d").itemsize, axis=2)
-    return list(np.split(by_byte, len(op.targets), axis=2))

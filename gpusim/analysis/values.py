@@ -69,11 +69,11 @@ class InRegisters(Value):
     history: list[Assigned]
     count: int
     """How many of those assignments have been made."""
-    born: Array | None = None
-    """For each thread, the first event that counts."""
+    lifetime_start: Array | None = None
+    """For each thread, the event at which it entered the variable's scope. Earlier assignments do not count."""
 
     def _latest_first(self) -> Iterator[Assigned]:
-        first = -1 if self.born is None else int(self.born.min())
+        first = -1 if self.lifetime_start is None else int(self.lifetime_start.min())
         for index in range(self.count - 1, -1, -1):
             if self.history[index].number < first:
                 return
@@ -120,8 +120,8 @@ class InRegisters(Value):
                 continue
             np.copyto(reading.values, self._typed(values, number), where=mask)
             reading.assigned[mask], reading.written_at[mask] = True, number
-        if self.born is not None:
-            reading.assigned[reading.written_at < self.born] = False
+        if self.lifetime_start is not None:
+            reading.assigned[reading.written_at < self.lifetime_start] = False
         return reading, producers
 
     def _typed(self, values: Array, number: int) -> Array:
@@ -147,7 +147,7 @@ class InMemory(Value):
     addresses: Array
     cells: Callable[[], Cells]
     """Reads its bytes, as (threads, bytes)."""
-    born: Array | None = None
+    lifetime_start: Array | None = None
     bits: range | None = None
     """For a bit field, its bits."""
 
@@ -155,8 +155,8 @@ class InMemory(Value):
     def reading(self) -> Reading:
         values, states, written_at = self.cells().as_items(DTYPES[self.type])
         assigned, garbage = states <= CellState.GARBAGE, states == CellState.GARBAGE
-        if self.born is not None:
-            assigned &= written_at >= self.born
+        if self.lifetime_start is not None:
+            assigned &= written_at >= self.lifetime_start
         if self.bits:  # Its word is read to be written, so the other fields' garbage says nothing about it.
             spare = 8 * values.itemsize - len(self.bits)
             values, garbage = values << (spare - self.bits.start) >> spare, np.zeros_like(garbage)

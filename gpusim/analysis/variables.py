@@ -54,7 +54,7 @@ class Local:
     declared: str
     """Its type: as C++ spells it, or else PTX's."""
     values: list[Value]
-    """Its value; or for a struct or a local array, that of each number in it. None for an array in shared memory."""
+    """Its value; or for a struct or a local array, that of each number in it. Empty for an array in shared memory."""
     source_type: SourceType | None = None
     addresses: Array | None = None
     """For each thread, if it is in memory."""
@@ -156,7 +156,7 @@ class Variables:
         return found
 
     def _declared(self, numbers: list[int], level: int, only: Container[str] | None) -> list[Local]:
-        """An inner variable hides an outer one of its name."""
+        """The C++ variables in scope. An inner variable hides an outer one of its name."""
         events = self._recording.events
         call = call_stack(events[numbers[0]])[level]
         outermost = call.frame.routine.function.scope
@@ -187,20 +187,20 @@ class Variables:
     def _local(self, frame: Frame, scope: Scope, variable: LocalVariable, number: int) -> Local:
         type, name = variable.type, variable.name
         local = Local(name, type.spelling, [], type)
-        born = self._born(frame, scope, variable, number)
+        lifetime_start = self._lifetime_start(frame, scope, variable, number)
         if variable.symbol:
             if (address := _address_of(frame, variable.symbol)) is None:
                 local.is_kept = False
                 return local
             local.addresses = np.full(self._width, address + variable.offset)
-            born = born if self._space_at(local.addresses) == "local" else None
-            local.values = self.values_at(name, type, local.addresses, number, born)
+            lifetime_start = lifetime_start if self._space_at(local.addresses) == "local" else None
+            local.values = self.values_at(name, type, local.addresses, number, lifetime_start)
         elif type.scalar and (variable.assignments or variable.constant is not None):
             history = self._histories.get((frame, variable), [])
             if variable.constant is not None:
-                history, born = [Assigned(-1, -1, type.scalar, variable.constant)], None
+                history, lifetime_start = [Assigned(-1, -1, type.scalar, variable.constant)], None
             count = bisect_right(history, number, key=lambda each: each.number)
-            local.values = [InRegisters(name, type.scalar, type, self._recording, history, count, born)]
+            local.values = [InRegisters(name, type.scalar, type, self._recording, history, count, lifetime_start)]
         else:
             local.is_kept = False
         if type.is_reference and type.target and local.values:  # It stands for what it refers to.
@@ -216,8 +216,8 @@ class Variables:
         found = self._memory.locate(int(addresses.max()))
         return found[0].space if found else ""
 
-    def _born(self, frame: Frame, scope: Scope, variable: LocalVariable, number: int) -> Array | None:
-        """For each thread, the event from which the variable is the present one, and not that of an earlier trip.
+    def _lifetime_start(self, frame: Frame, scope: Scope, variable: LocalVariable, number: int) -> Array | None:
+        """For each thread, the event at which it last entered the variable's scope, so that earlier trips' values end.
 
         A thread that has not entered the scope this time, while others of its warp have, has no such variable.
         """
@@ -237,14 +237,14 @@ class Variables:
         return np.where(events[number].mask[0], own, warps)
 
     def values_at(
-        self, name: str, type: SourceType, addresses: Array, number: int, born: Array | None = None
+        self, name: str, type: SourceType, addresses: Array, number: int, lifetime_start: Array | None = None
     ) -> list[Value]:
         """The numbers in an object in memory. An array that the whole block shares has its own picture instead."""
         if type.is_array and self._space_at(addresses) != "local":
             return []
         members = list(islice(type.scalars(), MOST_SCALARS))
         nbytes = max((member.offset + member.type.nbytes for member in members), default=0)
-        whole = _Object(self._memory, number, addresses, nbytes)
+        whole = _Aggregate(self._memory, number, addresses, nbytes)
         return [
             InMemory(
                 name + m.name,
@@ -252,7 +252,7 @@ class Variables:
                 m.type,
                 addresses + m.offset,
                 whole.part(m.offset, m.type.nbytes),
-                born,
+                lifetime_start,
                 m.bits,
             )
             for m in members
@@ -260,7 +260,7 @@ class Variables:
 
 
 @dataclass
-class _Object:
+class _Aggregate:
     """A struct or an array, which is read from memory once for all of its parts."""
 
     memory: Memory

@@ -1,7 +1,7 @@
 """Full vector clocks, for what threads learn at mbarriers and at their cluster's barrier.
 
-There one thread can speak for itself alone, so a clock has a column for each thread of the cluster. Further columns
-count asynchronous operations. Threads that waited at the same barriers have equal clocks, so each is kept only once.
+A single thread can arrive at those, so a clock has a column for each thread of the cluster. Further columns count
+asynchronous operations. Threads that waited at the same barriers have equal clocks, so each clock is kept only once.
 """
 
 from __future__ import annotations

@@ -33,7 +33,7 @@ class Lesson:
     number: int
     name: str
     path: Path
-    turn: int = 0
+    position: int = 0
     """Its place in the suggested order."""
 
     @property
@@ -46,7 +46,7 @@ class Lesson:
 
     @property
     def lacks(self) -> list[str]:
-        """Of what its code needs, by its line `<!-- needs: nvcc, triton -->`, that which is not installed."""
+        """What its line `<!-- needs: nvcc, triton -->` names that is not installed."""
         needs = _NEEDS.search(self.path.read_text("utf-8"))
         return [name for name in needs[1].split(", ") if not _is_installed(name)] if needs else []
 
@@ -106,7 +106,7 @@ def lessons_of(course: str) -> list[Lesson]:
     """In the suggested order."""
     if (lessons := courses().get(course)) is None:
         raise InputError(f"there is no course `{course}`; choose one of {', '.join(courses())}")
-    return sorted(lessons, key=lambda lesson: lesson.turn)
+    return sorted(lessons, key=lambda lesson: lesson.position)
 
 
 def find_lesson(course: str, wanted: str) -> Lesson:

@@ -30,7 +30,7 @@ class Failed(Exception):
 
 
 def _mistakes(found: Collector) -> list[Finding]:
-    """With the calls that failed. Such a call is only a hint if the program asks about it, but may cause the rest."""
+    """The findings, after any CUDA calls that failed. Such a call may be only a hint, but can cause the rest."""
     failed_calls = [hint for hint in found.hints if hint.kind.startswith(("failed-", "copy-"))]
     return [*failed_calls, *found.findings]
 
@@ -72,7 +72,7 @@ class Answer:
 
     @contextmanager
     def launching(self, on_launch: Callable[[Job], None]) -> Iterator[None]:
-        """For host code of the learner's. Its launches must have no findings."""
+        """Run the learner's host code in this block. Its launches must have no findings."""
         found = Collector()
         listeners = (on_launch, found.run_debug_build)
         checked = context.changed(collector=found, check=True, warn=False, debugger=None, listeners=listeners)
@@ -103,6 +103,8 @@ class Answer:
     def _require_main(self) -> None:
         from gpusim.programs import builds, toolchain
 
-        toolchain.toolkit(), toolchain.host_compiler()
+        # These raise if a compiler is missing, which is no failure of the learner's.
+        toolchain.toolkit()
+        toolchain.host_compiler()
         if not builds.defines_main(self.file):
             raise Failed(f"{self.file} does not define `main`; this exercise is a whole program")

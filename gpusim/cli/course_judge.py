@@ -32,7 +32,7 @@ class _Stopped(BaseException):
     """Ends the grading early, once the launch to step through has been judged."""
 
 
-class _Patience(Observer):
+class _StepLimit(Observer):
     """Stops a launch that is longer than the stepper can record: it may never end."""
 
     def __init__(self) -> None:
@@ -102,7 +102,7 @@ class Judge:
         """
         launch = self._bound(name, (grid, block, 0, shared_bytes), args, sizes)
         self._count(launch)
-        with self._answer.running(), gpusim.observe(_Patience() if self._step_at else Observer()):
+        with self._answer.running(), gpusim.observe(_StepLimit() if self._step_at else Observer()):
             findings = gpusim.check(launch)
         if findings:
             raise Failed(findings[0])

@@ -76,7 +76,7 @@ def _language(file: Path) -> str:
 
 
 def _chosen_file(lesson: Lesson, action: Action, file: Path | None, cpp: bool) -> Path:
-    """Its suffix decides the language. With no name and no --cpp, a learner who has only the .cu file means that."""
+    """The learner's file, whose suffix decides the language. By default it is Python, unless only a .cu exists."""
     if file is None:
         in_cpp = lesson.default_file.with_suffix(CPP)
         has_only_cpp = (
@@ -122,7 +122,7 @@ def _show_failure(failure: Failed) -> None:
 def _show_pass(lesson: Lesson, file: Path) -> None:
     solution = _command_line(lesson, "solution", *["--cpp"] * (_language(file) == CPP))
     output.show([line(("PASS  ", CHANGED), f"Compare it with `{solution}`.")])
-    if following := next((each for each in lessons_of(lesson.course) if each.turn > lesson.turn), None):
+    if following := next((each for each in lessons_of(lesson.course) if each.position > lesson.position), None):
         output.show(paragraph(f"Next is `{_command_line(following)}`: {following.title}", output.width(), DIM, 6 * " "))
 
 
@@ -167,7 +167,7 @@ def _failure_of(lesson: Lesson, judge: Judge) -> Failed | None:
 
 
 def _failing_launch(lesson: Lesson, file: Path, seed: int) -> int:
-    """Its number; or 1, if none fails."""
+    """The number of the launch at which grading fails; 1 if it passes."""
     judge = Judge(file, seed, step_at=sys.maxsize)  # As when stepping, a launch that never ends is stopped.
     return max(judge.launches, 1) if _failure_of(lesson, judge) else 1
 
@@ -200,7 +200,7 @@ def _step_at_writer(launch: Launch, element: str) -> None:
 
 
 def _profile(lesson: Lesson, file: Path, seed: int) -> int:
-    """Of the last launch that the grading reaches."""
+    """Show the profile of the last launch that the grading reaches."""
     judge = Judge(file, seed)
     with output.working():
         failure = _failure_of(lesson, judge)

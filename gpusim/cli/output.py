@@ -7,7 +7,6 @@ import json
 import math
 import shutil
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import wraps
@@ -17,16 +16,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import numpy as np
 import typer
 
-from gpusim.cli.slow_launches import SlowLaunches
+from gpusim.cli.slow_launches import ProgressBar, SlowLaunches
 from gpusim.diagnostics import CompileError, Error, Finding, KernelError
-from gpusim.machine.batch import Batch
-from gpusim.machine.observer import Onlooker
 from gpusim.runtime.context import observe
 from gpusim.views.text import Lines, finding_lines, plain, save_svg
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from gpusim.views.page.schema import Page
 
 FINDING, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -128,49 +123,10 @@ def show_json(data: Any) -> None:
     print(json.dumps(strict(data), indent=2))
 
 
-class _ProgressBar(Onlooker):
-    """Appears once a launch has taken a second."""
-
-    def __init__(self) -> None:
-        self.bar: Progress | None = None
-        self.timer: threading.Timer | None = None
-
-    def on_batch_start(self, batch: Batch) -> None:
-        self.done, self.total = batch.blocks.start, batch.geometry.blocks
-        if self.timer is None:
-            self.timer = threading.Timer(1, self._appear)
-            self.timer.start()
-        if self.bar:
-            self.bar.update(self.bar.task_ids[0], completed=self.done)
-
-    def _appear(self) -> None:
-        from rich import console, progress
-
-        columns = (
-            progress.TextColumn("Simulating"),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            "blocks",
-            progress.TimeElapsedColumn(),
-        )
-        bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False)
-        bar.add_task("", total=self.total, completed=self.done)
-        bar.start()
-        self.bar = bar
-
-    def on_finish(self) -> None:
-        if self.timer:
-            self.timer.cancel()
-            self.timer.join()
-        if self.bar:
-            self.bar.stop()
-        self.bar = self.timer = None
-
-
 @contextmanager
 def working(as_json: bool = False) -> Iterator[None]:
     """While kernels run: a progress bar on a terminal; and with --json, whatever they print goes to stderr."""
-    watcher = _ProgressBar() if sys.stderr.isatty() else SlowLaunches()
+    watcher = ProgressBar() if sys.stderr.isatty() else SlowLaunches()
     try:
         with (
             observe(watcher),

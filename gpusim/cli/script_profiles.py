@@ -4,7 +4,6 @@ Its launches also run, since what it does next may depend on them. But a profile
 be exact, launches are skipped once they would exceed a budget.
 """
 
-import sys
 from collections.abc import Hashable
 
 from gpusim.cli.targets import Target
@@ -16,15 +15,12 @@ from gpusim.runtime.launch import LaunchFound
 from gpusim.runtime.prediction import sample_job
 from gpusim.runtime.profiling import Profiled, profile_job, size_of
 from gpusim.runtime.snapshot import snapshot
+from gpusim.standins.progress import say
 
 BUDGET = 20_000_000
-"""For all the launches that run, in the warp instructions of `size_of`."""
+"""The warp instructions, by `size_of`, that all the launches that run may have together."""
 MOST_SKIPS = 2000
-"""With no new kernel among them. A loop that waits for a skipped kernel's result would never end."""
-
-
-def _say(remark: str) -> None:
-    print(f"gpusim: {remark}", file=sys.stderr)
+"""The script is stopped after so many with no new kernel: a loop that waits for a skipped result would never end."""
 
 
 class ScriptProfiler:
@@ -43,11 +39,11 @@ class ScriptProfiler:
             with context.changed(listeners=(self._listen,), skips=skips, check=False, debugger=None):
                 target.host()
         except LaunchFound:
-            _say(f"{target.label} was stopped after {MOST_SKIPS:,} skipped launches with no new kernel among them")
+            say(f"{target.label} was stopped after {MOST_SKIPS:,} skipped launches with no new kernel among them")
         except Error as error:
             if not (self._has_skipped and self._profiles):
                 raise
-            _say(f"{target.label} ended early, perhaps for lack of those results: {str(error).strip()}")
+            say(f"{target.label} ended early, perhaps for lack of those results: {str(error).strip()}")
         if self._unseen or not self._profiles:
             target.kernel = next(iter(self._unseen), None)
             raise target.no_launch()
@@ -70,7 +66,7 @@ class ScriptProfiler:
             self._budget -= size
             return False
         if not self._has_skipped:
-            _say(
+            say(
                 f"to save time, `{job.name}` and other large launches are sampled and not run from here on, "
                 f"so the results that {self._target.label} sees are wrong; --exact runs them all"
             )

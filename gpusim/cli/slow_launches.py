@@ -1,17 +1,62 @@
-"""Away from a terminal there is no progress bar and no Ctrl-C. So a kernel that seems to hang says where it is."""
+"""Signs of life from a slow launch: a progress bar on a terminal, and elsewhere a line that says where it is."""
+
+from __future__ import annotations
 
 import sys
 import threading
 import time
+from typing import TYPE_CHECKING
 
 from gpusim.machine.batch import Batch
 from gpusim.machine.observer import Onlooker
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 PATIENCE_SECONDS = 20.0
 
 
+class ProgressBar(Onlooker):
+    """Appears once a launch has taken a second."""
+
+    def __init__(self) -> None:
+        self.bar: Progress | None = None
+        self.timer: threading.Timer | None = None
+
+    def on_batch_start(self, batch: Batch) -> None:
+        self.done, self.total = batch.blocks.start, batch.geometry.blocks
+        if self.timer is None:
+            self.timer = threading.Timer(1, self._appear)
+            self.timer.start()
+        if self.bar:
+            self.bar.update(self.bar.task_ids[0], completed=self.done)
+
+    def _appear(self) -> None:
+        from rich import console, progress
+
+        columns = (
+            progress.TextColumn("Simulating"),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            "blocks",
+            progress.TimeElapsedColumn(),
+        )
+        bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False)
+        bar.add_task("", total=self.total, completed=self.done)
+        bar.start()
+        self.bar = bar
+
+    def on_finish(self) -> None:
+        if self.timer:
+            self.timer.cancel()
+            self.timer.join()
+        if self.bar:
+            self.bar.stop()
+        self.bar = self.timer = None
+
+
 class SlowLaunches(Onlooker):
-    """Speaks once for each kernel, when one batch of its blocks has run for that long."""
+    """Says where a kernel is, once, if one batch of its blocks has run for `PATIENCE_SECONDS`: it may be hanging."""
 
     def __init__(self) -> None:
         self._running: tuple[Batch, float] | None = None

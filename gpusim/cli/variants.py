@@ -47,6 +47,7 @@ def _kernels(request: Request) -> list[Request]:
 
 
 def _with_shapes(request: Request, found: list[Variant]) -> list[Variant]:
+    """Give the variants their launch shapes. An option that is repeated has a value for each variant, in order."""
     shapes = {name: values for name in _SHAPE_OPTIONS if len(values := request.all_options.get(name, [])) > 1}
     if shapes and len(found) == 1:  # Only the shape varies.
         rows = zip(*shapes.values())

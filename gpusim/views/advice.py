@@ -65,7 +65,7 @@ def operations(profile: Profiled) -> float:
 
 
 def rates(profile: Profiled) -> list[str]:
-    """The bandwidth counts each byte that is read once, and each byte that is written."""
+    """The bandwidth and the FLOP/s that are reached. A byte counts once if it is read, and once if it is written."""
     gpu, prediction, found = profile.measured.occupancy.gpu, profile.prediction, []
     traffic, seconds = prediction._traffic, prediction.microseconds / 1e6
     if rate := traffic.footprint / seconds:
@@ -139,7 +139,7 @@ def advice(profile: Profiled, most: int | None = None) -> list[str]:
 
 
 def mma_use(profile: Profiled) -> str:
-    """Empty if there is no waste."""
+    """A sentence on the tensor-core work that is wasted; "" if none is."""
     totals, prediction = profile.measured.totals, profile.prediction
     parts = [
         f"{share(totals[f'mma_{key}_fraction'])} {name}"
@@ -166,7 +166,7 @@ def notes(profile: Profiled) -> list[str]:
 
 
 def verdict(profile: Profiled) -> list[str]:
-    """All of the above, as sentences."""
+    """The time, its limit and the advice, as sentences."""
     time, gpu = duration(profile.prediction.microseconds), profile.measured.occupancy.gpu
     first = f"Predicted to take {time} on the {gpu.title}, limited by {limits(profile)}."
     return [first, *advice(profile), *filter(None, [mma_use(profile)])]

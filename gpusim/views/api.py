@@ -129,7 +129,7 @@ class Trace(Shown, Sequence[TraceStep]):
         self._cursor, recording = cursor, cursor.timeline.recording
         self.cut: bool = recording.cut
         """Whether the run was too long, so that the steps stop before its end."""
-        self.findings: list[Finding] = [*recording.findings, *filter(None, [recording.fault])]
+        self.findings: list[Finding] = recording.all_findings
 
     def __len__(self) -> int:
         return len(self._cursor.timeline.steps)
@@ -213,6 +213,7 @@ def step(
 
 
 def stop_at_breakpoint(launch: Launch) -> None:
+    """Open the stepper if the launch reaches a `breakpoint()`. `runtime/context.py` names it as the debugger."""
     if (block := first_breakpoint(job_of(launch))) is not None:
         step(launch, block)
 

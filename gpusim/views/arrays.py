@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from rich.text import Text
 
-from gpusim.analysis.contents import CellState, KernelArray, Touches
+from gpusim.analysis.contents import CellState, ElementTouches, KernelArray
 from gpusim.diagnostics import numbered, plural, ranges
 from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Operation
@@ -40,23 +40,23 @@ def _where(array: KernelArray, elements: Array) -> str:
 
 
 class _Picture:
-    """Rows are the array's own. One with a single axis is wrapped, and then each row has its threads below it."""
+    """One array, drawn in its own rows. One with a single axis is wrapped, and each row has its threads below it."""
 
     def __init__(self, moment: Moment, array: KernelArray, by_thread: bool, is_wide: bool) -> None:
         self._is_wide = is_wide
         self._moment, self._array = moment, array
         touches = moment.memory.touches(array, moment.events)
         if array.region.space == "local":  # The other threads have their own.
-            touches = (_of_thread(touches[0], moment.thread), _of_thread(touches[1], moment.thread))
+            touches = (touches[0].by(moment.thread), touches[1].by(moment.thread))
         bulk = [event for event, access in moment.bulk_accesses if access.region is array.region]
         self._engine = "" if not bulk else "wgmma" if bulk[0].op.effects.operation is Operation.MMA else "a bulk copy"
         """What touches it, if threads do not."""
         self._by_thread = by_thread and not self._engine
         self._reads, self._writes = touches
         self._touched = np.concatenate([self._writes.elements, self._reads.elements])
-        self._own = np.concatenate([_of_thread(each, moment.thread).elements for each in touches[::-1]])[
-            : 0 if self._engine else None
-        ]
+        own = np.concatenate([self._writes.by(moment.thread).elements, self._reads.by(moment.thread).elements])
+        self._own = own[:0] if self._engine else own
+        """The elements that the chosen thread touches."""
         self._is_flat = array.view.rank <= 1
 
     def _titles(self, width: int) -> Lines:
@@ -112,17 +112,22 @@ class _Picture:
             return dtype.itemsize * (2 if style == "hex" else 8)
         return 4 if dtype.itemsize == 1 else _DIGITS + 2 * (self._is_flat and self._is_wide)
 
+    @property
+    def _focus(self) -> int:
+        """The element to draw around: the chosen thread's first, or else the first that any thread touches."""
+        return int(self._own[0] if len(self._own) else self._touched[0] if len(self._touched) else 0)
+
     def _chosen_rows(self, across: int, most: int) -> list[int]:
-        """The chosen thread's first, then the other threads', and then the nearest to those."""
+        """The rows to draw: the chosen thread's first, then the other threads', and then the nearest to those."""
         count = -(-self._array.size // across)
-        first = int(self._own[0] if len(self._own) else self._touched[0] if len(self._touched) else 0) // across
+        first = self._focus // across
         touched = np.unique(self._touched // across)
         nearest_touched = touched[np.argsort(np.abs(touched - first), kind="stable")][:most].tolist()
         near = sorted(range(max(first - most, 0), min(first + most, count)), key=lambda row: abs(row - first))
         return list(dict.fromkeys([*(self._own // across).tolist(), *nearest_touched, *near]))[:most]
 
-    def _threads(self, touches: Touches, element: int) -> str:
-        """The first, and a `+` if there are others."""
+    def _threads(self, touches: ElementTouches, element: int) -> str:
+        """The first thread that touches an element, and a `+` if others do too."""
         threads = sorted(set(touches.threads[touches.elements == element].tolist()))
         return f"{threads[0]}{'+' * (len(threads) > 1)}" if len(threads) else ""
 
@@ -157,7 +162,7 @@ class _Picture:
         size, rows = self._array.size, self._titles(width)
         fit = max((width - self._label_width) // (self._cell_width + 2), 1)
         across = 1 << fit.bit_length() - 1 if self._is_flat else math.prod(self._array.view.shape[-1:])
-        centre = int(self._own[0] if len(self._own) else self._touched[0] if len(self._touched) else 0) % across
+        centre = self._focus % across
         left = max(0, min(centre - fit // 2, across - fit))
         columns = np.arange(left, min(left + fit, across))
         if not self._is_flat:
@@ -180,10 +185,6 @@ class _Picture:
             if (room := room - len(drawn[row])) <= 0:
                 break
         return [*rows, *(text for row in sorted(drawn) for text in drawn[row])]
-
-
-def _of_thread(touches: Touches, thread: int) -> Touches:
-    return Touches(*(array[touches.threads == thread] for array in touches))
 
 
 def picture(moment: Moment, array: KernelArray, width: int, height: int, by_thread: bool = False) -> Lines:

@@ -19,7 +19,7 @@ _EVENTS_TO_PREPARE = 300_000
 
 
 def _point_of_interest(recording: Recording) -> tuple[RecordedStep | None, int]:
-    """An event, and a thread that takes part in it."""
+    """Where to open: the event of a fault, a breakpoint or a hazard, and a thread that takes part in it."""
     events, fault = recording.events, recording.fault
     if fault and fault.block == recording.block:
         return events[-1], fault.thread or 0
@@ -34,7 +34,7 @@ def _point_of_interest(recording: Recording) -> tuple[RecordedStep | None, int]:
 
 
 def _is_at(place: Place, found_at: Place) -> bool:
-    """A finding may come from another build, which knows the callers of other functions."""
+    """Whether two places agree but for their callers, which a finding from another build may not share."""
     return (place.file, place.line, place.column) == (found_at.file, found_at.line, found_at.column)
 
 
@@ -127,7 +127,10 @@ class Cursor:
         return position is not None
 
     def go_to_line(self, number: int) -> bool:
-        """The next time that it runs, starting again from the top if need be. The file on show comes first."""
+        """Go to the next time that a line runs, starting again from the top if need be.
+
+        The file on show comes first.
+        """
         timeline, file = self.timeline, self.moment.place.file
         order = [*range(self.step + 1, len(timeline.steps)), *range(self.step + 1)]
         places = ((step, timeline.events[timeline.steps[step].start].op.instruction.place) for step in order)
@@ -138,7 +141,7 @@ class Cursor:
         return bool(found)
 
     def choose_warp(self, warp: int) -> None:
-        """At the same point in the run, or the nearest after it."""
+        """Switch to a warp, at the same point in the run or the nearest after it."""
         number = self.timeline.numbers[self.span.start]
         self.timeline = timeline = self._timeline(self.timeline.recording, warp)
         self.go_to_step(timeline.step_at(timeline.position_of(number)))
@@ -151,7 +154,7 @@ class Cursor:
             self.go_to_step(step)
 
     def show(self, expression: str, is_needed_now: bool = True) -> None:
-        """Have the lanes show an expression from now on, or with "" no longer. Raises any error in it."""
+        """Have the lanes show an expression from now on; "" ends that. Raises InputError if it is not valid."""
         if expression and is_needed_now:
             self.moment.evaluate(expression)
         elif expression:
@@ -166,7 +169,7 @@ class Cursor:
         self.go_to_step(timeline.step_at(timeline.position_of(hit.number)))
 
     def run(self, direction: int, stops: list[Stop] | None = None, from_the_end: bool = False) -> Stop | None:
-        """To the nearest of these stops, or else of all, in whichever thread of the block meets it."""
+        """Run to the nearest of `stops`, or by default of all, in whichever thread of the block meets it."""
         numbers, count = self.timeline.numbers, len(self.timeline.recording.events)
         ahead = range(numbers[self.span[-1]] + 1, count) if direction > 0 else range(numbers[self.span[0]] - 1, -1, -1)
         ahead, nearest = range(count)[::direction] if from_the_end else ahead, None
@@ -179,7 +182,7 @@ class Cursor:
         return nearest[0] if nearest else None
 
     def add_breakpoint(self, text: str, from_the_start: bool = False) -> Stop:
-        """Set one, and run to it: forwards, or failing that from the start."""
+        """Set a breakpoint and run to it: forwards, or failing that from the start."""
         stop = Breakpoint.parse(self._history, text, self.moment.place)
         if not ((not from_the_start and self.run(1, [stop])) or self.run(1, [stop], from_the_end=True)):
             raise InputError(f"no thread of block {self.timeline.recording.block} stops at {stop.text}")
@@ -187,7 +190,7 @@ class Cursor:
         return stop
 
     def add_watch(self, text: str) -> Stop:
-        """Set one, and run to its next write, or failing that its last. If need be, that is in another block."""
+        """Set a watch and run to its next write, or failing that its last. If need be, that is in another block."""
         stop = watch(self._history, self.moment.evaluate(text), self.moment.thread)
         if not (self.run(1, [stop]) or self.run(-1, [stop], from_the_end=True)):
             recording = self.timeline.recording
@@ -201,7 +204,7 @@ class Cursor:
         return stop
 
     def go_to_last_write(self, address: int) -> None:
-        """And watch that element."""
+        """Go to the last write of the element at an address, and watch that element."""
         found, recording = self._history.memory.locate(address), self.timeline.recording
         stop = MemoryWatch(found[0].element(found[1]) if found else "it", address, 0)
         if not self.run(-1, [stop], from_the_end=True):

@@ -105,12 +105,12 @@ class Moment:
 
     @cached_property
     def changed(self) -> list[str]:
-        """The newest last."""
+        """The variables that this step assigns, the newest last."""
         return [name for name in self.by_age if self.variables[name].position in self.span]
 
     @cached_property
     def by_age(self) -> list[str]:
-        """The newest last. Of a local array, only the elements that this step writes count."""
+        """The variables, the newest last. Of a local array, only the elements that this step writes count."""
         names = (name for name, version in self.variables.items() if "[" not in name or version.position in self.span)
         return sorted(names, key=lambda name: (self._rank(name), self.variables[name].position))
 
@@ -165,7 +165,7 @@ class Moment:
 
     @cached_property
     def accesses(self) -> list[tuple[RecordedStep, Access]]:
-        """Those that the user's code makes, and this warp takes part in."""
+        """The memory accesses that the user's code makes, and this warp takes part in."""
         return [
             (event, access)
             for event in self.events
@@ -176,17 +176,17 @@ class Moment:
 
     @cached_property
     def bulk_accesses(self) -> list[tuple[RecordedStep, Access]]:
-        """Those of the copy engine and the tensor cores, which no one lane makes. A copy's landing is among them."""
+        """The accesses of the copy engine and the tensor cores, which no one lane makes. A copy's landing is one."""
         found = ((event, access) for event in self.events for access in event.own_accesses if _is_bulk(access))
         return [(event, access) for event, access in found if access.mask.any()]
 
     def rank_of(self, access: Access) -> int | None:
-        """If an access is to the shared memory of another block of the cluster, that block's."""
+        """If an access is to the shared memory of another block of the cluster, that block's rank."""
         return None if access.owners is None else int(access.owners.item())
 
     @cached_property
     def arrays(self) -> list[KernelArray]:
-        """Those that this warp touches, in the order that it does."""
+        """The arrays that this warp touches, in the order that it does."""
         found = (
             KernelArray(access.region, self.view_of(access))
             for _, access in (*self.accesses, *self.bulk_accesses)

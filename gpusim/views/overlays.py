@@ -58,8 +58,7 @@ def keys(cursor: Cursor, panes: Panes, width: int) -> Lines:
 
 def checks(cursor: Cursor, panes: Panes, width: int) -> Lines:
     recording = cursor.timeline.recording
-    findings = [*recording.findings, *filter(None, [recording.fault])]
-    rows = [row for finding in findings for row in (*finding_lines(finding, width), line())]
+    rows = [row for finding in recording.all_findings for row in (*finding_lines(finding, width), line())]
     if not rows:
         so_far = ", as far as the trace goes" if recording.cut else ""
         text = (
@@ -122,7 +121,7 @@ def variables(cursor: Cursor, panes: Panes, width: int) -> Lines:
 
 
 def memory(cursor: Cursor, panes: Panes, width: int) -> Lines:
-    """Those that this step touches come first."""
+    """Every array, with those that this step touches first."""
     moment = cursor.moment
     shown = list(dict.fromkeys([*moment.arrays, *moment.all_arrays]))
     height = min(max(_MOST_CELLS * 7 // (width * max(len(shown), 1)), 6), _ARRAY_ROWS)

@@ -53,7 +53,7 @@ def transfer_text(moment: Moment, transfer: Transfer) -> str:
 
 
 def pending(moment: Moment) -> Lines:
-    """As they are after the step. The barriers that it uses come first."""
+    """The mbarriers and what is in flight, as they are after the step. The barriers that it uses come first."""
     barriers, transfers = moment.events[-1].pending
     used = {
         use.barrier.name

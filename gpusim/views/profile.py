@@ -13,6 +13,7 @@ from gpusim.views.text import ACCENT, DIM, STRONG, Lines, fitted, line, paragrap
 
 _LABEL_WIDTH = 14
 _TIE = "\N{UNDERTIE}"
+"""While text is wrapped, it stands for a space that must not break."""
 _MOST_ADVICE, _MOST_LINES, _LEAST_SHARE = 3, 4, 0.05
 
 

@@ -93,7 +93,7 @@ def _served(marked: dict[str, Profiled], levels: list[_Level]) -> Lines:
 
 
 def roofline(marked: dict[str, Profiled], width: int) -> Lines:
-    """The profiles go by the marks that stand for them. Each must have some arithmetic."""
+    """`marked` has each profile by the mark that stands for it in the chart. Each must have some arithmetic."""
     profiles, gpu = marked.values(), next(iter(marked.values())).measured.occupancy.gpu
     levels = [level for level in _levels(gpu) if level.field != "shared" or any(_bytes(p, level) for p in profiles)]
     uses_mma = any(profile.measured.totals["mma_instructions"] for profile in profiles)

@@ -98,7 +98,7 @@ def _pipeline_tab(moment: Moment) -> dict[str, Tab]:
 
 
 def _memory_tabs(moment: Moment, by_thread: bool) -> dict[str, Tab]:
-    """A barrier touches no array, but is there for the shared ones."""
+    """The arrays that the step touches. A barrier touches none, so it shows the shared arrays that it protects."""
     found: dict[str, Tab] = {}
     if swizzled := pipelines.swizzled_accesses(moment):
         found["swizzle"] = lambda _, height: pipelines.swizzle(moment, swizzled, height)
@@ -144,7 +144,7 @@ def build_name(recording: Recording) -> str:
 
 
 def build_note(recording: Recording) -> str:
-    """What there is to say about that, if anything."""
+    """A sentence on why the optimised build is shown, or on how the two builds' results differ; or ""."""
     if recording.why_not_debug:
         return (
             f"The optimised build is shown, with no variables, as the debug one cannot run: {recording.why_not_debug}."
@@ -238,13 +238,9 @@ def _caption(cursor: Cursor, moment: Moment, width: int) -> Lines:
         text += f" Press → to step, or n to jump to the first {first.replace('mma', 'MMA')}."
     if cursor.at_end and timeline.recording.cut:
         text = CUT
-    elif (
-        cursor.span.start == 0
-        and build_note(timeline.recording)
-        and not (timeline.recording.findings or timeline.recording.fault)
-    ):
+    elif cursor.span.start == 0 and build_note(timeline.recording) and not timeline.recording.all_findings:
         text = build_note(timeline.recording)
-    elif cursor.span.start == 0 and (timeline.recording.findings or timeline.recording.fault) and not moment.fault:
+    elif cursor.span.start == 0 and timeline.recording.all_findings and not moment.fault:
         text = "The checks found something: press c. " + text
     return _padded(paragraph(text, width - 1, BAD if moment.fault else STRONG, " "), 2)
 
@@ -320,7 +316,7 @@ def listing(cursor: Cursor, width: int, most: int) -> Lines:
             rows += [line(), line((note, DIM))]
         elif number not in skipped:
             rows += [line(), *entry(Moment(timeline, span, cursor.lane, cursor.style, cursor.printed), number, width)]
-    for finding in (*recording.findings, *filter(None, [recording.fault])):
+    for finding in recording.all_findings:
         rows += [line(), *finding_lines(finding, width)]
     if recording.cut:
         rows += paragraph(CUT, width, BAD)

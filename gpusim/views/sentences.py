@@ -24,7 +24,7 @@ from gpusim.views.synchronisation import synchronisation
 from gpusim.views.text import decimal
 
 _MOST_ARRAYS, _MOST_ROUNDINGS = 3, 4
-"""That a sentence tells of. A line with more roundings has probably called a function such as `expf`."""
+"""The most that a sentence names. A line with more roundings has probably called a function such as `expf`."""
 _ACCESS_VERBS = {
     "load": ("read", ""),
     "store": ("write", ""),
@@ -65,7 +65,7 @@ def _sentence(moment: Moment) -> str:
 
 
 def _start(moment: Moment) -> str:
-    """If the step only takes the arguments of the kernel, or of a device function."""
+    """The sentence for a step that only takes the arguments of the kernel, or of a device function; otherwise ""."""
     first, events = moment.events[0], moment.events
     only_takes = all(_only_fetches(event.op) or event.accesses for event in events) and not moment.accesses
     if first.op.index > 0 or not only_takes or not any(event.op.effects.space == "param" for event in events):
@@ -173,12 +173,14 @@ def _control(moment: Moment, only_if_notable: bool) -> str:
     """Where the lanes go. That is notable if they part, or if they call a function."""
     lanes, events = moment.timeline.lanes, moment.events
     mask = lanes(events[0].mask)
-    ways = _ways(moment)
+    destinations = _destinations(moment)
     branches = any(event.op.guard is not None and event.op.effects.control is not Control.NEXT for event in events)
-    if len(ways) > 1 and branches:
-        first, *others = (_going(moment, *way, "jump" if number else "continue") for number, way in enumerate(ways[:3]))
+    if len(destinations) > 1 and branches:
+        first, *others = (
+            _going(moment, *way, "jump" if number else "continue") for number, way in enumerate(destinations[:3])
+        )
         return f"the warp diverges: {first}, while {' and '.join(others)}"
-    there = ways[0][1] if len(ways) == 1 else None
+    there = destinations[0][1] if len(destinations) == 1 else None
     levels = len(call_stack(there)) - len(moment.stack) if there else 0
     if there and levels > 0 and (name := call_stack(there)[levels - 1].function):
         return f"{verb(mask, 'call')} `{name}`"
@@ -195,9 +197,9 @@ def _control(moment: Moment, only_if_notable: bool) -> str:
         return f"the branch goes one way for {who(mask)}: to {_line(moment, there)}"
     if there and events[-1].taken is not None:
         return f"{verb(mask, 'jump')} to {_line(moment, there)}"
-    if len(ways) == 1 and there is None and any(map(_leaves, events)):
+    if len(destinations) == 1 and there is None and any(map(_leaves, events)):
         return verb(mask, "exit")
-    if len(ways) == 1 and there is None and branches:
+    if len(destinations) == 1 and there is None and branches:
         return _going(moment, mask, None, "")
     names = ", ".join(list(dict.fromkeys(event.op.instruction.opcode for event in events))[:4])
     return f"{verb(mask, 'prepare')} for what follows ({names})"
@@ -208,7 +210,7 @@ def _leaves(event: RecordedStep) -> bool:
     return control is Control.EXIT or (control is Control.RETURN and event.frame.caller is None)
 
 
-def _ways(moment: Moment) -> list[tuple[Array, RecordedStep | None]]:
+def _destinations(moment: Moment) -> list[tuple[Array, RecordedStep | None]]:
     """The step's lanes, grouped by the line where they next do some work: None for those that do no more.
 
     Moves and jumps that a compiler adds often stand on some other line, and do not count.
@@ -216,19 +218,19 @@ def _ways(moment: Moment) -> list[tuple[Array, RecordedStep | None]]:
     timeline = moment.timeline
     shift, is_link = timeline.warp * WARP_SIZE, timeline.history.cutter.is_link
     left = moment.events[0].threads & FULL_MASK << shift
-    ways: dict[Place | None, tuple[int, RecordedStep | None]] = {}
+    destinations: dict[Place | None, tuple[int, RecordedStep | None]] = {}
     for position in range(moment.span.stop, len(timeline.events)):
         event = timeline.events[position]
         if event.threads & left and not is_link(event) and _works(event, timeline.recording.is_debug):
             place = None if _leaves(event) else event.op.instruction.place.whole_line
-            ways[place] = ways.get(place, (0,))[0] | event.threads & left, event if place else None
+            destinations[place] = destinations.get(place, (0,))[0] | event.threads & left, event if place else None
             if not (left := left & ~event.threads):
                 break
     if left:
-        ways[None] = ways.get(None, (0,))[0] | left, None
+        destinations[None] = destinations.get(None, (0,))[0] | left, None
     return [
         (threads >> shift >> np.arange(WARP_SIZE) & 1 == 1, event)
-        for threads, event in sorted(ways.values(), key=lambda way: way[1] is None)
+        for threads, event in sorted(destinations.values(), key=lambda way: way[1] is None)
     ]
 
 

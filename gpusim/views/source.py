@@ -44,12 +44,7 @@ def excerpt(moment: Moment, height: int, breakpoints: Sequence[Breakpoint] = ())
     lines = source_lines(place.file)
     if not lines:
         return [line((f"the text of {place.brief} is not to be had; press x for its PTX", DIM))]
-    flagged = {
-        p.line
-        for f in (*recording.findings, *filter(None, [recording.fault]))
-        for p in f.places
-        if p.file == place.file
-    }
+    flagged = {at.line for finding in recording.all_findings for at in finding.places if at.file == place.file}
     top = max(0, min(place.line - 1 - height // 2, len(lines) - height))
     digits = max(len(str(len(lines))), 3)
     chunks: dict[int, Lines] = {}

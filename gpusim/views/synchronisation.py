@@ -20,7 +20,7 @@ _PROXIES = {Proxy.ASYNC: "bulk copies and `wgmma`", Proxy.TENSORMAP: "copies tha
 
 
 def synchronisation(moment: Moment) -> str:
-    """Or "" if the step has none of these."""
+    """What a step does at barriers and fences, or with asynchronous work; "" if nothing."""
     clauses = list(dict.fromkeys(clause for event in moment.events for clause in _clauses(moment, event)))
     return "; ".join(clauses[:_MOST_CLAUSES]) + ", and more" * (len(clauses) > _MOST_CLAUSES)
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from gpusim.analysis.contents import CellState, KernelArray, Touches
+from gpusim.analysis.contents import CellState, ElementTouches, KernelArray
 from gpusim.gpus import WARP_SIZE
 from gpusim.numerics.formats import Array
 from gpusim.views.moment import Moment
@@ -56,7 +56,7 @@ class Arrays:
         owner = moment.thread if array.region.space == "local" else None
         both = moment.memory.touches(array, moment.events if array in moment.arrays else ())
         if owner is not None:
-            both = (_by(both[0], owner), _by(both[1], owner))
+            both = (both[0].by(owner), both[1].by(owner))
         elements, threads = (np.concatenate(pair) for pair in zip(*both))
         rows, columns = _window(array, elements[np.argsort(threads // WARP_SIZE != moment.timeline.warp, stable=True)])
         drawn = np.add.outer(np.array(rows) * _row_length(array), columns)
@@ -85,7 +85,7 @@ class Arrays:
         states = np.where(drawn < array.size, states, CellState.UNWRITTEN)
         return [self._values.row(row, "", row_states) for row, row_states in zip(values, states)]
 
-    def _touches(self, touches: Touches, drawn: Array) -> Index | None:
+    def _touches(self, touches: ElementTouches, drawn: Array) -> Index | None:
         if not len(touches.elements):
             return None
         key = touches.elements.tobytes(), touches.threads.tobytes(), drawn.tobytes()
@@ -96,7 +96,3 @@ class Arrays:
         for element, thread in zip(touches.elements[inside].tolist(), touches.threads[inside].tolist()):
             threads[element].add(thread)
         return self.touches.add({element: self.groups.add(sorted(each)) for element, each in threads.items()}, key)
-
-
-def _by(touches: Touches, thread: int) -> Touches:
-    return Touches(*(part[touches.threads == thread] for part in touches))

@@ -30,6 +30,7 @@ def _garbage(warp: timeline.Timeline, event: RecordedStep, output: int = 0) -> A
 
 
 def _offers_garbage(warp: timeline.Timeline, shuffle: RecordedStep) -> Array:
+    """The lanes that give a shuffle an undefined value."""
     producers, found = warp.lanes(shuffle.producers[0]), np.zeros(WARP_SIZE, bool)
     for producer in np.unique(producers[producers >= 0]).tolist():
         number, output = divmod(producer, OUTPUTS)
@@ -40,7 +41,7 @@ def _offers_garbage(warp: timeline.Timeline, shuffle: RecordedStep) -> Array:
 def round_index(
     warp: timeline.Timeline, round: timeline.Round, rounds: Table[Round], values: Values, depth: int = _MOST_ROUNDS
 ) -> Index:
-    """Adds the round, after the earlier ones of its reduction."""
+    """Add a shuffle's round to `rounds`, after the earlier ones of its reduction, and return its index."""
     if (known := rounds.indices.get(round)) is not None:
         return known
 

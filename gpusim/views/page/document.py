@@ -11,7 +11,7 @@ from gpusim.views.page.schema import Page
 _ASSETS = {
     "mma": "fragments.js mma.js",
     "layout": "layout.js",
-    "step": "step.css close_ups.css "
+    "step": "step.css step_widths.css close_ups.css "
     "fragments.js values.js moving.js shuffles.js arrays.js close_ups.js panes.js step.js",
 }
 """The last script of each starts the page."""

@@ -25,7 +25,7 @@ from gpusim.views.text import printable
 
 
 def _seen_from(moment: Moment, lane: int) -> Moment:
-    """The variables are the same from every lane, and slow to find, so they are handed on."""
+    """The same moment from another lane. Its variables are the same, and slow to find, so their caches are copied."""
     other = replace(moment, lane=lane)
     vars(other).update({name: getattr(moment, name) for name in ("locals", "variables", "by_age", "accesses")})
     return other
@@ -36,8 +36,7 @@ class _Writer:
 
     def __init__(self, cursor: Cursor, selection: Selection) -> None:
         self.cursor, self.selection = cursor, selection
-        recording = cursor.timeline.recording
-        self.findings = [*recording.findings, *filter(None, [recording.fault])]
+        self.findings = cursor.timeline.recording.all_findings
         self.values = Values()
         self.texts: Table[str] = Table()
         self.files: Table[str] = Table()
@@ -112,7 +111,7 @@ class _Writer:
 
 
 def page(cursor: Cursor) -> schema.StepPage:
-    """It opens where the cursor is."""
+    """The stepper's page, which opens where the cursor is."""
     selection, recording = select(cursor), cursor.timeline.recording
     writer = _Writer(cursor, selection)
     warps = [writer.warp(timeline, numbers) for timeline, numbers in selection.steps.items()]

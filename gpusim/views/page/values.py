@@ -50,7 +50,10 @@ class Values:
     def row(
         self, values: Array, type: str, states: Array | None = None, text: Callable[[int], str] | None = None
     ) -> Index:
-        """`states` are CellStates. `text` writes the value at an index, if it is no plain number."""
+        """Add a row of values.
+
+        `states` are CellStates. `text` writes the value at an index, if it is no plain number.
+        """
         values = values.ravel()
         states = np.zeros(len(values), np.uint8) if states is None else states.astype(np.uint8)
         key = type, values.dtype, values.tobytes(), states.tobytes()

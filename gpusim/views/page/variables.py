@@ -34,7 +34,7 @@ class Variables:
         self._known: WeakKeyDictionary[Value, dict[tuple[str, int, int], Index]] = WeakKeyDictionary()
 
     def at(self, moment: Moment) -> dict[str, Index]:
-        """In the order of their declaration. Of too many, the newest; then those that have no value yet."""
+        """The variables in the order of their declaration, then those with no value yet. Of too many, the newest."""
         by_age = sorted(moment.variables, key=lambda name: moment.variables[name].position)
         newest = {*by_age[-MOST_VARIABLES:], *moment.by_age[-1:], moment.printed}
         found = {name: self._variable(moment, name, each) for name, each in moment.variables.items() if name in newest}
