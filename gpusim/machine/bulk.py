@@ -1,7 +1,7 @@
 """The copy engine, which NVIDIA calls the TMA. One thread starts a copy of many bytes, and goes on.
 
-An access has an item for each lane, so a copy's chunks are dealt out over the lanes of its block, in as many accesses
-as that takes. `Access.issuer` says whose copy each lane's chunk belongs to.
+An access has an item for each lane, so a copy's chunks are spread over the lanes of its block, one each, in as many
+rounds as that takes. `Access.issuer` says whose copy each lane's chunk belongs to.
 
 A copy reads its source when it is issued. It writes global memory then too, but shared memory only when it lands.
 """
@@ -54,21 +54,21 @@ class Copies:
         """(copies, 1): each issuer's item of an array over lanes."""
         return np.asarray(np.broadcast_to(values, self.step.batch.shape)[self._row, self._thread, None], np.int64)
 
-    def deal(self, values: Array | int) -> Array:
-        """(copies, chunks) as (accesses, blocks, threads). If all blocks' are alike, one stands for them all."""
+    def over_lanes(self, values: Array | int) -> Array:
+        """(copies, chunks) as (rounds, blocks, threads). If all blocks' are alike, one stands for them all."""
         values = np.broadcast_to(values, (len(self._row), self._chunks))
         blocks, slots = len(self.nbytes), self._most * self._chunks
-        dealt = np.zeros((blocks, slots + -slots % self._width), values.dtype)
-        dealt[:, :slots].reshape(blocks, self._most, self._chunks)[self._row, self._turn] = values
-        dealt = dealt[:1] if (dealt == dealt[:1]).all() else dealt
-        return dealt.reshape(len(dealt), -1, self._width).swapaxes(0, 1)
+        spread = np.zeros((blocks, slots + -slots % self._width), values.dtype)
+        spread[:, :slots].reshape(blocks, self._most, self._chunks)[self._row, self._turn] = values
+        spread = spread[:1] if (spread == spread[:1]).all() else spread
+        return spread.reshape(len(spread), -1, self._width).swapaxes(0, 1)
 
     def accesses(self, kind: str, chunks: Chunks) -> list[list[Access]]:
-        """For each deal of chunks, its accesses. Chunks that are only partly used are taken in smaller pieces."""
+        """For each round, its accesses. Chunks that are only partly used are taken in smaller pieces."""
         self._check_bounds(kind, chunks)
         region, accesses = chunks.region, []
-        offsets, used = self.deal(chunks.offset * (np.asarray(chunks.nbytes) > 0)), self.deal(chunks.nbytes)
-        for offset, nbytes, issuer in zip(offsets, used, self.deal(self._thread[:, None].astype(np.int16))):
+        offsets, used = self.over_lanes(chunks.offset * (np.asarray(chunks.nbytes) > 0)), self.over_lanes(chunks.nbytes)
+        for offset, nbytes, issuer in zip(offsets, used, self.over_lanes(self._thread[:, None].astype(np.int16))):
             pieces = [(CHUNK, 0, nbytes == CHUNK)]
             if (is_partial := (nbytes > 0) & (nbytes < CHUNK)).any():
                 size = int(np.gcd.reduce(np.append(nbytes[is_partial], CHUNK)))
@@ -129,7 +129,7 @@ class Copies:
     def to_shared(
         self, target: Chunks, payload: Payload, barriers: list[Target], combine: Combine | None = None, swizzle: int = 0
     ) -> None:
-        """It goes to the same place in the block of each of `barriers`."""
+        """Send the payload to the same place in the block of each of `barriers`."""
         stores, loads = self.stores(target, payload, combine), payload.accesses
         for barrier in barriers:
             deliver(self.step, barrier, self._operation(loads, swizzle), stores, combine)
@@ -140,7 +140,7 @@ class Copies:
 
 
 class Payload(NamedTuple):
-    """What some copies have read. Each list has an item for each deal of chunks."""
+    """What some copies have read. Each list has an item for each round."""
 
     loads: list[list[Access]]
     words: list[Array]
@@ -168,7 +168,7 @@ def deliver(
 
 
 def write(step: Step, store: Access, values: Array, combine: Combine | None) -> None:
-    """Reductions to the same place take turns, in the order of their lanes."""
+    """Store or reduce. Reductions to the same place take turns, in the order of their lanes."""
     step.batch.run.memory_changes += 1
     if combine is None:
         store.write(values)

@@ -27,7 +27,7 @@ def of_active_lanes(step: Step, values: Array) -> Array:
 
 
 def to_active_lanes(step: Step, values: Array) -> Array:
-    """The opposite. The other lanes get 0."""
+    """The inverse of `of_active_lanes`. The other lanes get 0."""
     spread = np.zeros(step.batch.shape, values.dtype)
     spread[np.broadcast_to(step.mask, spread.shape)] = values
     return spread

@@ -61,12 +61,15 @@ class Child:
 
 
 class Children:
-    """One grid's. They run after it, in order of issue with the tail launches last. That keeps each stream's order."""
+    """One grid's children.
+
+    They run after it, in order of issue with tail launches last, so each stream stays in order.
+    """
 
     def __init__(self) -> None:
         self._issued: list[Child] = []
         self._clocks: dict[Hashable, dict[Hashable, int]] = defaultdict(dict)
-        """Of streams and events alike."""
+        """A vector clock for each stream, and for each event."""
         self.tail_launches = 0
 
     def __len__(self) -> int:

@@ -39,6 +39,7 @@ class Clusters(GroupsWait):
         """The lanes whose last arrival was for a phase that is complete, and that have not waited since."""
         self._have_passed = NONE
         # A visit is safe once its lanes have arrived, the phase has completed, and the neighbour has waited.
+        # These three hold the visits that still lack the first, the second and the third of those.
         self._unannounced: _Visits = {}
         self._announced: _Visits = {}
         self._completed: _Visits = {}
@@ -51,6 +52,7 @@ class Clusters(GroupsWait):
         return "waiting for the rest of the cluster"
 
     def arrive(self, step: Step) -> None:
+        """`barrier.cluster.arrive`."""
         help = "call `barrier.cluster.wait` between two arrivals"
         again = step.mask & (self.arrived | self._may_pass)
         faults.undefined_behaviour(step, again, "arrives at the cluster's barrier twice without waiting", help)
@@ -60,7 +62,7 @@ class Clusters(GroupsWait):
         self._complete(step)
 
     def _complete(self, step: Step) -> None:
-        """Threads that have exited count as arrived."""
+        """End the phase in each cluster whose threads have all arrived. Those that have exited count as arrived."""
         batch = self.batch
         done = self._in_cluster(self.arrived) & ~self._in_cluster(batch.live & ~self.arrived)
         if not done.any():
@@ -99,20 +101,20 @@ class Clusters(GroupsWait):
         """(blocks, 1): for each block, the item of the block with that rank in its cluster."""
         return np.asarray(np.broadcast_to(by_block, len(self._firsts))[self._firsts + rank])
 
-    def visit(self, step: Step, lanes: Array, rank: int, deed: str) -> None:
+    def visit(self, step: Step, lanes: Array, rank: int, action: str) -> None:
         """Lanes are about to use the shared memory of another block, which has this rank."""
         if (late := lanes & ~self._of_rank(any_along(self.batch.live, 1), rank)).any():
-            raise self._left_early(step, late, rank, deed, "has exited")
+            raise self._left_early(step, late, rank, action, "has exited")
         if self.batch.run.job.program.polls_memory:  # The blocks may know of each other through flags.
             return
-        message = f"{deed} of the block with rank {rank}, which may not have started yet"
+        message = f"{action} of the block with rank {rank}, which may not have started yet"
         help = "synchronise the cluster first, as with `cluster.sync()`"
         faults.undefined_behaviour(step, lanes & ~any_along(self._have_passed, 1)[:, None], message, help)
         if step.op.effects.uses_mbarrier:
             # The neighbours may be waiting for this signal, and so come to know of all that the block did before.
             _move(self._unannounced, {}, any_along(lanes, 1)[:, None])
         else:
-            key = (step.op, rank, deed)
+            key = (step.op, rank, action)
             self._unannounced[key] = lanes | self._unannounced.get(key, NONE)
 
     def on_arrival(self, step: Step, barrier: MBarrier, lanes: Array, owners: Array) -> None:
@@ -133,10 +135,10 @@ class Clusters(GroupsWait):
         """Some lanes have exited. If they were the last of a block, no neighbour may still be using its memory."""
         running = any_along(self.batch.live, 1)
         for visits in (self._unannounced, self._announced, self._completed):
-            for (op, rank, deed), lanes in visits.items():
+            for (op, rank, action), lanes in visits.items():
                 if (late := lanes & ~self._of_rank(running, rank)).any():
                     step = Step(self.batch, self.batch.root, op, late, [])
-                    raise self._left_early(step, late, rank, deed, "may have exited by then")
+                    raise self._left_early(step, late, rank, action, "may have exited by then")
         for (op, rank, barrier), (lanes, _) in self._signals.items():
             step = Step(self.batch, self.batch.root, op, lanes & ~self._of_rank(running, rank), [])
             message = f"arrives at `{barrier.name}` of the block with rank {rank}, which exits without waiting for that"
@@ -146,18 +148,18 @@ class Clusters(GroupsWait):
             if operation.barrier and (late := operation.lanes & self._has_left(running, operation.owners)).any():
                 step = Step(self.batch, self.batch.root, operation.op, late, [])
                 rank = int(operation.owners[first_lane(late)[0], 0]) % self._size
-                deed = f"sends bytes to the mbarrier `{operation.barrier.name}`"
-                raise self._left_early(step, late, rank, deed, "exits without waiting for them")
+                action = f"sends bytes to the mbarrier `{operation.barrier.name}`"
+                raise self._left_early(step, late, rank, action, "exits without waiting for them")
 
     def _has_left(self, running: Array, owners: Array) -> Array:
         return np.asarray(~np.broadcast_to(running, len(owners))[owners] & (owners != self.batch.rows))
 
-    def _left_early(self, step: Step, lanes: Array, rank: int, deed: str, fate: str) -> Exception:
+    def _left_early(self, step: Step, lanes: Array, rank: int, action: str, outcome: str) -> Exception:
         batch = self.batch
         owner = batch.geometry.block_name(batch.blocks[int(self._firsts[first_lane(lanes)[0], 0]) + rank])
         note = "a block's shared memory is gone once its last thread exits"
         help = "synchronise the cluster after the last such access and before any block exits, as with `cluster.sync()`"
-        return faults.fault(step, "exited-block", lanes, f"{deed} of {owner}, which {fate}", help, note)
+        return faults.fault(step, "exited-block", lanes, f"{action} of {owner}, which {outcome}", help, note)
 
 
 def _move(source: _Visits, target: _Visits, lanes: Array) -> None:

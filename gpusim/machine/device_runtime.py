@@ -84,7 +84,7 @@ def _give_status(step: Step, status: Array | Status = Status.Success) -> None:
 
 
 def _store_through(step: Step, index: int, values: Array) -> None:
-    """To where a pointer among the arguments points."""
+    """Store `values` where the pointer in argument `index` points."""
     at = Location(argument(step, index, 8))
     for access in addressing.locate(step, "store", at, values.itemsize, space="generic"):
         addressing.commit(step, access, values[..., None])
@@ -129,7 +129,12 @@ def launch_device(step: Step) -> None:
         status, cause, help = _refusal(step, job, stream)
         if status:
             faults.note(
-                step, "failed-launch", me.lane, f"cannot launch `{job.name}`: {cause}", help, is_hint=_asks(step)
+                step,
+                "failed-launch",
+                me.lane,
+                f"cannot launch `{job.name}`: {cause}",
+                help,
+                is_hint=_checks_errors(step),
             )
         else:
             run.children.issue(job, stream, issuer)
@@ -137,7 +142,7 @@ def launch_device(step: Step) -> None:
     _give_status(step, to_active_lanes(step, np.array(statuses)))
 
 
-def _asks(step: Step) -> bool:
+def _checks_errors(step: Step) -> bool:
     """Whether the kernel ever asks what went wrong."""
     return any(name.endswith("LastError") for name in step.batch.run.job.program.system_calls)
 
@@ -179,7 +184,7 @@ def _child_job(parent: Job, buffer: bytes) -> Job:
 
 
 def _refusal(step: Step, job: Job, stream: int) -> tuple[Status, str, str]:
-    """The error, its cause and the remedy."""
+    """Why a child launch fails: the error, its cause and the remedy. The status is `Success` if it does not."""
     from gpusim.machine.limits import check_limits  # It needs programs, and they need this module.
 
     try:
@@ -195,7 +200,7 @@ def _refusal(step: Step, job: Job, stream: int) -> tuple[Status, str, str]:
         return Status.LaunchPendingCountExceeded, f"{limit:,} launches are pending already", help
     if len(children) == limit:
         message = f"launches a grid after {limit:,} others; on a GPU that fails, if none of them has ended by then"
-        faults.note(step, "failed-launch", step.mask, message, help, is_hint=_asks(step))
+        faults.note(step, "failed-launch", step.mask, message, help, is_hint=_checks_errors(step))
     return Status.Success, "", ""
 
 
@@ -203,7 +208,7 @@ def _refusal(step: Step, job: Job, stream: int) -> tuple[Status, str, str]:
 
 
 def _create(step: Step, is_allowed: Array) -> None:
-    """A handle is a number that no other call in this run has given."""
+    """Make a stream or an event. Its handle is a number that no other call in this run has given."""
     batch = step.batch
     lanes = batch.rows * batch.geometry.width + batch.geometry.thread_ids
     _store_through(step, 0, (batch.run.time + 1 << 24) + lanes)

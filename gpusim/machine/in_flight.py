@@ -56,7 +56,7 @@ class AsyncOperation:
 
 
 class InFlight:
-    """One batch's operations. Groups are kept by what instructions declare; `mbarriers.py` ends the others."""
+    """One batch's operations. It ends those that complete in groups; `mbarriers.py` ends those that signal one."""
 
     def __init__(self) -> None:
         self.operations: list[AsyncOperation] = []
@@ -73,7 +73,7 @@ class InFlight:
         step.issued = (*step.issued, operation)
 
     def follow(self, step: Step) -> None:
-        """After a step that starts an operation, commits a group, or waits for groups."""
+        """Account for a step that starts an operation, commits a group, or waits for groups."""
         effects = step.op.effects
         if effects.completes_by and step.accesses and not step.issued:
             self.issue(step, AsyncOperation(step.op, step.batch.run.time, step.mask, step.accesses))

@@ -113,7 +113,7 @@ class KernelHeap:
         return self._new_slab(address, nbytes, starts, sizes, place), addresses
 
     def _grant(self, sizes: Array, place: Place) -> Array:
-        """Threads are served in rising order."""
+        """Which of the requests fit in the heap. Threads are served in rising order."""
         account = self._account
         room = account.limit * 11 // 12  # The largest block that an H100 gives is about this much of its heap.
         granted = (sizes >= 0) & (sizes <= room)
@@ -154,6 +154,7 @@ class KernelHeap:
             allocation.view = region.views[0]
 
     def explained(self, fault: Finding) -> Finding:
+        """A null-pointer fault, with a note on why `malloc` gave that pointer."""
         if not (self._refusal and "null pointer" in fault.message):
             return fault
         help = (

@@ -80,7 +80,7 @@ class Target(NamedTuple):
 
 
 class MBarriers:
-    """Those of one batch."""
+    """The mbarriers of one batch."""
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
@@ -89,6 +89,7 @@ class MBarriers:
         """The lanes whose last test found the phase incomplete."""
 
     def named(self, step: Step, at: Location, lanes: Array | None = None, must_exist: bool = True) -> Iterator[Target]:
+        """Each barrier that an address operand names, with the lanes that name it."""
         space = "generic" if step.op.effects.space == "generic" else "shared"
         for base, those in by_value(at.base, step.mask if lanes is None else lanes):
             one = Location(np.full((1, 1), base), at.displacement)
@@ -123,7 +124,10 @@ class MBarriers:
         self._changed(step, BarrierChange.USED, target)
 
     def arrive(self, step: Step, target: Target, count: Array, drops: bool = False) -> tuple[Array, Array]:
-        """Returns the phase and the pending arrivals that each lane finds. Warps take turns, each as one."""
+        """Warps arrive in turn, a whole warp at once.
+
+        Returns the phase and the pending arrivals that each lane finds.
+        """
         barrier, geometry = target.barrier, self._batch.geometry
         phase, pending, left = np.zeros_like(barrier.phase), np.zeros_like(barrier.phase), target.lanes
         while True:
@@ -236,6 +240,7 @@ class MBarriers:
         return self._sum(target._replace(lanes=by_block != 0), by_block)
 
     def _sum(self, target: Target, by_block: Array) -> Array:
+        """(blocks, 1): what the blocks bring, added up at the block that holds their barrier."""
         rows = self._batch.rows
         by_block = np.broadcast_to(by_block * target.lanes, rows.shape)
         if target.owners is rows:

@@ -122,7 +122,7 @@ class Access:
     """The asynchronous operation that it is part of."""
     proxy: Proxy = Proxy.GENERIC
     issuer: Array | None = None
-    """For a bulk copy, whose chunks are dealt out over the lanes: the thread whose copy each lane's chunk is from."""
+    """For a bulk copy, whose chunks are spread over the lanes: the thread whose copy each lane's chunk is from."""
 
     @property
     def copy(self) -> Array | None:

@@ -45,27 +45,31 @@ class PhaseWaits(GroupsWait):
         return "waiting for an mbarrier's phase"
 
     def arrive(self, step: Step) -> None:
-        """If only some could go on, all stay for now: that keeps the blocks of a batch together."""
+        """Go on at once only if all the lanes can.
+
+        Otherwise all stay for now, which keeps a batch's blocks together.
+        """
         group = LaneGroup(step.frame, step.op.index, step.mask)
         self._groups.add(group)
-        if self._able(group := self._groups[group.position]) is group.mask:
+        if self._would_pass(group := self._groups[group.position]) is group.mask:
             self._test(group, group.mask)
 
     def release(self) -> None:
-        able = [(group, lanes) for group in self.waiting() if (lanes := self._able(group)) is not None]
-        whole = [(group, lanes) for group, lanes in able if lanes is group.mask]
-        for group, lanes in whole or able or [(group, group.mask) for group in self.waiting()]:
+        """Release whole groups if any can pass, or else single lanes. If none can, all time out."""
+        ready = [(group, lanes) for group in self.waiting() if (lanes := self._would_pass(group)) is not None]
+        whole = [(group, lanes) for group, lanes in ready if lanes is group.mask]
+        for group, lanes in whole or ready or [(group, group.mask) for group in self.waiting()]:
             self._test(group, lanes)
 
     def _step(self, group: LaneGroup, lanes: Array) -> Step:
         return Step(self.batch, group.frame, group.op, lanes, self.batch.inputs(group.frame, group.op))
 
-    def _able(self, group: LaneGroup) -> Array | None:
-        step, barriers, able = self._step(group, group.mask), self.batch.mbarriers, NONE
+    def _would_pass(self, group: LaneGroup) -> Array | None:
+        step, barriers, ready = self._step(group, group.mask), self.batch.mbarriers, NONE
         at, parity = _operands(step)
         for target in barriers.named(step, at):
-            able = able | (target.lanes & barriers.would_pass(target, parity))
-        return split(group.mask, able)[0]
+            ready = ready | (target.lanes & barriers.would_pass(target, parity))
+        return split(group.mask, ready)[0]
 
     def _test(self, group: LaneGroup, lanes: Array) -> None:
         self._take_out(group, lanes)

@@ -1,8 +1,8 @@
 """Which instructions of a debug build assign to the variables that it keeps in registers.
 
 The compiler gives each new value of a variable a new register, and DWARF says which register holds the variable in
-each stretch of the code. But those stretches follow the order of the text, not the path that a thread takes: after an
-`if` that returns, they can name a register that only the `if` wrote. So only the start of a stretch is trusted. It
+each range of the code. But those ranges follow the order of the text, not the path that a thread takes: after an
+`if` that returns, they can name a register that only the `if` wrote. So only the start of a range is trusted. It
 marks an assignment, and a thread's variable has the value of the last assignment that the thread has passed.
 
 DWARF is silent on two kinds of assignment, for which the source is consulted: that of a comparison to a `bool`, and

@@ -32,7 +32,7 @@ class LocalVariable:
     is_static: bool = False
     """Whether many threads share it, as they do a `__shared__` one."""
     ranges: tuple[LocationRange, ...] = ()
-    """If it is in registers, which one holds it in each stretch of the code."""
+    """If it is in registers, which one holds it in each range of the code."""
     constant: int | None = None
     """Its bits, if it only ever has one value."""
     assignments: dict[int, Holder] = field(default_factory=dict)
@@ -78,19 +78,19 @@ class Scope:
         return [self, *inner.around(index)] if inner else [self]
 
 
-class Described(NamedTuple):
+class DebugScopes(NamedTuple):
     scopes: dict[str, Scope]
     """The outermost one of each function, by its mangled name."""
     statics: dict[str, LocalVariable]
     """The user's `__shared__` and other static variables, by symbol. DWARF does not say which scope each is in."""
 
 
-def read_scopes(ptx: str, functions: Collection[str], user_files: Mapping[int, str]) -> Described:
-    """For these functions. Nothing, if the debug sections are damaged."""
+def read_scopes(ptx: str, functions: Collection[str], user_files: Mapping[int, str]) -> DebugScopes:
+    """The scopes of these functions, from DWARF. Empty if the debug sections are damaged."""
     try:
         info, abbreviations, locations = (assemble_section(ptx, f".debug_{name}") for name in ("info", "abbrev", "loc"))
         if info is None or abbreviations is None:
-            return Described({}, {})
+            return DebugScopes({}, {})
         tree = DwarfTree(info, abbreviations, locations)
         scopes = {
             name: _scope(tree, entry, user_files, is_users=False)
@@ -98,15 +98,15 @@ def read_scopes(ptx: str, functions: Collection[str], user_files: Mapping[int, s
             if (name := attribute(_origin(entry), "MIPS_linkage_name")) in functions
         }
         statics = (pair for pair in tree.variables() if attribute(pair[1], "decl_file") in user_files)
-        return Described(scopes, {symbol: _variable(tree, entry) for symbol, entry in statics})
+        return DebugScopes(scopes, {symbol: _variable(tree, entry) for symbol, entry in statics})
     except ImportError:
         raise
     except Exception:  # Given damaged bytes, pyelftools raises almost anything.
-        return Described({}, {})
+        return DebugScopes({}, {})
 
 
 def _origin(entry: DIE) -> DIE:
-    """What is inlined has its name and type in one entry, to which each copy refers. So has a method, in its class."""
+    """The entry that has the name and type. Each inlined copy refers to such a one, and so does a method's body."""
     for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
         if link in entry.attributes and "DW_AT_name" not in entry.attributes:
             return _origin(entry.get_DIE_from_attribute(link))

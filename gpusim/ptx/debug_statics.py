@@ -37,7 +37,7 @@ class _StatedType(SourceType):
 
 
 def add_statics(function: Function, described: Mapping[str, LocalVariable], named: Mapping[str, SourceName]) -> None:
-    """Each belongs to the innermost scope around a use of it that starts by the line that declares it.
+    """Add each static variable to the innermost scope that holds a use of it and starts before its declaration.
 
     One that is declared outside every function belongs to none. Both tables are by symbol.
     """
@@ -50,13 +50,14 @@ def add_statics(function: Function, described: Mapping[str, LocalVariable], name
             if any(variable.symbol == leaf.name for scope in around for variable in scope.variables):
                 continue
             variable = described.get(leaf.name) or _from_source(leaf.name, named[leaf.name], instruction.place)
-            if (
-                variable and leaf.name in function.variables and leaf.name not in named
-            ):  # In a `.ptx` file, nothing else has named it.
+            if variable is None:
+                continue
+            # In a `.ptx` file, nothing else has named it.
+            if leaf.name in function.variables and leaf.name not in named:
                 declared = variable.type.declared
                 function.source_names[leaf.name] = SourceName(variable.name, declared.element, declared.shape)
-            for scope in around if variable else ():
-                if variable and _first_line(function, scope) <= variable.line:
+            for scope in around:
+                if _first_line(function, scope) <= variable.line:
                     insort(scope.variables, replace(variable, is_static=True), key=lambda each: each.line)
                     break
 
@@ -66,7 +67,7 @@ def _first_line(function: Function, scope: Scope) -> int:
 
 
 def _from_source(symbol: str, known: SourceName, use: Place) -> LocalVariable | None:
-    """From the nearest declaration above a use."""
+    """A `__shared__` variable, from the nearest declaration above a use."""
     declarator = re.compile(rf"\b{re.escape(known.name)}\b\s*((?:\[[^\]]*\]\s*)*)[,;]")
     for line, text in reversed(list(enumerate(source_lines(use.file)[: use.line], 1))):
         for statement in re.findall(r"[^;{}]*__shared__[^;]*;", text.partition("//")[0]):

@@ -63,7 +63,7 @@ def _reduction_named(step: Step) -> Combine | None:
 
 
 def _pairs(step: Step, target: Location, source: Location, size: Array) -> Iterator[tuple[Access, Access, int]]:
-    """Lanes that copy the same number of chunks between the same two arrays: where they start in each."""
+    """Groups of lanes that copy as many chunks between the same two arrays: their first store, first load and count."""
     source_space = "global" if step.op.effects.uses_mbarrier and "global" in step.op.form else "shared"
     for nbytes, lanes in by_value(size, step.mask):
         if nbytes % CHUNK or nbytes >= 2**20:
@@ -160,7 +160,7 @@ def _wait(form: Form) -> Effects:
 @instruction("cp.async.bulk.commit_group", Effects(_UNIT, commits=Completion.BULK_GROUP))
 @instruction("cp.async.bulk.wait_group{.read} n:u32", _wait)
 def group(step: Step, *n: Array) -> None:
-    """The copies were made when they were issued. What is known to be over is kept in `in_flight.py`."""
+    """Nothing is left to do: the copies were made when they were issued, and `in_flight.py` counts the groups."""
 
 
 @instruction("cp.async.bulk.prefetch.L2.global{.L2::cache_hint} [a], size:u32, policy?:b64", Effects(_UNIT))

@@ -26,7 +26,7 @@ _TESTS = replace(_USES, order=MemoryOrder.ACQUIRE, waits_for=Wait.PHASE)
 
 
 def _in_own_block(effects: Effects) -> Callable[[Form], Effects]:
-    """Even through a generic address."""
+    """Declares an instruction that cannot reach another block's mbarrier, even through a generic address."""
     return lambda form: replace(memory_access(effects)(form), reaches_cluster=False)
 
 
@@ -70,7 +70,7 @@ _ARRIVALS = {"ACTION": "arrive arrive_drop", "SEM": "release relaxed", "T": "b64
 
 @instruction(f"{_ARRIVAL}{{.noComplete}}.T d, [a], count?:u32", _ARRIVES, **_ARRIVALS)
 def arrive(step: Step, a: Location, count: Array = _ONE) -> Array:
-    """Gives a token for the phase, with an H100's bits. `arrive_drop` also leaves all later phases."""
+    """Arrive, and give a token for the phase with an H100's bits. `arrive_drop` also lowers later phases' counts."""
     _check_count(step, count)
     token = np.zeros((1, 1), np.uint64)
     for target in step.batch.mbarriers.named(step, a):
@@ -113,7 +113,7 @@ def test_wait(step: Step, a: Location, phase: Array) -> Array:
 @instruction(f"mbarrier.try_wait{_TEST}, token:b64, time?:u32", _TRIES, **_TEST_CHOICES)
 @instruction(f"mbarrier.try_wait.parity{_TEST}, parity:u32, time?:u32", _TRIES, **_TEST_CHOICES)
 def try_wait(step: Step, *operands: object) -> None:
-    """The same, but it may first wait for a while."""
+    """Like `test_wait`, but it may first wait for a while."""
     step.batch.scheduler.condition(PhaseWaits).arrive(step)
 
 

@@ -146,7 +146,7 @@ def _quad_pair_sums(type: str, lanes: Array) -> tuple[Array, Array]:
     **_LAYOUTS,
 )
 def quad_pair_mma(step: Step, a: list[Array], b: list[Array], c: list[Array]) -> list[Array]:
-    """Volta's MMA: four products at once, each by lanes 4i to 4i + 3 and the four that are 16 higher.
+    """Volta's MMA: four products at once, each by a *quad pair*, lanes 4i to 4i + 3 and the four 16 higher.
 
     An H100's tensor cores lack it, so the assembler makes it of shuffles and f32 multiply-adds.
     """

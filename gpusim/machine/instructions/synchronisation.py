@@ -89,7 +89,7 @@ def proxy_fence(step: Step, *operands: object) -> None:
 @instruction("fence.proxy.tensormap::generic.release.SCOPE", Effects(_MEMORY), SCOPE=SCOPES)
 @instruction("fence/membar.proxy.alias", Effects(_MEMORY))
 def unchecked_fence(form: Form) -> None:
-    """No memory here has two addresses; and of a tensor map's two fences, the check asks for the one that acquires."""
+    """These do nothing. No memory here has two addresses, and the race check needs only a tensor map's acquire."""
 
 
 @instruction("fence.mbarrier_init.release.cluster", Effects(_MEMORY, Operation.FENCE_MBARRIER_INIT, uses_mbarrier=True))

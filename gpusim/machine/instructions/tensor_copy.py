@@ -40,7 +40,7 @@ def _read_map(step: Step, at: Location, space: str) -> Array:
 
 
 def _maps(step: Step, at: Location) -> Iterator[tuple[TiledMap, Array]]:
-    """Each tensor map that is named, with the lanes that name it."""
+    """Each tensor map that the lanes name, with those lanes."""
     for address, lanes in by_value(at.base + at.displacement, step.mask):
         if address != without_window(address) or address % USED_BYTES:
             message = "names a tensor map that is in shared or local memory, or not aligned to 64 bytes"
@@ -122,7 +122,7 @@ def tensor_load(
                 copies = Copies(step, lanes, boxes.count(map))
                 box = _box(copies, map, corner, "load")
                 loads, words = copies.read(box)
-                words = [boxes.as_loaded(map, *deal) for deal in zip(words, copies.deal(box.nbytes))]
+                words = [boxes.as_loaded(map, *each) for each in zip(words, copies.over_lanes(box.nbytes))]
                 copies.to_shared(_tile(copies, map, store), bulk.Payload(loads, words), barriers, swizzle=map.swizzle)
 
 
@@ -183,7 +183,7 @@ _LARGEST = {"rank": MAX_RANK - 1, "elemtype": len(TYPES) - 1, "interleave_layout
     f"{_REPLACE}, axis:u32, value", _CHANGES, FIELD="box_dim global_dim element_stride", T="b32", SPACE=_MAP_SPACES
 )
 def replace_field(step: Step, a: Location, *operands: Array) -> None:
-    """Only the words that hold the field are touched."""
+    """`tensormap.replace`. Only the words that hold the field are touched."""
     field, value = step.op.form["FIELD"], operands[-1]
     axis = operands[0].item(0) if operands[1:] else 0
     if axis >= MAX_RANK - (field == "global_stride") or (step.mask & (value > _LARGEST.get(field, np.inf))).any():

@@ -69,6 +69,7 @@ def _texel_at(step: Step, image: Descriptor, indices: list[Array], layer: Array,
 
 
 def _sample(step: Step, image: Descriptor, positions: list[Array], layer: Array, lanes: Array) -> Array:
+    """The nearest texel to each position, or with a linear filter the weighted sum of those around it."""
     if not image.is_filtered:
         return _as_words(image, _texel_at(step, image, [*map(texture.nearest, positions)], layer, lanes))
     clamped = (
@@ -92,7 +93,7 @@ def _sample(step: Step, image: Descriptor, positions: list[Array], layer: Array,
 
 
 def _through_filter(image: Descriptor, texels: Array) -> Array:
-    """Each texel alone, with all the weight. That flushes subnormals, and rounds scaled integers to 16 bits."""
+    """Gathered texels, each filtered alone. That flushes subnormals, and rounds scaled integers to 16 bits."""
     weights = np.array([ONE, 0, 0, 0]).reshape(4, 1, 1, 1)
     if image.has_scaled_reads:
         return texture.filter_integers(texels[None], weights).view(np.uint32)

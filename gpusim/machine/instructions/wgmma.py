@@ -22,7 +22,7 @@ from gpusim.ptx.effects import Completion, Effects, ExecutionUnit, Operation, Pr
 
 _SHAPES = " ".join(f"m64n{n}k{k}" for n in range(8, 257, 8) for k in (8, 16, 32, 64, 256))
 _IMMEDIATES = {"scale_a": (1, -1), "scale_b": (1, -1), "transpose_a": (0, 1), "transpose_b": (0, 1)}
-_IN_STEP = Effects(ExecutionUnit.TENSOR, waits_for=Wait.WHOLE_WARP)
+_BY_WHOLE_WARP = Effects(ExecutionUnit.TENSOR, waits_for=Wait.WHOLE_WARP)
 
 
 def _multiplies(form: Form) -> Effects:
@@ -54,7 +54,7 @@ def _check_immediates(step: Step) -> None:
 
 
 def _load(step: Step, matrix: SharedMatrix) -> None:
-    """The chunks stay in the step's accesses."""
+    """Read a matrix from shared memory. Its chunks are left in the step's accesses, where `mma.mma` finds them."""
     threads = step.batch.geometry.thread_ids
     given = step.inputs[step.op.sources_of(f"{matrix.name}_descriptor")[0]].view(np.int64)
     descriptor = from_threads(given, threads - threads % WARPGROUP_SIZE)
@@ -97,8 +97,8 @@ _register("s8 u8", [])
 _register("b1", [])
 
 
-@instruction("wgmma.fence.sync.aligned", replace(_IN_STEP, operation=Operation.FENCE_REGISTERS))
-@instruction("wgmma.commit_group.sync.aligned", replace(_IN_STEP, commits=Completion.MMA_GROUP))
-@instruction("wgmma.wait_group.sync.aligned n:u32", replace(_IN_STEP, awaits=Completion.MMA_GROUP))
+@instruction("wgmma.fence.sync.aligned", replace(_BY_WHOLE_WARP, operation=Operation.FENCE_REGISTERS))
+@instruction("wgmma.commit_group.sync.aligned", replace(_BY_WHOLE_WARP, commits=Completion.MMA_GROUP))
+@instruction("wgmma.wait_group.sync.aligned n:u32", replace(_BY_WHOLE_WARP, awaits=Completion.MMA_GROUP))
 def order(step: Step, n: Array | None = None) -> None:
     """The work is done already, so these only tell the checks what is ordered."""
