@@ -129,4 +129,7 @@ def finish(process: subprocess.Popen[str]) -> tuple[bool, str]:
 
 def run(command: Sequence[str], scratch: Path) -> tuple[bool, str]:
     with started(command, scratch) as process:
-        return finish(process)
+        outcome = finish(process)
+    if process.returncode == -signal.SIGKILL:
+        raise InputError("the compiler was killed, perhaps for want of memory; close other programs, and try again")
+    return outcome

@@ -194,6 +194,16 @@ def test_what_cannot_be_built_is_refused_by_name(tmp_path):
             cpp_extension.CUDAExtension("a", ["a.cu"])
 
 
+@needs_nvcc
+def test_a_stopped_build_ends_its_compilers_and_starts_no_more(tmp_path):
+    with toolchain.started(["sleep", "60"], tmp_path / "one") as process, toolchain.all_stopped_in(tmp_path):
+        assert process.wait() < 0
+        with pytest.raises(gpusim.InputError, match="stopped"):
+            toolchain.run(["true"], tmp_path / "two")
+    with pytest.raises(gpusim.InputError, match="was killed"):  # So it is not taken for a compile error.
+        toolchain.run(["sh", "-c", "kill -9 $$"], tmp_path)
+
+
 def quick_headers_for(tmp_path, code):
     (tmp_path / "own.h").write_text("auto y = torch::cumsum(x, 0);")
     (tmp_path / "a.cu").write_text(code)
