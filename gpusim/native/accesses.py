@@ -22,7 +22,7 @@ _ONES = 0x0101010101010101
 
 
 class Screens(NamedTuple):
-    """All that the code for an access depends on, besides the access."""
+    """The settings and the layout of the cells: all that the code for an access depends on, besides the access."""
 
     settings: Settings
     scratch: CellLayout
@@ -79,6 +79,7 @@ def _each_cell(size: int, first: Value, offset: Value, layout: CellLayout, granu
 
 
 def _touch_cell(layout: CellLayout, at: Value, tag: Value, kind: str, needs_defined: bool, fail_if: FailIf) -> None:
+    """Update a cell for one access, and fail if that may race or read undefined bytes."""
     cell = at.load(layout.dtype)
     with nullcontext() if kind == "store" else at.code.when(cell != layout.crowded(tag, kind), rarely=True):
         if needs_defined:
@@ -90,7 +91,10 @@ def _touch_cell(layout: CellLayout, at: Value, tag: Value, kind: str, needs_defi
 
 @cache
 def _global_screen(layout: CellLayout, granule: int, size: int, kind: str, races_as: str, is_weak: bool) -> Compiled:
-    """(site, address, tag) gives a Failure, or 0. It is a function of its own, which keeps kernels' code small."""
+    """The screen for a global access. It takes (site, address, tag), and gives a Failure or 0.
+
+    It is a function of its own, which keeps kernels' code small.
+    """
     code = Code(3)
     site, address, tag = code.arguments
     offset, ones = address - site.field(Window.ORIGIN), code.constant(_ONES, UNSIGNED[min(size, 8)])
@@ -120,6 +124,8 @@ class Accessor:
         self.code, self._settings, self.arguments = thread.code, screens.settings, thread.code.arguments[0]
 
     def _tag(self, layout: CellLayout) -> Value:
+        """Who this thread is and which barriers it has passed, packed as a cell holds that."""
+
         def argument(field: Argument) -> Value:
             return self.arguments.field(field, is_constant=True)
 
@@ -143,7 +149,10 @@ class Accessor:
     def in_shared_array(
         self, touch: Touch, address: Value, array: int, nbytes: Value | int, pointers: list[Value]
     ) -> Value:
-        """The host's address, for an array that is known beforehand. `pointers` are to its bytes and its cells."""
+        """Check an access to a shared array that is known at compile time, and give the host's address for it.
+
+        `pointers` are to the array's bytes and to its cells.
+        """
         size = touch.key.size
         low, origin = array + -array % size, array - array % WIDEST_ACCESS
         count = (address.like(nbytes) - (low - array)) >> _log2(size)
@@ -154,7 +163,7 @@ class Accessor:
         return pointers[0] + offset
 
     def through_window(self, touch: Touch, address: Value, site: Value) -> Value:
-        """The host's address, for any region."""
+        """Check an access to any region, and give the host's address for it."""
         code, key = self.code, touch.key
         # Rotating moves the bits that must be 0 to the top, so one comparison checks the bounds and the alignment.
         index = (address - site.field(Window.LOW)).bits.rotated_right(_log2(key.size))
@@ -208,7 +217,10 @@ class Accessor:
                 furthest.set_field(0, address)
 
     def screen_stored(self, touch: Touch, address: Value, host: Value, site: Value) -> None:
-        """After a store, look for an infinity or a NaN: an exponent of all ones, which adding 1 carries out of."""
+        """After a store, fail if it holds an infinity or a NaN.
+
+        Those have an exponent of all ones, so adding 1 to it carries into the sign bit.
+        """
         (space, _, size), code = touch.key, self.code
         if touch.floats is None or size == 1 or space not in ("global", "generic"):
             return

@@ -25,9 +25,12 @@ KINDS = {"load": 1, "atomic": 2, "store": 3}
 DEFINED = 1
 """The lowest bit. In shared and local memory, it says that the bytes have been written."""
 _SEVERAL, _RACE, _STATE_BITS = 4, 7, 3
+"""A level's state has three bits: the two of `KINDS`, and one for several parties. With all three, it may race."""
 
 
 class Level(NamedTuple):
+    """A *party* is a lane, a warp or a block. A *period* is the time between two barriers, known by its number."""
+
     party: str
     party_bits: int
     period: str = ""
@@ -83,7 +86,7 @@ class CellLayout:
         return np.asarray(cells & _RACE << shift == (_SEVERAL | KINDS[kind]) << shift)
 
     def have_been_stored_alone(self, cells: Array) -> Array:
-        """By one party of the top level."""
+        """Which cells have been written by just one party of the top level."""
         return np.asarray(cells >> self._masks[-1].state_shift & (_SEVERAL | KINDS["atomic"]) == KINDS["atomic"])
 
     def touched(self, cell: Value, tag: Value, kind: str) -> tuple[Value, Value]:

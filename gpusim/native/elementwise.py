@@ -28,7 +28,7 @@ def _is_dear(op: Op) -> bool:
 
 
 def _compile(op: Op) -> Compiled:
-    """(count, result, operands...)"""
+    """A loop over whole registers. It takes (count, result, operands...)."""
     code, dtype, form = Code(2 + len(op.sources)), op.form.dtype, native_form(op)
     assert form
     count, result, *operands = code.arguments
@@ -50,4 +50,5 @@ def _apply(op: Op, *operands: Array) -> Array:
 
 
 def dear_functions(program: Program) -> dict[Op, Callable[..., Array]]:
+    """A native function for each of the program's instructions that are costly in NumPy."""
     return {op: partial(_apply, op) for op in program.ops if _is_dear(op)}

@@ -28,7 +28,7 @@ class HintFacts:
     """The stores that could hold an infinity or a NaN of the kernel's own making, with their types."""
     signed_guards: set[Op] = field(default_factory=set)
     signed_sources: set[tuple[Op, int]] = field(default_factory=set)
-    """What can make one block move its data differently from another. That goes into the block's signature."""
+    """What can make one block move its data differently from another. These are hashed into the block's signature."""
     has_signatures: bool = False
 
 
@@ -64,6 +64,7 @@ def _reaching(program: Program, uses: dict[Routine, set[int]]) -> set[Op]:
 
 
 def _gives_no_number(routine: Routine, op: Op) -> bool:
+    """Whether its result is a pattern of bits or a float, so that an integer's overflow does not carry on into it."""
     effects = op.effects
     if effects.operation is Operation.AND and effects.is_pure:  # With all ones, it does nothing.
         return any(constant_operand(routine, op, index) not in (None, 2**32 - 1) for index in (0, 1))
@@ -72,7 +73,10 @@ def _gives_no_number(routine: Routine, op: Op) -> bool:
 
 
 def _telling_overflows(program: Program, may_store_signed: bool) -> set[Op]:
-    """See `Overflow._check_use`. What a shift or a hash has wrapped tells only if it is converted to a float."""
+    """The arithmetic whose overflow could give a hint, by the rules of `Overflow._check_use`.
+
+    Shifts and hashes wrap on purpose, so they count only if their result is converted to a float.
+    """
     converted: dict[Routine, set[int]] = {routine: set() for routine in program.routines.values()}
     used: dict[Routine, set[int]] = {routine: set() for routine in converted}
     unmeant = set()
@@ -95,6 +99,7 @@ def _telling_overflows(program: Program, may_store_signed: bool) -> set[Op]:
 
 
 def _stores_of_results(program: Program) -> dict[Op, DType]:
+    """The stores that may hold a floating-point result of the kernel's, each with its type."""
     if not (types := result_types(program)):
         return {}
     special = special_cases(program)

@@ -46,7 +46,10 @@ def screen_hints(hinters: list[Hinter], kernel: KernelTranslation, windows: Wind
 
 
 def all_blocks_may_store_alike(screens: Screens, watched: Watched) -> bool:
-    """Only stores of a constant can do so without a possible race. A single element is a flag, and gets no hint."""
+    """Whether all blocks may have stored a constant to the same elements. Any other such store would have raced.
+
+    A single element is a flag, and gets no hint.
+    """
     if watched.cells is None or not watched.saved:
         return False
     layout, granule = screens.global_, screens.global_granule
@@ -59,6 +62,7 @@ def all_blocks_may_store_alike(screens: Screens, watched: Watched) -> bool:
 
 
 def coverage_is_silent(coverage: Coverage, watched: dict[Allocation, Watched]) -> bool:
+    """Whether the accesses reach far enough into each array that the hint on coverage has nothing to say."""
     has_read = has_written = False
     for allocation, each in watched.items():
         reached = [(writes, at.item() + size - 1) for (writes, size), at in each.furthest.items() if at.item()]
@@ -105,7 +109,10 @@ class _BlockTape(Observer):
 
 
 def _screen_dropped_inputs(hinter: DroppedInputs, signatures: Signatures) -> None:
-    """In such a kernel, data decides no branch and no address. So one block speaks for all with its signature."""
+    """Run one block of each signature with NumPy, and doubt the launch if some input reaches no output.
+
+    In such a kernel data decides no branch and no address, so one block stands for all with its signature.
+    """
     job, doubt = hinter.job, Doubt("some of its inputs may reach no output")
     if len(signatures.counts) > _MOST_SIGNATURES or _data_picks_lanes(job):
         raise doubt

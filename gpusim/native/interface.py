@@ -28,7 +28,7 @@ class Settings(NamedTuple):
 
 
 class Fields(IntEnum):
-    """Of a record of 64-bit integers."""
+    """Numbers the fields of a record of 64-bit integers, from 0."""
 
     @staticmethod
     def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
@@ -131,7 +131,10 @@ def _c_api(name: str) -> int:
 
 
 def _ask(arguments: Value, request: Request, first: Value, second: Value) -> None:
-    """If Python raises an exception, return 1. It stays pending, and is raised when the outermost function returns."""
+    """Emit a call back to Python.
+
+    If that raises, return 1: the exception is raised when the outermost function ends.
+    """
     for field, value in ((Argument.REQUEST, request), (Argument.FIRST, first), (Argument.SECOND, second)):
         arguments.set_field(field, value)
     result = arguments.code.call(_c_api("PyObject_CallNoArgs"), arguments.field(Argument.CALLBACK))

@@ -37,7 +37,10 @@ def constant_operand(routine: Routine, op: Op, index: int) -> int | None:
 
 
 class Plan:
-    """For one program. It must not refer to the program itself, which would then never be freed."""
+    """The role of each instruction of one program.
+
+    It must not refer to the program, which would then never be freed.
+    """
 
     def __init__(self, program: Program) -> None:
         self._entry = program.entry
@@ -58,7 +61,10 @@ class Plan:
         self.is_all_native = all(role is not Role.NUMPY or op in self.failures for op, role in self.roles.items())
 
     def _add_calls(self, program: Program) -> None:
-        """A failed assertion ends the launch, so its place in the order does not matter."""
+        """A call shows the order of lanes if its callee does.
+
+        A failed assertion ends the launch, so it does not count.
+        """
         callees: dict[Op, str | None] = {}
         for routine in program.routines.values():
             names = {slot: symbol.name for symbol, (slot, _) in routine.symbols.items()}
@@ -99,7 +105,7 @@ plan_of = once_per_program(Plan)
 
 
 def _shows_order(op: Op) -> bool:
-    """Atomic and volatile accesses; asking which lanes are active; and barriers that let the first comers through."""
+    """Whether the order of lanes can show: in atomic and volatile accesses, `activemask`, and counted barriers."""
     effects = op.effects
     asks_who_is_active = effects.uses_hidden_state and effects.unit is ExecutionUnit.INTEGER and not op.sources
     is_counted_barrier = effects.control is Control.SYNCHRONISE and "b" in op.roles
@@ -107,7 +113,7 @@ def _shows_order(op: Op) -> bool:
 
 
 def _commuting_atomics(ops: list[Op]) -> set[Op]:
-    """Those whose order cannot show: all in their space do one thing to integers, and nobody looks at the results."""
+    """The atomics whose order cannot show: all in their space do one operation on integers, and no result is used."""
     commuting: set[Op] = set()
     blocked: set[Op] = set()
     for space in ("global", "shared"):

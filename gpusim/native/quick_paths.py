@@ -46,6 +46,7 @@ def _is_quick(translation: Translation, op: Op) -> bool:
 
 
 def quick_paths(translation: Translation, section: Section) -> list[QuickPath]:
+    """The paths from a section's entry to its stops that have only simple instructions, the shortest first."""
     ops, paths, budget = {op.index: op for op in section.ops}, [], _MOST_INSTRUCTIONS
     pending: list[tuple[int, list[tuple[Op, bool]]]] = [(section.entry, [])]
     for pc, steps in pending:  # The list grows on the way, so the shortest paths come first.
@@ -80,7 +81,7 @@ class _Vectors(Registers):
 
 
 def run_paths(block: BlockCode, first: Value, here: Value, paths: list[QuickPath]) -> None:
-    """`here` says which of the eight threads from `first` on stand at the section's start."""
+    """Emit the paths for the eight threads from `first` on. `here` says which stand at the section's start."""
     ends = [_follow(block, first, here, path) for path in paths]
     for path, (lanes, registers) in zip(paths, ends):
         with block.code.when(lanes.as_bits() != 0):

@@ -86,7 +86,7 @@ def reinterpret(value: Value, dtype: DType) -> Value:
 
 
 class Registers:
-    """One thread's, read from the file and written straight to it."""
+    """One thread's registers, read from the file and written straight to it."""
 
     def __init__(self, block: BlockCode, thread: Value, count: int = 1) -> None:
         """With a `count`, each value is a vector over that many threads of one warp."""
@@ -121,6 +121,7 @@ class Registers:
             self._set(slot, reinterpret(value, self._layout.dtypes[slot]))
 
     def _fixed(self, slot: int) -> Value:
+        """A value that no instruction writes: a special register, an address or a constant."""
         block, layout, code = self._block, self._layout, self._thread.code
         if slot in layout.by_thread:
             row = block.by_thread + layout.by_thread.index(slot) * MOST_THREADS * 4
@@ -136,6 +137,8 @@ class Registers:
 
 
 class RegistersInVariables(Registers):
+    """One thread's registers while it runs a section, as variables that LLVM can keep in the processor's own."""
+
     def __init__(self, block: BlockCode, thread: Value, slots: set[int]) -> None:
         super().__init__(block, thread)
         self.variables: dict[int, Variable] = {slot: thread.code.variable(block.layout.dtypes[slot]) for slot in slots}

@@ -42,7 +42,7 @@ class Section:
 
 
 class Sections:
-    """Of one function. A *place* is an instruction at which a lane can stand; past the last one, it has exited."""
+    """One function's sections. A *place* is an instruction at which a lane can stand; past the last, it has exited."""
 
     def __init__(self, plan: Plan, routine: Routine, faulting: Op | None) -> None:
         """Lanes may also stop before the instruction `faulting`."""
@@ -71,6 +71,7 @@ class Sections:
             yield op.index + 1
 
     def _cut(self) -> dict[int, Section]:
+        """Grow a section from each entry. Long code that two of them reach becomes a section of its own."""
         seen_before: set[int] = set()
         while True:
             sections = {pc: self._section(pc) for pc in sorted(self._entries | self._cuts)}

@@ -53,6 +53,7 @@ def _split(numbers: Value, exponents: Value, count: Value, fmt: Format) -> None:
 
 
 def _fused_sum(rule: _Sum, products: list[Value], exponents: list[Value], c: Value) -> Value:
+    """Align the products and C to the largest exponent, truncate each, add them exactly, and round the sum."""
     core, output = rule.core, rule.output
     largest = where(c == 0, _ZERO_EXPONENT, _exponent(c, output))
     largest = maximum(largest, core.floor_f16 if output is F16 else core.floor_f32)
@@ -62,9 +63,8 @@ def _fused_sum(rule: _Sum, products: list[Value], exponents: list[Value], c: Val
     units = (c.astype(DOUBLE) * power_of_two(shift)).intrinsic("trunc")
     for first in range(0, len(products), _PRODUCTS_IN_32_BITS):
         whole, some = largest.like(0), slice(first, first + _PRODUCTS_IN_32_BITS)
-        for product, exponent in zip(
-            products[some], exponents[some]
-        ):  # A product is below 4, so below 2**-2 it is lost.
+        # A product is below 4, so scaled by 2**-2 or less it truncates to 0.
+        for product, exponent in zip(products[some], exponents[some]):
             whole += (product * _power_of_two(maximum(exponent + shift, -2))).truncated()
         units += whole
     total = units * power_of_two(-shift)
@@ -112,7 +112,7 @@ def _rule(core: TensorCore, a: Format, b: Format, output: Format, block: int | N
 def multiply_accumulate(
     core: TensorCore, fmt: Format, a: Array, b: Array, c: Array, block: int | None, b_fmt: Format | None
 ) -> Array:
-    """As its definition."""
+    """The native form of `tensor_core.multiply_accumulate`, which is left any shape that does not fit."""
     (m, n, tiles), k = c.shape, len(a)
     rule = _rule(core, fmt, b_fmt or fmt, FORMAT_OF[c.dtype], block, k)
     if n % _COLUMNS or m * k % _COLUMNS or k % rule.block or (a.shape, b.shape) != ((k, m, tiles), (k, n, tiles)):
@@ -132,7 +132,7 @@ def takes_fragments(op: Op) -> bool:
 
 
 def on_fragments(op: Op, core: TensorCore) -> Compiled:
-    """It takes the address of each lane's registers of A, B and C, side by side. D replaces C."""
+    """An MMA as a function. It takes the address of each lane's registers of A, B and C, side by side. D replaces C."""
     atom, (inputs, sums) = atom_of(op.form), (FORMATS[element_type(op.form, name)] for name in "ad")
     block = 4 if op.form.opcode == "wmma" and inputs is TF32 else None
     starts = tuple(4 * op.sources_of(name)[0] for name in "abc")
@@ -141,7 +141,7 @@ def on_fragments(op: Op, core: TensorCore) -> Compiled:
 
 @cache
 def _on_fragments(rule: _Sum, atom: MmaAtom, starts: tuple[int, ...], lane_bytes: int) -> tuple[Compiled, list[Array]]:
-    """With it come its tables, which must live as long."""
+    """The function, and the tables of offsets that it reads, which must live as long as it does."""
     code = Code(1)
     [fragments], tiles, tables = code.arguments, [], []
     for name, fmt, start in zip("abc", (rule.a, rule.b, rule.output), starts):

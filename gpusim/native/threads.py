@@ -70,7 +70,7 @@ class ThreadCode:
                 registers.write(flag_of(slot), is_unassigned)
 
     def locate(self, kind: str, size: int) -> tuple[Touch, Value, Value]:
-        """Check the instruction's access. Gives it, with its address on the device and on the host."""
+        """Check the instruction's access, and return it with its address on the device and on the host."""
         op, translation, block = self.op, self.translation, self.block
         for index_slot, extent_slot in op.axes:
             index, extent = (self.registers.read(slot, I64) for slot in (index_slot, extent_slot))
@@ -204,12 +204,12 @@ class SectionCode(ThreadCode):
 
 
 def widened_result(op: Op, value: Value) -> Value:
-    """For a register that is wider than the instruction's type."""
+    """A result, extended for a register that is wider than the instruction's type."""
     return (value if value.dtype.kind == "i" else value.bits).astype(op.widen) if op.widen else value
 
 
 def exact_result(op: Op, operands: list[Value]) -> Value:
-    """Of some arithmetic on int32, in 64 bits."""
+    """What some arithmetic on int32 gives in 64 bits, where it cannot overflow."""
     a, b, *addend = (operand.view(I32).astype(I64) for operand in operands)
     if op.effects.operation is Operation.SHL:
         return a << (b & 31)

@@ -32,7 +32,9 @@ ABSENT = 0xFFFF
 """The place of a lane that takes no part."""
 TRIPS_PER_TICK = 2**19
 _OPTIMISING_A_LINE = 30e-6
+"""The seconds that LLVM takes to optimise a line of its assembly language."""
 _FOUR_PLACES = 0x0001000100010001
+"""Times a place's number, it is a 64-bit word of four lanes that all stand there."""
 
 
 class KernelTranslation:
@@ -76,7 +78,7 @@ class Translation:
         return code
 
     def compiled(self) -> Compiled:
-        """At first it is compiled quickly. It is optimised once it has run for as long as that takes."""
+        """Tiered compilation: quick at first, and optimised once the code has run for as long as optimising takes."""
         if self._compiled is None:
             code = self._code(is_optimised=False)
             self._compiled, self.cost_of_optimising = Compiled(code, optimise=False), _OPTIMISING_A_LINE * len(code)
@@ -132,7 +134,7 @@ class BlockCode:
             totals.set_field(number, totals.field(number) + self._counts.field(number))
 
     def spend_fuel(self, amount: Value | int, index: int, thread: Value) -> None:
-        """Now and then, give Python a moment."""
+        """Count loop trips, and tick each time that `TRIPS_PER_TICK` have run, so that Python can notice a Ctrl-C."""
         self._fuel.set(left := self._fuel.get() - amount)
         with self.code.when(left < 0, rarely=True):
             self._fuel.set(TRIPS_PER_TICK)

@@ -38,6 +38,7 @@ def apply(patches: Patches) -> None:
 
 
 def _note_devices(outputs: tuple[Any, ...]) -> None:
+    """Remember which outputs are on the GPU, for the backward pass."""
     on_gpu = [isinstance(output, torch.Tensor) and storage.is_on_device(output) for output in outputs]
     for output in storage.tensors_in(outputs):
         if isinstance(output.grad_fn, BackwardCFunction):
@@ -45,7 +46,7 @@ def _note_devices(outputs: tuple[Any, ...]) -> None:
 
 
 def _with_gradients_placed(own_backward: Callable[..., Any]) -> Callable[..., Any]:
-    """The gradient of an output is where that output was."""
+    """Wrap a `backward`, so that each gradient that it is given is on the device of its output."""
 
     def backward(context: Any, *gradients: Any) -> Any:
         is_boxed = bool(gradients) and isinstance(gradients[0], list)

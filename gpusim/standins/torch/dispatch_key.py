@@ -1,4 +1,4 @@
-"""How calls are seen that do not come from Python.
+"""Intercepting the operators that C++ code calls, which no hook in Python sees.
 
 C++ calls PyTorch's dispatcher, which offers each call to a series of keys. One that PyTorch itself does not use comes
 early in that series. While it is on, every call goes to `cpp_operators.py` first.
@@ -20,7 +20,7 @@ def is_on() -> bool:
 
 @contextmanager
 def switched(*, on: bool) -> Iterator[None]:
-    """In this thread, and in any backward pass that it starts."""
+    """Turn the key on or off in this thread, and in any backward pass that it starts."""
     before = is_on()
     torch._C._dispatch_tls_set_dispatch_key_included(KEY, on)
     try:
@@ -30,7 +30,7 @@ def switched(*, on: bool) -> Iterator[None]:
 
 
 def is_custom(operator: Any) -> bool:
-    """Whether it may launch kernels here. One that has code only for the CPU runs there, as PyTorch's own do."""
+    """Whether an operator may launch kernels here. One with code only for the CPU runs there, as PyTorch's own do."""
     if isinstance(operator, torch._ops.OpOverloadPacket):
         return any(is_custom(getattr(operator, overload)) for overload in operator.overloads())
     if operator.namespace in ("aten", "prim", "prims", "profiler") or not torch._C._dispatch_has_kernel(

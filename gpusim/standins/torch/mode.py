@@ -17,7 +17,10 @@ from gpusim.standins.torch.tensor_methods import METHODS
 
 
 class CudaMode(overrides.TorchFunctionMode):  # type: ignore[misc]
-    """PyTorch sets it aside while it handles a call, so within the call every tensor is on the CPU."""
+    """Sees each call of a PyTorch function.
+
+    PyTorch suspends it during the call, so there every tensor is on the CPU.
+    """
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if dispatch_key.is_on():  # Python code that a custom operator or an extension has called
@@ -51,7 +54,7 @@ def _set_stack(modes: list[Any]) -> None:
 
 @contextmanager
 def in_this_thread() -> Iterator[None]:
-    """Other modes may come and go meanwhile, so this one need not be on top at the end."""
+    """Turn `CudaMode` on. Other modes may come and go meanwhile, so it need not be on top of the stack at the end."""
     if any(isinstance(mode, CudaMode) for mode in _stack()):
         yield
         return

@@ -25,7 +25,7 @@ _FOLLOW_THE_FIRST = frozenset(
     | {"_has_compatible_shallow_copy_type", "_pack_padded_sequence", "_pad_packed_sequence", "lstm", "gru"}
     | {"rnn_tanh", "rnn_relu", "__set__", "broadcast_tensors", "atleast_1d", "atleast_2d", "atleast_3d", "narrow"}
 )
-"""These may be given tensors of both devices."""
+"""These may be given tensors of both devices. Their result is on that of the first."""
 _SUM_IN_FLOAT32 = frozenset({"layer_norm", "group_norm"})
 """A GPU adds up their gradients in float32. The CPU would do it in half precision, and fail a kernel's test."""
 _UPDATE = re.compile(r"__(setitem|i(add|sub|mul|div|truediv|floordiv|mod|pow|and|or|xor|[lr]shift))__")
@@ -40,7 +40,7 @@ def _is_in_place(name: str) -> bool:
 
 
 def run(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: Keywords) -> Any:
-    """Its results are on the device that it is told, or else on that of its tensors."""
+    """Run an operator on the CPU. Its results are on the `device` that it is given, or else on that of its tensors."""
     tensors = [*storage.tensors_in(args), *storage.tensors_in(list(kwargs.values()))]
     holders = [storage.holder_of(tensor) for tensor in tensors]
     on_gpu = [storage.holds_device_memory(holder) for holder in holders]

@@ -29,7 +29,7 @@ _BLOCK_BYTES = 512
 """PyTorch's allocator rounds each request up to a multiple of this."""
 
 as_plain_tensors = torch._C.DisableTorchFunction
-"""Inside this block PyTorch is itself, and every tensor is on the CPU."""
+"""Inside this block the stand-in is off, and every tensor is on the CPU."""
 
 
 class Usage:
@@ -204,7 +204,7 @@ def kernel_argument(name: str, tensor: Tensor, place: Place | None = None) -> Na
 
 
 def device_address(storage: Any) -> int:
-    """Of a marked storage's first byte. From now on a pointer to it could be anywhere."""
+    """The device address of a marked storage's first byte. From now on, any memory may hold a pointer to it."""
     residence = residence_in(storage)
     assert residence
     if not storage.nbytes():

@@ -103,7 +103,7 @@ class Event(numba_devices.NumbaEvent):
 
 
 def current() -> streams.Stream:
-    """The one that this thread's work goes into."""
+    """The stream that this thread's work goes into."""
     return DEVICE.streams.named(_thread.current)
 
 
@@ -134,7 +134,7 @@ def set_stream(stream: Stream | None) -> None:
 
 
 def host_waits() -> None:
-    """For the current stream, as the host does when it reads a tensor."""
+    """Wait for the current stream, as the host does when it reads a tensor."""
     _thread.current.synchronize()
 
 

@@ -75,7 +75,7 @@ def _lets_its_bytes_out(own: Function, tensor: Tensor, *args: Any, **kwargs: Any
 
 
 def moved(tensor: Tensor, to_gpu: bool, **kwargs: Any) -> Tensor:
-    """`kwargs` are those of `Tensor.to`."""
+    """The tensor on the GPU or on the CPU, copied if that is the other device. `kwargs` are those of `Tensor.to`."""
     crosses = to_gpu != is_on_device(tensor)
     result = tensor.to(CPU, **kwargs | ({"copy": True} if crosses else {}))
     if crosses:
@@ -177,7 +177,7 @@ def _waits_for_the_value(own: Function, tensor: Tensor) -> Any:
 
 
 class _SaysItsDevice(TorchFunctionMode):  # type: ignore[misc]
-    """Printing runs many operators, which are not the program's. It needs only the device."""
+    """For printing. That runs many operators which are not the program's, so this answers only for the device."""
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return GPU if function == _T.device.__get__ else function(*args, **kwargs or {})

@@ -47,10 +47,10 @@ class Build:
     extension: Extension
     gpu: Gpu
     progress: Callable[[str], None]
-    """Is told of each step that is not in the cache."""
+    """It is told of each step that is not in the cache."""
 
     def library(self) -> tuple[Path, list[Built]]:
-        """With the object files in it. Raises CompileError."""
+        """Build the library, and return it with the object files in it. Raises CompileError."""
         with compiler.scratch_folder() as scratch:
             objects = self._objects(scratch, is_quick=True)
             try:
@@ -150,6 +150,6 @@ def _is_stood_in_for(flag: str) -> bool:
 
 
 def without_host_optimisation(words: list[str]) -> list[str]:
-    """nvcc's own -O is for the host too."""
+    """The flags without those that optimise host code. nvcc's own -O is one of them."""
     text = "\0".join(["", *words, ""])
     return re.sub(r"(?<!-Xptxas)(?<!--ptxas-options)(\0-Xcompiler[\0=]|\0)-O[0-3s](?=\0)", "", text).split("\0")[1:-1]

@@ -42,7 +42,7 @@ class TorchHost(InProcessHost):
     def __init__(self) -> None:
         super().__init__(say)
         self._cpu_tensors: deque[range] = deque(maxlen=_MOST_REMEMBERED)
-        """The bytes of the latest whose pointers were asked for."""
+        """The bytes of the latest CPU tensors whose pointers were asked for."""
 
     def reply(self, question: int, a: int, b: int) -> int:
         match Question(question):

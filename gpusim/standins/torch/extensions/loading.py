@@ -32,7 +32,7 @@ _modules: dict[Path, ModuleType] = {}
 
 
 def is_ours(sources: list[str], with_cuda: bool | None, is_standalone: bool, **others: Any) -> bool:
-    """One without CUDA is built here too if it can be, which is quicker and needs no Ninja."""
+    """Whether gpusim builds this extension. It builds one without CUDA too if it can, which needs no Ninja."""
     if with_cuda or any(str(source).endswith(".cu") for source in sources):
         if is_standalone:
             raise InputError("`is_standalone` is not modelled for CUDA; build a whole program with `gpusim nvcc`")

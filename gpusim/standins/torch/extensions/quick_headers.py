@@ -70,7 +70,7 @@ inline at::Tensor make_variable(at::Tensor made, bool requires_grad) { return ma
 
 
 def for_source(source: Path, include_folders: list[str]) -> dict[str, str] | None:
-    """Headers by their names; None if the file needs the whole ones."""
+    """The cut-down headers for a source file, by their names; None if it needs the whole ones."""
     code = _code_with_includes(source, include_folders)
     qualified, words = set(_QUALIFIED.findall(code)), _words(code)
     if qualified & _NEED_EVERYTHING or re.search(r"<(torch/script|torch/csrc/api|ATen/ops/|ATen/native/)", code):
@@ -108,7 +108,7 @@ def could_explain(error: Finding) -> bool:
 
 
 def _code_with_includes(source: Path, include_folders: list[str]) -> str:
-    """With the user's own headers, nearest first."""
+    """A file's code, followed by that of the user's own headers that it includes."""
     files, texts = [source.resolve()], []
     for file in files:
         with suppress(InputError):
@@ -148,7 +148,7 @@ def _operators(names: Iterable[str]) -> str:
 
 
 def _tensor_class(words: set[str]) -> str:
-    """It declares all its methods, but defines only those that are named, by the file or by the class itself."""
+    """The tensor class, with all its methods declared but only those defined that the file or the class names."""
     text = headers.text_of("ATen/core/TensorBody.h")
     called_inside = re.findall(r"(?:return |\.|->)(\w+)\(", code_only(_METHOD.sub("", text)))
     used = {*words, *called_inside}
@@ -159,11 +159,11 @@ def _tensor_class(words: set[str]) -> str:
 
 
 def _type_names() -> str:
-    """Such as `torch::kFloat32`."""
+    """The declarations of names such as `torch::kFloat32`."""
     text = headers.text_of("torch/csrc/api/include/torch/types.h")
     return "".join(re.findall(r"^(?:using Dtype|(?:inline )?constexpr auto k).*\n", text, re.MULTILINE))
 
 
 def _factories(names: set[str]) -> str:
-    """Unlike `at::zeros`, `torch::zeros` heeds `requires_grad`."""
+    """The factory functions among these names. Unlike `at::zeros`, `torch::zeros` heeds `requires_grad`."""
     return "".join(found[0] for found in _FACTORY.finditer(headers.text_of(_FACTORIES)) if found[1] in names)
