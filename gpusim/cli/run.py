@@ -95,26 +95,30 @@ def command(
     if save:
         _save(save, outputs)
     if as_json:
-        arrays = {
-            n: {"dtype": str(a.dtype), "shape": a.shape, "first": [float(x) for x in a.flat[:_SHOWN_VALUES]]}
-            for n, a in outputs.items()
-        }
-        output.show_json(
-            {
-                "gpu": gpu,
-                "launches": launches.seen,
-                "outputs": arrays,
-                "error": error,
-                **verdict.as_json(found),
-                "caveats": list(launches.caveats),
-            }
-        )
+        output.show_json(_as_json(gpu, launches, outputs, error, found))
     else:
         file = sys.stderr if target.program else sys.stdout
         saved = _field("saved", str(save)) if save else []
         checks = _verdict(found) if check else _field("checks", "off")
         output.show([*_summary(target, gpu, launches, outputs, error), *checks, *saved], file=file)
     return target.status or verdict.exit_status(found, strict)
+
+
+def _as_json(
+    gpu: str, launches: _Launches, outputs: dict[str, Array], error: dict[str, float] | None, found: Collector
+) -> dict[str, object]:
+    arrays = {
+        name: {"dtype": str(array.dtype), "shape": array.shape, "first": [float(x) for x in array.flat[:_SHOWN_VALUES]]}
+        for name, array in outputs.items()
+    }
+    return {
+        "gpu": gpu,
+        "launches": launches.seen,
+        "outputs": arrays,
+        "error": error,
+        **verdict.as_json(found),
+        "caveats": list(launches.caveats),
+    }
 
 
 @contextmanager

@@ -58,18 +58,12 @@ def demand_of(
         lanes, steps = lanes + [trace.jumping[step] for step in jumps], steps + jumps
     costs *= weight[steps, None]
 
-    # Steps with the same phase and the same active warps are added up first, and only then spread over the warps.
     masks = {id(mask): mask for mask in lanes}
     mask_numbers = {key: number for number, key in enumerate(masks)}
     mask = np.array([mask_numbers[id(mask)] for mask in lanes])
     active = np.array(list(masks.values()))
     active = active / WARP_SIZE if packs_lanes else active > 0
-    kinds, kind = np.unique(phase[steps] * len(masks) + mask, return_inverse=True)
-    by_kind = np.array([np.bincount(kind, column) for column in costs.T])
-    by_warp: Array = np.zeros((UNITS, len(phase_starts), blocks * warps))
-    bounds = np.searchsorted(kinds // len(masks), np.arange(len(phase_starts) + 1))
-    for number, (start, stop) in enumerate(pairwise(bounds)):
-        by_warp[:, number] = by_kind[:, start:stop] @ active[kinds[start:stop] % len(masks)]
+    by_warp = _sum_by_warp(costs, phase[steps], len(phase_starts), mask, active)
     by_warp = by_warp.reshape(UNITS, -1, blocks, warps)
 
     by_phase, by_op = np.zeros((len(LIMITS), len(phase_starts), blocks)), np.zeros((len(numbers), len(LIMITS)))
@@ -84,3 +78,16 @@ def demand_of(
 
     schedulers = [by_warp[PIPES, ..., first::SCHEDULERS_PER_SM].sum(axis=3) for first in range(SCHEDULERS_PER_SM)]
     return Demand(by_phase, np.max(schedulers, axis=0), by_warp[PIPES].max(axis=3), dict(zip(numbers, by_op)))
+
+
+def _sum_by_warp(costs: Array, phase: Array, phases: int, mask: Array, active: Array) -> Array:
+    """(units, phases, warps), from each step's costs, its phase, and its row of `active`, which is (masks, warps)."""
+    # Steps with the same phase and the same mask are added up first, and only then spread over the warps.
+    masks, warps = active.shape
+    kinds, kind = np.unique(phase * masks + mask, return_inverse=True)
+    by_kind = np.array([np.bincount(kind, column) for column in costs.T])
+    bounds = np.searchsorted(kinds // masks, np.arange(phases + 1))
+    by_warp = np.zeros((UNITS, phases, warps))
+    for number, (start, stop) in enumerate(pairwise(bounds)):
+        by_warp[:, number] = by_kind[:, start:stop] @ active[kinds[start:stop] % masks]
+    return by_warp

@@ -5,6 +5,7 @@ const LANDMARKS = {
   shuffle: "a shuffle",
   mma: "an MMA",
   barrier: "a barrier",
+  copy: "a bulk copy",
   breakpoint: "a breakpoint",
   fault: "the fault",
 };
