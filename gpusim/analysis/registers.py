@@ -12,17 +12,17 @@ _ASSEMBLERS_OWN = 2
 """Such as the stack pointer."""
 _SCRATCH = 2
 FREE_OF_CHARGE = 32
-"""With this many each, an SM still holds all the threads that it can. So the assembler uses them to load ahead."""
+"""So many registers a thread cost no occupancy, and so the assembler uses them to load ahead."""
 
 
 @once_per_program
 def wanted_registers(program: Program) -> int:
-    """For each thread, if there were no limit."""
+    """The registers that each thread would get if there were no limit."""
     return max(map(_wanted_by, program.routines.values()))
 
 
 def registers_in_use(routine: Routine) -> list[int]:
-    """Before each instruction."""
+    """How many registers are live before each instruction."""
     absent = {slot for op in routine.ops for slot in _never_in_registers(op)}
     return [words + _ASSEMBLERS_OWN for words in routine.words_live(sum(1 << slot for slot in absent))]
 

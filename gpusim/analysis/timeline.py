@@ -172,7 +172,7 @@ class Timeline:
         return self.history.steps if is_in_all else self.history.cutter.steps(self.events)
 
     def position_of(self, number: int) -> int:
-        """Of an event of the block; or else of this warp's next, if it has one."""
+        """The position of an event of the block; or, if this warp took no part in it, that of its next event."""
         return min(bisect_left(self.numbers, number), len(self.numbers) - 1)
 
     def step_at(self, position: int) -> int:

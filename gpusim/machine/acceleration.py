@@ -30,7 +30,7 @@ class Accelerator:
         """Quicker equivalents of some pure instructions' functions."""
 
     def advance(self, scheduler: Scheduler, group: LaneGroup, keep: int) -> list[Op]:
-        """The instructions that NumPy is to run next for a group. None, if this has run the lanes and resumed them.
+        """The instructions that NumPy is to run next for a group. Empty, if this has run the lanes and resumed them.
 
         `keep` has a bit for each register that other lanes still need.
         """

@@ -21,7 +21,7 @@ class WaitCondition(ABC):
     """
 
     turn = 0
-    """When nothing can run, conditions are asked in this order. Those that resume lanes on mere hope come last."""
+    """When nothing can run, conditions are asked in this order. Those that time out or poll again come last."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler, self.batch = scheduler, scheduler.batch

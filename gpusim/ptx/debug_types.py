@@ -29,9 +29,8 @@ _STRUCTS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
 # unsigned char and Unicode character.
 _ENCODINGS = {2: "u", 4: "f", 5: "s", 6: "s", 7: "u", 8: "u", 16: "u"}
 _BOOLEAN = 2
-# CUDA's headers define these as structs around an `unsigned short`.
+# CUDA's and PyTorch's headers define these as structs around an `unsigned short`.
 _FLOAT_STRUCTS = {"__half": "f16", "__nv_bfloat16": "bf16", "Half": "f16", "BFloat16": "bf16"}
-"""CUDA's, and PyTorch's."""
 # nvcc describes a base class as a member with such a name: `__b_4Base`, or `__v_4Base` if it is virtual.
 _BASE_CLASS = re.compile(r"__[bv]_")
 _LAMBDA = re.compile(r"(?:struct |class )?lambda \[.*? at line \d+, col\. \d+|^_Z\w*Ul\w*E\d*_$")
