@@ -32,6 +32,7 @@ _IRRATIONAL: dict[Operation, Callable[[float], float]] = {
     Operation.COS: math.cos,
     Operation.TANH: math.tanh,
 }
+_POLE_AT_ZERO = (Operation.DIV, Operation.RCP, Operation.RSQRT, Operation.LG2)
 _FORMULAS = {
     Operation.ADD: "{} + {}",
     Operation.SUB: "{} − {}",
@@ -64,6 +65,11 @@ class Rounding:
     @property
     def fused(self) -> bool:
         return self.operation in (Operation.FMA, Operation.MMA)
+
+    @property
+    def is_at_pole(self) -> bool:
+        """Whether the exact result is infinite too, as that of 1 / 0 is. No wider type would hold it."""
+        return self.operation in _POLE_AT_ZERO and bool(self.operands[-1] == 0)
 
     def formula(self, show: Callable[[Any], str]) -> str:
         texts = list(map(show, self.operands))

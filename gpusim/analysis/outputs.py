@@ -144,8 +144,7 @@ class History(Observer):
             )
         if not self.writes:
             return Node("input", f"{element.name}, which the kernel never writes", value)
-        blocks = list(dict.fromkeys(write.block for write in self.writes))[-MAX_TRACED_BLOCKS:]
-        stored = {block: _stored_by_thread(record(block), element) for block in blocks}
+        stored = {block: _stored_by_thread(record(block), element) for block in self._blocks_to_trace(value)}
 
         # Going backwards, each write left what the next one found.
         chain, after = [], value
@@ -162,6 +161,16 @@ class History(Observer):
         assert node
         last = self.writes[-1]
         return Node("memory", element.name, value, last.op.instruction.place, last.thread, children=[node])
+
+    def _blocks_to_trace(self, value: Any) -> list[int]:
+        """The last ones. But of many, only one matters if the result is not finite: the first that made it so."""
+        blocks = list(dict.fromkeys(write.block for write in self.writes))
+        if len(blocks) > MAX_TRACED_BLOCKS and value.dtype in FORMAT_OF and not np.isfinite(value):
+            left_behind = [*(write.before for write in self.writes[1:]), value]
+            for write, left in zip(self.writes, left_behind):
+                if left is not None and not np.isfinite(left):
+                    return [write.block]
+        return blocks[-MAX_TRACED_BLOCKS:]
 
     def _atomic_node(self, write: _Write, earlier: Node | None, brought: Node, after: Any) -> Node:
         operation, rounding = write.op.effects.operation, None

@@ -17,6 +17,12 @@ def command(
 ) -> int:
     """Look for faults, races, undefined values and divergent barriers, and give hints."""
     found = Collector(ignored_kinds=verdict.kinds(ignore))
+    targets: list[Target] = []
+
+    def show_findings(file: TextIO) -> None:
+        for finding in (*found.findings, *found.hints):
+            output.show_finding(verdict.for_target(finding, words, gpu) if len(targets) == 1 else finding, file)
+
     try:
         with output.working(as_json), gpusim.options(gpu=gpu), context.changed(collector=found):
             for target in (targets := resolve(words)):
@@ -26,13 +32,13 @@ def command(
             raise
         if as_json:
             raise output.WithReport(error, verdict.as_json(found)) from None
-        _show_findings(found, sys.stderr)
+        show_findings(sys.stderr)
         raise
     if as_json:
         output.show_json({"launches": found.launches, **verdict.as_json(found)})
     else:
         file = sys.stderr if targets[0].program else sys.stdout
-        _show_findings(found, file)
+        show_findings(file)
         _show_verdict(found, targets[0], file)
     return max(target.status for target in targets) or verdict.exit_status(found, strict)
 
@@ -47,11 +53,6 @@ def _check(target: Target, found: Collector) -> None:
     host_code_was_checked = target.program and not target.kernel
     if (len(found.launches), len(found.findings)) == before and not host_code_was_checked:
         raise target.no_launch()
-
-
-def _show_findings(found: Collector, file: TextIO) -> None:
-    for finding in (*found.findings, *found.hints):
-        output.show_finding(finding, file)
 
 
 def _show_verdict(found: Collector, target: Target, file: TextIO) -> None:

@@ -32,15 +32,24 @@ def command(
         if asked.phase == "other":
             named = ["-o", asked.output] if asked.output else []
             return subprocess.call(tools.nvcc(*asked.inputs, *asked.dependency_options, *named))
+        hints = asked.architecture_hints(tools.gpu)
         try:
-            made = tools.carry_out()
+            try:
+                made = tools.carry_out()
+            except compiler.BuildFailed as failure:
+                if not (newer := asked.with_newer_standard(failure.log)):
+                    raise
+                hints.append(nvcc_command.OLD_STANDARD)
+                (scratch / "again").mkdir()
+                tools = compiler.ProgramCompiler(newer, tools.gpu, scratch / "again")
+                made = tools.carry_out()
         except compiler.BuildFailed as failure:
             print(failure.log, end="", file=sys.stderr)
             if failure.finding.help:
                 output.show_finding(failure.finding)
             return output.BAD_INPUT
     print(tools.log, end="", file=sys.stderr)
-    for hint in (*asked.architecture_hints(tools.gpu), *build_errors.removed_names(tools.user_files)):
+    for hint in (*hints, *build_errors.removed_names(tools.user_files)):
         output.show_finding(hint)
     return subprocess.call([Path(made).absolute(), *asked.run_arguments]) if asked.phase == "run" else 0
 

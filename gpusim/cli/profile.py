@@ -26,12 +26,12 @@ class _Found(NamedTuple):
     profile: Profiled
 
 
-def _profiles(words: list[str], exact: bool) -> dict[str, Profiled]:
+def _profiles(words: list[str], exact: bool, run_all: bool) -> dict[str, Profiled]:
     found = []
     for request, label in variants(sort_words(words)):
         for target in targets_of(request):
             if target.is_script:
-                named = ScriptProfiler(target, kernel_names(request), exact).run()
+                named = ScriptProfiler(target, kernel_names(request), exact, run_all).run()
             else:
                 named = {target.label: profile_job(job_of(target.launch()), exact, context.current().observers)}
             origin = Path(request.targets[0]).name if target.file_kernel else target.label
@@ -61,6 +61,9 @@ def _as_json(profile: Profiled) -> dict[str, Any]:
 
 def command(
     words: Words,
+    run_all: Annotated[
+        bool, typer.Option("--run-all", help="Run even a program's large launches, so that it sees right results.")
+    ] = False,
     gpu: Gpu = "h100",
     counters: Annotated[bool, typer.Option("--counters", help="Show the launch's counters.")] = False,
     lines: Annotated[bool, typer.Option("--lines", help="Show every source line's time and counters.")] = False,
@@ -74,7 +77,7 @@ def command(
     Several targets are ranked. To compare variants, repeat --kernel, -D NAME=VALUE, or --grid and --block.
     """
     with output.working(as_json), gpusim.options(gpu=gpu):
-        profiles = _profiles(words, exact)
+        profiles = _profiles(words, exact, run_all)
     if as_json:
         output.show_json({name: _as_json(profile) for name, profile in profiles.items()})
         return

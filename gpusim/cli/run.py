@@ -63,11 +63,12 @@ def command(
 
     def show(finding: Finding) -> None:
         if not as_json:
-            output.show_finding(finding)
+            output.show_finding(verdict.for_target(finding, words, gpu))
 
     found.on_new = show
     with context.changed(collector=found):
         target = resolve_one(words)
+    found.kernel = target.kernel
     if save and (target.is_script or save.suffix not in (".npy", ".npz")):
         raise InputError(
             "--save takes a .npy or .npz file, and is not for scripts or programs: they save their own arrays"
@@ -87,6 +88,8 @@ def command(
         if isinstance(problem, KernelError) and problem.finding in found.findings:  # It has been shown.
             return output.FINDING
         raise
+    if target.kernel and not (found.launches or found.findings):
+        raise target.no_launch()
 
     outputs = (
         {"result": result} if target.example else {n: a for n, a in target.arguments.items() if n in launches.written}

@@ -1,13 +1,13 @@
 """Profiling a script or a program: the first launch of each kernel in each shape.
 
-Its launches also run, since what it does next may depend on them. But a profile should take seconds, so unless it is to
-be exact, launches are skipped once they would exceed a budget.
+Its launches also run, since what it does next may depend on them. But a profile should take seconds, so unless all
+are asked for, launches are skipped once they would exceed a budget.
 """
 
 from collections.abc import Hashable
 
 from gpusim.cli.targets import Target
-from gpusim.diagnostics import Error
+from gpusim.diagnostics import Error, InputError
 from gpusim.machine.job import Job
 from gpusim.runtime import context
 from gpusim.runtime.checking import is_chosen
@@ -24,9 +24,10 @@ MOST_SKIPS = 2000
 
 
 class ScriptProfiler:
-    def __init__(self, target: Target, kernels: list[str], exact: bool) -> None:
+    def __init__(self, target: Target, kernels: list[str], exact: bool, run_all: bool = False) -> None:
         """With no `kernels` named, all are wanted."""
         self._target, self._kernels, self._is_exact = target, kernels, exact
+        self._runs_all = exact or run_all
         self._profiles: dict[str, Profiled] = {}
         self._sizes: dict[Hashable, float] = {}
         self._budget: float = BUDGET
@@ -34,7 +35,7 @@ class ScriptProfiler:
         self._unseen = list(kernels)
 
     def run(self) -> dict[str, Profiled]:
-        target, skips = self._target, None if self._is_exact else self._should_skip
+        target, skips = self._target, None if self._runs_all else self._should_skip
         try:
             with context.changed(listeners=(self._listen,), skips=skips, check=False, debugger=None):
                 target.host()
@@ -44,6 +45,16 @@ class ScriptProfiler:
             if not (self._has_skipped and self._profiles):
                 raise
             say(f"{target.label} ended early, perhaps for lack of those results: {str(error).strip()}")
+        if self._has_skipped and target.status:
+            say(
+                f"{target.label} exited with {target.status}, perhaps for lack of those results, "
+                "so any kernel that it would have launched later is missing; try --run-all"
+            )
+        if self._unseen and self._has_skipped:
+            raise InputError(
+                f"{target.label} launched no kernel `{self._unseen[0]}` while launches were skipped; "
+                "check the name, or give --run-all"
+            )
         if self._unseen or not self._profiles:
             target.kernel = next(iter(self._unseen), None)
             raise target.no_launch()
@@ -68,7 +79,7 @@ class ScriptProfiler:
         if not self._has_skipped:
             say(
                 f"to save time, `{job.name}` and other large launches are sampled and not run from here on, "
-                f"so the results that {self._target.label} sees are wrong; --exact runs them all"
+                f"so the results that {self._target.label} sees are wrong; --run-all runs them"
             )
         self._has_skipped, self._skips = True, self._skips + 1
         if self._skips > MOST_SKIPS:

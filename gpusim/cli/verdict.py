@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+import shlex
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -22,6 +25,15 @@ def kinds(ignore: list[str] | None) -> frozenset[str]:
 
 def exit_status(found: Collector, strict: bool = False) -> int:
     return FINDING if found.findings or (strict and found.hints) else 0
+
+
+def for_target(finding: Finding, words: list[str], gpu: str) -> Finding:
+    """Fill in the command that a hint ends with, so that it can be pasted. `words` name the target."""
+    end = words.index("--") if "--" in words else len(words)
+    ours = shlex.join([*words[:end], *(("--gpu", gpu) if gpu != "h100" else ())])
+    its_own = f" {shlex.join(words[end:])}" if words[end:] else ""
+    help = re.sub(r"(`gpusim \w+) TARGET([^`]*)", lambda found: f"{found[1]} {ours}{found[2]}{its_own}", finding.help)
+    return replace(finding, help=help)
 
 
 def checked_for(is_program: bool) -> str:

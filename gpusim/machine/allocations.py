@@ -117,9 +117,14 @@ class Allocation:
         return np.zeros(0, np.uint8) if data is None else data
 
     @property
+    def quoted_name(self) -> str:
+        """The host's name for it in backticks; "" if the source shows none, so that it goes by its kind."""
+        return f"`{self.host_name}`" if self.host_name not in ("", self.kind.value) else ""
+
+    @property
     def origin(self) -> list[str]:
         """Notes for a finding: where it was made, and where it was freed."""
-        name = f"`{self.host_name}`" if self.host_name else "it"
+        name = self.quoted_name or "it"
         events = (("allocated", self.made_at), ("freed", self.freed_at))
         return [f"{name} was {verb} at {place}" for verb, place in events if place]
 

@@ -52,7 +52,7 @@ def resources(ptx: str, entry: str, gpu: Gpu, relocatable: bool = False) -> Reso
 
     relocatable = relocatable or "__cudaCDP" in ptx  # Child launches call a library that is linked later.
     if (ptxas := find_ptxas()) is None:
-        raise InputError('NVIDIA\'s assembler is not installed; in a clone of gpusim, run: pip install ".[cuda]"')
+        raise InputError('NVIDIA\'s assembler is not installed; install it with: pip install "gpusim[cuda]"')
     flags = ["-v", f"-arch=sm_{gpu.architecture}", "-e", entry, *(["--compile-only"] if relocatable else [])]
     key = ["resources", hashlib.sha256(ptx.encode()).hexdigest(), flags, _FIGURES, ptxas.stat().st_size]
     if (figures := cache.read(key)) is None:

@@ -85,6 +85,7 @@ class Run:
         """The hazards that instructions have noted, by their place and remedy."""
         self.batch: Batch | None = None
         """The one that is running."""
+        self.finished_blocks = 0
         shared_bytes = job.shared_bytes + job.program.static_shared_bytes
         shared_unit = 128 if job.gpu.capability >= (8, 0) else 256
         self.facts = {
@@ -158,6 +159,7 @@ class Run:
         """Run a batch as far as it can go."""
         self.batch = batch
         if finished := batch.scheduler.run():
+            self.finished_blocks += len(batch.blocks)
             faults.note_copies_in_flight(batch)
             try:
                 for observer in self.observers:
@@ -176,4 +178,7 @@ def _interrupted(batch: Batch) -> Interrupted:
     help = "if the kernel should have ended by now, check the condition of the loop around this line"
     printed = batch.run.printed[:MAX_PRINTS]
     notes = [f"after {plural(len(printed), 'print')}, the last being: {last.strip()[:80]}" for last in printed[-1:]]
+    if finished := batch.run.finished_blocks:
+        notes.append(f"{finished:,} of the {geometry.blocks:,} blocks had finished")
+        help = f"if it is only slow, use smaller sizes, or `gpusim profile`, which runs only a sample; {help}"
     return Interrupted(Finding("interrupted", "stopped; no array was changed", (label,), tuple(notes), help))

@@ -8,7 +8,6 @@ from gpusim.diagnostics import Finding, Label, Place, plural, remember_source
 from gpusim.nvrtc.characters import with_character_named
 from gpusim.nvrtc.files import code_only, user_source
 from gpusim.nvrtc.hints import compiler_warning
-from gpusim.programs.toolchain import INSTALL
 
 _COMPILER_ERROR = re.compile(
     r"^(?P<file>[^\n]+?)(?:\((?P<edg_line>\d+)\)|:(?P<line>\d+):\d+): "
@@ -27,8 +26,8 @@ _MOST_NOTES = 5
 
 # For a header or a function that is missing: a pattern of its name, and what to say.
 _REMEDIES = {
-    r"curand\w*\.h": f"cuRAND's headers come from pip; {INSTALL}",
-    r"(cute|cutlass)/.*": 'CuTe\'s headers come from pip; in a clone of gpusim, run: pip install ".[cute]"',
+    r"curand\w*\.h": 'cuRAND\'s headers come from pip; install them with: pip install "gpusim[cuda]"',
+    r"(cute|cutlass)/.*": 'CuTe\'s headers come from pip; install them with: pip install "gpusim[cute]"',
     r"helper_\w+\.h": "it is in the folder Common of NVIDIA's cuda-samples; give that folder with -I",
     r"(cublasLt|cublasXt|cufft|cusparse|cusolver|cudnn|npp|nccl|nvjpeg).*": (
         "of NVIDIA's libraries, only cuBLAS, cuRAND, Thrust and CUB are modelled"

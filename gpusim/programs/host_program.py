@@ -127,6 +127,9 @@ class HostProgram:
     def handle_of(self, thing: object) -> int:
         return next((handle for handle, known in self._handles.items() if known is thing), 0) or self.new_handle(thing)
 
+    def all_of(self, kind: type[_T]) -> list[_T]:
+        return [thing for thing in self._handles.values() if isinstance(thing, kind)]
+
     def find(self, handle: int, kind: type[_T]) -> _T | None:
         thing = self._handles.get(handle)
         return thing if isinstance(thing, kind) else None

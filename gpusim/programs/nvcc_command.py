@@ -6,7 +6,7 @@ import codecs
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -90,6 +90,21 @@ class NvccCommand:
                 f"the {gpu.title} cannot run code for sm_{self.architectures[0]}, so this was built for sm_{chosen}"
             )
         return [Finding("architecture", message, help=f"say -arch=sm_{chosen}, or -arch=native", is_hint=True)]
+
+    def with_newer_standard(self, log: str) -> NvccCommand | None:
+        """The command to try next, if the build's `log` says that NVIDIA's headers no longer take its -std."""
+        if "-std" not in self.options or not re.search(r"requires at least C\+\+ ?17", log):
+            return None
+        options = ["c++17" if before == "-std" else word for before, word in pairwise(["", *self.options])]
+        return replace(self, options=options)
+
+
+OLD_STANDARD = Finding(
+    "removed",
+    "CUDA 13's Thrust, CUB and libcu++ no longer compile before C++17, so this was built as C++17",
+    help="say -std=c++17",
+    is_hint=True,
+)
 
 
 def _number(architecture: str) -> int:

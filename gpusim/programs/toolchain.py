@@ -17,7 +17,7 @@ from gpusim.machine.assembler import find_tool
 from gpusim.programs.lifeline import Lifeline
 
 OUR_HEADERS = Path(__file__).with_name("include")
-INSTALL = 'in a clone of gpusim, run: pip install ".[cuda]"'
+INSTALL = 'install it with: pip install "gpusim[cuda]"'
 MAX_SECONDS = 600
 """For one run of a compiler."""
 _ELSEWHERE = {

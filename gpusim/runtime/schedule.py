@@ -83,7 +83,10 @@ class Schedule:
     def start_timer(self, event: object, gpu_title: str) -> None:
         self._timers.add(event)
         self._host_spends(_RECORD_US)
-        self.remark(f"CUDA events give predicted times on the {gpu_title}; the host's own clocks time the simulator")
+        self.remark(
+            f"CUDA events give predicted times on the {gpu_title}, without the host's work; "
+            "the host's own clocks time the simulator"
+        )
 
     def drop_timer(self, event: object) -> None:
         self._timers.discard(event)

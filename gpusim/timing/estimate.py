@@ -32,7 +32,7 @@ def _caveats(model: Model, cold: bool) -> Iterator[str]:
     if "local" in model.memory.spaces or any(model.occupancy.spill_bytes):
         yield "Heavy use of local memory can take up to twice as long as predicted."
     if not job.ptx.is_optimised and model.assembly.unrolled:
-        yield "Its loops are timed as NVIDIA's compiler would unroll them, in CUDA C++ or Numba."
+        yield "Loops are timed as NVIDIA's compiler would unroll them, in CUDA C++ or Numba."
     if model.occupancy.is_estimate:
         yield "Registers were estimated and spills are unknown, since NVIDIA's assembler was not asked."
     if program.has_children:

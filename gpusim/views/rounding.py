@@ -27,6 +27,8 @@ def remark(rounding: Rounding) -> str:
     if rounding.first_not_finite:
         if math.isnan(rounding.result):
             return "a NaN arises here"
+        if rounding.is_at_pole:
+            return "an infinity arises here, from a zero"
         return f"an infinity arises here: {rounding.format.name} ends at {rounding.format.largest:.5g}"
     lost = rounding.lost_addend
     return f"the addend {digits(lost, 4)} is lost entirely" if lost else ""

@@ -45,6 +45,10 @@ def _input_name(node: Node) -> str:
     return node.label if node.kind == "input" else ""
 
 
+def _is_not_finite(node: Node) -> bool:
+    return decimal(node.value).strip("-") in ("nan", "inf")
+
+
 def _is_mma(node: Node) -> bool:
     return node.rounding is not None and node.rounding.operation is Operation.MMA
 
@@ -169,8 +173,10 @@ class Tree:
             drawable = [
                 c for c in node.children if (c.children or c.kind in ("shuffle", "untraced")) and not _input_name(c)
             ]
-            # The chain stays in one lane, so a shuffled operand is a branch.
-            main = max(drawable, key=lambda c: (c.kind != "shuffle", self._weights[c][0]), default=None)
+            # The chain stays in one lane, so a shuffled operand is a branch. It follows an infinity to its source.
+            main = max(
+                drawable, key=lambda c: (c.kind != "shuffle", _is_not_finite(c), self._weights[c][0]), default=None
+            )
             if main is not None and (main in self._drawn or (main.kind == "shuffle" and node.kind == "operation")):
                 main = None
             self._drawn.add(node)
@@ -218,8 +224,10 @@ class Tree:
     def _summary(self) -> Iterator[str]:
         inputs = {node.label for node in self.nodes if node.kind == "input"}
         shuffles = sum(node.kind == "shuffle" for node in self.nodes)
+        untraced = sum(node.kind == "untraced" for node in self.nodes)
+        subject = f"Leaving out {plural(untraced, 'value')} not traced, it" if untraced else "It"
         yield (
-            f"It was made from {plural(len(inputs), 'input')}, with {plural(shuffles, 'shuffle')} "
+            f"{subject} was made from {plural(len(inputs), 'input')}, with {plural(shuffles, 'shuffle')} "
             f"and {plural(len(self.rounded), 'inexact rounding')}."
         )
         if self.largest and (where := _where(self.largest)):
@@ -236,7 +244,7 @@ class Tree:
             yield f"An addend was lost entirely {times}, as in {where}.{remedy}"
         if self.first_not_finite is None:
             for node in self.nodes:
-                if node.kind == "input" and decimal(node.value).strip("-") in ("nan", "inf"):
+                if node.kind == "input" and _is_not_finite(node):
                     yield f"The input {node.label} is already infinite or NaN."
                     break
 

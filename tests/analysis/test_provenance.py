@@ -69,3 +69,15 @@ def test_atomics_from_several_blocks():
 def test_bad_elements(element, words):
     with pytest.raises(gpusim.InputError, match=words):
         gpusim.why(port_launch("hgemv_k32_f16", m=8, k=32), element)
+
+
+def test_an_infinity_is_followed_into_the_block_that_brought_it():
+    @cuda.jit
+    def kernel(x, out):
+        cuda.atomic.add(out, 0, 1 / x[cuda.grid(1)])
+
+    x = np.ones(40, np.float32)
+    x[2] = 0
+    text = " ".join(str(gpusim.why(kernel[40, 1].bind(x, np.zeros(1, np.float32)), "out[0]")).split())
+    assert "an infinity arises here, from a zero" in text and "x[2]" in text
+    assert "Leaving out 39 values not traced" in text

@@ -60,7 +60,7 @@ def test_the_hint_leads_to_the_launch_that_overflowed(cli, command):
     write("sum.py", HALF_SUM)
     status, text = cli(f"{command} sum.py")
     assert status == 0 and "32768 + 32768 gives inf; f16 ends at 65504" in text
-    assert 'gpusim why TARGET "out[0]" --launch 2' in text
+    assert 'gpusim why sum.py "out[0]" --launch 2' in text
     assert cli(f"{command} sum.py --strict")[0] == 1
 
 
@@ -99,3 +99,27 @@ def test_why_shows_what_an_mma_multiplied(cli):
     text = cli("why tile.cu --grid 1 --block 32 a=arange:16x16 b=ones:8x16 c=zeros:16x8 c[8,0]")[1]
     assert all(f"a[0, {8 + k}] × b[0, {k}]" in text for k in range(8))
     assert all(f"a[8, {k}] × b[0, {k}]" in text for k in range(8, 16))
+
+
+def test_a_hints_command_has_the_users_own_words(cli):
+    write("my sum.py", HALF_SUM)
+    text = cli("run", "my sum.py", "--gpu", "a100", "--", "-n", "3")[1]
+    assert """`gpusim why 'my sum.py' --gpu a100 "out[0]" --launch 2 -- -n 3`""" in text
+
+
+def test_only_an_overflow_is_told_to_use_a_wider_type(cli):
+    write("sum.py", HALF_SUM)
+    assert "wider type" in cli("run sum.py")[1]
+    write("pole.py", HALF_SUM.replace("x[2 * i] + x[2 * i + 1]", "x[2 * i] / (x[0] - x[1])"))
+    text = cli("run pole.py")[1]
+    assert "16384 / 0 gives inf" in text and "wider type" not in text and "ends at" not in text
+
+
+def test_run_keeps_to_the_chosen_kernel_as_check_does(cli):
+    other = "@cuda.jit\ndef clash(out):\n    out[0] = cuda.grid(1)\n\nclash[1, 2](out)\n"
+    write("two.py", HALF_SUM + other)
+    assert cli("run two.py --kernel clash")[0] == 1
+    status, text = cli("run two.py --kernel pairs")
+    assert status == 0 and "not checked: kernels other than `pairs`" in text
+    status, text = cli("run two.py --kernel pears")
+    assert status == 2 and "launched no kernel `pears`" in text

@@ -150,5 +150,6 @@ def test_a_scripts_large_launches_are_skipped_and_that_is_said(cli, monkeypatch)
         assert words in printed
     assert "stopped after 5 skipped launches" in cli("profile s.py -- --wait")[1]
     assert "gpusim:" not in cli("profile s.py --exact")[1]
+    assert "gpusim:" not in cli("profile s.py --run-all")[1]
     status, printed = cli("profile s.py --exact --kernel double --kernel halve")
     assert (status, "launched no kernel `halve`" in printed) == (2, True)

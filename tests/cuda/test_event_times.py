@@ -60,7 +60,7 @@ def test_a_timing_loop_measures_the_prediction_and_says_so_once(capsys):
     for _ in range(2):
         measured = microseconds(lambda: [spin[1, 32](out, 2000, 0) for _ in range(2)])
         assert 2 * predicted < measured < 2 * predicted + 8
-    assert capsys.readouterr().err.count("predicted times on the H100 SXM5; the host's own clocks") == 1
+    assert capsys.readouterr().err.count("predicted times on the H100 SXM5, without the host's work") == 1
 
 
 def test_a_launch_is_predicted_only_after_an_event_and_only_if_its_time_may_be_new(predictions):

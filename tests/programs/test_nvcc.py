@@ -112,3 +112,18 @@ def test_other_phases_are_the_real_nvccs(command, tmp_path):
 def test_the_architecture_is_the_one_that_a_driver_would_choose(words, architecture, hints):
     asked = nvcc_command.parse(words.split())
     assert (asked.architecture(GPUS["h100"]), len(asked.architecture_hints(GPUS["h100"]))) == (architecture, hints)
+
+
+def test_only_the_headers_refusal_raises_the_standard():
+    refusal = "error: #error libcu++ requires at least C++ 17. Define CCCL_IGNORE_DEPRECATED_CPP_DIALECT"
+    old = nvcc_command.parse(["a.cu", "--std=c++11", "-O2"])
+    assert old.with_newer_standard(refusal).options == ["-std", "c++17", "-O", "2"]
+    assert old.with_newer_standard('a.cu(1): error: identifier "missing" is undefined') is None
+    assert nvcc_command.parse(["a.cu"]).with_newer_standard(refusal) is None
+
+
+@pytest.mark.slow
+def test_a_standard_too_old_for_nvidias_headers_builds_with_a_hint(command, tmp_path):
+    (tmp_path / "a.cu").write_text("#include <thrust/version.h>\nint main() {}")
+    ran = command("nvcc", "-std=c++11", "-c", "a.cu", cwd=tmp_path)
+    assert ran.returncode == 0 and "so this was built as C++17" in ran.stderr

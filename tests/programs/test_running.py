@@ -207,3 +207,29 @@ def test_the_stepper_enters_a_device_function_in_another_file(command, tmp_path)
     shown = command("step", "main.cu", "half.cu", "--break", "half.cu:2", cwd=tmp_path).stdout
     assert "half.cu:2 in half_of  called from main.cu:2" in shown
     assert "w = 3 / 2 = 1.5" in shown
+
+
+@pytest.mark.slow
+def test_a_program_that_checks_a_skipped_launch_is_told_how_to_profile_the_rest(in_process, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpusim.cli.script_profiles.BUDGET", 0)
+    (source := tmp_path / "a.cu").write_text("""
+        __global__ void first(int* x) { *x = 1; }
+        __global__ void second(int* x) { *x = 2; }
+        template <class T> void allocate(T& pointer) { cudaMallocManaged(&pointer, 4); }
+        int main() {
+            int *x, *pinned;
+            allocate(x);
+            cudaMallocHost(&pinned, 4);
+            first<<<1, 1>>>(x);
+            cudaDeviceSynchronize();
+            if (*x != 1) return 3;
+            second<<<1, 1>>>(x);
+            cudaDeviceSynchronize();
+        }""")
+    assert "a.cu exited with 3, perhaps for lack of those results" in in_process("profile", source).stderr
+    assert "or give --run-all" in in_process("profile", source, "--kernel", "second").stderr
+    assert "second on the H100" in in_process("profile", source, "--kernel", "second", "--run-all").stdout
+
+    leak = in_process("run", source).stderr
+    assert "`pinned` is never freed" in leak and "`managed memory`" not in leak
+    assert "help: call `cudaFree` and `cudaFreeHost`\n" in leak

@@ -89,6 +89,7 @@ class NotFinite(Hinter):
         self._marks: dict[Batch, Marks] = defaultdict(Marks)
         self._numbers: dict[Op, int] = {}
         self._origins: list[Origin] = []
+        self._overflows: set[Origin] = set()
         self._hint: Finding | None = None
 
     @staticmethod
@@ -158,8 +159,9 @@ class NotFinite(Hinter):
         if step.op not in self._numbers:
             row, thread = first_lane(lanes)
             result = next(x for x in lane_of(results, row, thread) if not np.isfinite(x))
-            text = _describe(step, [lane_of(x, row, thread)[()] for x in step.inputs], result)
+            text, is_overflow = _describe(step, [lane_of(x, row, thread)[()] for x in step.inputs], result)
             self._origins.append(Origin(step.op.instruction.place, text, step.batch.blocks[row], thread))
+            self._overflows.update(self._origins[-1:] if is_overflow else ())
             self._numbers[step.op] = len(self._origins)
         return np.int16(self._numbers[step.op])
 
@@ -191,7 +193,8 @@ class NotFinite(Hinter):
         label = Label(origin.place, origin.text)
         note = f"it first happens in {self.job.geometry.who(origin.block, origin.thread)}"
         quoted = f'"{element}"'
-        help = f"use a wider type, rescale, or guard this case; {self.command('why', quoted)} shows the steps"
+        remedy = "use a wider type, rescale, or guard" if origin in self._overflows else "check its operands, or guard"
+        help = f"{remedy} this case; {self.command('why', quoted)} shows the steps"
         return Finding("not-finite", message, (label,), (note,), help, origin.block, origin.thread, is_hint=True)
 
 
@@ -228,15 +231,20 @@ def _arising(step: Step, results: Array) -> Array:
     return np.asarray((is_nan(results).any(axis=2) & ~had_nan) | (_not_finite(results) & ~had_either))
 
 
-def _describe(step: Step, operands: list[Any], result: np.floating) -> str:
+def _describe(step: Step, operands: list[Any], result: np.floating) -> tuple[str, bool]:
+    """What happened, and whether that is an overflow, which a wider type might avoid."""
     effects, fmt = step.op.effects, FORMAT_OF[result.dtype]
     formula = f"`{step.op.instruction.spelling}`"
     if effects.operation in (Operation.MOVE, Operation.SELECT):
-        return f"a maths function gives {float(result)}: its argument is outside the range where it has a finite value"
+        cause = "its argument is outside the range where it has a finite value"
+        return f"a maths function gives {float(result)}: {cause}", False
     if effects.operation is Operation.CVT:
         formula = "converting " + " and ".join(f"{float(x):.6g}" for x in operands)
     elif effects.is_pure and not effects.packed:
-        formula = Rounding(effects.operation, tuple(operands), result).formula(lambda x: f"{float(x):.6g}")
+        rounding = Rounding(effects.operation, tuple(operands), result)
+        formula = rounding.formula(lambda x: f"{float(x):.6g}")
+        if rounding.is_at_pole and np.isinf(result):
+            return f"{formula} gives {float(result)}", False
     if np.isnan(result):
-        return f"{formula} gives NaN"
-    return f"{formula} gives {float(result)}; {fmt.name} ends at {fmt.largest:.5g}"
+        return f"{formula} gives NaN", False
+    return f"{formula} gives {float(result)}; {fmt.name} ends at {fmt.largest:.5g}", True

@@ -12,6 +12,7 @@ from gpusim.machine.allocations import Allocation, MemoryKind
 from gpusim.programs import fatbin
 from gpusim.programs.calls import Long, Pointer, call_without_context
 from gpusim.programs.crashes import crash
+from gpusim.programs.cuda_arrays import CudaArray
 from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.modules import ProgramKernel, ProgramModule
@@ -133,7 +134,12 @@ def _report_leaks(program: HostProgram) -> None:
     if not (leaked := [allocation for allocations in by_place.values() for allocation in allocations]):
         return
     places = [(place, allocations) for place, allocations in by_place.items() if place][:_MOST_LEAKS_SHOWN]
-    labels = tuple(Label(place, f"`{allocations[0].host_name}` is never freed") for place, allocations in places)
+    labels = tuple(Label(place, f"{first.quoted_name or 'this'} is never freed") for place, (first, *_) in places)
+    arrays = {array.allocation for array in program.all_of(CudaArray)}
+    calls = {
+        "`cudaFreeArray`" if each in arrays else "`cudaFreeHost`" if each.kind is MemoryKind.PINNED else "`cudaFree`"
+        for each in leaked
+    }
     total = plural(sum(allocation.nbytes for allocation in leaked), "byte")
     message = f"the program ends with {plural(len(leaked), 'allocation')} not freed, of {total} in all"
-    report(Finding("leak", message, labels, help="call `cudaFree`, `cudaFreeHost` or `cudaFreeArray`", is_hint=True))
+    report(Finding("leak", message, labels, help=f"call {' and '.join(sorted(calls, key=len))}", is_hint=True))
