@@ -36,7 +36,7 @@ def new_schedule(monkeypatch):
 @pytest.fixture
 def predictions(monkeypatch):
     made, predict_job = [], launch_times.predict_job
-    monkeypatch.setattr(launch_times, "predict_job", lambda job: made.append(job.name) or predict_job(job))
+    monkeypatch.setattr(launch_times, "predict_job", lambda job, cold: made.append(job.name) or predict_job(job, cold))
     return made
 
 
