@@ -156,20 +156,17 @@ def host_copies(bench: Bench) -> Measured:
     nbytes = 2**26
     pinned, pageable = int(made(bench.stack, "cuMemAllocHost", "cuMemFreeHost", nbytes)), np.ones(nbytes, np.uint8)
 
-    def microseconds(host: int, size: int, each_way: int = 1) -> float:
+    def microseconds(host: int) -> float:
         """One copy's time, as the mean of the two directions."""
 
         def work() -> None:
-            for _ in range(each_way):
-                call("cuMemcpyHtoDAsync", bench.buffers[0], host, size, 0)
-            for _ in range(each_way):
-                call("cuMemcpyDtoHAsync", host, bench.buffers[0], size, 0)
+            call("cuMemcpyHtoDAsync", bench.buffers[0], host, nbytes, 0)
+            call("cuMemcpyDtoHAsync", host, bench.buffers[0], nbytes, 0)
 
-        return statistics.median(microseconds_between_events(work, 0, 7)) / (2 * each_way)
+        return statistics.median(microseconds_between_events(work, 0, 7)) / 2
 
-    yield "copy_us", microseconds(pinned, 4, each_way=50)
-    yield "pinned_copy_gb_per_s", nbytes / microseconds(pinned, nbytes) / 1e3
-    yield "pageable_copy_gb_per_s", nbytes / microseconds(pageable.ctypes.data, nbytes) / 1e3
+    yield "pinned_copy_gb_per_s", nbytes / microseconds(pinned) / 1e3
+    yield "pageable_copy_gb_per_s", nbytes / microseconds(pageable.ctypes.data) / 1e3
 
 
 # The tensor cores come last, since the clock can stay low for a while after them.

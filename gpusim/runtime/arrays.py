@@ -67,11 +67,6 @@ def device_memory(value: Any) -> DeviceMemory | None:
     return memory
 
 
-def is_host_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor) and device_memory(value) is None
-
-
 def as_array(value: Any, name: str) -> Array | None:
     """The memory behind an array argument, not a copy; or None if `value` is no kind of array."""
     torch = sys.modules.get("torch")

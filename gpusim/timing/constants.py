@@ -86,7 +86,6 @@ class Constants:
     shared_float_atomic_cycles: float = 3.42  # The same with floats, which loop on a compare-and-swap.
 
     # Copies to and from the host, which depend on the computer too
-    copy_us: float = 3.73  # One of 100 copies of 4 bytes, back to back.
     pinned_copy_gb_per_s: float = 49.9  # 64 MiB of page-locked memory.
     pageable_copy_gb_per_s: float = 8.96  # 64 MiB of ordinary memory.
 

@@ -61,7 +61,9 @@ def remember_source(function: FunctionType) -> tuple[str, ...]:
     if function not in _first_seen:
         file = function.__code__.co_filename
         linecache.checkcache(file)
-        _first_seen[function] = tuple(linecache.getlines(file, function.__globals__))
+        # A module's loader can find source that is in no file. Since Python 3.15, offering one that has none warns.
+        has_loader = getattr(function.__globals__.get("__spec__"), "loader", None) is not None
+        _first_seen[function] = tuple(linecache.getlines(file, function.__globals__ if has_loader else None))
     return _first_seen[function]
 
 
