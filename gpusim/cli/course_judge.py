@@ -15,7 +15,7 @@ import gpusim
 from gpusim.analysis.outputs import Element, History
 from gpusim.analysis.recording import MAX_EVENTS
 from gpusim.cli.course_answer import Answer, Failed
-from gpusim.diagnostics import InputError
+from gpusim.diagnostics import InputError, did_you_mean
 from gpusim.machine.job import Job
 from gpusim.machine.observer import Observer, Step
 from gpusim.numerics.formats import Array
@@ -223,7 +223,13 @@ class Judge:
     def _total(self, counter: str) -> float:
         if not (profile := self.last_profile):
             return 0
-        return profile.prediction.microseconds if counter == _TIME else profile.measured.totals.get(counter, 0)
+        if counter == _TIME:
+            return profile.prediction.microseconds
+        totals = profile.measured.totals
+        if counter not in totals:
+            remedy = did_you_mean(counter, [_TIME, *totals]) or "`gpusim profile --json` lists them"
+            raise InputError(f"this exercise's grade.py has a budget for `{counter}`, which is no counter; {remedy}")
+        return totals[counter]
 
     def _budget(self, is_met: bool, statement: str, hint: str) -> None:
         if not is_met:

@@ -8,9 +8,15 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import gpusim
+from gpusim import cuda
 from gpusim.cli.course import CPP, PYTHON, courses, find_lesson
+from gpusim.cli.course_judge import Judge
+from gpusim.runtime.launch import job_of
+from gpusim.runtime.profiling import profile_job
 from tests.course.learner import is_quick, offered_command, require, written
 
 LESSONS = courses()["gpusim"]
@@ -267,3 +273,14 @@ def test_another_course_plugs_in(learn, tmp_path, monkeypatch):
     assert "What is a sum?" in learn()[1]
     status, printed = learn(*offered_command(learn(1, "start", "--course", "extra")[1]))
     assert (status, printed.splitlines()[0]) == (1, "FAIL  0")
+
+
+def test_a_budget_for_a_misspelt_counter_is_refused_and_not_met(tmp_path):
+    @cuda.jit
+    def store(x):
+        x[0] = 1
+
+    judge = Judge(tmp_path / "answer.py", seed=0)
+    judge.last_profile = profile_job(job_of(store[1, 1].bind(np.zeros(1))))
+    with pytest.raises(gpusim.InputError, match="did you mean `global_load_sectors`"):
+        judge.at_most("global_load_sector", 0, "")
