@@ -103,4 +103,4 @@ def section(row):
         for size in sizes:
             (unchecked, unchecked_peak), (checked, peak) = cost(launch, size, False), cost(launch, size, True)
             result = f"{checked / unchecked:.1f} x unchecked; allocates {peak:.1f} MB, against {unchecked_peak:.1f}"
-            row(f"{work.format(size)}, checked", checked, result)
+            row(f"{work.format(size)}, with NumPy alone", checked, result)

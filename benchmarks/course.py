@@ -37,19 +37,9 @@ KERNELS = {
 }
 
 
-def checked_and_not(run, repeats):
-    """The two take turns, so that a busy moment falls on both."""
-    times = {True: [], False: []}
-    for _ in range(1 + repeats):
-        for check, found in times.items():
-            with gpusim.options(check=check):
-                found.append(best(run, 1))
-    return min(times[True]), min(times[False])
-
-
-def _beside_c(row, title, run, loop, repeats=3):
-    checked, unchecked = checked_and_not(run, repeats)
-    row(title, checked, f"{checked / loop:.1f} x the C loop; checks cost {checked / unchecked - 1:.0%}")
+def _beside_c(row, title, run, loop, repeats=4):
+    seconds = best(run, repeats)
+    row(title, seconds, f"{seconds / loop:.1f} x the C loop")
 
 
 def _launch(name, size):
@@ -67,20 +57,26 @@ def kernels(row, c, names=KERNELS):
         # C does not fuse products, and so a point on the edge of the Mandelbrot set may escape a trip later.
         for our, their in zip(ours, theirs):
             assert np.mean(np.isclose(our, their, rtol=1e-2, atol=1e-2)) > 0.999, name
-        _beside_c(row, title, run, c(name, *theirs, repeats=3))
+        repeats = 2 if name == "sgemm" else 6
+        _beside_c(row, title, run, c(name, *theirs, repeats=repeats), repeats)
 
 
 def tiles(row, c):
     a, half = normal(256, 256), normal(256, 256, dtype=np.float16)
     loop = c("sgemm", a, a, _zeros(256, 256), 256)
-    for language, launch in zip(("Python", "C++"), port_and_twin("sgemm_tiled", a, a)):
-        _beside_c(row, f"Tiled SGEMM 256³ from {language}", launch.run, loop, 12)
-    _beside_c(row, "`tile_gemm` 256³", lambda: kernels_py.tile_gemm(half, half), loop, 20)
+    python, cpp = port_and_twin("sgemm_tiled", a, a)
+    works = {"Tiled SGEMM 256³ from Python": python.run, "Tiled SGEMM 256³ from C++": cpp.run}
+    for title, run in (works | {"`tile_gemm` 256³": lambda: kernels_py.tile_gemm(half, half)}).items():
+        _beside_c(row, title, run, loop, 20)
+        with gpusim.options(native=False):
+            _beside_c(row, "The same with NumPy alone", run, loop)
 
 
 def scaling(row):
     for name, title, size in (("add_all", "one thread's additions", 2**20), ("tree_sum", "the tree sum", 2**21)):
-        small, large = (best(_launch(name, n)[0], 4) for n in (size, 10 * size))
+        runs = [_launch(name, n)[0] for n in (size, 10 * size)]
+        best(runs[1], 3)  # so that both run optimised code
+        small, large = map(best, runs)
         row(f"Ten times {title}", large, f"{large / small:.1f} x the time")
 
 

@@ -1,6 +1,6 @@
 """gpusim beside its alternatives, as ratios within one run: python benchmarks/run.py [SECTION ...]
 
-It needs gcc. Numba and Oclgrind are timed where they are installed. Times are the best of several, after a first run.
+It needs gcc. Numba and Oclgrind are timed where they are installed. A time is the best of several, in CPU seconds.
 """
 
 import gc
@@ -12,6 +12,7 @@ import tracemalloc
 from pathlib import Path
 
 import contention
+import course
 import numpy as np
 import peers
 import workloads
@@ -20,9 +21,9 @@ from workloads import normal
 
 import gpusim
 import kernels_py
-from cuda_backend.twins import TILE_VARIANTS, port_and_twin
 from gpusim import cuda
 from gpusim.programs import toolchain
+from gpusim.runtime import context
 from gpusim.runtime.inspection import record
 from gpusim.runtime.launch import first_launch, job_of
 from gpusim.views.cursor import Cursor
@@ -30,7 +31,10 @@ from gpusim.views.keys import Stepper
 
 
 def row(work, seconds, result):
-    print(f"| {work} | {'' if seconds is None else f'{1000 * seconds:,.1f} ms'} | {result} |", flush=True)
+    print(
+        f"| {work} | {'' if seconds is None else f'{1000 * seconds:,.{1 if seconds > 0.001 else 2}f} ms'} | {result} |",
+        flush=True,
+    )
 
 
 def timed(run, check, repeats=5):
@@ -51,31 +55,18 @@ def peak_bytes(run, check):
 
 def against_c(folder):
     c = peers.c_loops(folder)
+    if toolchain.is_available():
+        course.kernels(row, c)
+        course.programs(row, c)
+        course.tiles(row, c)
+        course.scaling(row)
+    else:
+        row("Course-sized kernels", None, "need the extra `cuda`")
     a, x = normal(1024, 128, dtype=np.float16), normal(128, dtype=np.float16)
-    loop, ours = (
-        c("hgemv", a, x, np.zeros(1024, np.float16), 1024, 128),
-        timed(lambda: kernels_py.hgemv_k32_f16(a, x), True),
-    )
-    row("`hgemv_k32_f16` 1024 x 128, checked", ours, f"{ours / loop:.1f} x the C loop")
-    loops = {n: c("sgemm", normal(n, n), normal(n, n), np.zeros((n, n), np.float32), n) for n in (256, 512)}
-    for language, launch in zip(("Python", "C++"), port_and_twin("sgemm_tiled", normal(256, 256), normal(256, 256))):
-        for check in (False, True):
-            ours = timed(launch.run, check)
-            row(
-                f"Tiled SGEMM 256³ from {language}, {'' if check else 'un'}checked",
-                ours,
-                f"{ours / loops[256]:.1f} x the C loop",
-            )
-    for n, variant in ((256, "nn_square"), *((512, variant) for variant in TILE_VARIANTS)):
-        a, b, options = (
-            normal(n, n, dtype=np.float16),
-            normal(n * n, dtype=np.float16).reshape(n, n),
-            TILE_VARIANTS[variant],
-        )
-        stored = [m.T if options.get(f"transpose_{name}") else m for name, m in zip("ab", (a, b))]
-        error = np.abs(kernels_py.tile_gemm(*stored, **options) - a.astype(np.float32) @ b.astype(np.float32)).max()
-        ours = timed(lambda: kernels_py.tile_gemm(*stored, **options), False, 3)  # noqa: B023 (used at once)
-        row(f"`tile_gemm` {n}³ {variant}, unchecked", ours, f"{ours / loops[n]:.1f} x the C loop; error {error:.0e}")
+    loop = c("hgemv", a, x, np.zeros(1024, np.float16), 1024, 128)
+    with gpusim.options(native=False):
+        ours = timed(lambda: kernels_py.hgemv_k32_f16(a, x), True)
+    row("`hgemv_k32_f16` 1024 x 128, with NumPy alone", ours, f"{ours / loop:.1f} x the C loop")
 
 
 def against_simulators(folder):
@@ -85,7 +76,7 @@ def against_simulators(folder):
         result = "; ".join(
             f"{peer} {'absent' if seconds is None else f'{seconds / ours:,.0f} x'}" for peer, seconds in others.items()
         )
-        row(f"{title}, checked", ours, result)
+        row(title, ours, result)
 
 
 def cost_of_checks(folder):
@@ -98,12 +89,14 @@ def cost_of_checks(folder):
         "attention": lambda: kernels_py.flash_attention(a[:, :32], a[:, :32], a[:, :32]),
     }
     for name, run in works.items():
-        time, memory = (measure(run, True) / measure(run, False) for measure in (timed, peak_bytes))
-        row(f"Checks on {name}", None, f"{time:.1f} x the time, {memory:.1f} x the memory")
+        with gpusim.options(native=False):
+            time, memory = (measure(run, True) / measure(run, False) for measure in (timed, peak_bytes))
+        row(f"With NumPy alone, checks on {name}", None, f"{time:.1f} x the time, {memory:.1f} x the memory")
 
 
 def contended_checks(folder):
-    contention.section(row)
+    with gpusim.options(native=False):
+        contention.section(row)
 
 
 def latency(folder):
@@ -113,7 +106,14 @@ def latency(folder):
         seconds = best(lambda function=kernel.py_func: gpusim.cuda.jit(function)[1, 32].bind(a, x, x))
         row(f"Compiling `{name}`", seconds, "")
     launcher, y = sys.modules["kernels_py.hgemv_k32_f16"].hgemv_k32[1, 32], x.copy()
-    row("A one-warp GEMV launch, checked", timed(lambda: launcher(a, x, y), True, 50), "")
+    with gpusim.options(native=False):
+        with_numpy = timed(lambda: launcher(a, x, y), True, 50)
+    ours = timed(lambda: launcher(a, x, y), True, 1000)
+    row(
+        "A one-warp GEMV launch from Python, made again and again",
+        ours,
+        f"{with_numpy / ours:.1f} x as quick as NumPy alone",
+    )
     whole, numpy = (
         process(sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16"),
         process(sys.executable, "-c", "import numpy"),
@@ -137,10 +137,10 @@ def store_into_large_array(folder):
 
     def seconds(nbytes):
         x = cuda.device_array((nbytes // 128, 32), np.float32)
-        return timed(lambda: store_row[1, 32](x), True, 200)
+        return timed(lambda: store_row[1, 32](x), True, 1000)
 
     small, large = seconds(4096), seconds(256 * 2**20)
-    row("One warp's store into a 256 MB device array, checked", large, f"{large / small:.2f} x that into 4 KB")
+    row("One warp's store into a 256 MB device array", large, f"{large / small:.2f} x that into 4 KB")
 
 
 def stepper(folder):
@@ -167,8 +167,9 @@ def scaling(folder):
         return lambda: kernels_py.hgemv_k32_f16(a, x)
 
     small, large = gemv(2048), gemv(20480)
-    time, memory = (measure(large, False) / measure(small, False) for measure in (timed, peak_bytes))
-    row("Ten times the GEMV, unchecked", None, f"{time:.1f} x the time, {memory:.2f} x the memory")
+    timed(large, True)  # so that both run optimised code
+    time, memory = (measure(large, True) / measure(small, True) for measure in (timed, peak_bytes))
+    row("Ten times the GEMV", None, f"{time:.1f} x the time, {memory:.2f} x the memory")
     child = subprocess.Popen(
         [sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16", "--m=4096", "--k=4096"], stdout=subprocess.DEVNULL
     )
@@ -178,7 +179,7 @@ def scaling(folder):
 SECTIONS = {
     f.__name__: f
     for f in (
-        scaling,
+        scaling,  # A child's peak of memory starts from this process's, so this comes first.
         against_c,
         against_simulators,
         cost_of_checks,
@@ -194,6 +195,6 @@ if __name__ == "__main__":
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print("| Work | gpusim | Result |\n|---|--:|---|")
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, context.changed(reuses=False):
         for section in sys.argv[1:] or SECTIONS:
             SECTIONS[section](Path(temporary))

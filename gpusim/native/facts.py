@@ -78,6 +78,8 @@ class Facts:
         self.scratch_granule = _granule(program, ("generic", "shared", "local", "param"))
         self.global_granule = _granule(program, ("generic", "global"))
         """The bytes that one cell stands for: no store is smaller."""
+        self.loops_on_data = len(program.routines) > 1 or _loops_on_data(program.entry)
+        """Whether something in memory may decide when a loop ends."""
         self.flag_stores = _flag_stores(program)
         """Global stores that all store one constant, as in `*changed = 1`. They do not race with each other."""
 
@@ -101,6 +103,12 @@ def varying_by_block(routine: Routine) -> set[int]:
     families = ("%ctaid", "%clusterid", "%smid")
     indices = {slot for symbol, (slot, _) in routine.symbols.items() if symbol.name.startswith(families)}
     return _computed_from(routine, indices)
+
+
+def _loops_on_data(kernel: Routine) -> bool:
+    data = derived_slots(kernel.ops, lambda op: bool(op.effects.loads_from) and op.effects.space != "param")
+    loops = [range(target, edge.index + 1) for edge in kernel.ops for target in edge.branch_targets]
+    return any(kernel.ops[index].guard in data for loop in loops for index in loop)
 
 
 def _flag_stores(program: Program) -> set[Op]:

@@ -23,6 +23,8 @@ from gpusim.native.interface import AccessKey, Window
 from gpusim.numerics.formats import Array
 
 MOST_WINDOWS = 512
+MOST_BYTES_OF_CELLS = 2**32
+"""For one array. Only the pages that are touched take memory."""
 _MOST_CLOSINGS = 200
 _LEAST_SAVED = 2**16
 
@@ -86,7 +88,10 @@ class Windows:
             if region.is_scratch:
                 cells = np.zeros(region.data.size // screens.scratch_granule, screens.scratch.dtype)
             elif region in self._maybe_written:
-                cells = np.zeros((region.nbytes + WIDEST_ACCESS) // screens.global_granule, screens.global_.dtype)
+                count = (region.nbytes + WIDEST_ACCESS) // screens.global_granule
+                if count * screens.global_.dtype.itemsize > MOST_BYTES_OF_CELLS:
+                    raise Doubt(f"`{region.name}` is too large to search for races")
+                cells = np.zeros(count, screens.global_.dtype)
             defined = self._run.memory.defined_flags(region) if screens.settings.check else None
             self.watched[region] = Watched(region.data, cells, defined)
         return self.watched[region]

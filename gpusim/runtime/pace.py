@@ -29,6 +29,7 @@ from gpusim.machine.observer import Observer, Onlooker
 from gpusim.machine.scheduler import Scheduler
 from gpusim.native.obstacles import obstacle
 from gpusim.numerics.formats import Array, Format
+from gpusim.ptx.effects import Operation
 from gpusim.runtime import context
 from gpusim.runtime.outcome import Outcome
 
@@ -136,7 +137,7 @@ class NumpyPace(Pace, Accelerator):
         Accelerator.__init__(self)
         self._may_restart, self._settings = may_restart, context.current()
         self._cost, self._next_review, self._reviewed_at = 0.0, 0.0, time.process_time()
-        self._has_native_forms = False
+        self._has_looked_for_forms = self._has_native_forms = False
 
     def new_run(self, job: Job, observers: Sequence[Observer], memory: GlobalMemory) -> Run:
         return Run(job, observers, memory, self)
@@ -175,13 +176,15 @@ class NumpyPace(Pace, Accelerator):
             if cost >= history.cost_of_compiling and native.is_available():
                 history.is_hot = True
                 raise Restart
-        elif not self._has_native_forms and (self._settings.forces_native or cost >= 2 * _LOADING_LLVM):
+        elif not self._has_looked_for_forms and (self._settings.forces_native or cost >= 2 * _LOADING_LLVM):
             self._take_native_forms(batch.run.job)
         if not self.request.is_watched:
             self._explain_if_slow()
 
     def _take_native_forms(self, job: Job) -> None:
-        self._has_native_forms = native.is_available()
+        kinds = (Operation.FMA, Operation.MMA)
+        has_dear_ones = any(op.effects.approximate or op.effects.operation in kinds for op in job.program.ops)
+        self._has_looked_for_forms, self._has_native_forms = True, has_dear_ones and native.is_available()
         if self._has_native_forms:
             from gpusim.native.elementwise import dear_functions
 
@@ -202,8 +205,9 @@ class NumpyPace(Pace, Accelerator):
         if history.has_explained or history.seconds < SLOW_WITHOUT_EXTRA:
             return
         reason = obstacle(job.program) or history.doubt
-        if not native.is_installed():
+        if not native.is_available():
             remark = "`pip install 'gpusim[fast]'` compiles such kernels to machine code, which can be far quicker"
+            remark += "; the llvmlite here is too old, or this processor is" if native.is_installed() else ""
         elif reason and history.seconds >= SLOW_DESPITE_EXTRA:
             remark = f"it cannot run as machine code, since {reason}; try it on smaller inputs"
         else:
