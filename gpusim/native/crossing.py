@@ -1,4 +1,4 @@
-"""Handing a group of lanes to native code, and taking them back."""
+"""What crosses between the machine and native code: registers, special registers, and counts of barriers."""
 
 from __future__ import annotations
 
@@ -38,6 +38,19 @@ class Entry(NamedTuple):
         work = sum(_WORK_OF_AN_ACCESS if op.effects.touches_memory or op.effects.is_collective else 1 for op in ops)
         loops = any(target <= op.index for op in ops for target in op.branch_targets)
         return cls(sorted(touched), sorted(written), loops or work >= _LEAST_WORK)
+
+
+class Clocks:
+    """One batch's counts of the barriers that each block and each warp has passed, and its blocks' signatures."""
+
+    def __init__(self, batch: Batch) -> None:
+        rows, warps = len(batch.blocks), batch.geometry.warps
+        self.words = words = np.ones(rows * (2 + warps), np.int64)
+        self.block_periods, self.signatures = words[:rows], words[rows : 2 * rows].view(np.uint64)
+        self.warp_periods = words[2 * rows :].reshape(rows, warps)
+        first = address_of(words)
+        self.addresses = (first, first + 16 * rows, first + 8 * rows)
+        """In the order of `Argument`."""
 
 
 class FrameState:

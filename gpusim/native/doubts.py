@@ -1,5 +1,7 @@
 """Native code reports nothing itself. Where there could be something to report, the launch starts again."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from gpusim.machine.acceleration import Restart
@@ -23,6 +25,9 @@ class Caution(NamedTuple):
     """The function and the instruction at which a lane faulted. Lanes stop there, and NumPy reports the fault."""
     in_step_from: int | None = None
     """The block from which on NumPy runs every instruction."""
+
+    def about_barriers(self) -> Doubt:
+        return Doubt("its blocks pass different barriers", caution=self._replace(passes_barriers=False))
 
 
 class Doubt(Restart):

@@ -53,15 +53,16 @@ def pack_parameters(job: Job, packed: Array) -> None:
         memory[start : start + len(value)] = value
 
 
-class Crossing(NamedTuple):
+class WholeCall(NamedTuple):
     """The call that ran a whole launch, with the arrays that its arguments point to."""
 
     translation: Translation
     arguments: Array
     parameters: Array
     totals: Array
-    restored: list[tuple[Array, Array | int]]
-    """Each of these gets its first value again."""
+    restored: list[tuple[Array, Array]]
+    cleared: list[Array]
+    """Before the next call, some get their first values again, and some zeros."""
     others: tuple[object, ...]
 
 
@@ -72,39 +73,39 @@ def _give_up() -> None:
 class Relaunch:
     """It refers to none of the user's arrays, so that they can die."""
 
-    def __init__(self, job: Job, crossing: Crossing, watched: dict[Region, Watched], has_signatures: bool) -> None:
+    def __init__(self, job: Job, call: WholeCall, watched: dict[Region, Watched]) -> None:
         numbers = {allocation: number for number, allocation in enumerate(allocations_of(job))}
-        self._crossing, self._address, self._restored = crossing, address_of(crossing.arguments), crossing.restored
-        crossing.arguments[Argument.CALLBACK] = id(_give_up)
+        self._call, self._address = call, address_of(call.arguments)
+        call.arguments[Argument.CALLBACK] = id(_give_up)
         self._watched = {numbers[region.allocation]: each for region, each in watched.items() if region.allocation}
-        for region, each in watched.items():
-            cleared = [region.data if region.is_scratch else None, each.cells, *each.footprint.values()]
-            self._restored += [(array, 0) for array in (*cleared, *each.furthest.values()) if array is not None]
-            each.data, each.defined = crossing.arguments, None
-        self._restored.append((crossing.totals, 0))
-        self._has_signatures = has_signatures
+        for each in self._watched.values():
+            arrays = each.cells, *each.footprint.values(), *each.furthest.values()
+            call.cleared.extend(array for array in arrays if array is not None)
+            each.data = each.defined = None
         self._hinted_at = job.parameters, self._furthest()
         """Given these, the hints' screens have nothing to say."""
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array, _ in self._restored)
+        return sum(array.nbytes for array in self._call.cleared)
 
     def _furthest(self) -> list[int]:
         return [at.item() for each in self._watched.values() for at in each.furthest.values()]
 
     def run(self, job: Job, allocations: list[Allocation], contents: list[Array]) -> dict[Allocation, Array] | None:
         """The bytes of each allocation that was stored to. None if the launch has to be run in the usual way."""
-        translation, journal, written = self._crossing.translation, Journal(), {}
+        translation, journal, written = self._call.translation, Journal(), {}
         for number, each in self._watched.items():
             if each.saved:
                 allocation, part = allocations[number], slice(each.saved.start, each.saved.stop)
                 written[allocation] = contents[number]
                 arrays = [contents[number]] if allocation.defined is None else [contents[number], allocation.defined]
                 journal += [(array[part], array[part].copy()) for array in arrays]
-        for array, first in self._restored:
+        for array, first in self._call.restored:
             array[...] = first
-        pack_parameters(job, self._crossing.parameters)
+        for array in self._call.cleared:
+            array.fill(0)
+        pack_parameters(job, self._call.parameters)
         function, start, is_done = translation.compiled(), time.perf_counter(), False
         try:
             is_done = not function.call(self._address) and self._all_exited() and self._gives_no_hint(job, allocations)
@@ -117,11 +118,11 @@ class Relaunch:
         return written if is_done else None
 
     def _all_exited(self) -> bool:
-        sections = self._crossing.translation.sections
-        return self._crossing.totals.nonzero()[0].tolist() == [sections.numbers[sections.exit]]
+        sections = self._call.translation.sections
+        return self._call.totals.nonzero()[0].tolist() == [sections.numbers[sections.exit]]
 
     def _gives_no_hint(self, job: Job, allocations: list[Allocation]) -> bool:
-        translation = self._crossing.translation
+        translation = self._call.translation
         if not translation.screens.settings.hints:
             return True
         watched_for_flags = self._watched.values() if translation.flag_stores and job.geometry.blocks > 1 else ()
@@ -130,7 +131,9 @@ class Relaunch:
         if (job.parameters, self._furthest()) == self._hinted_at:
             return True
         watched = {allocations[number]: each for number, each in self._watched.items()}
-        return not self._has_signatures and (not job.arrays or coverage_is_silent(Coverage(job, 1), watched))
+        return not translation.hints.has_signatures and (
+            not job.arrays or coverage_is_silent(Coverage(job, 1), watched)
+        )
 
     def touches(self, allocations: list[Allocation]) -> list[Touch]:
         return [

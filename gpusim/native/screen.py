@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +15,9 @@ from gpusim.machine.memory import Access
 from gpusim.machine.observer import Observer, Phase, Step
 from gpusim.native.accesses import Accessor, Screens, Touch
 from gpusim.native.code import I32, U8, Code, Value
+from gpusim.native.crossing import Clocks
 from gpusim.native.doubts import Doubt
+from gpusim.native.gateway import Gateway
 from gpusim.native.interface import WINDOW_BYTES, AccessKey, Argument, Failure, Window
 from gpusim.native.jit import Compiled
 from gpusim.native.registers import flag_of
@@ -24,22 +25,6 @@ from gpusim.native.threads import SIGNATURE_FACTOR
 from gpusim.native.windows import address_of
 from gpusim.numerics.formats import bits
 from gpusim.ptx.effects import Operation
-
-if TYPE_CHECKING:
-    from gpusim.native.launch import NativeLaunch
-
-
-class Clocks:
-    """One batch's counts of the barriers that each block and each warp has passed, and its blocks' signatures."""
-
-    def __init__(self, batch: Batch) -> None:
-        rows, warps = len(batch.blocks), batch.geometry.warps
-        self.words = words = np.ones(rows * (2 + warps), np.int64)
-        self.block_periods, self.signatures = words[:rows], words[rows : 2 * rows].view(np.uint64)
-        self.warp_periods = words[2 * rows :].reshape(rows, warps)
-        first = address_of(words)
-        self.addresses = (first, first + 16 * rows, first + 8 * rows)
-        """In the order of `Argument`."""
 
 
 class Signatures:
@@ -71,18 +56,17 @@ def _screen_accesses(screens: Screens, touch: Touch) -> Compiled:
 
 
 class Screen(Observer):
-    def __init__(self, launch: NativeLaunch) -> None:
-        self._launch, self._screens, self._hints = launch, launch.kernel.screens, launch.kernel.hints
-        self.clocks: dict[Batch, Clocks] = {}
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._screens, self._hints = gateway, gateway.kernel.screens, gateway.kernel.hints
+        self._clocks = gateway.clocks
         self.signatures = Signatures()
-        self.has_faulting_lanes = False
 
     def on_batch_start(self, batch: Batch) -> None:
-        self.clocks[batch] = Clocks(batch)
+        self._clocks[batch] = Clocks(batch)
 
     def on_batch_end(self, batch: Batch) -> None:
-        signatures = self.clocks.pop(batch).signatures
-        self._launch.windows.forget(batch)
+        signatures = self._clocks.pop(batch).signatures
+        self._gateway.windows.forget(batch)
         if self._hints.has_signatures:
             self.signatures.counts.update(values := signatures.tolist())
             self.signatures.examples.update(zip(values, batch.blocks))
@@ -90,7 +74,7 @@ class Screen(Observer):
     def on_barrier(self, phase: Phase) -> None:
         if phase.whole_blocks:
             arrived = union([arrival.mask for arrival in phase.arrivals])
-            self.clocks[phase.batch].block_periods += any_along(arrived, 1)
+            self._clocks[phase.batch].block_periods += any_along(arrived, 1)
 
     def on_effect(self, step: Step) -> None:
         if step.absent is not None and self._screens.settings.check:
@@ -107,10 +91,10 @@ class Screen(Observer):
         """Only where a whole warp takes part."""
         batch, by_warp = step.batch, step.batch.geometry.by_warp
         present = step.mask & (member_mask(step) == FULL_MASK)
-        self.clocks[batch].warp_periods += by_warp(present).any(axis=2) & ~by_warp(batch.live & ~present).any(axis=2)
+        self._clocks[batch].warp_periods += by_warp(present).any(axis=2) & ~by_warp(batch.live & ~present).any(axis=2)
 
     def _screen(self, step: Step, access: Access) -> None:
-        launch, region, screens, shape = self._launch, access.region, self._screens, step.batch.shape
+        gateway, region, screens, shape = self._gateway, access.region, self._screens, step.batch.shape
         writes, granule = (
             access.kind != "load",
             screens.scratch_granule if region.is_scratch else screens.global_granule,
@@ -120,19 +104,19 @@ class Screen(Observer):
         floats = self._hints.floats.get(step.op) if writes else None
         key = AccessKey(region.space, access.kind, access.size)
         touch = Touch.of(
-            step.op, key, floats, step.op in launch.kernel.flag_stores, is_pending=writes and access.values is None
+            step.op, key, floats, step.op in gateway.kernel.flag_stores, is_pending=writes and access.values is None
         )
         addresses, mask = np.empty(shape, np.int64), np.empty(shape, bool)
         addresses[...], mask[...] = access.offset + region.address, access.mask
-        launch.turn_to(step.batch)
-        launch.windows.sites[-1, Window.COUNT] = 0
-        site = int(launch.arguments[Argument.SITES]) + WINDOW_BYTES * launch.kernel.site_count
+        gateway.turn_to(step.batch)
+        gateway.windows.sites[-1, Window.COUNT] = 0
+        site = int(gateway.arguments[Argument.SITES]) + WINDOW_BYTES * gateway.kernel.site_count
         function = _screen_accesses(screens, touch)
-        if failure := function.call(launch.arguments_address, address_of(addresses), address_of(mask), site):
+        if failure := function.call(gateway.arguments_address, address_of(addresses), address_of(mask), site):
             raise Doubt(Failure(failure), step.op)
 
     def on_step(self, step: Step) -> None:
-        if self._launch.kernel.routines[step.frame.routine].layout.flagged:
+        if self._gateway.kernel.routines[step.frame.routine].layout.flagged:
             self._follow_flags(step)
         if step.op in self._hints.overflowing:
             arithmetic = watched_arithmetic(step.batch.run.job.program)[step.op]
@@ -144,7 +128,7 @@ class Screen(Observer):
 
     def _follow_flags(self, step: Step) -> None:
         """An unassigned variable may be copied, and nothing else."""
-        op, flags = step.op, self._launch.state_of(step.frame).flags
+        op, flags = step.op, self._gateway.state_of(step.frame).flags
         guard = flags.get(flag_of(op.guard), NONE) if op.guard is not None else NONE
         given = union([NONE, *(flags[flag_of(slot)] for slot, _ in op.sources if flag_of(slot) in flags)])
         is_move = op.effects.operation is Operation.MOVE
@@ -158,7 +142,7 @@ class Screen(Observer):
         values = [bits(value) for index, value in enumerate(step.inputs) if (op, index) in self._hints.signed_sources]
         if op in self._hints.signed_guards:
             values.append(step.mask if step.taken is None else step.taken)
-        signatures, factor = self.clocks[batch].signatures, np.uint64(SIGNATURE_FACTOR)
+        signatures, factor = self._clocks[batch].signatures, np.uint64(SIGNATURE_FACTOR)
         for value in values:
             mixed = (value.astype(np.uint64) + (batch.geometry.thread_ids + op.index << 32).astype(np.uint64)) * factor
             signatures += (((mixed ^ mixed >> 29) * factor) * step.mask).sum(axis=1)

@@ -12,7 +12,8 @@ from gpusim.machine import addressing
 from gpusim.machine.address_map import without_window
 from gpusim.machine.allocations import WIDEST_ACCESS, byte_flags
 from gpusim.machine.batch import Batch
-from gpusim.machine.grid import Run
+from gpusim.machine.global_memory import GlobalMemory
+from gpusim.machine.job import Job
 from gpusim.machine.kernel_heap import slab_of
 from gpusim.machine.lanes import ALL
 from gpusim.machine.memory import Region
@@ -37,7 +38,7 @@ def address_of(array: Array) -> int:
 class Watched:
     """What the screens keep for one region."""
 
-    data: Array
+    data: Array | None
     cells: Array | None
     defined: Array | None = None
     saved: range = range(0)
@@ -49,9 +50,9 @@ class Watched:
 
 
 class Windows:
-    def __init__(self, run: Run, screens: Screens, sites: int) -> None:
-        self._run, self._screens = run, screens
-        self._maybe_written = MaybeWritten(run.job)
+    def __init__(self, job: Job, memory: GlobalMemory, screens: Screens, sites: int) -> None:
+        self._memory, self._screens = memory, screens
+        self._maybe_written = MaybeWritten(job)
         self.table = np.empty((MOST_WINDOWS, len(Window)), np.int64)
         self.sites = np.zeros((sites, len(Window)), np.int64)
         self._numbers: dict[tuple[int, int], int] = {}
@@ -92,7 +93,7 @@ class Windows:
                 if count * screens.global_.dtype.itemsize > MOST_BYTES_OF_CELLS:
                     raise Doubt(f"`{region.name}` is too large to search for races")
                 cells = np.zeros(count, screens.global_.dtype)
-            defined = self._run.memory.defined_flags(region) if screens.settings.check else None
+            defined = self._memory.defined_flags(region) if screens.settings.check else None
             self.watched[region] = Watched(region.data, cells, defined)
         return self.watched[region]
 

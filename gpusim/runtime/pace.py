@@ -223,6 +223,7 @@ class NativePace(Pace):
         super().__init__(request)
         self._caution = caution
         self._setting: Hashable = None
+        self._relaunch: Relaunch | None = None
 
     def shortcut(self) -> Outcome | None:
         from gpusim.native.relaunch import allocations_of, setting_of
@@ -247,7 +248,7 @@ class NativePace(Pace):
     def finished(self, outcome: Outcome) -> None:
         from gpusim.native.relaunch import MOST_BYTES
 
-        relaunches, relaunch = self.history.relaunches, self._launch.relaunch
+        relaunches, relaunch = self.history.relaunches, self._relaunch
         if self._setting is not None and outcome.fault is None:
             is_kept = relaunch and relaunch.nbytes <= MOST_BYTES
             relaunches[self._setting] = (
@@ -264,7 +265,7 @@ class NativePace(Pace):
         return self._launch.run
 
     def execute(self, run: Run, blocks: Blocks | None) -> None:
-        self._launch.execute(keeps_relaunch=self._setting in self.history.relaunches)
+        self._relaunch = self._launch.execute(wants_relaunch=self._setting in self.history.relaunches)
         self.history.doubts_in_a_row = 0
         self.history.native_launches += 1
 

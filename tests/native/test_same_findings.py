@@ -145,7 +145,7 @@ def test_a_thread_that_waits_in_vain_for_a_later_one_is_found_to_race(monkeypatc
         while flag[0] == 0:
             pass
 
-    monkeypatch.setattr("gpusim.native.launch._MOST_TICKS_OF_ONE_THREAD", 2)
+    monkeypatch.setattr("gpusim.native.gateway._MOST_TICKS_OF_ONE_THREAD", 2)
     assert same_on_both_paths(kernel[1, 2].bind(np.zeros(1, np.int32))) == ["race"]
 
 
