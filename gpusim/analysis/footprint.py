@@ -23,15 +23,15 @@ class ByteSet:
     """A flag for each byte of that range; None if it has them all."""
 
     @classmethod
-    def flagged(cls, flags: Array) -> ByteSet | None:
-        """None if no flag is set."""
+    def flagged(cls, flags: Array, first: int) -> ByteSet | None:
+        """`flags` are for the bytes from `first` on. None if no flag is set."""
         if not (count := int(np.count_nonzero(flags))):
             return None
         start = int(flags.argmax())
         if flags[start : start + count].all():
-            return cls(start, start + count)
+            return cls(first + start, first + start + count)
         stop = len(flags) - int(flags[::-1].argmax())
-        return cls(start, stop, flags[start:stop].copy())
+        return cls(first + start, first + stop, flags[start:stop].copy())
 
     def first_in_common(self, other: ByteSet) -> int | None:
         start, stop = max(self.start, other.start), min(self.stop, other.stop)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from gpusim.analysis.footprint import ByteSet, Touch
+from gpusim.analysis.footprint import Touch
 from gpusim.analysis.hints.coverage import Coverage
 from gpusim.machine.acceleration import Restart
 from gpusim.machine.allocations import Allocation
@@ -136,9 +136,4 @@ class Relaunch:
         )
 
     def touches(self, allocations: list[Allocation]) -> list[Touch]:
-        return [
-            Touch(allocations[number], touched, writes)
-            for number, each in self._watched.items()
-            for writes, flags in each.footprint.items()
-            if (touched := ByteSet.flagged(flags))
-        ]
+        return [touch for number, each in self._watched.items() for touch in each.touches(allocations[number])]

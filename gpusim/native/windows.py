@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +11,7 @@ from gpusim.analysis.footprint import ByteSet, Touch
 from gpusim.analysis.pointers import MaybeWritten
 from gpusim.machine import addressing
 from gpusim.machine.address_map import without_window
-from gpusim.machine.allocations import WIDEST_ACCESS, byte_flags
+from gpusim.machine.allocations import WIDEST_ACCESS, Allocation, byte_flags
 from gpusim.machine.batch import Batch
 from gpusim.machine.global_memory import GlobalMemory
 from gpusim.machine.job import Job
@@ -27,11 +28,24 @@ MOST_WINDOWS = 512
 MOST_BYTES_OF_CELLS = 2**32
 """For one array. Only the pages that are touched take memory."""
 _MOST_CLOSINGS = 200
-_LEAST_SAVED = 2**16
+_PAGE = 2**16
 
 
 def address_of(array: Array) -> int:
     return int(array.ctypes.data)
+
+
+def _grown(span: range, offset: int, nbytes: int) -> range:
+    """A range of bytes that takes in an offset. It grows by doubling, so its cost follows what a launch touches."""
+    if offset in span:
+        return span
+    page = offset - offset % _PAGE
+    if not span:
+        return range(page, min(page + _PAGE, nbytes))
+    reach = len(span) + -len(span) % _PAGE
+    return (
+        range(max(page - reach, 0), span.stop) if offset < span.start else range(span.start, min(page + reach, nbytes))
+    )
 
 
 @dataclass
@@ -43,10 +57,18 @@ class Watched:
     defined: Array | None = None
     saved: range = range(0)
     """The bytes that can be put back, and so may be stored to."""
+    read: range = range(0)
+    """With a footprint, the bytes that may be read."""
     footprint: dict[bool, Array] = field(default_factory=dict)
     """Flags for the bytes that were written, and for those that were read."""
     furthest: dict[tuple[bool, int], Array] = field(default_factory=dict)
     """The highest address, by whether it was written and by the size of the access."""
+
+    def touches(self, allocation: Allocation) -> Iterator[Touch]:
+        for writes, flags in self.footprint.items():
+            span = self.saved if writes else self.read
+            if touched := ByteSet.flagged(flags[span.start : span.stop], span.start):
+                yield Touch(allocation, touched, writes)
 
 
 class Windows:
@@ -110,6 +132,8 @@ class Windows:
         watched = self.watch(region)
         if writes and region.allocation:
             span = self._open_for_stores(region, watched, address - origin)
+        elif region.allocation and self._screens.settings.marks_footprint:
+            span = watched.read = _grown(watched.read, address - origin, region.nbytes)
         if len(self._numbers) == MOST_WINDOWS:
             self._close_all()
         number = self._numbers.setdefault((key.number, origin), len(self._numbers))
@@ -118,21 +142,15 @@ class Windows:
         self.table[number] = self._window(region, watched, key, origin, span, batch.geometry.width)
 
     def _open_for_stores(self, region: Region, watched: Watched, offset: int) -> range:
-        """The range that is saved for an undo grows by doubling, so its cost follows what is written."""
         if watched.cells is None:
             raise Doubt(f"it stores to `{region.name}` through a pointer in disguise")
         undo, saved, defined = region.open_for_stores(), watched.saved, watched.defined
         if region.data is not watched.data:  # A snapshot has been copied.
             watched.data = region.data
             self._close_all()
-        if offset in saved:
-            return saved
-        reach, aligned = max(_LEAST_SAVED, len(saved)), offset - offset % _LEAST_SAVED
-        saved = saved or range(aligned, aligned)
-        start = max(aligned - len(saved), 0) if offset < saved.start else saved.start
-        stop = saved.stop if offset < saved.stop else min(aligned + reach, region.nbytes)
-        watched.saved = range(start - start % _LEAST_SAVED, stop)
-        for part in (slice(watched.saved.start, saved.start), slice(saved.stop, stop)):
+        watched.saved = _grown(saved, offset, region.nbytes)
+        saved = saved or range(watched.saved.start, watched.saved.start)
+        for part in (slice(watched.saved.start, saved.start), slice(saved.stop, watched.saved.stop)):
             if undo and region.journal is not None and part.start < part.stop:
                 undo.save_range(part.start, part.stop)
                 if defined is not None:
@@ -168,9 +186,5 @@ class Windows:
 
     @property
     def touches(self) -> list[Touch]:
-        return [
-            Touch(region.allocation, touched, writes)
-            for region, watched in self.watched.items()
-            for writes, flags in watched.footprint.items()
-            if region.allocation and (touched := ByteSet.flagged(flags))
-        ]
+        watched = [(region.allocation, each) for region, each in self.watched.items() if region.allocation]
+        return [touch for allocation, each in watched for touch in each.touches(allocation)]

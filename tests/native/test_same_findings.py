@@ -5,6 +5,7 @@ import pytest
 
 import gpusim
 from gpusim import cuda
+from gpusim.analysis.footprint import Footprint
 from gpusim.runtime import pace
 from tests.analysis.test_mistakes import MISTAKES
 from tests.helpers import normal, ptx_kernel
@@ -157,3 +158,29 @@ def test_many_threads_may_store_one_constant(step, places, kinds, doubts):
 
     launch = kernel[3, 64].bind(np.zeros(200, np.int32), step, places)
     assert (same_on_both_paths(launch), len(doubts)) == (kinds, len(kinds))
+
+
+def test_the_footprint_and_the_undo_of_scattered_accesses():
+    @cuda.jit
+    def kernel(x, y, places):
+        for place in places:
+            y[place] = x[place + 1]
+
+    def footprint():
+        with gpusim.observe(Footprint()) as seen:
+            kernel[1, 1](x, y, places)
+        return {
+            (t.allocation.nbytes, t.writes): list(t.bytes.start + np.flatnonzero(t.bytes.members)) for t in seen.touches
+        }
+
+    x, y, places = np.ones(300_001, np.uint8), np.zeros(300_000, np.uint8), np.array([150_000, 299_999, 70_000, 3])
+    with gpusim.options(native=False):
+        expected = footprint()
+    with forced():
+        found = footprint()
+        y[:] = 0
+        with pytest.raises(gpusim.KernelError):
+            kernel[1, 1](x, y, np.append(places, 300_000))
+    assert not y.any()
+    assert [found[key] for key in ((x.nbytes, False), (y.nbytes, True))] == [sorted(places + 1), sorted(places)]
+    assert found == expected
