@@ -162,6 +162,11 @@ def stepper(folder):
 
 
 def scaling(folder):
+    child = subprocess.Popen(
+        [sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16", "--m=4096", "--k=4096"], stdout=subprocess.DEVNULL
+    )
+    row("`gpusim run` at 4096 x 4096", None, f"{os.wait4(child.pid, 0)[2].ru_maxrss / 1024:.0f} MB at most")
+
     def gemv(m):
         a, x = normal(m, 1024, dtype=np.float16), normal(1024, dtype=np.float16)
         return lambda: kernels_py.hgemv_k32_f16(a, x)
@@ -170,10 +175,6 @@ def scaling(folder):
     timed(large, True)  # so that both run optimised code
     time, memory = (measure(large, True) / measure(small, True) for measure in (timed, peak_bytes))
     row("Ten times the GEMV", None, f"{time:.1f} x the time, {memory:.2f} x the memory")
-    child = subprocess.Popen(
-        [sys.executable, "-m", "gpusim", "run", "hgemv_k32_f16", "--m=4096", "--k=4096"], stdout=subprocess.DEVNULL
-    )
-    row("`gpusim run` at 4096 x 4096", None, f"{os.wait4(child.pid, 0)[2].ru_maxrss / 1024:.0f} MB at most")
 
 
 SECTIONS = {

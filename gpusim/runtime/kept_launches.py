@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusim.analysis.footprint import Footprint, Touch
+from gpusim.analysis.loaded_values import signalling_of
 from gpusim.analysis.pointers import LOADED, allocations_from, pointer_flow
 from gpusim.machine.allocations import Allocation
 from gpusim.machine.global_memory import GlobalMemory
+from gpusim.machine.grid import blocks_per_batch
 from gpusim.machine.job import Job
 from gpusim.machine.memory import Region
 from gpusim.numerics.formats import Array
@@ -51,6 +53,12 @@ def _same(a: Array | None, b: Array | None) -> bool:
         return a is b
     pieces = (slice(start, start + _COMPARED_AT_ONCE) for start in range(0, len(a), _COMPARED_AT_ONCE))
     return len(a) == len(b) and all(np.array_equal(a[piece], b[piece]) for piece in pieces)
+
+
+def _may_wait_for_stores(job: Job) -> bool:
+    """Then the order of lanes depends on whether a store changes what was there, even in an array that nobody reads."""
+    program = job.program
+    return program.polls and (bool(signalling_of(program).deciding) or job.geometry.blocks > blocks_per_batch(job))
 
 
 def _share_bytes(regions: list[Region]) -> bool:
@@ -110,7 +118,7 @@ class KeptLaunch:
         """`flags_before` says which bytes were defined before the launch, where that is known."""
         assert outcome.memory
         flow, regions = pointer_flow(job.program), _allocations(outcome.memory)
-        may_read_any = LOADED in flow.accessed or job.program.polls
+        may_read_any = LOADED in flow.accessed or _may_wait_for_stores(job)
         unread = set() if may_read_any else set(job.argument_allocations) - allocations_from(job, flow.read)
         labels = {allocation.address: allocation.address for allocation in regions} | _labels(job)
         self._allocations = {
