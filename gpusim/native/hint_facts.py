@@ -8,6 +8,7 @@ from gpusim.analysis.hints.dropped import data_ops
 from gpusim.analysis.hints.hinter import derived_slots
 from gpusim.analysis.hints.not_finite import result_types, special_cases
 from gpusim.analysis.hints.overflow import BIT_OPERATIONS, is_hash_factor, watched_arithmetic
+from gpusim.analysis.pointers import LOADED
 from gpusim.machine.decode import Op
 from gpusim.machine.program import Program, Routine
 from gpusim.native.code import I32
@@ -35,7 +36,7 @@ class HintFacts:
 def hint_facts(program: Program, settings: Settings) -> HintFacts:
     facts = HintFacts()
     if settings.hints:
-        facts.overflowing = _telling_overflows(program, settings.may_store_signed)
+        facts.overflowing = _telling_overflows(program, settings.signed_outputs)
         facts.floats = _stores_of_results(program)
         if data_ops(program):
             _add_signatures(facts, program.entry)
@@ -72,7 +73,17 @@ def _gives_no_number(routine: Routine, op: Op) -> bool:
     return (effects.operation in BIT_OPERATIONS and effects.is_pure) or (is_float and op.form.dtype.kind == "f")
 
 
-def _telling_overflows(program: Program, may_store_signed: bool) -> set[Op]:
+def _stores_through(routine: Routine, names: frozenset[str]) -> set[Op]:
+    """The stores to global memory whose address may come from certain parameters and variables."""
+    stores = {op for op in routine.ops if op.effects.stores_to and op.effects.space in ("global", "generic")}
+    if LOADED in names:
+        return stores
+    symbols = {slot for symbol, (slot, _) in routine.symbols.items() if symbol.name in names}
+    pointers = symbols | derived_slots(routine.ops, lambda op: any(slot in symbols for slot, _ in op.sources))
+    return {op for op in stores if any(op.sources[index].slot in pointers for index in op.address_sources)}
+
+
+def _telling_overflows(program: Program, signed_outputs: frozenset[str]) -> set[Op]:
     """The arithmetic whose overflow could give a hint, by the rules of `Overflow._check_use`.
 
     Shifts and hashes wrap on purpose, so they count only if their result is converted to a float.
@@ -81,6 +92,7 @@ def _telling_overflows(program: Program, may_store_signed: bool) -> set[Op]:
     used: dict[Routine, set[int]] = {routine: set() for routine in converted}
     unmeant = set()
     for routine in converted:
+        signed_stores = _stores_through(routine, signed_outputs)
         types = list(routine.function.registers.values())
         for op in routine.ops:
             effects, signed = op.effects, {slot for slot, dtype in op.sources if dtype == I32}
@@ -89,7 +101,7 @@ def _telling_overflows(program: Program, may_store_signed: bool) -> set[Op]:
                 converted[routine] |= signed
             elif widens or effects.operation in (Operation.DIV, Operation.REM):
                 used[routine] |= signed
-            if may_store_signed and effects.space in ("global", "generic"):
+            if op in signed_stores:
                 used[routine].update(op.sources[index].slot for index in op.sources_of(effects.stored))
             constants = [constant_operand(routine, op, index) or 0 for index in range(len(op.sources))]
             is_hash = any(is_hash_factor((constant + 2**31) % 2**32 - 2**31) for constant in constants)

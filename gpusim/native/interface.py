@@ -21,8 +21,8 @@ class Settings(NamedTuple):
     hints: bool
     marks_footprint: bool
     has_few_lanes: bool
-    may_store_signed: bool
-    """Whether an array of signed integers may be written. Only the hint on overflow asks."""
+    signed_outputs: frozenset[str]
+    """The parameters and variables that lead to signed integers which may be written. For the hint on overflow."""
     faulting: tuple[str, int] | None = None
     """A function and an instruction in it. A lane that would fault there stops, and leaves that to NumPy."""
 

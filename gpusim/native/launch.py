@@ -14,6 +14,7 @@ from gpusim.analysis.pointers import LOADED, allocations_from, pointer_flow
 from gpusim.diagnostics import KernelError
 from gpusim.gpus import TensorCore
 from gpusim.machine.acceleration import Accelerator
+from gpusim.machine.allocations import Allocation
 from gpusim.machine.decode import Op
 from gpusim.machine.frames import LaneGroup
 from gpusim.machine.global_memory import GlobalMemory
@@ -43,21 +44,21 @@ def _translations(program: Program) -> dict[tuple[Settings, TensorCore], KernelT
     return {}
 
 
-def _may_store_signed(job: Job) -> bool:
-    flow = pointer_flow(job.program)
-    if LOADED in flow.written:
-        return True
-    written = allocations_from(job, flow.written)
-    views = [array.view for array in job.arrays if array.allocation in written]
-    views += [allocation.view for allocation in written.difference(job.argument_allocations)]
-    return any(view.dtype.kind == "i" for view in views)
+def _signed_outputs(job: Job) -> frozenset[str]:
+    """LOADED is among them if a pointer from memory may be stored through, since that could lead anywhere."""
+
+    def is_signed(allocation: Allocation) -> bool:
+        views = [array.view for array in job.arrays if array.allocation is allocation] or [allocation.view]
+        return any(view.dtype.kind == "i" for view in views)
+
+    written = pointer_flow(job.program).written
+    return frozenset(name for name in written if name == LOADED or any(map(is_signed, allocations_from(job, {name}))))
 
 
 def _translation_for(job: Job, check: bool, hints: bool, marks_footprint: bool, caution: Caution) -> KernelTranslation:
     has_few_lanes = job.geometry.blocks * job.geometry.width <= FEW_LANES
-    settings = Settings(
-        check, hints, marks_footprint, has_few_lanes, hints and _may_store_signed(job), caution.faulting
-    )
+    signed = _signed_outputs(job) if hints else frozenset()
+    settings = Settings(check, hints, marks_footprint, has_few_lanes, signed, caution.faulting)
     known, key = _translations(job.program), (settings, job.gpu.tensor_core)
     if key not in known:
         known[key] = KernelTranslation(job.program, *key)

@@ -39,7 +39,11 @@ if TYPE_CHECKING:
 
 # Costs are estimated in seconds, from counts, so that the choice does not depend on how busy the computer is.
 _LAUNCH, _STEP, _LANE, _PRODUCT = 5e-4, 15e-6, 0.7e-9, 3e-9
+_LANE_THAT_STORES = 30e-9
+"""To global memory, with the search for races."""
 _LOADING_LLVM, _COMPILING_KERNEL, _COMPILING_INSTRUCTION = 0.2, 0.03, 0.2e-3
+_MARGIN = 1.0
+"""The estimate can be far too low. So real time counts too, once that is this much more."""
 _MOST_LAUNCHES_OF_REST, _MOST_RELAUNCHES = 64, 8
 SLOW_WITHOUT_EXTRA, SLOW_DESPITE_EXTRA = 3.0, 10.0
 """A kernel that has taken this many seconds with NumPy says why."""
@@ -68,6 +72,8 @@ class History:
     cost: float = 0.0
     seconds: float = 0.0
     """Their estimated and their real time with NumPy."""
+    lane_costs: dict[Op, float] = field(default_factory=dict)
+    """Of each stretch, by its first instruction."""
     is_hot: bool = False
     doubt: str = ""
     doubts_in_a_row: int = 0
@@ -84,6 +90,11 @@ class History:
 
 
 history_of = once_per_program(lambda program: History(sum(1 for _ in program.ops)))
+
+
+def _cost_of_a_lane(op: Op) -> float:
+    is_global_store = op.effects.stores_to and op.effects.space in ("global", "generic")
+    return _LANE_THAT_STORES if is_global_store else _LANE
 
 
 def _cost_of_loading() -> float:
@@ -160,7 +171,9 @@ class NumpyPace(Pace, Accelerator):
         ops = group.frame.routine.stretches[group.pc]
         if self._cost >= self._next_review:
             self._review(scheduler)
-        self._cost += len(ops) * (_STEP + _LANE * math.prod(scheduler.batch.shape))
+        if (lane_cost := self.history.lane_costs.get(ops[0])) is None:
+            lane_cost = self.history.lane_costs[ops[0]] = sum(map(_cost_of_a_lane, ops))
+        self._cost += len(ops) * _STEP + lane_cost * math.prod(scheduler.batch.shape)
         return ops
 
     def _review(self, scheduler: Scheduler) -> None:
@@ -173,7 +186,8 @@ class NumpyPace(Pace, Accelerator):
         share = batch.blocks.stop / batch.geometry.blocks if self.request.blocks is None else 1
         cost = history.cost + self._cost / share
         if self._may_restart:
-            if cost >= history.cost_of_compiling and native.is_available():
+            pays = cost >= history.cost_of_compiling or history.seconds >= history.cost_of_compiling + _MARGIN
+            if pays and native.is_available():
                 history.is_hot = True
                 raise Restart
         elif not self._has_looked_for_forms and (self._settings.forces_native or cost >= 2 * _LOADING_LLVM):

@@ -184,3 +184,10 @@ def test_the_footprint_and_the_undo_of_scattered_accesses():
     assert not y.any()
     assert [found[key] for key in ((x.nbytes, False), (y.nbytes, True))] == [sorted(places + 1), sorted(places)]
     assert found == expected
+
+
+@pytest.mark.parametrize(("dtype", "kinds"), [(np.uint32, []), (np.int32, ["integer-overflow"])])
+def test_a_sum_that_wraps_is_doubted_only_if_it_is_stored_as_signed(dtype, kinds, doubts, tmp_path):
+    body = "ld.global.u32 %r1, [%at]; add.s32 %r1, %r1, 0x7FFFFFF0; st.global.u32 [%at], %r1;"
+    launch = ptx_kernel(tmp_path, body)[1, 32].bind(np.arange(32, dtype=dtype))
+    assert (same_on_both_paths(launch), len(doubts)) == (kinds, len(kinds))
