@@ -292,6 +292,8 @@ class UndefinedValues(Observer):
             self._report(step, np.where(stored & HARMFUL, stored, 0), "is stored to", access)
             now_defined = np.ascontiguousarray((stored == 0) | (stored & HARMFUL != 0))  # What is reported is done.
         if defined is not None:
+            if undo := region.open_flags(defined):
+                undo.save(access.offset, access.mask, access.size)
             words = flag_words(defined, access.size)
             access.scatter(words, now_defined.view(words.dtype))
         return loaded

@@ -39,6 +39,8 @@ class Region:
     """With one, stores go to the allocation itself. Without, the first one makes a copy, so a launch can repeat."""
     written: bool = False
     undo: UndoLog | None = None
+    flags_undo: UndoLog | None = None
+    """For the allocation's flags that say which bytes are defined."""
     start: int = 0
     """Where the array starts. The bytes before it only give a shared array the misalignment that it has on a GPU."""
     _cells: dict[tuple[int, DType], Array] = field(default_factory=dict)
@@ -97,6 +99,12 @@ class Region:
             self.data, self._cells = self.data.copy(), {}
         self.written = True
         return self.undo
+
+    def open_flags(self, flags: Array) -> UndoLog | None:
+        """Likewise for the allocation's `defined` flags, if a run is to change them in place."""
+        if self.journal is not None:
+            self.flags_undo = self.flags_undo or UndoLog(flags, self.journal)
+        return self.flags_undo
 
 
 @dataclass(eq=False, slots=True)

@@ -149,12 +149,9 @@ class Windows:
             watched.data = region.data
             self._close_all()
         watched.saved = _grown(saved, offset, region.nbytes)
-        saved = saved or range(watched.saved.start, watched.saved.start)
-        for part in (slice(watched.saved.start, saved.start), slice(saved.stop, watched.saved.stop)):
-            if undo and region.journal is not None and part.start < part.stop:
-                undo.save_range(part.start, part.stop)
-                if defined is not None:
-                    region.journal.append((defined[part], defined[part].copy()))
+        for log in (undo, None if defined is None else region.open_flags(defined)):
+            if log and watched.saved != saved:
+                log.save_range(watched.saved.start, watched.saved.stop)
         return watched.saved
 
     def _window(

@@ -90,17 +90,14 @@ def _description(allocation: Allocation, region: Region) -> Hashable:
     return region.nbytes, region.views, region.writable, allocation.made_at
 
 
-def _keep(
-    allocation: Allocation, region: Region, is_read: bool, flags_before: dict[Allocation, Array]
-) -> _KeptAllocation:
+def _keep(allocation: Allocation, region: Region, is_read: bool) -> _KeptAllocation:
     defined = allocation.defined
     now = _State(region.data[0].copy(), None if defined is None else defined.copy())
     if region.undo is None:
         return _KeptAllocation(_description(allocation, region), [now], None)
     # An output that is never read may hold the launch's own results already. Its flags go once they are all set.
     starts = [] if is_read else [now, *([] if defined is None else [_State(now.data, None)])]
-    if defined is None or allocation in flags_before:
-        starts.append(_State(region.undo.as_it_was(), flags_before.get(allocation)))
+    starts.append(_State(region.undo.as_it_was(), region.flags_undo.as_it_was() if region.flags_undo else now.defined))
     return _KeptAllocation(_description(allocation, region), starts, now)
 
 
@@ -113,16 +110,14 @@ class KeptLaunch:
         outcome: Outcome,
         printed: list[str],
         touches: list[Touch],
-        flags_before: dict[Allocation, Array],
     ) -> None:
-        """`flags_before` says which bytes were defined before the launch, where that is known."""
         assert outcome.memory
         flow, regions = pointer_flow(job.program), _allocations(outcome.memory)
         may_read_any = LOADED in flow.accessed or _may_wait_for_stores(job)
         unread = set() if may_read_any else set(job.argument_allocations) - allocations_from(job, flow.read)
         labels = {allocation.address: allocation.address for allocation in regions} | _labels(job)
         self._allocations = {
-            labels[allocation.address]: _keep(allocation, region, allocation not in unread, flags_before)
+            labels[allocation.address]: _keep(allocation, region, allocation not in unread)
             for allocation, region in regions.items()
         }
         self._touches = [(labels[allocation.address], span, writes) for allocation, span, writes in touches]

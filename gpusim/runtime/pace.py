@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _LAUNCH, _STEP, _LANE, _PRODUCT = 5e-4, 15e-6, 0.7e-9, 3e-9
 _LANE_THAT_STORES = 30e-9
 """To global memory, with the search for races."""
-_LOADING_LLVM, _COMPILING_KERNEL, _COMPILING_INSTRUCTION = 0.2, 0.03, 0.2e-3
+_COMPILING_KERNEL, _COMPILING_INSTRUCTION = 0.2, 0.2e-3
 _MARGIN = 1.0
 """The estimate can be far too low. So real time counts too, once that is this much more."""
 _MOST_LAUNCHES_OF_REST, _MOST_RELAUNCHES = 64, 8
@@ -86,7 +86,7 @@ class History:
 
     @property
     def cost_of_compiling(self) -> float:
-        return _COMPILING_KERNEL + _COMPILING_INSTRUCTION * self.instructions + _cost_of_loading()
+        return _COMPILING_KERNEL + _COMPILING_INSTRUCTION * self.instructions
 
 
 history_of = once_per_program(lambda program: History(sum(1 for _ in program.ops)))
@@ -95,10 +95,6 @@ history_of = once_per_program(lambda program: History(sum(1 for _ in program.ops
 def _cost_of_a_lane(op: Op) -> float:
     is_global_store = op.effects.stores_to and op.effects.space in ("global", "generic")
     return _LANE_THAT_STORES if is_global_store else _LANE
-
-
-def _cost_of_loading() -> float:
-    return 0.0 if "llvmlite.binding" in sys.modules else _LOADING_LLVM
 
 
 class Pace:
@@ -190,7 +186,7 @@ class NumpyPace(Pace, Accelerator):
             if pays and native.is_available():
                 history.is_hot = True
                 raise Restart
-        elif not self._has_looked_for_forms and (self._settings.forces_native or cost >= 2 * _LOADING_LLVM):
+        elif not self._has_looked_for_forms and (self._settings.forces_native or cost >= 2 * _COMPILING_KERNEL):
             self._take_native_forms(batch.run.job)
         if not self.request.is_watched:
             self._explain_if_slow()

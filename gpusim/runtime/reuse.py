@@ -83,15 +83,13 @@ def run_or_reuse(job: Job, settings: Context, output: Output, run: Callable[[Out
     if not _can_repeat(job, settings):
         return run(output)
     known, footprints = _series_of(job.program), [each for each in settings.observers if isinstance(each, Footprint)]
-    series, flags_before = known.get(_key(job, settings)) if known else None, {}
+    series = known.get(_key(job, settings)) if known else None
     if series and series.collector is settings.collector:
         if series.kept and (outcome := series.kept.reuse(job, output, footprints)):
             series.misses, series.used_at = 0, time.monotonic()
             return outcome
         _forget(series)
         series.misses += 1
-        if sum(allocation.nbytes for allocation in job.argument_allocations) <= series.most_bytes:
-            flags_before = {each: each.defined.copy() for each in job.argument_allocations if each.defined is not None}
     else:
         series = None
 
@@ -115,7 +113,7 @@ def run_or_reuse(job: Job, settings: Context, output: Output, run: Callable[[Out
         series.seconds, touches = seconds, [touch for footprint in footprints for touch in footprint.touches]
         if (nbytes := KeptLaunch.bytes_needed(outcome.memory, printed, touches)) <= series.most_bytes:
             _make_room(nbytes)
-            series.kept = KeptLaunch(job, outcome, printed, touches, flags_before)
+            series.kept = KeptLaunch(job, outcome, printed, touches)
             series.nbytes, series.used_at = nbytes, time.monotonic()
             _keeping.add(series)
     return outcome

@@ -142,3 +142,16 @@ def test_the_environment_can_turn_it_off(monkeypatch):
     monkeypatch.setenv("GPUSIM_NATIVE", "0")
     code = f"import {context.__name__} as context; assert not context.current().native"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_what_numpy_stored_before_the_switch_does_not_count_as_written(monkeypatch):
+    @cuda.jit
+    def kernel(total):
+        for _ in range(100):
+            total[0] += 1
+
+    monkeypatch.setattr(pace.History, "cost_of_compiling", 0.002)
+    total = cuda.device_array(1)
+    with pytest.warns(gpusim.KernelWarning, match="read before anything is written"):
+        kernel[1, 1](total)
+    assert pace.history_of(job_of(kernel[1, 1].bind(total)).program).is_hot

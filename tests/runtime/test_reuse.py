@@ -103,7 +103,7 @@ def test_a_loop_may_allocate_its_arrays_anew(runs):
     for _ in range(5):
         results.append(cuda.device_array(32))
         kernel[1, 32](cuda.to_device(np.arange(32.0)), results[-1], 3)
-    assert len(runs) == 2
+    assert len(runs) == 1
     assert all(result.copy_to_host().tolist() == list(range(0, 96, 3)) for result in results)
 
 
