@@ -78,7 +78,7 @@ CASES = [
         (102_400, 1_024_000),
         lambda n: last_block_sums[n // 256, 256](zeros(n), zeros(), zeros(256)),
     ),
-    ("{:,} trips with two `syncwarp`s", (4000, 40_000), lambda n: swap_with_neighbour[1, 128](zeros(128), n)),
+    ("{:,} trips with two `syncwarp`s", (1000, 10_000), lambda n: swap_with_neighbour[1, 128](zeros(128), n)),
 ]
 
 
