@@ -11,8 +11,8 @@ from gpusim.cuda.compiler.host import on_host
 from gpusim.cuda.compiler.iteration import unrolled
 from gpusim.cuda.compiler.operators import select
 from gpusim.cuda.compiler.parameters import capture_array, is_host_array
-from gpusim.cuda.compiler.types import U32, Problem, element_type
-from gpusim.cuda.compiler.values import Value, constant_integer, describe, operand
+from gpusim.cuda.compiler.types import S64, U32, Problem, element_type
+from gpusim.cuda.compiler.values import Value, constant_integer, convert, describe, is_number, operand, type_of
 from gpusim.gpus import MAX_CONSTANT_BYTES
 from gpusim.layout.tensor import Tensor
 from gpusim.layout.tuples import known_equal
@@ -88,6 +88,9 @@ def element_at(array: Any, index: Any) -> KernelArray:
     array = capture_array("a captured array", array) if is_host_array(array) else array
     if not isinstance(array, KernelArray):
         raise Problem(f"expected an array and an index, not {describe(array)}", "write `(a, i)`, not `a[i]`")
+    if current_builder().dialect.is_numba:  # Its atomics, unlike its subscripts, convert a float to an index.
+        indices = index if isinstance(index, tuple) else (index,)
+        index = tuple(convert(x, S64) if is_number(x) and type_of(x).is_float else x for x in indices)
     part = array.at(index)
     if part.ndim:
         raise Problem(f"`{array.name}` is {array.ndim}-dimensional", "give one integer for each axis, in a tuple")

@@ -110,20 +110,21 @@ def xoroshiro128p_uniform_float32(states: Any, index: Any) -> Any:
 
 
 @_HostOrDeviceFunction
-def _box_muller(first: Any, second: Any) -> Any:
-    """Two uniform numbers give two normal ones, of which Numba uses the first."""
-    return np.sqrt(-2 * np.log(first)) * np.cos(2 * math.pi * second)
+def _box_muller(states: Any, index: Any, type: Any) -> Any:
+    """Two uniform numbers give two normal ones, of which Numba uses the first. It draws float32s for either type."""
+    first, second = xoroshiro128p_uniform_float32(states, index), xoroshiro128p_uniform_float32(states, index)
+    return np.sqrt(-2 * type(np.log(first))) * np.cos(2 * math.pi * type(second))
 
 
 @_HostOrDeviceFunction
 def xoroshiro128p_normal_float32(states: Any, index: Any) -> Any:
     """With mean 0 and variance 1. It takes two draws."""
-    return _box_muller(xoroshiro128p_uniform_float32(states, index), xoroshiro128p_uniform_float32(states, index))
+    return _box_muller(states, index, np.float32)
 
 
 @_HostOrDeviceFunction
 def xoroshiro128p_normal_float64(states: Any, index: Any) -> Any:
-    return _box_muller(xoroshiro128p_uniform_float64(states, index), xoroshiro128p_uniform_float64(states, index))
+    return _box_muller(states, index, np.float64)
 
 
 # A jump is linear in the bits of the state. So many jumps are one matrix, and squaring that doubles their number.

@@ -28,8 +28,12 @@ class Signature:
     args: tuple[Any, ...]
 
 
+class NumbaType:
+    """Any type in a signature."""
+
+
 @dataclass(frozen=True)
-class ArrayType:
+class ArrayType(NumbaType):
     """The type of an array in a signature, such as `float32[:, ::1]`. The `::1` marks the contiguous axis."""
 
     dtype: Any
@@ -44,7 +48,7 @@ class ArrayType:
 
 
 @dataclass(frozen=True)
-class TupleType:
+class TupleType(NumbaType):
     """The type of a tuple in a signature."""
 
     types: tuple[Any, ...]
@@ -57,7 +61,7 @@ class TupleType:
 
 
 @dataclass(frozen=True)
-class ScalarType:
+class ScalarType(NumbaType):
     """As in Numba, `float32(x)` converts, `float32[:]` is an array's type, and `float32(int32)` is a signature."""
 
     kernel_type: Type
@@ -74,6 +78,10 @@ class ScalarType:
     def bitwidth(self) -> int:
         return 8 * self.kernel_type.size
 
+    @property
+    def underlying_float(self) -> ScalarType:
+        return ScalarType(self.kernel_type.half)
+
     def __getitem__(self, axes: Any) -> ArrayType:
         steps = [axis.step for axis in (axes if isinstance(axes, tuple) else (axes,))]
         if steps[-1] == 1:
@@ -81,7 +89,7 @@ class ScalarType:
         return ArrayType(self, len(steps), "F" if steps[0] == 1 else "A")
 
     def __call__(self, *args: Any) -> Any:
-        if all(isinstance(arg, ScalarType | ArrayType | TupleType) for arg in args):
+        if all(isinstance(arg, NumbaType) for arg in args):
             return Signature(self, args)
         return self.dtype.type(*args)
 
@@ -100,10 +108,12 @@ TYPE_NAMES |= {f"{type.dtype.kind}{type.size}": ScalarType(type) for type in _NU
 _ALIASES = {
     "bool": ("boolean", "bool_"),
     "uint8": ("byte",),
+    "int16": ("short",),
+    "uint16": ("ushort",),
     "int32": ("intc",),
     "uint32": ("uintc",),
-    "int64": ("intp", "int_"),
-    "uint64": ("uintp", "uint"),
+    "int64": ("intp", "int_", "long_", "longlong"),
+    "uint64": ("uintp", "uint", "ulong", "ulonglong"),
     "float64": ("double",),
 }
 TYPE_NAMES |= {alias: TYPE_NAMES[name] for name, aliases in _ALIASES.items() for alias in aliases}

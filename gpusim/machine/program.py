@@ -295,11 +295,26 @@ class Program:
         """Why a real GPU's bits might differ from this kernel's simulated ones."""
         found: dict[str, Place] = {}
         for routine in self.routines.values():
-            harmless = clocks_for_backing_off(routine.ops)
+            harmless = clocks_for_backing_off(routine.ops) | _arrivals_at_the_grid_barrier(routine.ops)
             for op in routine.ops:
                 for reason in _reasons_to_differ(op, gpu) if op not in harmless else ():
                     found.setdefault(reason, op.instruction.place)
         return [f"{reason} ({place.brief})" for reason, place in found.items()]
+
+
+def _arrivals_at_the_grid_barrier(ops: list[Op]) -> set[Op]:
+    """The atomics on the driver's counter. What they return only decides when the waiting ends."""
+    names = {f"%{name}" for name in WORKSPACE_REGISTERS}
+    pointers: set[int] = set()
+    arrivals = set()
+    for op in ops:
+        is_read = any(isinstance(x, Symbol) and x.name in names for x in op.instruction.operands)
+        if is_read or any(source.slot in pointers for source in op.sources):
+            if op.effects.is_pure:
+                pointers.update(op.targets)
+            elif op.effects.stores_to:
+                arrivals.add(op)
+    return arrivals
 
 
 def _is_used(op: Op) -> bool:

@@ -110,6 +110,8 @@ class _Picture:
         dtype, style = self._array.view.dtype, self._moment.style
         if style != "decimal":
             return dtype.itemsize * (2 if style == "hex" else 8)
+        if dtype.names or dtype.kind == "c":
+            return 2 * _DIGITS + 2
         return 4 if dtype.itemsize == 1 else _DIGITS + 2 * (self._is_flat and self._is_wide)
 
     @property

@@ -80,6 +80,13 @@ def decimal(value: Any, width: int = 24) -> str:
     """The shortest text that gives back the same float, if that fits; otherwise as many digits as do."""
     if isinstance(value, np.bool_ | bool):
         return str(bool(value))
+    if isinstance(value, np.complexfloating):
+        real, imag = (decimal(part, (width - 2) // 2) for part in (value.real, value.imag))
+        return f"{real}{'' if imag.startswith('-') else '+'}{imag}j"
+    if isinstance(value, np.void | np.ndarray):  # a record, or an array in one
+        parts: Any = value
+        text = f"({','.join(decimal(part, max(width // len(parts) - 1, 4)) for part in parts)})"
+        return text if len(text) <= width else f"{text[: width - 1]}…"
     if isinstance(value, int | np.integer) and len(str(value)) <= width:
         return str(value)
     number = float(value)

@@ -146,3 +146,35 @@ def test_numbas_own_type_objects_and_helpers(load):
 def test_importing_the_language_imports_neither_numba_nor_torch():
     code = "import sys, gpusim.standins.numba; sys.exit('numba' in sys.modules or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
+
+
+@pytest.mark.parametrize(
+    ("types", "value", "expected"),
+    [
+        (("int32", "float32"), np.float32(0.5), 0.5),
+        (("int32", "float32"), 0.5, 0.5),
+        (("float32", "float64"), 0.1, 0.1),
+        (("float64", "int64"), np.int32(3), 3),
+        (("float32", "int8"), 300, 44),
+    ],
+)
+def test_the_signature_that_loses_least_wins(types, value, expected):
+    def fill(out, value):
+        out[0] = value
+
+    cuda.jit([f"void(float64[:], {type})" for type in types])(fill)[1, 1](out := np.zeros(1), value)
+    assert out[0] == expected
+
+
+def test_a_transpose_is_a_copy():
+    matrix = cuda.to_device(np.arange(4).reshape(2, 2))
+    transposed = matrix.T
+    matrix[0, 1] = 99
+    assert transposed.copy_to_host().tolist() == [[0, 2], [1, 3]] and transposed.is_c_contiguous()
+
+
+def test_launch_bounds_limit_the_block():
+    kernel = cuda.jit(launch_bounds=128)(lambda: None)
+    assert ".maxntid 128" in kernel[1, 128].bind().ptx
+    with pytest.raises(gpusim.InputError, match="launch bounds allow 128"):
+        kernel[1, 129]()

@@ -122,3 +122,39 @@ def test_bits(apply):
         [0, 2**31, 0x1FC, 3],
         x.view(np.float32).tolist(),
     ]
+
+
+def largest(first, second):
+    best = -1
+    for value in (first, second):
+        if value > best:
+            best = value
+    return best
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda i: (-i & 0xFF000000) >> 24, 255),
+        (lambda i: (-i & 0xFFFFFFFF) % 10, 4),
+        (lambda i: float(np.float32(i)) + 1e-9, 2.000000001),
+        (lambda i: largest(np.uint32(i), np.uint32(i << 20)), 2**21),
+    ],
+)
+def test_results_are_those_of_c_or_of_python(apply, function, expected):
+    assert apply(function, np.int32([2]), to=np.float64)[0] == expected
+
+
+def trips(start, stop, step):
+    count = 0
+    for _ in range(start, stop, step):
+        count += 1
+    return count, len(range(start, stop, step))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_range_does_not_wrap_round_at_the_end_of_its_type(apply, dtype):
+    top = np.iinfo(dtype).max
+    ranges = [(0, top - 5, top // 4 * 3), (top - 7, top, 4), (0, top, top // 100), (-9, -top, -(top // 2)), (5, 0, 1)]
+    counted, length = apply(trips, *np.array(ranges, dtype).T, to=(int, int))
+    assert counted.tolist() == length.tolist() == [len(range(*bounds)) for bounds in ranges]

@@ -162,6 +162,8 @@ class FunctionCompiler(LoopCompiler):
         is_named_tuple = hasattr(function, "_fields")  # it only holds its arguments, so they may be Values
         if not all_constant and not is_named_tuple:
             raise _host_only(function)
+        if not is_named_tuple:
+            args = tuple(complex(x.real, x.imag) if isinstance(x, Complex) else x for x in args)
         result = on_host(function, *args, **keywords)
         # An iterator can be read only once, but a loop's body may be compiled several times.
         return unrolled(result) if isinstance(result, Iterator) else result

@@ -37,7 +37,7 @@ from gpusim.diagnostics import CompileError, InputError, Place, did_you_mean
 
 _PUBLIC_ATTRIBUTES = {
     KernelArray: ("T", "dtype", "itemsize", "nbytes", "ndim", "ravel", "reshape", "shape", "size", "strides", "view"),
-    Value: ("conjugate", "dtype", "imag", "real", "view", "x", "y"),
+    Value: ("bit_count", "conjugate", "dtype", "imag", "real", "view", "x", "y"),
     Complex: ("conjugate", "imag", "real"),
 }
 """What a kernel may use of these classes. The rest is for the compiler."""
@@ -259,6 +259,8 @@ class ExpressionCompiler:
         parts = list(ast.walk(test)) if self.builder.dialect.is_numba else []
         if any(isinstance(part, ast.Call | ast.Attribute | ast.Is | ast.IsNot) for part in parts):
             return False
+        if any(isinstance(part, ast.BinOp) and not is_literal(part) for part in parts):
+            return True
         names = (part.id for part in parts if isinstance(part, ast.Name))
         return any(
             is_number(self.variables.get(name)) and name not in constant_names(self.source.tree) for name in names

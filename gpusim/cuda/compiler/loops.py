@@ -195,7 +195,7 @@ def _counter_name(node: ast.For) -> str:
 
 def _defined(variables: Variables, names: list[str]) -> Variables:
     """Those of the named variables that have a value."""
-    return {name: variables[name] for name in names if variables.get(name, UNDEFINED) is not UNDEFINED}
+    return {name: value for name, value in variables.items() if name in names and value is not UNDEFINED}
 
 
 def _distinct_copy(thing: Any) -> Any:

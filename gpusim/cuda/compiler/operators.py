@@ -300,8 +300,10 @@ def min_or_max(opcode: str, a: Any, b: Any) -> Any:
 
 def unary(name: str, a: Any) -> Any:
     """Compile a unary operator, given its name in Python's `operator` module."""
+    if name == "not_":
+        a = truth(a)
     if not isinstance(a, Value):
-        if isinstance(a, np.integer) and name != "not_":
+        if isinstance(a, np.integer):
             return typed_constant(getattr(operator, name)(int(a)), promoted(type_of(a)))
         return on_host(getattr(operator, name), a)
     if name == "not_" or (name == "invert" and a.type == BOOL):

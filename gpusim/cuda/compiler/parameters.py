@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -123,7 +124,7 @@ def _can_be_compiled_in(value: Any) -> bool:
     if not isinstance(value, Hashable):  # it is part of the key that the compiled kernel is cached under
         return False
     is_layout = value.__class__.__module__.startswith("gpusim.layout")
-    return value is None or callable(value) or isinstance(value, str | np.dtype) or is_layout
+    return value is None or callable(value) or isinstance(value, str | np.dtype | Enum) or is_layout
 
 
 def _add_parameter(name: str, type: Type, shape: tuple[int, ...] = (), alignment: int = 0) -> Symbol:

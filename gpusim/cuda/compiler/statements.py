@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpusim.cuda.compiler.arrays import KernelArray, null_pointer
+from gpusim.cuda.compiler.complex_numbers import Complex
 from gpusim.cuda.compiler.dispatch import apply_operator
 from gpusim.cuda.compiler.expressions import ExpressionCompiler
 from gpusim.cuda.compiler.host import on_host
@@ -188,6 +189,10 @@ class StatementCompiler(ExpressionCompiler):
         if is_number(value) and assigned:
             copy_to_register(value, self.builder.dialect.type_of(value), self.name_prefix + name)
             return value  # still a constant, so that what is computed from it is folded
+        if isinstance(value, Complex):
+            return Complex(
+                *(self.show_in_stepper(f"{part}({name})", getattr(value, part), assigned) for part in ("real", "imag"))
+            )
         if type(value) is tuple and len(value) <= _MAX_SHOWN_ITEMS:
             items = enumerate(value)
             return tuple(self.show_in_stepper(f"{name}[{index}]", item, assigned=False) for index, item in items)

@@ -68,6 +68,13 @@ class Value:
     def conjugate(self) -> Value:
         return self
 
+    def bit_count(self) -> Value:
+        """A negative number counts in two's complement, as in Numba."""
+        if not self.type.is_integer:
+            raise Problem(f"a {self.type} has no `bit_count`", "take its bits with `x.view(np.int32)`")
+        bits = convert(self, Type(f"u{8 * self.type.size}"))
+        return compute(f"popc.{bits.type.register}", S32, bits.register)
+
     @property
     def dtype(self) -> Any:
         return self.type if self.type.is_pair else self.type.dtype

@@ -7,6 +7,7 @@ and asserts become the kernel's. The private helpers are intrinsics, which run a
 from typing import Any
 
 from gpusim.cuda.compiler.builder import current_builder
+from gpusim.cuda.compiler.complex_numbers import Complex
 from gpusim.cuda.compiler.values import is_number
 
 
@@ -44,7 +45,7 @@ INLINED = (check, assign_all, apply_to_all)
 
 def _is_broadcast(target: Any, source: Any) -> Any:
     """Whether all of `source` goes to each row of `target`, as it has fewer axes."""
-    return is_number(source) or getattr(source, "ndim", target.ndim) < target.ndim
+    return is_number(source) or isinstance(source, Complex) or getattr(source, "ndim", target.ndim) < target.ndim
 
 
 def _is_unrolled(items: Any) -> bool:

@@ -21,7 +21,7 @@ from gpusim.cuda.compiler.registry import LIBRARY, implements
 from gpusim.cuda.compiler.types import F32, F64, WEAK_FLOAT, Problem, Type, common_type
 from gpusim.cuda.compiler.values import Value, convert, halves, pair, truth, type_of
 from gpusim.cuda.jit import DeviceFunction
-from gpusim.cuda.mathlib import complexes, exponentials, floats, special, trigonometry  # noqa: F401 (it registers itself)
+from gpusim.cuda.mathlib import complexes, exponentials, floats, special, trigonometry
 
 MathFunction = Callable[..., Any]
 
@@ -231,3 +231,4 @@ LIBRARY |= {
     np.logical_xor: lambda a, b: binary("xor", truth(a), truth(b)),
     np.where: select,
 }
+complexes.extend_ufuncs()

@@ -6,6 +6,7 @@ arguments convert to best. Integers have signatures of 64 bits only, and a liter
     resolution    the type of a number, and the choice of a signature
     arithmetic    operators
     functions     built-in functions, `math`, NumPy's ufuncs and the intrinsics of `cuda`
-    contraction   which products Numba's compiler fuses
+    vectors       `cuda.float32x4` and its kin
+    contraction   which products Numba's compiler fuses, found on the `value_graph`
     dialect       all of these, as the compiler asks for them
 """

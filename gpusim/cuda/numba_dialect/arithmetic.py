@@ -13,7 +13,7 @@ from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.complex_numbers import Complex, complex_binary
 from gpusim.cuda.compiler.operators import select
 from gpusim.cuda.compiler.types import BOOL, F64, S32, S64, U64, UNKNOWN, Type, is_complex
-from gpusim.cuda.compiler.values import Value, convert, is_non_negative, is_number, known_non_negative, truth
+from gpusim.cuda.compiler.values import Value, convert, is_non_negative, is_number, known_non_negative
 from gpusim.cuda.jit import DeviceFunction
 from gpusim.cuda.mathlib.floats import round_to_integer
 from gpusim.cuda.numba_dialect.resolution import (
@@ -84,6 +84,8 @@ def _in_type(name: str, a: Any, b: Any, type: Type) -> Any:
         return _fold(name, a, b, type)
     if name == "truediv" and type.size > 2 and _has_exact_reciprocal(b, type):  # This product may then fuse.
         return operators.binary("mul", a, 1 / b)
+    if type.is_float and not isinstance(b, Value) and (name, str(float(b))) in (("sub", "0.0"), ("mul", "1.0")):
+        return a
     if name in _SHIFTS:
         a = convert(a, type)
     elif type.is_integer:  # Python's own integers get the simplifications, such as that of `i * 1`.
@@ -184,9 +186,7 @@ def _power_loop(base: Any, exponent: Any) -> Any:
 
 
 def unary(name: str, a: Any) -> Any:
-    if name == "not_":
-        return operators.unary(name, truth(a))
-    if not is_number(a) or is_unknown(a):
+    if name == "not_" or not is_number(a) or is_unknown(a):
         return operators.unary(name, a)
     type = numba_type(a)
     if type == BOOL:

@@ -13,9 +13,9 @@ modelled, so a product that meets its sum across a loop or a branch may round di
 """
 
 from dataclasses import replace
-from itertools import accumulate
 from typing import NamedTuple
 
+from gpusim.cuda.compiler.optimize import CodeItem, optimize
 from gpusim.cuda.numba_dialect.value_graph import Node, ValueGraph
 from gpusim.ptx.ir import Function, Immediate, Instruction, Operand, Register
 
@@ -135,33 +135,35 @@ def contract(function: Function) -> None:
     graph = ValueGraph(function)
     fused = _Choice(graph).fused
     factors: dict[Node, list[Register]] = {product: [] for product in fused.values()}
-    code = []
+    labels: dict[int, list[str]] = {}
+    for name, index in function.labels.items():
+        labels.setdefault(index, []).append(name)
+    code: list[CodeItem] = []
     for index, instruction in enumerate(function.body):
-        steps: list[Instruction] = []
+        code += labels.get(index, ())
         node, spelling = graph.node_at.get(index), instruction.spelling
         if spelling in _PRODUCTS + _SUMS:
             instruction = replace(instruction, modifiers=("rn", *instruction.modifiers))
         if spelling in _PRODUCTS and node in factors and not factors[node]:
             # The factors' own registers may be overwritten before the sum.
-            factors[node] = [_copied(function, steps, instruction, "mov", x) for x in instruction.operands[1:]]
+            factors[node] = [_copied(function, code, instruction, "mov", x) for x in instruction.operands[1:]]
         elif spelling in _SUMS and node in fused:
             terms = _terms(spelling, graph.operands_at[index])
             side = [term.node for term in terms].index(fused[node])
             (a, b), c = factors[fused[node]], instruction.operands[2 - side]
             if terms[side].negated:
-                a = _copied(function, steps, instruction, "neg", a)
+                a = _copied(function, code, instruction, "neg", a)
             if instruction.opcode == "sub" and side == 0:
-                c = _copied(function, steps, instruction, "neg", c)
+                c = _copied(function, code, instruction, "neg", c)
             instruction = replace(instruction, opcode="fma", operands=(instruction.operands[0], a, b, c))
-        code.append([*steps, instruction])
-    starts = [0, *accumulate(map(len, code))]
-    function.labels = {name: starts[index] for name, index in function.labels.items()}
-    function.body = [instruction for steps in code for instruction in steps]
+        code.append(instruction)
+    function.body, function.labels = [], {}
+    optimize(function, code)  # Most of the fused products are dead now, and most of the copies needless.
 
 
-def _copied(function: Function, steps: list[Instruction], like: Instruction, opcode: str, source: Operand) -> Register:
-    """A new register, which a further step fills from `source`."""
+def _copied(function: Function, code: list[CodeItem], like: Instruction, opcode: str, source: Operand) -> Register:
+    """A new register, which a further instruction fills from `source`."""
     result, type = Register(f"%factor{len(function.registers)}"), like.modifiers[-1]
     function.registers[result.name] = type.replace("f", "b")
-    steps.append(Instruction(opcode, (type,), (result, source), like.place))
+    code.append(Instruction(opcode, (type,), (result, source), like.place))
     return result

@@ -101,7 +101,9 @@ def _complex(*parts: Any) -> Any:
 
 
 def _abs(x: Any) -> Any:
-    return unary("abs", x) if _is_real(x) else _own(abs, x)
+    if not _is_real(x):
+        return _own(abs, x)
+    return unary("abs", cast(x, _own_type(x)))
 
 
 def _divmod(a: Any, b: Any) -> Any:
@@ -213,19 +215,20 @@ def _position(ndim: Any, first: threads.Dim3, offset: threads.Dim3 | None) -> An
 def _own_bits(x: Any) -> Value:
     """The bits of a small signed integer, without the copies of its sign that fill the register."""
     type = numba_type(x)
-    return convert(x, Type(f"u{8 * type.size}") if type.is_integer else type)
+    return convert(x, type if type.is_float else Type(f"u{8 * type.size}"))
 
 
 def _popc(x: Any) -> Any:
-    return convert(numbers.popc(_own_bits(x)), _count_type(x))
+    return convert(_own_bits(x).bit_count(), _own_type(x))
 
 
 def _clz(x: Any) -> Any:
     unused_bits = max(32 - 8 * numba_type(x).size, 0)
-    return convert(numbers.clz(_own_bits(x)) - unused_bits, _count_type(x))
+    return convert(numbers.clz(_own_bits(x)) - unused_bits, _own_type(x))
 
 
-def _count_type(x: Any) -> Type:
+def _own_type(x: Any) -> Type:
+    """Where a function has a signature for each integer, a bool takes the first."""
     return Type("s8") if numba_type(x) == BOOL else numba_type(x)
 
 
@@ -240,10 +243,10 @@ def _match_all_sync(mask: Any, value: Any) -> Any:
 
 
 _OF_ONE_FLOAT = (
-    "acos acosh asin asinh atan atanh cosh degrees erf erfc expm1 gamma lgamma log1p radians sinh tan "
+    "acos acosh asin asinh atan atanh cosh degrees erf erfc expm1 gamma lgamma log1p radians sinh tan tanh "
     "isfinite isinf isnan"
 )
-_ALSO_OF_HALVES = "ceil cos exp exp2 fabs floor log log10 log2 sin sqrt tanh trunc"
+_ALSO_OF_HALVES = "ceil cos exp exp2 fabs floor log log10 log2 sin sqrt trunc"
 
 
 def _math(name: str, signatures: Sequence[Parameters]) -> dict[Any, Callable[..., Any]]:
@@ -311,6 +314,6 @@ FUNCTIONS |= {
     math.pow: _overloaded(math.pow, [*alike(2, REALS), (F32, S32), (F64, S32)]),
     math.ldexp: _overloaded(math.ldexp, [(F32, S32), (F64, S32)]),
     math.frexp: _overloaded(math.frexp, alike(1, REALS)),
-    math.modf: _overloaded(math.modf, alike(1, REALS)),
+    math.modf: _overloaded(math.modf, alike(1, [F64, F32])),
 }
 FUNCTIONS |= {ufunc: partial(call_ufunc, ufunc) for ufunc in LIBRARY if isinstance(ufunc, np.ufunc)}

@@ -84,6 +84,7 @@ def cast(number: Any, type: Type) -> Any:
         return to_complex(number, type)
     if isinstance(number, Value):
         return convert(number, type)
+    type_of(number)  # raises unless it is a number
     constant = typed_constant(number, type)
     return constant.item() if type in (BOOL, S64, F64) else constant
 

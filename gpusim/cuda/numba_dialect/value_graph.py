@@ -54,6 +54,7 @@ class ValueGraph:
         ]
         writes = Counter(name for names in flow.writes for name in names)
         self._variables = {name for name, count in writes.items() if count > 1} | {_MEMORY}
+        self._order = {name: position for position, name in enumerate([_MEMORY, *function.registers])}
         self._current: dict[str, Node] = {_MEMORY: Node("parameter")}
         """What the variables hold on the path being walked."""
         self._fixed: dict[str, Node] = {}
@@ -109,7 +110,10 @@ class ValueGraph:
         in_loop = (index for loop in self._loops if loop.start == start for index in loop)
         changed = {name for index in in_loop for name in self._written(index)}
         self._current, phis = dict(self._current) if start == 0 else {}, []
-        for name in dict.fromkeys(name for path in paths.values() for name in path):
+        # In LLVM, the variable that was defined last gets the first phi node.
+        for name in sorted(
+            {name for path in paths.values() for name in path}, key=self._order.__getitem__, reverse=True
+        ):
             first, *others = (path[name] for path in paths.values() if name in path)
             if name in changed or any(other is not first for other in others):
                 first = self._placed("phi", ())

@@ -1,14 +1,17 @@
 """Lets a script that says `from numba import cuda` run unchanged, whether or not Numba is installed."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any, NoReturn
 
 from gpusim import cuda
-from gpusim.cuda.signatures import TYPE_NAMES, ArrayType, from_dtype, typeof
+from gpusim.cuda.compiler.iteration import unrolled
+from gpusim.cuda.numba_dialect import vectors
+from gpusim.cuda.signatures import from_dtype, typeof
 from gpusim.diagnostics import CompileError, InputError
-from gpusim.standins.numba import kernels, ufuncs
+from gpusim.standins.numba import host, kernels, type_names, ufuncs
 from gpusim.standins.patches import Patches
 
 
@@ -24,12 +27,11 @@ class NumbaDeprecationWarning(NumbaWarning):
     pass
 
 
-_CUDA = {"jit": kernels.jit, "reduce": kernels.Reduce, "Reduce": kernels.Reduce}
-
-
 def _refused(name: str) -> Callable[..., NoReturn]:
     def refuse(*args: Any, **keywords: Any) -> NoReturn:
-        raise InputError(f"`numba.{name}` is not supported; write a kernel with `cuda.jit`")
+        raise InputError(
+            f"`numba.{name}` is not supported; write a kernel with `cuda.jit`, or load C++ with `gpusim.load`"
+        )
 
     return refuse
 
@@ -45,27 +47,34 @@ def _module(name: str, contents: dict[str, Any]) -> ModuleType:
 
 
 def _stand_ins() -> dict[str, Any]:
-    types = {name: type for name, type in TYPE_NAMES.items() if name != "bool"}
-    errors: dict[str, type] = {
-        warning.__name__: warning for warning in (NumbaWarning, NumbaPerformanceWarning, NumbaDeprecationWarning)
-    }
-    errors |= {"TypingError": CompileError}
-    settings = {"ENABLE_CUDASIM": False}
-    decorators: dict[str, Any] = {"jit": ufuncs.host_jit, "njit": ufuncs.host_jit, "vectorize": ufuncs.vectorize}
-    decorators |= {"guvectorize": ufuncs.guvectorize, "typeof": typeof, "from_dtype": from_dtype}
-    decorators |= {name: _refused(name) for name in ("stencil", "cfunc")}
+    warnings = (NumbaWarning, NumbaPerformanceWarning, NumbaDeprecationWarning)
+    errors: dict[str, type] = {warning.__name__: warning for warning in warnings} | {"TypingError": CompileError}
+    settings = {"ENABLE_CUDASIM": False, "CUDA_LOW_OCCUPANCY_WARNINGS": 0, "CUDA_WARN_ON_IMPLICIT_COPY": 0}
+    numpy_support = {"from_dtype": from_dtype, "as_dtype": lambda type: type.dtype}
+    common = type_names.TYPES | {"typeof": typeof, "from_dtype": from_dtype, "literal_unroll": unrolled}
+    on_host = {"jit": ufuncs.host_jit, "njit": ufuncs.host_jit, "prange": range, "__version__": "0.0.0+gpusim"}
+    on_host |= {"vectorize": ufuncs.vectorize, "guvectorize": ufuncs.guvectorize}
+    on_host |= {name: _refused(name) for name in ("stencil", "cfunc")}
+    on_gpu = {name: getattr(cuda, name) for name in cuda.__all__} | host.MEMBERS | vectors.MEMBERS
+    on_gpu |= {"jit": kernels.jit, "reduce": kernels.Reduce, "Reduce": kernels.Reduce}
+    on_gpu |= {name: partial(getattr(ufuncs, name), target="cuda") for name in ("vectorize", "guvectorize")}
+    on_gpu |= {name: _refused(f"cuda.{name}") for name in ("compile", "compile_ptx", "declare_device")}
     contents: dict[str, dict[str, Any]] = {
-        "numba": types | errors | decorators | {"prange": range, "__version__": "0.0.0+gpusim"},
-        "numba.core": {},
-        "numba.cuda": {name: getattr(cuda, name) for name in cuda.__all__} | types | _CUDA,
+        "numba": common | errors | on_host,
+        "numba.cuda": on_gpu | common,
         "numba.cuda.cudadrv": {},
         "numba.cuda.cudadrv.devicearray": {"DeviceNDArray": cuda.DeviceArray},
+        "numba.cuda.devicearray": {"DeviceNDArray": cuda.DeviceArray},
         "numba.cuda.libdevice": vars(cuda.libdevice),
     }
-    contents["numba.cuda"]["devicearray"] = SimpleNamespace(DeviceNDArray=cuda.DeviceArray)
-    for package in ("numba", "numba.core", "numba.cuda"):
-        contents |= {f"{package}.types": types | {"Array": ArrayType}, f"{package}.errors": errors}
-        contents[f"{package}.config"] = settings
+    for package in ("numba", "numba.cuda"):
+        contents |= {f"{package}.core": {}, f"{package}.np": {}, f"{package}.np.numpy_support": numpy_support}
+        for parent in (package, f"{package}.core"):
+            contents |= {
+                f"{parent}.types": type_names.MEMBERS,
+                f"{parent}.errors": errors,
+                f"{parent}.config": settings,
+            }
     modules = {name: _module(name, members) for name, members in contents.items()}
     modules |= {"numba.cuda.random": cuda.random, "numba.cuda.cg": cuda.cg}
     for name, module in modules.items():

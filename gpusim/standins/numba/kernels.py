@@ -28,11 +28,12 @@ from gpusim.cuda.signatures import (
     void,
 )
 from gpusim.diagnostics import ArgumentError, InputError
-from gpusim.gpus import WARP_SIZE
+from gpusim.gpus import MAX_THREADS_PER_BLOCK, WARP_SIZE
 from gpusim.machine import assembler
-from gpusim.machine.register_file import register_cap
+from gpusim.machine.register_file import most_threads, register_cap
 from gpusim.runtime import context
 from gpusim.runtime.arrays import Named
+from gpusim.standins.numba.pointers import CPointer, array_at, unwrapped
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Overload:
         limits = block_limits(gpu, warps, self.regs_per_thread, self.shared_mem_per_block + dynsmemsize)
         return min(limits.values()) * gpu.sms
 
-    def inspect_asm(self) -> str:
+    def inspect_asm(self, cc: Any = None) -> str:
         """The PTX that is simulated. It is gpusim's, not Numba's."""
         return self._compiled.ptx
 
@@ -83,6 +84,11 @@ class NumbaKernel(PythonKernel):
     def signatures(self) -> list[tuple[Any, ...]]:
         return list(self.overloads)
 
+    def specialize(self, *args: Any) -> NumbaKernel:
+        """A kernel that is compiled for the types of these arguments, and takes no others."""
+        bounds = tuple(bound for (bound,) in self._directives.values())
+        return NumbaKernel(self.py_func, [Signature(None, tuple(map(typeof, args)))], bounds or None)
+
     def compile(self, sig: Any) -> Overload:
         (signature,) = parse_signatures(sig)
         if signature.return_type not in (None, void):
@@ -96,8 +102,12 @@ class NumbaKernel(PythonKernel):
         return self.overloads[signature.args]
 
     def _pack(self, given: dict[str, Any], out: list[bytes | Named]) -> dict[str, ArgumentType]:
+        given = {name: unwrapped(value) for name, value in given.items()}
         if not self.declared:
             return self._pack_as(Signature(None, tuple(map(typeof, given.values()))), given, out)
+        for (name, value), declared in zip(list(given.items()), self.declared[0].args):
+            if isinstance(declared, CPointer) and isinstance(value, int):
+                given[name] = array_at(value, declared.dtype.dtype)
         best = best_signatures(self.name, self.declared, given)
         if len({signature.args for signature in best}) > 1:
             types, tied = tuple(map(typeof, given.values())), " and ".join(str(each.args) for each in best)
@@ -125,6 +135,16 @@ class NumbaKernel(PythonKernel):
 
     def get_shared_mem_per_block(self, signature: Any = None) -> Any:
         return self._of_overloads(lambda overload: overload.shared_mem_per_block, signature)
+
+    def get_local_mem_per_thread(self, signature: Any = None) -> Any:
+        return self._of_overloads(lambda overload: overload._compiled.program.local_bytes, signature)
+
+    def get_const_mem_size(self, signature: Any = None) -> Any:
+        return self._of_overloads(lambda overload: overload._compiled.program.constant_bytes, signature)
+
+    def get_max_threads_per_block(self, signature: Any = None) -> Any:
+        (bound,) = self._directives.get("maxntid", (MAX_THREADS_PER_BLOCK,))
+        return self._of_overloads(lambda overload: min(most_threads(overload.regs_per_thread), bound), signature)
 
     def inspect_asm(self, signature: Any = None) -> Any:
         if signature is None:

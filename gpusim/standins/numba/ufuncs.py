@@ -53,10 +53,10 @@ def _dtype_of(declared: Any) -> Any:
 def _first_that_fits(name: str, loops: list[list[Any]], args: tuple[Any, ...]) -> list[Any]:
     """The dtypes of the first signature that loses nothing of the arrays.
 
-    One that loses nothing of the Python scalars either is preferred.
+    One that loses nothing of the scalars either is preferred.
     """
     given = [x if isinstance(x, int | float | complex) else np.asarray(x).dtype for x in args]
-    for wanted in (given, [x if isinstance(x, np.dtype) else False for x in given]):
+    for wanted in (given, [type if np.ndim(x) or cuda.is_cuda_array(x) else False for x, type in zip(args, given)]):
         for loop in loops:
             if all(np.result_type(x, to) == to for x, to in zip(wanted, loop)):
                 return loop
@@ -66,7 +66,7 @@ def _first_that_fits(name: str, loops: list[list[Any]], args: tuple[Any, ...]) -
 def _delivered(result: Array, out: Any, args: tuple[Any, ...]) -> Any:
     """The result stays on the GPU if an argument is there."""
     if out is not None:
-        out[...] = result
+        out[...] = result.reshape(out.shape)
         return out
     return cuda.as_cuda_array(result) if any(map(cuda.is_cuda_array, args)) else result[()]
 
@@ -140,9 +140,9 @@ class _GeneralizedUfunc(HostFunction):
         arrays = [np.broadcast_to(array, outer + core).copy() for array, core in zip(arrays, cores)]
         arrays += [np.zeros(outer + core, dtype) for core, dtype in list(zip(cores, dtypes))[len(inputs) :]]
         for array, given in zip(arrays[len(inputs) :], outputs):
-            if given.shape != array.shape:
+            if given.size != array.size:
                 raise ArgumentError(f"an output has shape {given.shape}; give it shape {array.shape}")
-            array[...] = given
+            array[...] = np.reshape(np.asarray(given), array.shape)
         self._run(arrays, int(np.prod(outer)), cores, self.declared[loops.index(dtypes)].args)
         targets = outputs or [None] * len(self._output_axes)
         results = tuple(_delivered(array, given, inputs) for array, given in zip(arrays[len(inputs) :], targets))

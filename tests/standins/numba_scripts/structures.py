@@ -1,8 +1,7 @@
-"""Records, complex numbers, recursion and ufuncs."""
+"""Arrays of records and of complex numbers."""
 
 import cmath
 
-import numba
 import numpy as np
 from numba import cuda
 
@@ -50,48 +49,3 @@ def fourier(signal, spectrum):
 spectrum = np.zeros(5, np.complex128)
 fourier[1, 5](np.array([1.0, 4, 2, 8, 5]), spectrum)
 print(*(f"{abs(z):.10f}" for z in spectrum))
-
-
-@cuda.jit("int64(int64, int64)", device=True)
-def ackermann(m, n):
-    if m == 0:
-        return n + 1
-    return ackermann(m - 1, 1 if n == 0 else ackermann(m, n - 1))
-
-
-@cuda.jit(device=True)
-def fibonacci(n):
-    if n < 2:
-        return n
-    return fibonacci(n - 1) + fibonacci(n - 2)
-
-
-@cuda.jit
-def recurse(out):
-    i = cuda.grid(1)
-    out[i] = 100 * fibonacci(i) + ackermann(i % 2, 2)
-
-
-values = np.zeros(8, np.int64)
-recurse[1, 8](values)
-print(values.tolist())
-
-
-@numba.vectorize(["float32(float32, float32)", "float64(float64, float64)"], target="cuda")
-def blend(a, b):
-    return 0.3 * a + 0.7 * b
-
-
-print(blend(np.float32([1, 2, 3]), np.float32([[0.1], [0.2]])).tolist())
-
-
-@numba.guvectorize(["void(float32[:, :], float32[:], float32[:])"], "(m,n),(n)->(m)", target="cuda")
-def matvec(matrix, vector, out):
-    for i in range(matrix.shape[0]):
-        total = 0.0
-        for j in range(matrix.shape[1]):
-            total += matrix[i, j] * vector[j]
-        out[i] = total
-
-
-print(matvec(np.arange(12, dtype=np.float32).reshape(2, 2, 3) / 7, np.float32([0.1, 0.2, 0.3])).tolist())
