@@ -233,3 +233,38 @@ def test_a_program_that_checks_a_skipped_launch_is_told_how_to_profile_the_rest(
     leak = in_process("run", source).stderr
     assert "`pinned` is never freed" in leak and "`managed memory`" not in leak
     assert "help: call `cudaFree` and `cudaFreeHost`\n" in leak
+
+
+@pytest.mark.slow
+def test_a_child_graph_is_copied_and_runs_between_its_neighbours(in_process, tmp_path):
+    (source := tmp_path / "a.cu").write_text("""
+        #include <cstdio>
+        __device__ int digits;
+        __global__ void append(int digit) { digits = 10 * digits + digit; }
+        cudaGraphNode_t add(cudaGraph_t graph, cudaGraphNode_t after, int digit) {
+            void* arguments[] = {&digit};
+            cudaKernelNodeParams launch = {(void*)append, 1, 1, 0, arguments};
+            cudaGraphNode_t node;
+            cudaGraphAddKernelNode(&node, graph, &after, after != nullptr, &launch);
+            return node;
+        }
+        int main(int argc, char**) {
+            bool is_unordered = argc > 1;
+            cudaGraph_t parent, child;
+            cudaGraphCreate(&parent, 0);
+            cudaGraphCreate(&child, 0);
+            cudaGraphNode_t first = add(parent, nullptr, 1), last = add(child, add(child, nullptr, 2), 3), middle;
+            cudaGraphAddChildGraphNode(&middle, parent, &first, is_unordered ? 0 : 1, child);
+            add(child, last, 9);
+            cudaGraphDestroy(child);
+            add(parent, middle, 4);
+            cudaGraphExec_t instance;
+            cudaGraphInstantiate(&instance, parent, 0);
+            cudaGraphLaunch(instance, 0);
+            int result;
+            cudaMemcpyFromSymbol(&result, digits, 4);
+            printf("%d", result);
+        }""")
+    ran = in_process("run", source)
+    assert (ran.returncode, ran.stdout) == (0, "1234")
+    assert "stream-race" in in_process("run", source, "--", "unordered").stderr

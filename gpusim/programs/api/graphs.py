@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from gpusim.machine.lanes import Geometry
 from gpusim.programs import transfers
@@ -49,13 +50,15 @@ class InstantiatedGraph:
     def run(self, program: HostProgram, stream: Stream) -> None:
         """Only the edges order the nodes. So a node goes on with a dependency's stream, or else gets one of its own."""
         streams = program.device.streams
+        # This must be known before the first branch runs, or its accesses would not be kept for the race check.
+        is_chain = all(earlier in self.dependencies[later] for earlier, later in pairwise(self.actions))
+        program.has_independent_streams |= not is_chain
         streams.record(start := Event(), stream)
         done: dict[GraphNode, Event] = {}
         chain_ends: dict[GraphNode | None, Stream] = {None: stream}
         for node, action in self.actions.items():
             continued = next((end for end in (*self.dependencies[node], None) if end in chain_ends), node)
             own = chain_ends.pop(continued, None) or Stream(blocking=False)
-            program.has_independent_streams |= own is not stream
             for event in (start, *(done[dependency] for dependency in self.dependencies[node])):
                 streams.stream_waits(own, event)
             action(own)
@@ -202,6 +205,15 @@ def cudaGraphAddHostNode(
 @call
 def cudaGraphAddEmptyNode(program: HostProgram, result: Pointer, graph: Pointer, after: Pointer, count: Size) -> None:
     _add(program, (result, graph, after, count), NodeType.EMPTY, lambda _: None)
+
+
+@call
+def cudaGraphAddChildGraphNode(
+    program: HostProgram, result: Pointer, graph: Pointer, after: Pointer, count: Size, child: Pointer
+) -> None:
+    """The node has a copy of the child, so later changes to that do not reach it."""
+    copy = InstantiatedGraph.of(_graph(program, child))
+    _add(program, (result, graph, after, count), NodeType.GRAPH, lambda stream: copy.run(program, stream))
 
 
 @call
