@@ -46,6 +46,8 @@ class InFlight:
         self._read_only_pages: set[int] = set()
         """Pages that faulted once while they allowed no access, and now allow reads."""
         self.partly_checked: set[str] = set()
+        self.unwatched: Work | None = None
+        """The last launch whose footprint was not kept, since no stream then existed that could overlap it."""
 
     def add(self, work: Work, what: str, site: CallSite, touches: list[Touch]) -> None:
         """`what` names the work, as in "the copy"."""

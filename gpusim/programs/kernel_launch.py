@@ -78,6 +78,8 @@ class KernelLaunch:
                     memory.copy_to_host(span.start, copy, 0, len(span))
             if footprint:
                 program.in_flight.add(stream.latest, f"`{self.kernel.name}`", self.site, footprint.touches)
+            elif settings.check:
+                program.in_flight.unwatched = stream.latest
         program.unprinted += [(stream.latest, self.site, text) for text in printed]
 
     def _job(self, values: list[bytes]) -> Job:

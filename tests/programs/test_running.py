@@ -268,3 +268,20 @@ def test_a_child_graph_is_copied_and_runs_between_its_neighbours(in_process, tmp
     ran = in_process("run", source)
     assert (ran.returncode, ran.stdout) == (0, "1234")
     assert "stream-race" in in_process("run", source, "--", "unordered").stderr
+
+
+@pytest.mark.slow
+def test_a_launch_from_before_a_non_blocking_stream_is_named_as_unchecked(in_process, tmp_path):
+    (source := tmp_path / "a.cu").write_text("""
+        __device__ int count;
+        __global__ void increment() { count += 1; }
+        int main(int argc, char**) {
+            increment<<<1, 1>>>();
+            if (argc > 1) cudaDeviceSynchronize();
+            cudaStream_t stream;
+            cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+            increment<<<1, 1, 0, stream>>>();
+            cudaDeviceSynchronize();
+        }""")
+    assert "not checked: races with the launches" in in_process("run", source).stderr
+    assert "not checked" not in in_process("run", source, "--", "wait").stderr

@@ -7,6 +7,7 @@ from gpusim.programs.channel import ShimOperation
 from gpusim.programs.failures import CudaError, check_flags
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.queues import Action, NodeType, ProgramStream
+from gpusim.runtime.execution import note_unchecked
 from gpusim.runtime.streams import Stream
 
 _NON_BLOCKING = 1
@@ -18,6 +19,8 @@ def cudaStreamCreateWithPriority(program: HostProgram, result: Pointer, flags: U
     check_flags(flags, _NON_BLOCKING)
     stream = ProgramStream(blocking=not flags, priority=min(max(priority, _GREATEST_PRIORITY), _LEAST_PRIORITY))
     program.has_independent_streams |= not stream.blocking
+    if not stream.blocking and (earlier := program.in_flight.unwatched) and not earlier.is_finished:
+        note_unchecked("races with the launches that were still running when a non-blocking stream was created")
     program.memory.put(result, "Q", program.new_handle(stream))
 
 
