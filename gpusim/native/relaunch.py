@@ -79,8 +79,7 @@ class Relaunch:
         call.arguments[Argument.CALLBACK] = id(_give_up)
         self._watched = {numbers[region.allocation]: each for region, each in watched.items() if region.allocation}
         for each in self._watched.values():
-            arrays = each.cells, *each.footprint.values(), *each.furthest.values()
-            call.cleared.extend(array for array in arrays if array is not None)
+            call.cleared.extend(each.marks(call.translation.screens.global_granule))
             each.data = each.defined = None
         self._hinted_at = job.parameters, self._furthest()
         """Given these, the hints' screens have nothing to say."""

@@ -58,11 +58,20 @@ class Watched:
     saved: range = range(0)
     """The bytes that can be put back, and so may be stored to."""
     read: range = range(0)
-    """With a footprint, the bytes that may be read."""
+    """The bytes that may be read, if reads leave marks."""
     footprint: dict[bool, Array] = field(default_factory=dict)
     """Flags for the bytes that were written, and for those that were read."""
     furthest: dict[tuple[bool, int], Array] = field(default_factory=dict)
     """The highest address, by whether it was written and by the size of the access."""
+
+    def marks(self, granule: int) -> Iterator[Array]:
+        """All that accesses through its windows can have changed here. It started as zeros."""
+        yield from self.furthest.values()
+        for writes, span in ((False, self.read), (True, self.saved)):
+            if span and self.cells is not None:
+                yield self.cells[span.start // granule : span.stop // granule + 1]
+            if writes in self.footprint:
+                yield self.footprint[writes][span.start : span.stop]
 
     def touches(self, allocation: Allocation) -> Iterator[Touch]:
         for writes, flags in self.footprint.items():
@@ -132,7 +141,7 @@ class Windows:
         watched = self.watch(region)
         if writes and region.allocation:
             span = self._open_for_stores(region, watched, address - origin)
-        elif region.allocation and self._screens.settings.marks_footprint:
+        elif region.allocation and (watched.cells is not None or self._screens.settings.marks_footprint):
             span = watched.read = _grown(watched.read, address - origin, region.nbytes)
         if len(self._numbers) == MOST_WINDOWS:
             self._close_all()
