@@ -84,9 +84,15 @@ def _touch_cell(layout: CellLayout, at: Value, tag: Value, kind: str, needs_defi
     with nullcontext() if kind == "store" else at.code.when(cell != layout.crowded(tag, kind), rarely=True):
         if needs_defined:
             fail_if(cell & cells.DEFINED == 0, Failure.UNDEFINED)
-        new, may_race = layout.touched(cell, tag, kind)
-        fail_if(may_race, Failure.RACE)
-        at.store(new)
+        new = at.code.variable(layout.dtype, layout.owned(tag, kind))
+        is_shared = ~layout.is_fresh(cell, tag)
+        if kind == "store":  # as after the load in `x[i] += y`
+            is_shared &= cell != layout.owned(tag, "load")
+        with at.code.when(is_shared):
+            touched, may_race = layout.touched(cell, tag, kind)
+            fail_if(may_race, Failure.RACE)
+            new.set(touched)
+        at.store(new.get())
 
 
 @cache

@@ -89,6 +89,15 @@ class CellLayout:
         """Which cells have been written by just one party of the top level."""
         return np.asarray(cells >> self._masks[-1].state_shift & (_SEVERAL | KINDS["atomic"]) == KINDS["atomic"])
 
+    def is_fresh(self, cell: Value, tag: Value) -> Value:
+        """Whether nobody has come in the current period of the top level."""
+        period = self._masks[-1].period
+        return (cell ^ tag) & period != 0 if period else cell == 0
+
+    def owned(self, tag: Value, kind: str) -> Value:
+        """A cell after its first access."""
+        return tag | sum(KINDS[kind] << masks.state_shift for masks in self._masks) | DEFINED
+
     def touched(self, cell: Value, tag: Value, kind: str) -> tuple[Value, Value]:
         """The cell after one more access, and whether that may race."""
         new, difference, may_race = tag | DEFINED, cell ^ tag, cell.code.constant(False, BOOL)
