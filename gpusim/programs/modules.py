@@ -94,6 +94,17 @@ class ProgramModule:
         return int(found[1]) if found else 0
 
 
+class ArgumentPlaces(NamedTuple):
+    """Where a launch had its arguments in the host's memory."""
+
+    address: int
+    pointers: bytes
+    """The array of pointers to them."""
+    span: range
+    places: list[slice]
+    """The addresses that take in that array and the values, and where each value is among them."""
+
+
 @dataclass(eq=False)
 class ProgramKernel:
     module: ProgramModule
@@ -106,8 +117,7 @@ class ProgramKernel:
     """Each with the types that it gives to allocations."""
     allowed: tuple[Hashable, Geometry] = (None, Geometry((1, 1, 1), (1, 1, 1)))
     """What its last launch asked for, which a GPU allows, and the shape that it was given."""
-    argument_span: range = range(0)
-    """Where its last launch had the arguments' values, counted from the array of pointers to them."""
+    last_arguments: ArgumentPlaces | None = None
 
     @property
     def function(self) -> ir.Function:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from contextlib import suppress
-from operator import add
 from typing import NamedTuple
 
 from gpusim.diagnostics import InputError
@@ -16,7 +15,7 @@ from gpusim.programs.calls import Dim3, Pointer, Size, also_named, call
 from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.kernel_launch import KernelLaunch
-from gpusim.programs.modules import ProgramKernel
+from gpusim.programs.modules import ArgumentPlaces, ProgramKernel
 from gpusim.programs.program_memory import ProgramMemory
 from gpusim.programs.queues import Action, NodeType
 from gpusim.runtime.cooperative import too_many_blocks
@@ -81,21 +80,22 @@ def _check_resident(program: HostProgram, kernel: ProgramKernel, geometry: Geome
 
 
 def _values_of(memory: ProgramMemory, kernel: ProgramKernel, arguments: Pointer) -> list[bytes]:
-    """Each read is a round trip to the program. The values lie close by on its stack, so one read mostly gets all."""
+    """Each read is a round trip to the program. In a loop the values stay where they were, so one read gets all."""
+    if (last := kernel.last_arguments) and last.address == arguments:
+        with suppress(CudaError):
+            stack = memory.read(last.span.start, len(last.span))
+            if stack.startswith(last.pointers, arguments - last.span.start):
+                return [stack[place] for place in last.places]
     sizes = [param.nbytes for param in kernel.function.params]
-    if not sizes:
-        return []
-    span, nearby = kernel.argument_span, b""
-    with suppress(CudaError):
-        nearby = memory.read(arguments + span.start, len(span))
-    format = f"{len(sizes)}Q"
-    addresses = struct.unpack_from(format, nearby, -span.start) if nearby else memory.get(arguments, format)
-    offsets = [address - arguments for address in addresses]
-    needed = range(min(0, *offsets), max(8 * len(sizes), *map(add, offsets, sizes)))
-    kernel.argument_span = needed if needed.stop - needed.start <= _MOST_NEARBY_BYTES else range(0)
-    if nearby and needed == span:
-        return [nearby[offset - span.start :][:size] for offset, size in zip(offsets, sizes)]
-    return [memory.read(address, size) for address, size in zip(addresses, sizes)]
+    pointers = memory.read(arguments, 8 * len(sizes))
+    spans = [range(at, at + size) for at, size in zip(struct.unpack(f"{len(sizes)}Q", pointers), sizes)]
+    values = [memory.read(span.start, len(span)) for span in spans]
+    spans_read = [range(arguments, arguments + len(pointers)), *spans]
+    start, stop = min(span.start for span in spans_read), max(span.stop for span in spans_read)
+    if spans and stop - start <= _MOST_NEARBY_BYTES:
+        places = [slice(span.start - start, span.stop - start) for span in spans]
+        kernel.last_arguments = ArgumentPlaces(arguments, pointers, range(start, stop), places)
+    return values
 
 
 def launch_action(
