@@ -281,6 +281,6 @@ def test_a_budget_for_a_misspelt_counter_is_refused_and_not_met(tmp_path):
         x[0] = 1
 
     judge = Judge(tmp_path / "answer.py", seed=0)
-    judge.last_profile = profile_job(job_of(store[1, 1].bind(np.zeros(1))))
+    judge.last_profile = profile_job(job_of(store[1, 1].bind(np.zeros(1))), exact=True)
     with pytest.raises(gpusim.InputError, match="did you mean `global_load_sectors`"):
         judge.at_most("global_load_sector", 0, "")
