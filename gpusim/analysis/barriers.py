@@ -5,10 +5,6 @@ from gpusim.machine.lanes import any_along, first_lane, row_of
 from gpusim.machine.observer import Arrival, Observer, Phase
 
 
-def _is_aligned(arrival: Arrival) -> bool:
-    return arrival.op.instruction.opcode == "bar" or "aligned" in arrival.op.form
-
-
 class BarrierUse(Observer):
     """CUDA wants all the threads of a block to reach the same `__syncthreads()`.
 
@@ -26,7 +22,7 @@ class BarrierUse(Observer):
         if not phase.whole_blocks:
             return
         # Triton gives warps different code and joins them with `barrier.sync`, which PTX lets them reach anywhere.
-        if phase.batch.run.job.ptx.is_from_tiles and not any(map(_is_aligned, phase.arrivals)):
+        if phase.batch.run.job.ptx.is_from_tiles and not any(one.op.effects.is_aligned for one in phase.arrivals):
             return
         for index, one in enumerate(phase.arrivals):
             for other in phase.arrivals[index + 1 :]:

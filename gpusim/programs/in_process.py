@@ -28,7 +28,7 @@ from gpusim.programs.call_sites import Symboliser
 from gpusim.programs.channel import REQUEST, Channel, ShimOperation, packed_command, unpacked_request
 from gpusim.programs.failures import CudaError
 from gpusim.programs.host_program import HostProgram
-from gpusim.programs.program_memory import PAGE, ProgramMemory
+from gpusim.programs.program_memory import PAGE, ProgramMemory, new_memory_file
 from gpusim.runtime import context
 from gpusim.runtime.callers import user_place
 from gpusim.runtime.device import DEVICE
@@ -99,7 +99,7 @@ class InProcessHost(HostProgram):
     """One serves all the libraries of a process."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
-        self._shim, file, gpu = ctypes.CDLL(str(runtime_library())), os.memfd_create("gpusim"), context.current_gpu()
+        self._shim, file, gpu = ctypes.CDLL(str(runtime_library())), new_memory_file(), context.current_gpu()
         memory = _SharedMemory(DEVICE, _DirectChannel(self._shim), file, gpu.memory_bytes)
         super().__init__(memory, os.getpid(), gpu, say)
         self._thread, self._calls_under_way = _ThreadState(), 0

@@ -6,6 +6,7 @@ program. Managed and pinned allocations are mapped there. Device allocations are
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import mmap
 import os
@@ -33,6 +34,15 @@ _NEARBY = 1 << 19
 _MOST_MANAGED_BYTES = 1 << 38
 _LONGEST_STRING = 1 << 16
 _HOST_VISIBLE = (MemoryKind.MANAGED, MemoryKind.PINNED)
+_CLOSE_ON_EXEC = 1
+
+
+def new_memory_file() -> int:
+    """It is libc's `memfd_create`, because conda's builds of Python lack `os.memfd_create`."""
+    file: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"gpusim", _CLOSE_ON_EXEC)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return file
 
 
 def whole_pages(nbytes: int) -> int:

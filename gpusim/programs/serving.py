@@ -21,7 +21,7 @@ from gpusim.programs.channel import ProgramEnded, SocketChannel
 from gpusim.programs.crashes import crash, is_crash
 from gpusim.programs.host_program import HostProgram
 from gpusim.programs.lifeline import Lifeline
-from gpusim.programs.program_memory import ProgramMemory
+from gpusim.programs.program_memory import ProgramMemory, new_memory_file
 from gpusim.runtime import computer_memory, context
 from gpusim.runtime.device import Device
 from gpusim.runtime.execution import note_unchecked, report
@@ -118,7 +118,7 @@ def run(invocation: Invocation, gpu: Gpu, say: Callable[[str], None]) -> int:
     """Run a program with our own input and output. Returns its exit status, or minus the signal that ended it."""
     with ExitStack() as stack:
         ours, theirs = (stack.enter_context(end) for end in socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        memory_file = os.memfd_create("gpusim")
+        memory_file = new_memory_file()
         stack.callback(os.close, memory_file)
         lifeline = stack.enter_context(closing(Lifeline()))
         process = _start(invocation, (theirs.fileno(), memory_file, lifeline.far_end))

@@ -184,6 +184,8 @@ class Effects:
     order: MemoryOrder = MemoryOrder.WEAK
     scope: MemoryScope = MemoryScope.GPU
     is_fence: bool = False
+    is_aligned: bool = False
+    """For a barrier, whether all of a warp must reach this very instruction."""
     orders_warp: bool = False
     """Whether it orders the memory accesses of the lanes that take part, as `__syncwarp` does."""
 

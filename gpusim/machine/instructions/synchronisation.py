@@ -1,5 +1,6 @@
 """Barriers and fences."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,23 +14,31 @@ from gpusim.machine.syntax import Form, instruction
 from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Control, Effects, ExecutionUnit, MemoryOrder, Operation, Proxy, Wait
 
-_ARRIVES = Effects(ExecutionUnit.CONTROL, control=Control.SYNCHRONISE)
-_ARRIVES_AND_WAITS = Effects(ExecutionUnit.CONTROL, control=Control.SYNCHRONISE, waits_for=Wait.BARRIER)
 _MEMORY = ExecutionUnit.LOAD_STORE
 _RESTRICTIONS = "sync_restrict::shared::cta sync_restrict::shared::cluster"
 _REDUCING = "bar/barrier{.cta}.red.OP{.aligned}.T d, a:u32, b?:u32, c:pred"
 
 
-@instruction("bar/barrier{.cta}.sync{.aligned} a:u32, b?:u32", _ARRIVES_AND_WAITS)
-@instruction("bar/barrier{.cta}.arrive{.aligned} a:u32, b:u32", _ARRIVES)
+def _arrives(form: Form) -> Effects:
+    """`bar` is short for `barrier.aligned`."""
+    is_aligned = form.opcode == "bar" or "aligned" in form
+    return Effects(ExecutionUnit.CONTROL, control=Control.SYNCHRONISE, is_aligned=is_aligned)
+
+
+def _arrives_and_waits(form: Form) -> Effects:
+    return replace(_arrives(form), waits_for=Wait.BARRIER)
+
+
+@instruction("bar/barrier{.cta}.sync{.aligned} a:u32, b?:u32", _arrives_and_waits)
+@instruction("bar/barrier{.cta}.arrive{.aligned} a:u32, b:u32", _arrives)
 def bar(step: Step, a: Array, b: Array | None = None) -> None:
     """Arrive at barrier number `a`, which completes once `b` threads have arrived, or else the whole block."""
     step.batch.report_control(step)
     step.batch.scheduler.condition(Barriers).arrive(step, a, b)
 
 
-@instruction(_REDUCING, _ARRIVES_AND_WAITS, OP="popc", T="u32")
-@instruction(_REDUCING, _ARRIVES_AND_WAITS, OP="and or", T="pred")
+@instruction(_REDUCING, _arrives_and_waits, OP="popc", T="u32")
+@instruction(_REDUCING, _arrives_and_waits, OP="and or", T="pred")
 def bar_red(step: Step, a: Array, *others: Array) -> None:
     """A barrier that is also a vote on each thread's predicate `c`. It is reported when it has its result."""
     *count, c = others
