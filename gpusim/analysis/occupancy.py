@@ -44,6 +44,8 @@ class Occupancy:
     """What each thread's code stores and loads for lack of registers. Those in a loop count once."""
     is_estimate: bool = True
     """Whether registers and spills were estimated from the PTX, since the assembler could not be asked."""
+    has_local_memory: bool = True
+    """False if the assembler has moved all local arrays into registers."""
 
     @classmethod
     def of(cls, job: Job) -> "Occupancy":
@@ -58,9 +60,8 @@ class Occupancy:
             spills = spilled, spilled
         limits = block_limits(job.gpu, warps, registers, program.static_shared_bytes + job.shared_bytes)
         limiter = min(limits, key=limits.__getitem__)
-        return cls(
-            job.gpu, job.geometry.blocks, warps, registers, max(limits[limiter], 1), limiter, spills, not counted
-        )
+        resident, has_local = max(limits[limiter], 1), not counted or counted.local_bytes > 0
+        return cls(job.gpu, job.geometry.blocks, warps, registers, resident, limiter, spills, not counted, has_local)
 
     @property
     def fraction(self) -> float:

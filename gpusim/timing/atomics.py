@@ -26,7 +26,7 @@ class Atomics:
     def __init__(self, sampled: int, blocks: int, gpu: Constants) -> None:
         self._sampled, self._blocks, self._gpu = sampled, blocks, gpu
         self._turns: dict[str, list[tuple[Array, ...]]] = defaultdict(list)
-        """For sectors and for slices: the place, row, block and nanoseconds of each turn."""
+        """For sectors, slices and the chip: the place, row, block and nanoseconds of each turn."""
 
     def add(self, op: Op, rows: Array, address: Array, active: Array) -> None:
         """Queue one instruction's requests. `address` and `active` are (rows * blocks * warps, 32)."""
@@ -52,6 +52,10 @@ class Atomics:
         first_turns = np.minimum(np.diff(lines, append=len(line)) * gpu.integer_atomic_ns, gpu.atomic_line_ns)
         nanoseconds = first_turns + np.add.reduceat(turns - 1, lines) * gpu.integer_atomic_ns
         self._add_turns("slice", rows, len(active), request[lines], line[lines] // _LINES_IN_SLICE, nanoseconds)
+
+        # Each further turn also reads and writes its line once more, in the time of the whole chip.
+        again = (np.maximum.reduceat(turns, lines) - 1) * (gpu.l2_read_line_ps + gpu.l2_write_line_ps) / 1e3
+        self._add_turns("chip", rows, len(active), request[lines], 0 * lines, again)
 
     def _add_turns(
         self, kind: str, rows: Array, requests: int, request: Array, place: Array, nanoseconds: Array

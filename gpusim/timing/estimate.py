@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from gpusim.timing.flaws import savings
+from gpusim.timing.loops import loops_of
 from gpusim.timing.model import Model
 from gpusim.timing.prediction import Prediction
 from gpusim.timing.sampling import Sample
 
 _UNTIMED = {"vprintf": "printf", "malloc": "malloc", "__cuda_syscall_aligned_malloc": "malloc", "free": "malloc"}
 """The functions of the device's runtime whose time is left out, with the name that the user knows."""
+_CONSTANT_CACHE_BYTES = 2048
 _NEARLY = 0.9
 
 
@@ -22,6 +24,15 @@ def estimate(sample: Sample, cold: bool = False) -> Prediction:
     )
 
 
+def _walks_through_constants(sample: Sample) -> bool:
+    """Whether a loop reads a constant array that its cache cannot hold. That cache's misses are not modelled."""
+    trace, in_loops = sample.trace, {op for loop in loops_of(sample.job.program) for op in loop.body}
+    regions = (
+        request.region for step, made in trace.requests.items() if trace.ops[step] in in_loops for request in made
+    )
+    return any(region.space == "const" and region.nbytes > _CONSTANT_CACHE_BYTES for region in regions)
+
+
 def _caveats(model: Model, cold: bool) -> Iterator[str]:
     job, gpu = model.sample.job, model.gpu
     program = job.program
@@ -29,7 +40,9 @@ def _caveats(model: Model, cold: bool) -> Iterator[str]:
         yield gpu.source
     if not cold and _NEARLY * gpu.l2_fits_bytes < model.memory.working_set < gpu.l2_overflows_bytes:
         yield "Its data only just fits in L2, or only just does not, so the time is less sure than usual."
-    if "local" in model.memory.spaces or any(model.occupancy.spill_bytes):
+    if _walks_through_constants(model.sample):
+        yield "Its constant array is larger than the first constant cache, so it can take several times as long."
+    if ("local" in model.memory.spaces and model.occupancy.has_local_memory) or any(model.occupancy.spill_bytes):
         yield "Heavy use of local memory can take up to twice as long as predicted."
     if not job.ptx.is_optimised and model.assembly.unrolled:
         yield "Loops are timed as NVIDIA's compiler would unroll them, in CUDA C++ or Numba."

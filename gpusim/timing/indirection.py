@@ -11,10 +11,10 @@ from gpusim.timing.loops import Loop
 
 @once_per_program
 def indirect_accesses(program: Program) -> set[Op]:
-    """The accesses whose address is computed from loaded data."""
+    """The accesses whose address is computed from loaded data, or is as good as random since its bits were reversed."""
     found = set()
     for routine in program.routines.values():
-        loaded = _computed_from(routine, _loads_data)
+        loaded = _computed_from(routine, lambda op: _loads_data(op) or op.form.opcode == "brev")
         found |= {op for op in routine.ops if any(op.sources[index].slot in loaded for index in op.address_sources)}
     return found
 

@@ -61,14 +61,15 @@ class _Requests(NamedTuple):
     active: Array
 
 
-def memory_use(sample: Sample, resident: int, gpu: Constants, cold: bool) -> MemoryUse:
-    return _MemoryCosts(sample, resident, gpu, cold).use
+def memory_use(sample: Sample, resident: int, gpu: Constants, cold: bool, has_local_memory: bool) -> MemoryUse:
+    return _MemoryCosts(sample, resident, gpu, cold, has_local_memory).use
 
 
 class _MemoryCosts:
     """Adds up the costs of each instruction's requests, then those of the caches. The result is `use`."""
 
-    def __init__(self, sample: Sample, resident: int, gpu: Constants, cold: bool) -> None:
+    def __init__(self, sample: Sample, resident: int, gpu: Constants, cold: bool, has_local_memory: bool) -> None:
+        self._has_local_memory = has_local_memory
         self._sample, self._gpu, trace = sample, gpu, sample.trace
         self._blocks, self._warps = sample.watched, sample.job.geometry.warps
         steps = np.array(list(trace.requests), int)
@@ -138,6 +139,8 @@ class _MemoryCosts:
         if space == "const":  # The constant cache serves one address at a time. A single one is a mere operand.
             addresses = traffic.distinct(group.offset, group.active)[1].sum(axis=1)
             passes, latency = np.where(addresses > 1, 2 * addresses, 0), gpu.constant_latency
+        elif space == "local" and not self._has_local_memory:
+            passes, latency = 0 * lanes, gpu.integer_latency
         elif space == "shared":
             self._bytes["shared"] += nbytes
             passes, latency = ideal if is_bulk else self._shared_passes(group), gpu.shared_latency

@@ -44,7 +44,7 @@ class Model:
         job = sample.job
         gpu, occupancy = constants_of(job.gpu), Occupancy.of(job)
         resident = min(occupancy.blocks_per_sm, math.ceil(job.geometry.blocks / job.gpu.sms))
-        return cls(sample, gpu, occupancy, memory_use(sample, resident, gpu, cold))
+        return cls(sample, gpu, occupancy, memory_use(sample, resident, gpu, cold, occupancy.has_local_memory))
 
     @cached_property
     def assembly(self) -> Assembly:
