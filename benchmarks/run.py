@@ -71,7 +71,7 @@ def against_c(folder):
 
 def against_simulators(folder):
     for name, title in (("gemv", "GEMV 1024 x 128"), ("add", "Add 65,536"), ("block_sums", "Block sums of 65,536")):
-        ours = timed(getattr(workloads, name)(), True, 20)
+        ours = timed(getattr(workloads, name)(), True, 300)
         others = {"Numba's simulator": peers.numba_simulator(name), "Oclgrind": peers.oclgrind(name, folder)}
         result = "; ".join(
             f"{peer} {'absent' if seconds is None else f'{seconds / ours:,.0f} x'}" for peer, seconds in others.items()
