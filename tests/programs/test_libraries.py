@@ -9,6 +9,7 @@ import pytest
 
 from gpusim.programs import toolchain
 
+pytestmark = pytest.mark.slow
 PROGRAM = Path(__file__).with_name("libraries.cu")
 MISTAKES = {
     "too_large": "error[out-of-bounds]: `cublasSgemm` reads its `A` in bytes 0 to 79 of `d_a`, which has only 64 bytes",

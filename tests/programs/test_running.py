@@ -10,6 +10,7 @@ import pytest
 from gpusim.diagnostics import InputError
 from gpusim.programs import builds, toolchain
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 VECTOR_ADD = ROOT / "examples" / "vector_add.cu"
 BEHAVIOURS = Path(__file__).with_name("behaviours.cu")
@@ -197,7 +198,6 @@ def test_a_program_is_a_file_that_defines_main(tmp_path, text, defines):
     assert builds.defines_main(tmp_path / "a.cu") == defines
 
 
-@pytest.mark.slow
 def test_the_stepper_enters_a_device_function_in_another_file(command, tmp_path):
     (tmp_path / "half.cu").write_text("__device__ float half_of(float v) {\nfloat w = v / 2;\nreturn w;\n}\n")
     (tmp_path / "main.cu").write_text(
@@ -209,7 +209,6 @@ def test_the_stepper_enters_a_device_function_in_another_file(command, tmp_path)
     assert "w = 3 / 2 = 1.5" in shown
 
 
-@pytest.mark.slow
 def test_a_program_that_checks_a_skipped_launch_is_told_how_to_profile_the_rest(in_process, tmp_path, monkeypatch):
     monkeypatch.setattr("gpusim.cli.script_profiles.BUDGET", 0)
     (source := tmp_path / "a.cu").write_text("""
@@ -235,7 +234,6 @@ def test_a_program_that_checks_a_skipped_launch_is_told_how_to_profile_the_rest(
     assert "help: call `cudaFree` and `cudaFreeHost`\n" in leak
 
 
-@pytest.mark.slow
 def test_a_child_graph_is_copied_and_runs_between_its_neighbours(in_process, tmp_path):
     (source := tmp_path / "a.cu").write_text("""
         #include <cstdio>
@@ -270,7 +268,6 @@ def test_a_child_graph_is_copied_and_runs_between_its_neighbours(in_process, tmp
     assert "stream-race" in in_process("run", source, "--", "unordered").stderr
 
 
-@pytest.mark.slow
 def test_a_launch_from_before_a_non_blocking_stream_is_named_as_unchecked(in_process, tmp_path):
     (source := tmp_path / "a.cu").write_text("""
         __device__ int count;

@@ -22,6 +22,7 @@ from gpusim.gpus import GPUS
 from gpusim.programs import builds, compiler, fatbin, serving
 from gpusim.runtime import computer_memory
 
+pytestmark = pytest.mark.slow
 resource = pytest.importorskip("resource")
 ROOT = Path(__file__).parents[2]
 BEHAVIOURS = Path(__file__).with_name("behaviours.cu")
@@ -82,8 +83,8 @@ def started(environment, tmp_path, ctrl_c_works):
         ("exit", None, 3, ""),
         ("child-awaited", signal.SIGTERM, 143, "this was its last call of CUDA"),
         ("child-awaited", signal.SIGKILL, -9, ""),
-        pytest.param("child", None, 0, "processes that the program forked were stopped", marks=pytest.mark.slow),
-        pytest.param("abandon", None, 0, "a launch that was still running", marks=pytest.mark.slow),
+        pytest.param("child", None, 0, "processes that the program forked were stopped"),
+        pytest.param("abandon", None, 0, "a launch that was still running"),
     ],
 )
 def test_nothing_is_left_behind(started, build_cache, behaviour, sent, status, words):
@@ -204,7 +205,6 @@ def limited(nbytes):
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (nbytes, nbytes))}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "flags", "status"), [(10**7, [], 0), (10**5, [], 2), (10**5, ["-DUNBUILT"], 2)])
 def test_a_limit_on_file_sizes_is_kept_to_or_named(started, in_process, limit, flags, status):
     in_process("run", BEHAVIOURS, "--", "fine")
@@ -213,7 +213,6 @@ def test_a_limit_on_file_sizes_is_kept_to_or_named(started, in_process, limit, f
     assert (process.returncode, "raise `ulimit -f`" in said) == (status, bool(status)), said
 
 
-@pytest.mark.slow
 def test_closed_streams_and_output_that_does_not_fit(started, tmp_path):
     with (tmp_path / "out").open("w") as file, started("list", stdout=file, **limited(100)) as process:
         assert "File too large" in process.communicate()[1]
@@ -230,7 +229,6 @@ def test_a_build_that_fails_on_a_full_disk_says_so(in_process, monkeypatch, tmp_
     assert (ran.returncode, "has only 4,096 bytes free" in ran.stderr) == (2, True)
 
 
-@pytest.mark.slow
 def test_a_killed_build_stops_its_compilers_and_a_later_one_clears_up(started, tmp_path, build_cache, monkeypatch):
     os.mkfifo(tmp_path / "never.h")  # The compiler waits for ever to read it.
     (tmp_path / "a.cu").write_text('#include "never.h"\nint main() {}\n')
@@ -244,7 +242,6 @@ def test_a_killed_build_stops_its_compilers_and_a_later_one_clears_up(started, t
         assert (abandoned.exists(), running.exists()) == (False, True)
 
 
-@pytest.mark.slow
 def test_two_runs_at_once_in_a_folder_with_spaces_and_accents(started, environment, tmp_path):
     (folder := tmp_path / "l'été, à 2").mkdir()
     environment["GPUSIM_CACHE_DIR"] = str(tmp_path / "mon caché")
