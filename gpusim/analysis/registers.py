@@ -11,8 +11,8 @@ from gpusim.ptx.effects import Operation
 _ASSEMBLERS_OWN = 2
 """Such as the stack pointer."""
 _SCRATCH = 2
-FREE_OF_CHARGE = 32
-"""So many registers a thread cost no occupancy, and so the assembler uses them to load ahead."""
+FULL_OCCUPANCY_REGISTERS = 32
+"""The most that each thread can have at full occupancy. The assembler uses up to so many to load ahead."""
 
 
 @once_per_program
@@ -30,7 +30,7 @@ def registers_in_use(routine: Routine) -> list[int]:
 def _wanted_by(routine: Routine) -> int:
     needed = max(registers_in_use(routine))
     loads = max(sum(len(op.targets) for op in stretch if _loads_data(op)) for stretch in routine.stretches.values())
-    return max(needed, min(needed + _SCRATCH + loads, FREE_OF_CHARGE))
+    return max(needed, min(needed + _SCRATCH + loads, FULL_OCCUPANCY_REGISTERS))
 
 
 def _loads_data(op: Op) -> bool:

@@ -90,14 +90,10 @@ class Routine:
     @cached_property
     def peak_registers(self) -> int:
         """The most 32-bit registers that are ever live at once."""
-        return self.most_live()
-
-    def most_live(self, left_out: int = 0) -> int:
-        """The same, without a set of registers."""
-        return max(self.words_live(left_out))
+        return max(self.words_live())
 
     def words_live(self, left_out: int = 0) -> list[int]:
-        """Before each instruction, the 32-bit registers that are in use."""
+        """Before each instruction, how many 32-bit registers are live, apart from those in the mask `left_out`."""
         types = list(self.function.registers.values())
         words, doubles = (sum(1 << i for i, t in enumerate(types) if size_of(t) >= size) & ~left_out for size in (2, 8))
         return [(live & words).bit_count() + (live & doubles).bit_count() for live in self.live]

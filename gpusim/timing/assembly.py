@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gpusim.analysis.occupancy import Occupancy
-from gpusim.analysis.registers import FREE_OF_CHARGE, registers_in_use
+from gpusim.analysis.registers import FULL_OCCUPANCY_REGISTERS, registers_in_use
 from gpusim.analysis.requests import merged_into
 from gpusim.machine.decode import Op
 from gpusim.machine.program import Program, Routine
@@ -70,9 +70,9 @@ def assemble(program: Program, is_optimised: bool, occupancy: Occupancy, gpu: Co
             _amortise_counters(assembly, loop)
             _unroll(assembly, loop, _UNROLL)
     if is_optimised and not occupancy.is_estimate:
-        _budget_load_registers(assembly, program, max(occupancy.registers, FREE_OF_CHARGE))
+        _budget_load_registers(assembly, program, max(occupancy.registers, FULL_OCCUPANCY_REGISTERS))
     else:
-        assembly.load_registers = {op: FREE_OF_CHARGE // 2 for loop in loops_of(program) for op in loop.body}
+        assembly.load_registers = {op: FULL_OCCUPANCY_REGISTERS // 2 for loop in loops_of(program) for op in loop.body}
     stored, loaded = occupancy.spill_bytes
     if stored or loaded:
         _spill(assembly, stored / 4, loaded / 4, gpu)
