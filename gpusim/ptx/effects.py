@@ -51,6 +51,7 @@ class Operation(StrEnum):
     DIV = auto()
     REM = auto()
     NEG = auto()
+    ABS = auto()
     MIN = auto()
     MAX = auto()
     CVT = auto()

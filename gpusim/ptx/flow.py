@@ -80,6 +80,21 @@ class FlowGraph:
         start = self._block_ending_at.get(index)
         return self.live[index + 1] if start is None else self._live_out(start, self.live)
 
+    @cached_property
+    def reverse_postorder(self) -> list[int]:
+        """The blocks that can be reached, each after those that every path to it goes through."""
+        finished: list[int] = []
+        seen, path = {0}, [(0, iter(self.successors.get(0, ())))]
+        while path:
+            _, rest = path[-1]
+            following = next((block for block in rest if block not in seen and block in self.blocks), None)
+            if following is None:
+                finished.append(path.pop()[0])
+            else:
+                seen.add(following)
+                path.append((following, iter(self.successors[following])))
+        return [start for start in reversed(finished) if start in self.blocks]
+
     def block_chains(self) -> list[list[int]]:
         """The chains of blocks that always run one after the other, which an assembler merges into one block."""
         predecessors = dict.fromkeys(self.blocks, 0) | {0: 1}

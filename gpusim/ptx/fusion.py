@@ -11,12 +11,20 @@ was inferred from probes on an H100:
 - `u + u` does not fuse.
 - Of two products in one addition, the one with fewer uses fuses; on a tie, the left one. The other is rounded.
 
+It goes further in two cases, which were read off its machine code:
+
+- A product with a constant factor, such as a literal or a kernel's parameter, fuses into sums in any block. Keeping
+  its other factor takes no more registers than keeping the product. One of two literals is simply computed.
+- The `abs` of an f32 square is dropped, unless it is subtracted.
+
 Whatever is left unfused gets an explicit `.rn`, so that no assembler changes the printed result again.
 """
 
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import NamedTuple
 
+from gpusim.ptx.definitions import Definitions
 from gpusim.ptx.effects import Effects, EffectsOf, Operation, Wait
 from gpusim.ptx.flow import FlowGraph
 from gpusim.ptx.ir import Address, Function, Immediate, Instruction, Operand, Register
@@ -33,6 +41,10 @@ class _Product:
 
     index: int
     mul: Instruction
+    overwritten: list[Operand]
+    """The factors whose registers may change before a sum."""
+    travels: bool = False
+    """Whether it may fuse in other blocks than its own."""
     fusible: bool = True
     uses: int = 0
     needed: bool = False
@@ -41,8 +53,16 @@ class _Product:
     """The `mov` and `neg` instructions that pass it on."""
 
 
-_Term = tuple[_Product, bool]
-"""A product, and whether it has been negated."""
+class _Term(NamedTuple):
+    """A product, as a register holds it."""
+
+    product: _Product
+    negated: bool = False
+    absolute: bool = False
+
+
+_Sums = dict[int, list[_Term | None]]
+"""The two terms of each addition that takes a product, by the addition's index."""
 
 
 def _open_to_fusion(instruction: Instruction, effects: Effects, *operations: Operation) -> bool:
@@ -75,8 +95,8 @@ def _precision(instruction: Instruction) -> tuple[str, bool]:
     return instruction.modifiers[-1], "ftz" in instruction.modifiers
 
 
-def fuse(function: Function, effects_of: EffectsOf) -> Function:
-    """A copy of `function` as the assembler would run it."""
+def fuse(function: Function, effects_of: EffectsOf, goes_further: bool = True) -> Function:
+    """A copy of `function` as the assembler would run it; or as it would, but for the cases where it `goes_further`."""
 
     def is_open(instruction: Instruction) -> bool:
         return _open_to_fusion(instruction, effects_of(instruction), *_FUSIBLE)
@@ -86,9 +106,8 @@ def fuse(function: Function, effects_of: EffectsOf) -> Function:
     flow = FlowGraph(function, effects_of)
     result = replace(function, registers=dict(function.registers))
     rewritten = [[instruction] for instruction in function.body]  # each becomes any number of instructions
-    for chain in () if function.debug else flow.block_chains():
-        indices = [index for start in chain for index in flow.blocks[start]]
-        _rewrite(result, flow, rewritten, indices, _find_sums(flow, indices))
+    if not function.debug:
+        _rewrite(result, flow, rewritten, _Search(flow, Definitions(function, flow) if goes_further else None).sums)
     starts = [0, *accumulate(map(len, rewritten))]
     result.labels = {name: starts[index] for name, index in function.labels.items()}
     result.body = [
@@ -99,79 +118,107 @@ def fuse(function: Function, effects_of: EffectsOf) -> Function:
     return result
 
 
-def _find_sums(flow: FlowGraph, indices: list[int]) -> dict[int, list[_Term | None]]:
-    """Follow every product through one chain of blocks. Returns the two terms of each addition that takes one."""
-    held: dict[str, _Term] = {}  # by the register that holds it
-    sums: dict[int, list[_Term | None]] = {}
-    for index in indices:
+class _Search:
+    """Follows every product to its uses, and so finds `sums`."""
+
+    def __init__(self, flow: FlowGraph, definitions: Definitions | None) -> None:
+        self._flow, self._definitions = flow, definitions
+        self._held: dict[str, _Term] = {}
+        """By the register that holds it."""
+        self.sums: _Sums = {}
+        chains = {chain[0]: chain for chain in flow.block_chains()}
+        for chain in (chains[start] for start in flow.reverse_postorder if start in chains):
+            indices = [index for start in chain for index in flow.blocks[start]]
+            self._last_write = {name: index for index in indices for name in flow.writes[index]}
+            for index in indices:
+                self._visit(index)
+            self._end_block(indices[-1])
+
+    def _visit(self, index: int) -> None:
+        flow, held = self._flow, self._held
         instruction, effects, writes = flow.body[index], flow.effects[index], flow.writes[index]
         terms = [held.get(source.name) if isinstance(source, Register) else None for source in instruction.operands[1:]]
         is_plain = instruction.guard is None and bool(writes) and isinstance(instruction.operands[0], Register)
         result: _Term | None = None
         other_uses = writes if instruction.guard else []  # a guarded write keeps the old value in some lanes
 
-        if is_plain and terms and terms[0] and _passes_on(instruction, effects, terms[0][0]):
-            product, negated = terms[0]
-            product.carriers.append(index)
-            result = product, negated ^ (effects.operation is Operation.NEG)
+        if is_plain and terms and terms[0] and (result := self._passed_on(index, terms[0])):
+            result.product.carriers.append(index)
         elif any(terms) and _open_to_fusion(instruction, effects, *_SUMS):
-            sums[index] = terms
-            products = [term[0] for term in terms if term]
-            for product in products:
-                product.uses += 1
-                product.fusible &= _precision(product.mul) == _precision(instruction) and products.count(product) == 1
+            self._note_sum(index, terms)
         else:
             other_uses = other_uses + flow.reads[index]
             if is_plain and _is_product(instruction, effects):
-                result = _Product(index, instruction), False
+                result = self._new_product(index)
 
         for name in filter(held.__contains__, other_uses):
             is_dead = is_plain and not flow.live_after(index) & flow.mask(writes)
-            held[name][0].needed = True
-            held[name][0].fusible &= is_dead
+            held[name].product.needed = True
+            held[name].product.fusible &= is_dead
         if ends_block(instruction, effects):
-            _escape(flow, held, flow.live_after(index))
+            self._end_block(index)
         for name in writes:
             held.pop(name, None)
             if result:
                 held[name] = result
-    _escape(flow, held, flow.live_after(indices[-1]))
-    return sums
+
+    def _new_product(self, index: int) -> _Term | None:
+        mul, known = self._flow.body[index], self._definitions
+        factors = mul.operands[1:]
+        registers = [factor for factor in factors if isinstance(factor, Register)]
+        if known and self._flow.effects[index].operation is Operation.MUL:
+            if all(map(known.is_literal, factors)):
+                return None
+            if any(map(known.is_constant, factors)):
+                return _Term(_Product(index, mul, [x for x in registers if not known.is_fixed(x)], travels=True))
+        return _Term(_Product(index, mul, [x for x in registers if self._last_write.get(x.name, -1) >= index]))
+
+    def _passed_on(self, index: int, term: _Term) -> _Term | None:
+        """What the instruction makes of `term`, if it only moves it or changes its sign."""
+        operation, mul, known = self._flow.effects[index].operation, term.product.mul, self._definitions
+        if operation is Operation.MOVE:
+            return term
+        if self._flow.body[index].modifiers[-1:] != mul.modifiers[-1:]:
+            return None
+        if operation is Operation.NEG:
+            return term._replace(negated=not term.negated)
+        if operation is Operation.ABS and known and self._flow.effects[term.product.index].operation is Operation.MUL:
+            is_square = known.origin(mul.operands[1]) == known.origin(mul.operands[2])
+            return _Term(term.product, absolute=True) if is_square and mul.modifiers[-1] == "f32" else None
+        return None
+
+    def _note_sum(self, index: int, terms: list[_Term | None]) -> None:
+        self.sums[index] = terms
+        products = [term.product for term in terms if term]
+        for side, term in enumerate(terms):
+            if term:
+                product = term.product
+                is_subtracted = term.negated != (side == 1 and self._flow.effects[index].operation is Operation.SUB)
+                product.uses += 1
+                product.fusible &= _precision(product.mul) == _precision(self._flow.body[index])
+                product.fusible &= products.count(product) == 1 and not (term.absolute and is_subtracted)
+
+    def _end_block(self, index: int) -> None:
+        """A product that outlives its block is rounded, unless it travels in a register that holds nothing else."""
+        for name, (product, _, _) in list(self._held.items()):
+            if not (product.travels and self._definitions and self._definitions.is_fixed(Register(name))):
+                product.fusible &= not self._flow.live_after(index) & self._flow.bit[name]
+                del self._held[name]
 
 
-def _escape(flow: FlowGraph, held: dict[str, _Term], live: int) -> None:
-    """A product that outlives its block is rounded."""
-    for name, (product, _) in held.items():
-        product.fusible &= not live & flow.bit[name]
-    held.clear()
-
-
-def _passes_on(instruction: Instruction, effects: Effects, product: _Product) -> bool:
-    """Whether it is a move of the product, or a negation in the product's own type."""
-    same_type = instruction.modifiers[-1:] == product.mul.modifiers[-1:]
-    return effects.operation is Operation.MOVE or (effects.operation is Operation.NEG and same_type)
-
-
-def _rewrite(
-    function: Function,
-    flow: FlowGraph,
-    code: list[list[Instruction]],
-    indices: list[int],
-    sums: dict[int, list[_Term | None]],
-) -> None:
+def _rewrite(function: Function, flow: FlowGraph, code: list[list[Instruction]], sums: _Sums) -> None:
     """Turn each of `sums` that has a fusible product into an `fma`."""
     for left, right in sums.values():
-        if left and right and left[0].fusible and right[0].fusible:
-            (left[0] if left[0].uses > right[0].uses else right[0]).fusible = False
+        if left and right and left.product.fusible and right.product.fusible:
+            (left if left.product.uses > right.product.uses else right).product.fusible = False
 
-    last_write = {name: index for index in indices for name in flow.writes[index]}
     factors: dict[_Product, list[Operand]] = {}
-    for index, terms in sums.items():
+    for index, terms in sorted(sums.items()):
         for side, term in enumerate(terms):
-            if term and term[0].fusible:
-                product, negated = term
+            if term and term.product.fusible:
+                product, negated, _ = term
                 if product not in factors:
-                    factors[product] = _keep_factors(function, flow, code, product, last_write)
+                    factors[product] = _keep_factors(function, flow, code, product)
                 subtracts = flow.effects[index].operation is Operation.SUB
                 code[index] = _fma(function, function.body[index], subtracts, side, factors[product], negated)
 
@@ -183,7 +230,7 @@ def _temporary(function: Function, type: str) -> Register:
 
 
 def _keep_factors(
-    function: Function, flow: FlowGraph, code: list[list[Instruction]], product: _Product, last_write: dict[str, int]
+    function: Function, flow: FlowGraph, code: list[list[Instruction]], product: _Product
 ) -> list[Operand]:
     """Drop the `mul`, unless a variable shows its result, and copy any factor that is overwritten later."""
     chain = [product.index, *product.carriers]
@@ -197,7 +244,7 @@ def _keep_factors(
         code[product.index][:0] = steps
         return factors
     for side, factor in enumerate(factors):
-        if isinstance(factor, Register) and last_write.get(factor.name, -1) >= product.index:
+        if factor in product.overwritten:
             factors[side] = copy = _temporary(function, product.mul.modifiers[-1])
             mov = Instruction("mov", (function.registers[copy.name],), (copy, factor), product.mul.place)
             code[product.index].insert(0, mov)

@@ -49,6 +49,24 @@ FUSION = {
     "same product twice": f"{PRODUCT} {SUM} mul.f32 e, a, b;",
     "constant factor": f"mul.f32 u, a, 0f3E99999A; {SUM}",
     "constant addend": f"{PRODUCT} add.f32 d, u, 0f3E99999A;",
+    **{
+        f"{factor} factor, {where}": f".reg .b32 k, p; {setup} mul.f32 p, a, k; {code}"
+        for factor, setup in {
+            "literal": "mov.b32 k, 0f3E99999A;",
+            "converted literal": "cvt.rn.f32.s32 k, 7;",
+            "computed": "add.rn.f32 k, b, 0f3E99999A;",
+        }.items()
+        for where, code in {
+            "across a division": "div.rn.f32 e, x, c; add.f32 d, p, c;",
+            "into a loop": """mov.b32 d, c; AGAIN: .pragma "nounroll"; add.f32 d, p, d; add.u32 e, e, 16;
+                setp.lt.u32 yes, e, t; @yes bra AGAIN;""",
+            "stored in another block": "add.f32 d, p, c; @odd bra NEXT; st.global.f32 [out+8], p; NEXT:",
+        }.items()
+    },
+    "two literal factors": f".reg .b32 k; mov.b32 k, 0f3F8CCCCD; mul.f32 u, k, 0f3E99999A; {SUM}",
+    "absolute square added": "mul.f32 u, a, a; abs.f32 v, u; add.f32 d, v, c;",
+    "absolute square subtracted": "mul.f32 u, a, a; abs.f32 v, u; sub.f32 d, c, v;",
+    "absolute product": f"{PRODUCT} abs.f32 v, u; add.f32 d, v, c;",
     "approximate quotient": f"div.approx.f32 u, a, b; {SUM}",
     "approximate quotient, ftz": "div.approx.ftz.f32 u, a, b; add.ftz.f32 d, u, c;",
     "full quotient": f"div.full.f32 u, a, b; {SUM}",
