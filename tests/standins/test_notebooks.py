@@ -166,3 +166,10 @@ def test_a_notebooks_programs_are_checked_by_the_command(cli):
     )
     status, printed = cli("check", book)
     assert status == 1 and "--> a.cu:2" in printed and "1 finding in 3 launches of greet" in printed
+
+
+def test_only_the_installs_of_a_shell_cell_are_left_out(cli):
+    lines = ["echo one", "pip install -q 'a>=1' \\", "  b 2>&1 && echo two", "if true; then apt-get install c; fi"]
+    status, printed = cli("run", notebook("\n".join(["%%bash", *lines, "pip --version > /dev/null; echo three"])))
+    assert status == 0 and printed.startswith("one\ntwo\nthree\n")
+    assert "`pip install -q 'a>=1' b 2>&1` is left out" in printed and "`apt-get install c` is left out" in printed

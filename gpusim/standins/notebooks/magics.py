@@ -24,9 +24,16 @@ _ONLY_FOR_THE_PAGE = {
 }
 """Magics that change only how Jupyter shows things. They are ignored."""
 _SHELL_ALIASES = {"ls", "pwd", "cat", "mkdir", "rm", "cp", "mv", "pip", "conda", "mamba", "uv"}
-_INSTALLS = re.compile(
-    r"(?:^|[;&|\n])\s*(?:sudo|apt|apt-get|dpkg|(?:\S*python[\d.]* -m )?(?:pip3?|conda|mamba|uv)\b.*\b(?:un)?install)\b"
+_INSTALL = re.compile(
+    r"""(?P<before> (?: ^ | [;&|(\n] ) [ \t]* (?: (?:if|then|else|do|time|\w+=\S*) [ \t]+ )* )
+    (?P<command>
+        (?: sudo | apt | apt-get | dpkg
+          | (?: \S*python[\d.]*\ -m\  | \S*/ )? (?: pip3? | conda | mamba | uv ) \b [^;&|\n]* \b (?:un)?install )
+        \b (?: \\\n | [<>]& | [^;&|\n] )*
+    )""",
+    re.VERBOSE,
 )
+"""A command that installs software, up to the next one."""
 _VARIABLE = re.compile(r"\{(\w+(?:\.\w+)*)\}|\$(\w+)")
 
 
@@ -61,16 +68,16 @@ class Magics:
             ):
                 out.write(body.partition("\n")[2].removesuffix("\n") + "\n")
         elif name in ("bash", "sh", "shell"):
-            programs.run_command(body, _in_shell)
+            programs.run_command(_without_installs(body), _in_shell)
         elif name not in _ONLY_FOR_THE_PAGE:
             raise _refusal(f"%%{name}")
 
     def shell(self, command: str, local_names: Mapping[str, Any]) -> None:
-        programs.run_command(self._expanded(command, local_names), _in_shell)
+        programs.run_command(_without_installs(self._expanded(command, local_names)), _in_shell)
 
     def output_of(self, command: str, local_names: Mapping[str, Any]) -> list[str]:
         lines: list[str] = []
-        _in_shell(self._expanded(command, local_names), lines)
+        _in_shell(_without_installs(self._expanded(command, local_names)), lines)
         return lines
 
     def _expanded(self, text: str, local_names: Mapping[str, Any]) -> str:
@@ -90,11 +97,22 @@ class Magics:
             print(f"{1000 * (time.perf_counter() - started):,.2f} ms (one run on this CPU; it gave the GPU no work)")
 
 
+def _without_installs(script: str) -> str:
+    """Each becomes `true`, so that the rest is still a whole script. Empty, if there is no rest."""
+
+    def left_out(found: re.Match[str]) -> str:
+        shown = " ".join(found["command"].replace("\\\n", " ").split())
+        say(f"`{shown}` is left out, since it would install software; do that yourself if the notebook needs it")
+        needs_its_words = re.search(r"""<<|[()'"]""", shown)
+        return f"{found['before']}true {found['command'] if needs_its_words else ''}"
+
+    rest = _INSTALL.sub(left_out, script)
+    return rest if _INSTALL.sub("", script).strip() else ""
+
+
 def _in_shell(command: str, kept: list[str] | None = None) -> int:
     """Run a command, and print its output or add it to `kept`. As in a notebook, a failure stops nothing."""
-    shown = command.strip().partition("\n")[0]
-    if _INSTALLS.search(command):
-        say(f"`{shown}` is left out, since it would install software; do that yourself if the notebook needs it")
+    if not command:
         return 0
     note_unchecked("any kernels that the notebook's shell commands ran")
     with subprocess.Popen(
