@@ -16,6 +16,8 @@ from gpusim.runtime.execution import note_unchecked
 from gpusim.runtime.launch import LaunchFound
 from gpusim.standins.session import standins
 
+_ENGINE = tuple(f"gpusim.{name}" for name in ("analysis", "machine", "native", "nvrtc", "ptx", "timing"))
+
 
 def run_script(path: Path, arguments: list[str]) -> None:
     saved = sys.argv, list(sys.path)
@@ -33,6 +35,9 @@ def run_script(path: Path, arguments: list[str]) -> None:
     except (gpusim.KernelError, gpusim.CompileError, BrokenPipeError):
         raise
     except Exception as error:
+        if _is_our_fault(error):
+            report = "".join(traceback.format_exception(error)).rstrip()
+            raise InputError(f"this is a bug in gpusim, not in {path.name}; please report it\n{report}") from None
         failure = _ScriptAssertion if isinstance(error, AssertionError) else InputError
         raise failure(f"{path.name} failed\n{_own_traceback(error)}") from None
     finally:
@@ -73,6 +78,18 @@ def _including_its_threads() -> Iterator[None]:
 
 class _ScriptAssertion(Error, AssertionError):
     """Counts as a mismatch, not as bad input."""
+
+
+def _is_our_fault(error: Exception) -> bool:
+    """Whether it comes from the engine, which means to raise nothing but gpusim's own errors.
+
+    The stand-ins and arrays are not among those packages: they pass on NumPy's errors, and imitate other libraries'.
+    """
+    if isinstance(error, Error | MemoryError | OSError | Warning):
+        return False
+    modules = [str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_tb(error.__traceback__)]
+    innermost = next((name for name in reversed(modules) if not name.startswith("numpy")), "")
+    return innermost.startswith(_ENGINE) or any("bug in gpusim" in note for note in getattr(error, "__notes__", ()))
 
 
 def _is_package(name: str) -> bool:

@@ -158,3 +158,12 @@ def test_a_full_disk_gets_a_message():
         2,
         "error: cannot write the output: No space left on device",
     )
+
+
+def test_a_bug_in_gpusim_is_not_blamed_on_the_script(cli, tmp_path, monkeypatch):
+    (tmp_path / "fine.py").write_text(KERNELS.format(comment=""))
+    (tmp_path / "broken.py").write_text(KERNELS.format(comment="") + "cuda.to_device(np.zeros(2))[5]")
+    assert "broken.py failed" in cli("run broken.py")[1]
+    monkeypatch.setattr("gpusim.machine.program.FlowGraph", None)
+    status, printed = cli("run fine.py")
+    assert status == 2 and "a bug in gpusim, not in fine.py" in printed and "program.py" in printed
