@@ -32,8 +32,6 @@ def reduce_blocks(combine: Any, values: Any, results: Any) -> None:
 class Reduce:
     """Makes a reduction over a one-dimensional array out of a function of two numbers."""
 
-    _kernel = reduce_blocks
-
     def __init__(self, combine: Callable[[Any, Any], Any]) -> None:
         self._combine = combine
 
@@ -42,18 +40,22 @@ class Reduce:
         source = to_device(arr)
         if source.ndim != 1:
             raise ArgumentError(f"`cuda.reduce` takes a one-dimensional array, not shape {source.shape}; use `ravel()`")
-        values = device_array(1 + len(source[:size]), source.dtype)
+        result = self._reduced(source[:size], init)
+        if res is None:
+            return result
+        res[0] = result
+        return None
+
+    def _reduced(self, source: Any, init: Any) -> Any:
+        values = device_array(1 + len(source), source.dtype)
         values[0] = init
-        values[1:] = source[:size]
+        values[1:] = source
         while len(values) > 1:
             blocks = (len(values) + _BLOCK - 1) // _BLOCK
             results = device_array(blocks, values.dtype)
-            self._kernel[blocks, _BLOCK](self._combine, values, results)
+            reduce_blocks[blocks, _BLOCK](self._combine, values, results)
             values = results
-        if res is None:
-            return values[0]
-        res[0] = values[0]
-        return None
+        return values[0]
 
 
 reduce = Reduce

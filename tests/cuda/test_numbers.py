@@ -158,3 +158,9 @@ def test_a_range_does_not_wrap_round_at_the_end_of_its_type(apply, dtype):
     ranges = [(0, top - 5, top // 4 * 3), (top - 7, top, 4), (0, top, top // 100), (-9, -top, -(top // 2)), (5, 0, 1)]
     counted, length = apply(trips, *np.array(ranges, dtype).T, to=(int, int))
     assert counted.tolist() == length.tolist() == [len(range(*bounds)) for bounds in ranges]
+
+
+def test_dividing_by_zero_gives_all_ones_as_in_c(apply):
+    numbers, zeros = np.int32([7, -7, 0]), np.zeros(3, np.int32)
+    assert apply(lambda a, b: a // b, numbers, zeros).tolist() == [-1, -1, -1]
+    assert apply(lambda a, b: a % b, numbers, zeros).tolist() == [-1, -1, -1]

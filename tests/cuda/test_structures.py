@@ -80,6 +80,14 @@ def test_complex_functions(apply, function):
     np.testing.assert_allclose(apply(function, Z), [function(complex(z)) for z in Z], rtol=1e-13)
 
 
+@pytest.mark.parametrize("name", ["acos", "asin", "atan", "acosh", "asinh", "atanh"])
+def test_complex_inverses_on_both_sides_of_their_cuts(apply, name):
+    parts, function = (0.0, -0.0, 1e-9, -0.3, 0.999, -2, 40), getattr(cmath, name)
+    points = np.array([complex(x, y) for x in parts for y in parts])
+    found, expected = apply(lambda z: function(z), points), np.array([function(z) for z in points])
+    np.testing.assert_allclose(found.view(float), expected.view(float), rtol=1e-13)
+
+
 def test_a_complex_number_fills_a_slice():
     @cuda.jit
     def fill(z, value):
@@ -168,3 +176,16 @@ def test_the_host_draws_what_a_kernel_draws():
     on_host = states.copy_to_host()
     draw[1, 1](states, out := np.zeros(1))
     assert out[0] == random.xoroshiro128p_uniform_float64(on_host, 1)
+
+
+def test_a_slice_of_a_local_array_may_end_at_run_time():
+    @cuda.jit
+    def first(out, n):
+        own = cuda.local.array(4, np.int32)
+        own[:n][0] = 1
+        out[0] = own[0]
+
+    first[1, 1](out := np.zeros(1), 2)
+    assert out[0] == 1
+    with pytest.raises(gpusim.KernelError, match="out-of-bounds"):
+        first[1, 1](out, 0)

@@ -1,7 +1,4 @@
-"""Scripts print here what they printed on an H200, whose chip is the H100's, with Triton 3.6.0 and CuPy 14.2.0.
-
-To record one again, run `python NAME.py > NAME.txt` on such a GPU.
-"""
+"""Scripts print here what they printed on an H100. `python -m tests.standins.record` records them again."""
 
 from pathlib import Path
 

@@ -280,7 +280,8 @@ class KernelArray:
         """The one or two registers that hold the element at `position` from the start of this view."""
         assert isinstance(self.base, ArrayRegisters)
         # Only an access to memory has its bounds checked, so an index that may be out of range needs an address.
-        if not all(isinstance(index, int) and 0 <= index < extent for index, extent in self.indexed_axes):
+        are_constants = not any(isinstance(number, Value) for axis in self.indexed_axes for number in axis)
+        if not (are_constants and all(0 <= index < extent for index, extent in self.indexed_axes)):
             raise address_taken(self.base.allocation)
         return self.base.holding(self.displacement + position * self.itemsize, self.type)
 

@@ -3,13 +3,15 @@
 Only the user's expressions ask the dialect. Intrinsics, and gpusim's own device functions, always follow these rules.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from gpusim.cuda.compiler.complex_numbers import Complex, complex_binary
 from gpusim.cuda.compiler.operators import binary, merged_type, unary
 from gpusim.cuda.compiler.types import Type, promoted
 from gpusim.cuda.compiler.values import Value, compute, type_of
+from gpusim.machine.instruction_set import effects_of
+from gpusim.ptx.fusion import fuse
 from gpusim.ptx.ir import Function
 
 
@@ -35,6 +37,10 @@ class Dialect:
     def unary(self, name: str, a: Any) -> Any:
         return unary(name, a)
 
+    def result_of(self, expression: Hashable, value: Any) -> Any:
+        """The last word on an operator's result. In a loop, the same expression is compiled again with wider types."""
+        return value
+
     def float_to_integer(self, value: Value, type: Type) -> Value:
         """The first step of a conversion to `type`. It gives 32 or 64 bits, of which a small type keeps the lowest."""
         wide = promoted(type)
@@ -48,8 +54,10 @@ class Dialect:
         """The intrinsic that this dialect calls in place of a function, if any."""
         return None
 
-    def finish(self, function: Function) -> None:
-        """A last pass over a function's code, before its products are fused."""
+    def finish(self, function: Function, trip_counts: Mapping[str, int]) -> None:
+        """Decide which products fuse. It is the assembler's basic rule, which never looks beyond a block."""
+        fused = fuse(function, effects_of, goes_further=False)
+        function.body, function.labels, function.registers = fused.body, fused.labels, fused.registers
 
 
 C_LIKE = Dialect()

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusim.cuda.compiler import dead_arms
 from gpusim.cuda.compiler.arrays import KernelArray, null_pointer
 from gpusim.cuda.compiler.builder import IRBuilder
 from gpusim.cuda.compiler.complex_numbers import Complex
@@ -202,7 +203,8 @@ class ExpressionCompiler:
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         operand = self.condition(node.operand) if isinstance(node.op, ast.Not) else self.visit(node.operand)
-        return self._dialect_for(node, operand).unary(OPERATORS[type(node.op)], operand)
+        dialect = self._dialect_for(node, operand)
+        return dialect.result_of(node, dialect.unary(OPERATORS[type(node.op)], operand))
 
     def _dialect_for(self, node: ast.expr, *operands: Any) -> Dialect:
         """Literals alone follow Python's rules in every dialect, and gpusim's own folds them so."""
@@ -219,7 +221,8 @@ class ExpressionCompiler:
         for link in reversed(chain):
             with self.at(link):
                 right = self.visit(link.right)
-                result = apply_operator(link.op, result, right, self._dialect_for(link, result, right))
+                dialect = self._dialect_for(link, result, right)
+                result = dialect.result_of(link, apply_operator(link.op, result, right, dialect))
         return result
 
     def visit_Compare(self, node: ast.Compare) -> Any:
@@ -249,22 +252,27 @@ class ExpressionCompiler:
     def condition(self, node: ast.expr) -> Value | bool:
         """The truth of an expression. The operands of `and` and `or` need no common type here, as each is tested."""
         with self.at(node):
-            if isinstance(node, ast.BoolOp):
-                return truth(self.visit_BoolOp(node, self.condition))
-            holds = truth(self.visit(node))
-            return convert(holds, BOOL) if self._keeps_both_arms(node) else holds
+            if self.builder.dialect.is_numba:
+                return self._numba_condition(dead_arms.unchained(node))
+            return truth(self.visit_BoolOp(node, self.condition) if isinstance(node, ast.BoolOp) else self.visit(node))
 
-    def _keeps_both_arms(self, test: ast.expr) -> bool:
-        """Numba decides a test only if it is on plain constants. Otherwise even a dead arm has a say in the types."""
-        parts = list(ast.walk(test)) if self.builder.dialect.is_numba else []
-        if any(isinstance(part, ast.Call | ast.Attribute | ast.Is | ast.IsNot) for part in parts):
-            return False
-        if any(isinstance(part, ast.BinOp) and not is_literal(part) for part in parts):
-            return True
-        names = (part.id for part in parts if isinstance(part, ast.Name))
-        return any(
-            is_number(self.variables.get(name)) and name not in constant_names(self.source.tree) for name in names
-        )
+    def _numba_condition(self, node: ast.expr) -> Value | bool:
+        """It is a constant only if Numba would decide it: see `dead_arms.py`."""
+        if isinstance(node, ast.BoolOp):
+            tested: list[Value | bool] = []
+
+            def test(operand: ast.expr) -> Value | bool:
+                tested.append(self.condition(operand))
+                return tested[-1]
+
+            holds = truth(self.visit_BoolOp(node, test))
+            return tested[-1] if tested[-1] is isinstance(node.op, ast.Or) else holds
+
+        def is_computed(name: str) -> bool:
+            return is_number(self.variables.get(name)) and name not in constant_names(self.source.tree)
+
+        holds = truth(self.visit(node))
+        return holds if isinstance(holds, Value) or dead_arms.is_decided(node, is_computed) else convert(holds, BOOL)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         condition = self.condition(node.test)

@@ -165,6 +165,8 @@ def _floor_divide(want_remainder: bool, a: Any, b: Any) -> Any:
         too_high = _compare("lt" if b > 0 else "gt", remainder, 0)
     if want_remainder:
         return select(too_high, _emit("add", type, remainder, b), remainder)
+    if isinstance(b, Value):  # Dividing by zero gives what it does in C on a GPU: all ones.
+        too_high = _bitwise("and", too_high, _compare("ne", b, 0))
     return _emit("sub", type, _emit("div", type, a, b), too_high)
 
 

@@ -132,7 +132,8 @@ class StatementCompiler(ExpressionCompiler):
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         target = node.target
         if not isinstance(target, ast.Subscript | ast.Attribute):
-            self.bind(target, apply_operator(node.op, self.visit(target), self.visit(node.value)))
+            new = apply_operator(node.op, self.visit(target), self.visit(node.value))
+            self.bind(target, self.builder.dialect.result_of(node, new))
             return
         with self.at(target):
             owner, index = self._destination(target)

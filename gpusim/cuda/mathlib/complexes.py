@@ -15,7 +15,7 @@ from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.complex_numbers import Complex, complex_binary, make_complex, to_complex
 from gpusim.cuda.compiler.registry import LIBRARY, implements
 from gpusim.cuda.compiler.types import COMPLEX128
-from gpusim.cuda.compiler.values import convert
+from gpusim.cuda.compiler.values import convert, type_of
 from gpusim.cuda.jit import DeviceFunction
 
 
@@ -67,6 +67,38 @@ def _tanh(z: Any) -> Any:
     return complex(real, imag) / complex(1, real * imag)
 
 
+# The inverses are Kahan's, from "Branch Cuts for Complex Elementary Functions". A zero's sign picks the side of a cut.
+
+
+@DeviceFunction
+def _acos(z: Any) -> Any:
+    below, above = _sqrt(complex(1 - z.real, -z.imag)), _sqrt(complex(1 + z.real, z.imag))
+    real = 2 * math.atan2(below.real, above.real)
+    return complex(real, math.asinh(above.real * below.imag - above.imag * below.real))
+
+
+@DeviceFunction
+def _acosh(z: Any) -> Any:
+    below, above = _sqrt(complex(z.real - 1, z.imag)), _sqrt(complex(z.real + 1, z.imag))
+    real = math.asinh(below.real * above.real + below.imag * above.imag)
+    return complex(real, 2 * math.atan2(below.imag, above.real))
+
+
+@DeviceFunction
+def _asin(z: Any) -> Any:
+    below, above = _sqrt(complex(1 - z.real, -z.imag)), _sqrt(complex(1 + z.real, z.imag))
+    real = math.atan2(z.real, below.real * above.real - below.imag * above.imag)
+    return complex(real, math.asinh(below.real * above.imag - below.imag * above.real))
+
+
+@DeviceFunction
+def _atanh(z: Any) -> Any:
+    """It is odd, and in the right half of the plane nothing cancels."""
+    x, y = abs(z.real), z.imag
+    real = math.log1p(4 * x / ((1 - x) * (1 - x) + y * y)) / 4
+    return complex(math.copysign(real, z.real), math.atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2)
+
+
 @DeviceFunction
 def _power(base: Any, exponent: Any) -> Any:
     if exponent == 0 or base == 0:
@@ -116,6 +148,12 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     cmath.sin: lambda z: _turned_back(_sinh(_turned(z))),
     cmath.cos: lambda z: _cosh(_turned(z)),
     cmath.tan: lambda z: _turned_back(_tanh(_turned(z))),
+    cmath.acos: _acos,
+    cmath.acosh: _acosh,
+    cmath.asin: _asin,
+    cmath.asinh: lambda z: _turned_back(_asin(_turned(z))),
+    cmath.atan: lambda z: _turned_back(_atanh(_turned(z))),
+    cmath.atanh: _atanh,
     cmath.isnan: lambda z: math.isnan(z.real) or math.isnan(z.imag),
     cmath.isinf: lambda z: math.isinf(z.real) or math.isinf(z.imag),
     cmath.isfinite: lambda z: math.isfinite(z.real) and math.isfinite(z.imag),
@@ -135,10 +173,18 @@ def _or_if_complex(function: Any, of_complex: Callable[..., Any]) -> Callable[..
     return call
 
 
+def _number(thing: Any) -> Any:
+    if not isinstance(thing, Complex):
+        type_of(thing)  # raises unless it is a number
+    return thing
+
+
 def extend_ufuncs() -> None:
     """Let NumPy's functions, which are in `LIBRARY` by now, take complex numbers too."""
     names = ("exp", "log", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "isfinite")
     versions = {getattr(np, name): LIBRARY[getattr(cmath, name)] for name in names}
+    inverses = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    versions |= {getattr(np, f"arc{name}"): LIBRARY[getattr(cmath, f"a{name}")] for name in inverses}
     operators: dict[Any, str] = {
         np.add: "add",
         np.subtract: "sub",
@@ -150,5 +196,6 @@ def extend_ufuncs() -> None:
     versions |= {ufunc: partial(complex_binary, name) for ufunc, name in operators.items()}
     versions |= {np.abs: lambda z: current_builder().call(math.hypot, z.real, z.imag), np.negative: Complex.__neg__}
     LIBRARY.update({ufunc: _or_if_complex(ufunc, version) for ufunc, version in versions.items()})
-    LIBRARY.update({np.real: lambda z: z.real, np.imag: lambda z: z.imag, np.conjugate: lambda z: z.conjugate()})
+    LIBRARY.update({np.real: lambda z: _number(z).real, np.imag: lambda z: _number(z).imag})
+    LIBRARY[np.conjugate] = lambda z: _number(z).conjugate()
     LIBRARY[np.angle] = LIBRARY[cmath.phase]

@@ -7,6 +7,6 @@ arguments convert to best. Integers have signatures of 64 bits only, and a liter
     arithmetic    operators
     functions     built-in functions, `math`, NumPy's ufuncs and the intrinsics of `cuda`
     vectors       `cuda.float32x4` and its kin
-    contraction   which products Numba's compiler fuses, found on the `value_graph`
+    contraction   which products Numba's compiler fuses
     dialect       all of these, as the compiler asks for them
 """

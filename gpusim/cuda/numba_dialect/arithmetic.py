@@ -13,7 +13,7 @@ from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.complex_numbers import Complex, complex_binary
 from gpusim.cuda.compiler.operators import select
 from gpusim.cuda.compiler.types import BOOL, F64, S32, S64, U64, UNKNOWN, Type, is_complex
-from gpusim.cuda.compiler.values import Value, convert, is_non_negative, is_number, known_non_negative
+from gpusim.cuda.compiler.values import Value, compute, convert, is_non_negative, is_number, known_non_negative, operand
 from gpusim.cuda.jit import DeviceFunction
 from gpusim.cuda.mathlib.floats import round_to_integer
 from gpusim.cuda.numba_dialect.resolution import (
@@ -84,8 +84,10 @@ def _in_type(name: str, a: Any, b: Any, type: Type) -> Any:
         return _fold(name, a, b, type)
     if name == "truediv" and type.size > 2 and _has_exact_reciprocal(b, type):  # This product may then fuse.
         return operators.binary("mul", a, 1 / b)
-    if type.is_float and not isinstance(b, Value) and (name, str(float(b))) in (("sub", "0.0"), ("mul", "1.0")):
+    if type in REALS and not isinstance(b, Value) and (name, str(float(b))) in (("sub", "0.0"), ("mul", "1.0")):
         return a
+    if type in REALS and not isinstance(a, Value) and (name, a) == ("mul", 1):
+        return b
     if name in _SHIFTS:
         a = convert(a, type)
     elif type.is_integer:  # Python's own integers get the simplifications, such as that of `i * 1`.
@@ -155,6 +157,8 @@ def _whole_power(base: Any, exponent: Any) -> Any:
             result = base if result is None else binary("mul", result, base)
         base = binary("mul", base, base)
     result = cast(1, type) if result is None else result
+    if isinstance(result, Value) and type in REALS and abs(exponent) > 1:
+        result = compute(f"mul.{type.name}", type, operand(1, type), result.register)  # See `is_power`.
     if exponent >= 0:
         return result
     if type.is_float:

@@ -1,15 +1,16 @@
 """Numba's rules, as the compiler asks for them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from gpusim.cuda.compiler.builder import current_builder
 from gpusim.cuda.compiler.dialect import Dialect
-from gpusim.cuda.compiler.types import Type
-from gpusim.cuda.compiler.values import Value, compute
+from gpusim.cuda.compiler.types import F64, S64, U64, Type
+from gpusim.cuda.compiler.values import Value, compute, is_number
 from gpusim.cuda.numba_dialect import arithmetic
 from gpusim.cuda.numba_dialect.contraction import contract
 from gpusim.cuda.numba_dialect.functions import FUNCTIONS, widened
-from gpusim.cuda.numba_dialect.resolution import numba_type, unified
+from gpusim.cuda.numba_dialect.resolution import cast, numba_type, unified
 from gpusim.ptx.ir import Function
 
 
@@ -28,6 +29,15 @@ class NumbaDialect(Dialect):
     def unary(self, name: str, a: Any) -> Any:
         return arithmetic.unary(name, a)
 
+    def result_of(self, expression: Hashable, value: Any) -> Any:
+        """Numba unifies all the types that an expression has had. So a uint64 that turns int64 ends as a float64."""
+        builder = current_builder()
+        if not is_number(value) or (type := numba_type(value)) not in (S64, U64):
+            return value
+        seen = builder.memo.setdefault(("integer types", builder.inline_path, expression), set())
+        seen.add(type)
+        return value if len(seen) == 1 else cast(value, F64)
+
     def float_to_integer(self, value: Value, type: Type) -> Value:
         """A small integer saturates at 16 bits."""
         if type.size >= 4:
@@ -41,8 +51,8 @@ class NumbaDialect(Dialect):
     def implementation(self, function: Any) -> Callable[..., Any] | None:
         return FUNCTIONS.get(function) if isinstance(function, Hashable) else None
 
-    def finish(self, function: Function) -> None:
-        contract(function)
+    def finish(self, function: Function, trip_counts: Mapping[str, int]) -> None:
+        contract(function, trip_counts)
 
 
 NUMBA = NumbaDialect()

@@ -138,7 +138,8 @@ def _min_or_max(function: Any, /, *args: Any, **keywords: Any) -> Any:
     def better(best: Any, other: Any) -> Any:
         type = unified([numba_type(best), numba_type(other)])
         best, other = cast(best, type), cast(other, type)
-        if type.is_integer:
+        is_clamp = isinstance(other, Value) and not isinstance(best, Value) and not math.isnan(best)
+        if type.is_integer or (is_clamp and type in REALS):
             return cast(min_or_max(function.__name__, best, other), type)
         return cast(select(binary("gt" if function is max else "lt", other, best), other, best), type)
 

@@ -1,7 +1,7 @@
 """Lets a script that says `from numba import cuda` run unchanged, whether or not Numba is installed."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
@@ -11,8 +11,9 @@ from gpusim.cuda.compiler.iteration import unrolled
 from gpusim.cuda.numba_dialect import vectors
 from gpusim.cuda.signatures import from_dtype, typeof
 from gpusim.diagnostics import CompileError, InputError
-from gpusim.standins.numba import host, kernels, type_names, ufuncs
+from gpusim.standins.numba import host, kernels, reduction, type_names, ufuncs
 from gpusim.standins.patches import Patches
+from gpusim.standins.progress import say
 
 
 class NumbaWarning(Warning):
@@ -36,6 +37,17 @@ def _refused(name: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+def _jit_for_scripts() -> Callable[..., Any]:
+    say_once = cache(say)
+
+    def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
+        if options.get("fastmath"):
+            say_once("`fastmath` is not modelled: kernels run as without it, so a GPU's last bits and time may differ")
+        return kernels.jit(func_or_sig, device, **options)
+
+    return jit
+
+
 def _module(name: str, contents: dict[str, Any]) -> ModuleType:
     def missing(attribute: str) -> NoReturn:
         raise AttributeError(f"`{name}.{attribute}` is not among the parts of Numba that gpusim stands in for")
@@ -56,7 +68,7 @@ def _stand_ins() -> dict[str, Any]:
     on_host |= {"vectorize": ufuncs.vectorize, "guvectorize": ufuncs.guvectorize}
     on_host |= {name: _refused(name) for name in ("stencil", "cfunc")}
     on_gpu = {name: getattr(cuda, name) for name in cuda.__all__} | host.MEMBERS | vectors.MEMBERS
-    on_gpu |= {"jit": kernels.jit, "reduce": kernels.Reduce, "Reduce": kernels.Reduce}
+    on_gpu |= {"jit": _jit_for_scripts(), "reduce": reduction.Reduce, "Reduce": reduction.Reduce}
     on_gpu |= {name: partial(getattr(ufuncs, name), target="cuda") for name in ("vectorize", "guvectorize")}
     on_gpu |= {name: _refused(f"cuda.{name}") for name in ("compile", "compile_ptx", "declare_device")}
     contents: dict[str, dict[str, Any]] = {

@@ -12,7 +12,6 @@ import numpy as np
 
 from gpusim.analysis.occupancy import block_limits
 from gpusim.analysis.registers import wanted_registers
-from gpusim.cuda import reduction
 from gpusim.cuda.compiler.driver import CompiledKernel
 from gpusim.cuda.compiler.parameters import ArgumentType, pack_argument
 from gpusim.cuda.compiler.types import element_type
@@ -163,7 +162,3 @@ def _example_of(declared: Any) -> Any:
 
 def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     return decorator_for(NumbaKernel, func_or_sig, device, options)
-
-
-class Reduce(reduction.Reduce):
-    _kernel = NumbaKernel(reduction.reduce_blocks.py_func)

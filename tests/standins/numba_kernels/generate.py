@@ -1,11 +1,8 @@
-"""Seeded random kernels, which mix every type of number in operators, calls, branches, loops and device functions.
+"""Seeded random kernels, which mix every type of number in operators, calls, branches, loops and arrays.
 
 They leave out what LLVM calls undefined: signed overflow, a shift by 64 or more, and a float too large for its integer.
 So each integer expression carries a bound on its size. They also leave out the functions of the maths library, which
 gpusim computes in its own way.
-
-A product meets a sum only within one expression, unless a kernel is `wild`. In a wild one it may do so through
-variables, branches and loops, and then whether the two fuse can turn on any of LLVM's optimisations.
 """
 
 import random
@@ -14,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-THREADS, RESULTS = 32, 8
+THREADS, RESULTS = 32, 12
 INTEGERS = {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 FLOATS = {"f32": "float32", "f64": "float64"}
 HEADER = "import math\nimport numpy as np\nfrom numba import cuda\n\nSIZE, RATE, HALF = 7, 0.3, np.float32(0.7)\n"
-PARAMETERS = ", ".join([*INTEGERS, *FLOATS, "c64", "n", "alpha", "ints", "floats"])
+PARAMETERS = ", ".join([*INTEGERS, *FLOATS, "c64", "n", "alpha", "singles", "ints", "floats"])
 VARIABLE_BITS = 40
 """No integer variable exceeds this, whichever path assigned it."""
 
@@ -49,15 +46,15 @@ def arguments(seed):
     arrays = [rows(partial(integer, np.iinfo(name)), name) for name in INTEGERS.values()]
     arrays += [rows(real, name) for name in FLOATS.values()]
     arrays.append(rows(lambda: complex(real(), rng.uniform(1, 3)), np.complex64))
-    results = [np.zeros((THREADS, RESULTS), dtype) for dtype in (np.int64, np.float64)]
+    results = [np.zeros((THREADS, RESULTS), dtype) for dtype in (np.float32, np.int64, np.float64)]
     return [*arrays, rng.randint(2, 5), rng.uniform(-2, 2), *results]
 
 
 class Generator:
-    def __init__(self, seed, wild):
-        self.rng, self.wild = random.Random(seed), wild
-        self.integers, self.floats, self.helpers = [], [], []
-        self.in_kernel = self.in_results = False
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.integers, self.floats, self.helpers, self.arrays, self.columns = [], [], [], [], []
+        self.in_kernel = False
 
     def pick(self, *choices):
         """One of the choices. A function is called, so only the chosen one draws further numbers."""
@@ -65,7 +62,14 @@ class Generator:
         return choice() if callable(choice) else choice
 
     def element(self, name):
-        return f"{name}[t, {self.pick(0, 1, 2, 3, -1, 'n % 4', 't % 4 - 4')}]"
+        return f"{name}[t, {self.column()}]"
+
+    def column(self):
+        return self.pick(0, 1, 2, 3, -1, "n % 4", "t % 4 - 4", *self.columns * 5)
+
+    def own_element(self):
+        """Of a local or a shared array, or of a row of the results. No other thread writes it."""
+        return self.pick(*self.arrays).format(self.column())
 
     def integer_leaf(self):
         name = self.pick(*INTEGERS)
@@ -139,6 +143,7 @@ class Generator:
         leaves = [self.pick("0.1", "2.0", "0.5", "(-3.7)", "RATE", "HALF", "np.float32(1.1)"), *self.floats]
         if self.in_kernel:
             leaves += ["alpha", self.element("f32"), self.element("f32"), self.element("f32"), self.element("f64")]
+            leaves += [self.own_element] * bool(self.arrays)
         return self.pick(*leaves)
 
     def real(self, depth):
@@ -159,21 +164,20 @@ class Generator:
             return f"{self.pick(*self.helpers)}({self.narrowed(self.integer(depth - 1), 32)}, {real()})"
 
         def complex_part():
-            symbol = self.pick(*("+-*/" if self.wild or self.in_results else "+-"))
+            symbol = self.pick(*"+-*/")
             other = self.pick(real, self.element("c64")) if symbol in "+-" else self.element("c64")
             return f"({self.element('c64')} {symbol} {other}).{self.pick('real', 'imag')}"
 
         return self.pick(
             *(lambda symbol=symbol: either_way(f"({{}} {symbol} {{}})") for symbol in "++--"),
-            *[lambda: self.product(either_way("({} * {})"))] * 3,
+            *[lambda: either_way("({} * {})")] * 3,
             *[self.sum_of_products] * 2,
-            lambda: self.product(f"({number()} / {self.divisor(real)})"),
+            lambda: f"({number()} / {self.divisor(real)})",
             lambda: f"({self.integer(depth - 1)} / ({self.integer(depth - 1)} | 1))",
             lambda: f"({real()} {self.pick('//', '%')} {self.divisor(real)})",
-            lambda: self.product(f"({real()} ** {self.pick(2, 2, 3)})"),
-            lambda: (
-                f"{self.pick('-', 'abs', 'float', 'np.float32', 'np.float64', 'math.floor', 'math.ceil')}({real()})"
-            ),
+            lambda: f"({real()} ** {self.pick(2, 2, 3)})",
+            lambda: f"{self.pick('-', '-', 'abs', 'float', 'np.float32', 'np.float32', 'np.float64')}({real()})",
+            lambda: f"math.{self.pick('floor', 'ceil', 'trunc', 'fabs')}({real()})",
             lambda: f"{self.pick('float', 'np.float32')}({self.integer(depth - 1)})",
             lambda: f"math.sqrt(abs({real()}))",
             lambda: either_way(self.pick("min({}, {})", "max({}, {})", "math.copysign({}, {})", "np.maximum({}, {})")),
@@ -182,15 +186,8 @@ class Generator:
             complex_part if self.in_kernel else real,
         )
 
-    def product(self, text):
-        """`abs` keeps a product from fusing with whatever uses it."""
-        return text if self.wild else f"abs({text})"
-
     def sum_of_products(self):
-        """Outside a wild kernel it is only in a result, where no loop or branch can pull it apart."""
         a, b, c, d = (self.real_leaf() for _ in range(4))
-        if not (self.wild or self.in_results):
-            return a
         product, other = f"{a} * {b}", self.pick(c, f"{c} * {d}")
         return "({} {} {})".format(*self.pick((product, self.pick(*"+-"), other), (other, self.pick(*"+-"), product)))
 
@@ -205,37 +202,68 @@ class Generator:
         if depth <= 0:
             return test
         return self.pick(
-            test, test, f"(not {test})", lambda: f"({test} {self.pick('and', 'or')} {self.condition(depth - 1)})"
+            *[test] * 3,
+            f"(not {test})",
+            lambda: f"({test} {self.pick('and', 'or')} {self.condition(depth - 1)})",
+            lambda: f"({number()} < {number()} <= {number()})",
         )
 
     def assignment(self):
-        if self.pick(True, False):
+        if self.pick(True, False, False):
             # Each keeps its sign. If a loop changes that, Numba may make a float64 of an integer expression.
             value, bits = self.integer(2), self.pick(8, 16, 32)
             wide = f"a = np.int64({self.narrowed(value, VARIABLE_BITS)})"
             return self.pick(wide, f"a = np.int{bits}({value})", f"b = np.uint{bits}({value})")
-        return f"{self.pick(*self.floats)} {self.pick('=', '+=', '+=', '-=')} {self.real(2)}"
+        target, other = self.rng.sample(self.floats, 2)
+        return self.pick(
+            *[lambda: f"{target} {self.pick('=', '+=', '+=', '-=')} {self.real(2)}"] * 5,
+            lambda: f"{target} {self.pick('*=', '=')} {self.real(1)}",
+            lambda: f"{target} /= {self.divisor(self.real_leaf)}",
+            lambda: f"{target}, {other} = {self.pick(other, lambda: self.real(1))}, {self.pick(target, self.real(1))}",
+            *[lambda: f"{self.own_element()} {self.pick('=', '+=', '-=')} {self.real(2)}"] * 2,
+        )
 
     def block(self, depth, count):
         """Its lines, each indented by one level."""
         lines = []
         for _ in range(count):
-            form = self.pick("assign", "assign", "if", "for") if depth else "assign"
+            form = self.pick("assign", "assign", "if", "loop") if depth else "assign"
             if form == "assign":
                 lines.append(self.assignment())
             elif form == "if":
                 lines += [f"if {self.condition(1)}:", *self.block(depth - 1, self.pick(1, 2))]
+                lines += self.pick([], [], [], lambda: [f"elif {self.condition(0)}:", *self.block(depth - 1, 1)])
                 lines += self.pick([], lambda: ["else:", *self.block(depth - 1, 1)])
             else:
-                counter, last = f"j{depth}", f"{self.integer(0)} % 5"
-                lines.append(
-                    f"for {counter} in range({self.pick(last, f'1, np.int64({last})', f'np.int64({last}), -2, -2')}):"
-                )
-                self.integers.append(f"np.int64({counter})")
-                lines += self.block(depth - 1, self.pick(1, 2))
-                self.integers.pop()
-                lines += self.pick([], [], lambda: [f"    if {self.condition(0)}:", "        break"])
+                lines += self.loop(depth)
         return [f"    {line}" for line in lines]
+
+    def loop(self, depth):
+        counter, last = f"j{depth}", f"{self.integer(0)} % 5"
+        bounds = self.pick(last, f"1, np.int64({last})", f"np.int64({last}), -2, -2", 3, 4, "n - 1", "f32.shape[1]")
+        lines = self.pick(
+            *[[f"for {counter} in range({bounds}):"]] * 4,
+            [f"{counter} = -1", f"while {counter} < n - 2:", f"    {counter} += 1"],
+        )
+        self.integers.append(f"np.int64({counter})")
+        self.columns.append(f"{counter} % 4" if "," in lines[0] else counter)
+        lines += self.pick(*[[]] * 5, lambda: [f"    if {self.condition(0)}:", "        continue"])
+        lines += self.block(depth - 1, self.pick(1, 2))
+        self.integers.pop()
+        self.columns.pop()
+        return lines + self.pick([], [], [], lambda: [f"    if {self.condition(0)}:", "        break"])
+
+    def own_arrays(self):
+        """The lines that make and fill them."""
+        dtype = self.pick("np.float32", "np.float32", "np.float64")
+        made, element = self.pick(
+            (self.pick("floats[t, 8:]", "singles[t, 8:]"), "own[{}]"),
+            (f"cuda.local.array(4, {dtype})", "own[{}]"),
+            (f"cuda.shared.array(({THREADS}, 4), {dtype})", "own[t, {}]"),
+        )
+        lines = [f"    own = {made}", "    for i in range(4):", f"        {element.format('i')} = f32[t, 3 - i]"]
+        self.arrays.append(element)
+        return lines
 
     def helper(self):
         self.integers, self.floats = ["k"], ["x"]
@@ -248,20 +276,22 @@ class Generator:
     def kernel(self):
         self.in_kernel, self.integers, self.floats = True, [], []
         lines = [f"def kernel({PARAMETERS}):", "    t = cuda.grid(1)"]
+        lines += self.pick([], ["    if t >= len(f32) - 1:", "        return"])
         lines.append(f"    a = {self.pick(0, self.element(self.pick('i8', 'i16', 'i32')))}")
         lines.append(f"    b = {self.element(self.pick('u8', 'u16', 'u32'))}")
         for name in "xyz":
             lines.append(f"    {name} = {self.pick('0.0', 'np.float32(0)', self.element('f32'), lambda: self.real(1))}")
+        lines += self.own_arrays()
         self.integers, self.floats = ["a", "b"], ["x", "y", "z"]
         lines += self.block(2, 4)
-        self.in_results = True
         integers = [*self.integers, *(self.integer(3) for _ in range(4))]
-        floats = [*self.floats, self.integer(2), *(self.real(3) for _ in range(4))]
+        floats = [*self.floats, self.integer(2), self.own_element(), *(self.real(3) for _ in range(3))]
         lines += [f"    ints[t, {index}] = {value}" for index, value in enumerate(integers)]
+        lines += [f"    singles[t, {index}] = {self.real(2)}" for index in range(2)]
         return lines + [f"    floats[t, {index}] = {value}" for index, value in enumerate(floats)]
 
 
-def source(seed, wild=False):
-    generator = Generator(seed, wild)
+def source(seed):
+    generator = Generator(seed)
     lines = [line for _ in range(generator.pick(0, 1, 2)) for line in generator.helper()]
     return "\n".join([HEADER, *lines, *generator.kernel(), ""])

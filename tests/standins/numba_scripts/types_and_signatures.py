@@ -106,6 +106,26 @@ def joins(x, out):
     out[5] = sum((x[0], x[1]))
 
 
+@case([200, 100, 7], np.uint8)
+def changing_signs(x, out):
+    level = x[0]
+    for i in range(2):
+        out[i] = (level - x[1] - x[1] - x[1]) // 7  # A uint64 at first, and later an int64: so a float64.
+        out[2 + i] = -level
+        level = x[2] - 1
+
+
+@case([1 + 2**-12, -1, -0.0], np.float32, np.float32)
+def fusions(x, out):
+    a, c = x[0], x[1]
+    out[0] = a * a - 1.0  # Done in float32, since it is stored as one.
+    out[1] = abs((a + c + 1) ** 2) + c
+    out[2] = min(0, x[2])
+    scaled_up = a * float32(1 + 2**-12)
+    for i in range(3, 4 - int(c)):
+        out[i] = c * (i - 2) + scaled_up if i > 3 else scaled_up + c
+
+
 @cuda.jit
 def vote(out):
     out[cuda.threadIdx.x] = cuda.ballot_sync(0xFFFFFFFF, True)
