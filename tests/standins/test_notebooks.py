@@ -173,3 +173,8 @@ def test_only_the_installs_of_a_shell_cell_are_left_out(cli):
     status, printed = cli("run", notebook("\n".join(["%%bash", *lines, "pip --version > /dev/null; echo three"])))
     assert status == 0 and printed.startswith("one\ntwo\nthree\n")
     assert "`pip install -q 'a>=1' b 2>&1` is left out" in printed and "`apt-get install c` is left out" in printed
+
+
+def test_a_whole_cell_may_be_indented(cli):
+    status, printed = cli("run", notebook("\n    # pasted\n    for i in (1, 2):\n        print(i)", "  print(3)"))
+    assert status == 0 and printed.startswith("1\n2\n3\n")

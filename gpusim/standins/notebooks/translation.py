@@ -27,6 +27,9 @@ def split_cell_magic(text: str) -> tuple[str, str, str]:
 def to_python(text: str, file: str) -> str:
     """A line is a magic only if Python refuses it, since one in a string or in brackets may look the same."""
     lines = text.split("\n")
+    first = next((line for line in lines if line.strip()), "")
+    indent = first.removesuffix(first.lstrip())  # As in IPython, a whole cell may be indented.
+    lines = [line.removeprefix(indent) for line in lines]
     while True:
         try:
             compile("\n".join(lines), file, "exec", FLAGS | ast.PyCF_ONLY_AST, dont_inherit=True)
