@@ -33,6 +33,14 @@ typedef unsigned int uint;
 typedef unsigned long ulong;
 typedef struct alignas(128) CUtensorMap_st { gpusim_uint64 opaque[16]; } CUtensorMap;
 
+// As in <cmath>, a power of two different kinds of number is taken in double. NVRTC's own overloads come first.
+template <bool> struct gpusim_double_if {};
+template <> struct gpusim_double_if<true> { typedef double type; };
+template <class A, class B>
+__device__ inline typename gpusim_double_if<!__is_class(A) && !__is_class(B)>::type pow(A x, B y) {
+  return pow(double(x), double(y));
+}
+
 #define CHAR_BIT 8
 #define CHAR_MIN (-128)
 #define CHAR_MAX 127

@@ -44,3 +44,10 @@ def test_ptx_is_known_by_its_first_directive():
 def test_a_mix_up_is_named(arguments, remedy):
     with pytest.raises(gpusim.ArgumentError, match=remedy):
         gpusim.load(**arguments)
+
+
+@pytest.mark.parametrize("call", ["pow(1.5f, 2.0)", "pow(1.5, 2.0f)", "std::pow(1.5f, 2L)", "pow(3, 2) / 4"])
+def test_a_power_of_different_types_is_a_double_as_with_nvcc(nvrtc, call):
+    x = np.zeros(2)
+    gpusim.load(source=f"__global__ void k(double* x) {{ x[0] = {call}; x[1] = sizeof({call}); }}")["k"][1, 1](x)
+    assert x.tolist() == [pytest.approx(2.25, rel=1e-15), 8]
