@@ -14,6 +14,9 @@ from gpusim.gpus import SECTOR_BYTES, WARP_SIZE
 from gpusim.machine.job import Job
 
 _KINDS = ("load", "store", "atomic")
+_SECTORS_IN_LINE = 4
+_COLLIDING = 0.08
+"""On an H100, Nsight Compute's readings of launches with several waves give between 0.03 and 0.15."""
 COUNTS = (
     *("instructions", "thread_instructions", "branches", "divergent_branches"),
     *(f"global_{kind}_{what}" for kind in _KINDS for what in ("requests", "sectors", "sectors_ideal")),
@@ -46,6 +49,12 @@ def _for_all_mmas(judged: Counter[str], operations: int) -> Counter[str]:
     return Counter({name: count * operations // (2 * max(judged.total(), 1)) for name, count in judged.items()})
 
 
+def _collisions(totals: dict[str, float], occupancy: Occupancy) -> int:
+    """The shared stores that need another pass, since L1 is just taking in a line that another block has loaded."""
+    chances = min(totals["global_load_sectors"] / _SECTORS_IN_LINE, totals["shared_store_requests"])
+    return round(_COLLIDING * chances) if occupancy.waves > 1 else 0
+
+
 def summarise(job: Job, counters: Counters, useful: UsefulMma, dram_bytes: tuple[int, int] | None = None) -> Measured:
     """From the observers that watched a job.
 
@@ -66,6 +75,7 @@ def summarise(job: Job, counters: Counters, useful: UsefulMma, dram_bytes: tuple
     compute = 1e6 * max(totals["float_operations"] / gpu.f32_flops, totals["mma_operations"] / gpu.tensor_flops)
     memory = 1e6 * least_bytes / gpu.dram_bytes_per_second
     totals |= {
+        "shared_store_wavefronts_estimate": totals["shared_store_wavefronts"] + _collisions(totals, occupancy),
         "l2_bytes": l2_bytes,
         "l2_hit_rate_estimate": 1 - missed_bytes / l2_bytes if l2_bytes else 0.0,
         "dram_bytes_estimate": missed_bytes,

@@ -69,6 +69,11 @@ def _bank_conflicts(kind: str) -> Formatter:
     )
 
 
+def _with_collisions(figures: Figures) -> str:
+    estimate = figures["shared_store_wavefronts_estimate"]
+    return _amount(estimate) if estimate > figures["shared_store_wavefronts"] else ""
+
+
 def _memory_rows() -> dict[str, Formatter]:
     rows = {}
     for kind in _KINDS:
@@ -77,6 +82,8 @@ def _memory_rows() -> dict[str, Formatter]:
     for kind in _KINDS:
         rows[f"shared {kind} wavefronts (ideal)"] = _wavefronts(kind)
         rows[f"  {kind} bank conflicts"] = _bank_conflicts(kind)
+        if kind == "store":
+            rows["  wavefronts on a busy SM, about"] = _with_collisions
     return rows
 
 
