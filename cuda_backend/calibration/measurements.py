@@ -53,7 +53,15 @@ def arithmetic(bench: Bench) -> Measured:
         for unit in ("f32", "f16", "f64", "integer", "special", "shuffle")
     }
     yield from ((f"{unit}_latency", cycles) for unit, cycles in latency.items())
-    yield "branch_latency", 8 * (bench.trip_cycles("f32_short_loop", 1, WARP_SIZE, _CHAIN) - latency["f32"])
+    predicate, short_loop, skipping = (
+        bench.trip_cycles(kernel, 1, WARP_SIZE, _CHAIN)
+        for kernel in ("predicate_chain", "f32_short_loop", "skipping_chain")
+    )
+    yield "predicate_latency", predicate - latency["f32"]
+    # The model counts the cycles in which instructions are issued by itself, so they are left out here.
+    branch = 8 * short_loop - 7 * latency["f32"] - 2
+    yield "branch_latency", branch
+    yield "reconvergence_latency", skipping - predicate - branch - 4
     yield "barrier_latency", bench.trip_cycles("barrier_chain", 1, _BLOCK, _CHAIN)
     warps_per_scheduler = _LARGE_BLOCK // WARP_SIZE // SCHEDULERS_PER_SM
     for unit in ("f32", "f64", "integer", "special"):
@@ -76,9 +84,9 @@ def tensor_cores(bench: Bench) -> Measured:
 
 
 def chase_cycles(bench: Bench, nbytes: int, node_bytes: int, step: int, hops: int, cold: bool = False) -> float:
-    """The latency of a global load, around a ring of this size."""
+    """The latency of a load of a whole node, around a ring of this size."""
     bench.microseconds("link_ring", _full_grid(bench), _BLOCK, nbytes // node_bytes, node_bytes, step, launches=1)
-    return bench.trip_cycles("global_chase", 1, 1, hops, cold)
+    return bench.trip_cycles("global_chase", 1, node_bytes // 8, hops, cold)
 
 
 def latencies(bench: Bench) -> Measured:
@@ -109,6 +117,20 @@ def cache_throughput(bench: Bench) -> Measured:
         yield f"l2_{verb}_line_ps", 1e6 * bench.trip_us(f"{verb}_scattered", grid, _BLOCK, 64, mask) / (grid * _BLOCK)
         sectors = grid * _BLOCK * _VECTOR_BYTES / SECTOR_BYTES
         yield f"l2_{verb}_sector_ps", 1e6 * bench.trip_us(f"{verb}_lines", grid, _BLOCK, 64, mask) / sectors
+    yield "l2_atomic_line_ps", 1e6 * bench.trip_us("add_scattered", grid, _BLOCK, 64, mask) / (grid * _BLOCK)
+
+
+def constant_cache(bench: Bench) -> Measured:
+    sizes = [KIB << power for power in range(7)]
+    chases = [bench.trip_cycles("constant_ring", 1, WARP_SIZE, 4096, size // 4 - 1) for size in sizes]
+    yield "constant_cache_bytes", max(size for size, cycles in zip(sizes, chases) if cycles < 1.2 * chases[0])
+    yield "constant_miss_latency", chases[-1] - chases[0]
+    grid, lanes, words = _full_grid(bench), bench.threads_per_sm, sizes[-1] // 4
+    hit, miss = (bench.trip_cycles("constant_scattered", grid, _BLOCK, 16, n - 1) / lanes for n in (KIB // 4, words))
+    yield "constant_hit_cycles", hit
+    yield "constant_miss_cycles", miss - hit
+    turns = lanes // WARP_SIZE * sizes[-1] // _PIECE_BYTES
+    yield "constant_drift_cycles", bench.microseconds("constant_walk", grid, _BLOCK, 1, words) * bench.megahertz / turns
 
 
 def dram_throughput(bench: Bench) -> Measured:
@@ -120,6 +142,8 @@ def dram_throughput(bench: Bench) -> Measured:
     grid = _full_grid(bench)
     microseconds = bench.trip_us("read_scattered", grid, _BLOCK, 64, mask)
     yield "dram_random_gb_per_s", grid * _BLOCK * _PIECE_BYTES / microseconds / 1e3
+    microseconds = bench.trip_us("write_scattered", grid, _BLOCK, 64, mask)
+    yield "dram_update_gb_per_s", grid * _BLOCK * 2 * _PIECE_BYTES / microseconds / 1e3
 
 
 def l2_capacity(bench: Bench) -> Measured:
@@ -175,6 +199,7 @@ GROUPS: tuple[Callable[[Bench], Measured], ...] = (
     arithmetic,
     latencies,
     cache_throughput,
+    constant_cache,
     dram_throughput,
     l2_capacity,
     atomics,

@@ -42,6 +42,10 @@ CHAIN(f16_chain, unsigned, 128, asm("fma.rn.f16x2 %0, %0, %0, %1;" : "+r"(v) : "
 CHAIN(integer_chain, unsigned, 128, v = __funnelshift_l(v, v, c))
 CHAIN(special_chain, float, 128, asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(v)))
 CHAIN(shuffle_chain, unsigned, 128, v = __shfl_xor_sync(~0u, v, 1))
+CHAIN(predicate_chain, float, 128,
+      asm("{ .reg .pred p; setp.ne.f32 p, %0, %1; @p fma.rn.f32 %0, %0, %0, %1; }" : "+f"(v) : "f"(c)))
+// Every lane jumps over an arm that is too long to be predicated.
+CHAIN(skipping_chain, float, 16, if (++v == c + 0.5f) _Pragma("unroll") for (int j = 0; j < 20; j++) v = fmaf(v, v, c))
 BENCHMARK(barrier_chain) { REPEAT(128, __syncthreads()) }
 
 // ---- Pointer chases. Each load gives the next one's address as it is, so no arithmetic lies between them.
@@ -54,23 +58,31 @@ BENCHMARK(shared_chase) {
   KEEP(at);
 }
 
-__constant__ unsigned zeros[32];
+__constant__ unsigned zeros[16384];
 BENCHMARK(constant_chase) {
   unsigned offset = 4 * LANE;
   REPEAT(128, offset = *(const unsigned*)((const char*)zeros + offset))
   KEEP(offset);
 }
+// Goes line by line through the first `a` + 1 words.
+BENCHMARK(constant_ring) {
+  unsigned at = 0;
+  REPEAT(128, at = (at + 16 + zeros[at]) & a)
+  KEEP(at);
+}
 
-// Makes `in` a ring of `trips` nodes of `a` bytes, each of which points `b` nodes further.
+// Makes `in` a ring of `trips` nodes of `a` bytes. Each pointer in a node leads to its like, `b` nodes further.
 BENCHMARK(link_ring) {
-  for (size_t node = TID; node < trips; node += THREADS) *(char**)(in + node * a) = in + (node + b) % trips * a;
+  size_t size = size_t(trips) * a;
+  for (size_t at = 8 * TID; at < size; at += 8 * THREADS) *(char**)(in + at) = in + (at + size_t(a) * b) % size;
   if (TID == 0) *(char**)out = in;
 }
 // With `a`, it goes on from where the last launch stopped, and so meets lines that are in no cache.
 BENCHMARK(global_chase) {
-  char* at = *(char**)out;
+  char* at = *(char**)out + 8 * threadIdx.x;
   REPEAT(128, asm volatile("ld.global.ca.u64 %0, [%0];" : "+l"(at)))
-  if (a) *(char**)out = at;
+  if (a && threadIdx.x == 0) *(char**)out = at;
+  KEEP((size_t)at);
 }
 
 // ---- Memory throughput. `a` is a mask that keeps the addresses within a footprint.
@@ -103,6 +115,21 @@ BENCHMARK(read_scattered) {
   KEEP(sum);
 }
 BENCHMARK(write_scattered) { EACH_TRIP *(unsigned*)(out + (scattered(i, b) & a)) = i; }
+BENCHMARK(add_scattered) { EACH_TRIP atomicAdd((unsigned*)(out + (scattered(i, b) & a)), i); }
+
+// Each lane reads a random one of the first `a` + 1 constants.
+BENCHMARK(constant_scattered) {
+  unsigned sum = 0;
+  EACH_TRIP sum += zeros[hash(i) & a];
+  KEEP(sum);
+}
+// Every thread goes through the first `a` constants, `trips` times.
+BENCHMARK(constant_walk) {
+  float sum = 0, x = TID;
+  for (int trip = 0; trip < trips; trip++)
+    for (int i = 0; i < (int)a; i++) sum = fmaf(sum, x, __uint_as_float(zeros[i]));
+  KEEP(sum);
+}
 
 // ---- Atomics. The first `a` lanes of each warp add, at addresses `b` words apart.
 

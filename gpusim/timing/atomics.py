@@ -15,6 +15,8 @@ from gpusim.timing.constants import Constants
 
 _LINES_IN_SLICE = 4
 """So many neighbouring lines queue at the same slice of L2."""
+_CROWDING = 0.4
+"""With 1, warps would keep exactly in step as they go through an array; with 0, they would spread out evenly."""
 _IDLE = np.iinfo(np.int64).max
 """The address given to an inactive lane, so that it sorts last."""
 _COMBINED = (Operation.ADD, Operation.MIN, Operation.MAX, Operation.AND, Operation.OR, Operation.XOR)
@@ -23,19 +25,18 @@ _COMBINED = (Operation.ADD, Operation.MIN, Operation.MAX, Operation.AND, Operati
 class Atomics:
     """Atomics queue at each sector, and at each slice of L2. The longest of these queues bounds the launch's time."""
 
-    def __init__(self, sampled: int, blocks: int, gpu: Constants) -> None:
+    def __init__(self, sampled: int, blocks: int, in_wave: int, gpu: Constants) -> None:
+        self._in_wave = min(in_wave, blocks)
         self._sampled, self._blocks, self._gpu = sampled, blocks, gpu
         self._turns: dict[str, list[tuple[Array, ...]]] = defaultdict(list)
         """For sectors, slices and the chip: the place, row, block and nanoseconds of each turn."""
 
-    def add(self, op: Op, rows: Array, address: Array, active: Array) -> None:
+    def add(self, op: Op, is_uniform: bool, rows: Array, address: Array, active: Array) -> None:
         """Queue one instruction's requests. `address` and `active` are (rows * blocks * warps, 32)."""
         gpu, is_float = self._gpu, op.effects.rounds_to is not None
         address = np.sort(np.where(active, address, _IDLE), axis=1)
-        if not is_float and op.effects.operation in _COMBINED:
-            # If a warp's integers all go to one address, the assembler combines them first.
-            is_one_address = ((address == address[:, :1]) | (address == _IDLE)).all(axis=1)
-            address[is_one_address, 1:] = _IDLE
+        if is_uniform and not is_float and op.effects.operation in _COMBINED:
+            address[:, 1:] = _IDLE  # The assembler combines a warp's integers first, if it knows that they meet.
         request, address = np.nonzero(address != _IDLE)[0], address[address != _IDLE]
 
         # A turn serves every address of a sector once, so lanes that share an address need more turns.
@@ -73,12 +74,25 @@ class Atomics:
     def _longest(self, turns: list[tuple[Array, ...]], weights: Array) -> Array:
         """For each row, the nanoseconds that one block adds at the busiest place."""
         place, row, block, nanoseconds = map(np.concatenate, zip(*turns))
-        place = np.unique(place, return_inverse=True)[1]
+        if (at_once := self._places_in_wave(place, block)) is not None:
+            return np.asarray(np.bincount(row, nanoseconds, len(weights)) / self._sampled / at_once)
+        places, place = np.unique(place, return_inverse=True)
         # A place that most of the sampled blocks use is taken to be used by all. Others are those blocks' own.
         users = np.bincount(np.unique(place * self._sampled + block) // self._sampled)
-        share = np.where(users > max(1, self._sampled / 2), 1 / self._sampled, 1 / self._blocks)
+        # Warps that go through the places in step crowd at a few of them at a time.
+        in_one_step = len(np.unique(row * len(places) + place)) / len(np.unique(row))
+        crowding = (len(places) / in_one_step) ** _CROWDING
+        share = np.where(users > max(1, self._sampled / 2), crowding / self._sampled, 1 / self._blocks)
         worst = (np.bincount(place, nanoseconds * weights[row]) * share).argmax()
         return np.asarray(np.bincount(row, nanoseconds * (place == worst), len(weights)) * share[worst])
+
+    def _places_in_wave(self, place: Array, block: Array) -> float | None:
+        """If the places advance with the blocks, as with sorted keys: how many the blocks of one wave use."""
+        ranges = np.array([(place[block == b].min(), place[block == b].max()) for b in np.unique(block)]).ravel()
+        if len(ranges) < 2 * max(self._sampled, 3) or (np.diff(ranges) < 0).any() or ranges[0] == ranges[-1]:
+            return None
+        in_launch = (ranges[-1] - ranges[0]) * self._sampled / (self._sampled - 1)
+        return float(1 + in_launch * self._in_wave / self._blocks)
 
 
 def _run_starts(request: Array, place: Array) -> Array:

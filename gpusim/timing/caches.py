@@ -19,6 +19,12 @@ from gpusim.timing.constants import Constants
 ARRAY_SHIFT = 36
 """A sector's number is its index in its array, plus the array's number shifted left by this."""
 LINE_BYTES, DRAM_PIECE_BYTES = 128, 64
+_KEPT_AT_RANDOM = 0.7
+"""The part of L2 that serves random addresses. Each half of L2 keeps its own copy of what its SMs read."""
+_ROOM_IF_WRITTEN = 1.1
+"""Data that is written overflows L2 a little sooner than data that is only read."""
+_MOST_WASTE_IN_WAVE = 2
+"""If a launch uses all of an array, a wave brings in at most so many times the bytes that it uses."""
 _LEAST_L1_BYTES = 16 * 1024
 
 
@@ -38,6 +44,8 @@ class SectorTouches:
     reads: Array
     writes: Array
     uses_l1: Array
+    is_partial: Array
+    """Whether its request leaves gaps in its sectors."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +63,13 @@ class SampleShape:
     duration: float
     """The trace's length in steps, skipped ones included."""
     array_bytes: Array
+    requested_bytes: Array
     stored_bytes: Array
-    """For each array, its size, and the bytes that the sampled blocks store to it."""
+    """For each array, its size; the bytes that the sampled blocks ask of it; and those of them that they store."""
     is_indirect: Array
     """For each array, whether its addresses come from data. Then any block may come back to any part of it."""
+    is_local: Array
+    """For each array, whether it is in local memory."""
     cold: bool
     """Whether L2 starts without the launch's data."""
 
@@ -96,7 +107,9 @@ class Caches:
         self._touches, self._shape, self._gpu = touches, shape, gpu
         self._array = touches.sector >> ARRAY_SHIFT
         self._scale = shape.blocks / shape.sampled
-        self._sectors = Reuse(touches, SECTOR_BYTES, shape)
+        self._sectors, self._pieces, self._lines = (
+            Reuse(touches, nbytes, shape) for nbytes in (SECTOR_BYTES, DRAM_PIECE_BYTES, LINE_BYTES)
+        )
 
     def _by_array(self, values: Array) -> Array:
         """For each array, the sum of its touches' values, with the trips that were skipped."""
@@ -107,9 +120,11 @@ class Caches:
         """The chance that L1 does not have the sector yet. Another warp may have asked for it already."""
         touches, shape, gap = self._touches, self._shape, self._sectors.first_gap
         room = max(self._gpu.l1_bytes - shape.resident * shape.shared_bytes, _LEAST_L1_BYTES)
-        fullness = Reuse(touches, LINE_BYTES, shape).distance(gap) * shape.resident / room
+        everything = (shape.array_bytes / np.where(shape.is_local, min(shape.sms, shape.blocks), 1)).sum()
+        fullness = np.minimum(self._lines.distance(gap) * shape.resident, everything) / room
         # Replacement is not exactly least-recently-used, so misses begin before the cache is full and grow gradually.
-        missing = np.where(np.isinf(gap), 1, np.clip(1.25 * fullness - 0.75, 0, 1))
+        is_new = np.isinf(gap) & ~shape.is_local[self._array]  # Local memory was written first, if in a skipped trip.
+        missing = np.where(is_new, 1, np.clip(1 - 0.9 / np.maximum(fullness, 0.1), 0, 1))
         # If an SM's blocks together ask for more than the array holds, some find what others have fetched.
         blocks_on_sm = math.ceil(shape.blocks / shape.sms)
         asked = self._by_array(np.isinf(self._sectors.gap) & touches.reads) * SECTOR_BYTES / shape.sampled
@@ -119,7 +134,13 @@ class Caches:
     @cached_property
     def reaches_l2(self) -> Array:
         """The chance that it sends a request to L2. Loads of one sector in the same step share one request."""
-        return np.where(self._touches.uses_l1 & (self._sectors.gap == 0), 0, self.waits_for_l2)
+        touches, shape = self._touches, self._shape
+        # Blocks on an SM that go through the very same data keep nearly in step, and share many requests too.
+        first = touches.sector[np.isinf(self._sectors.gap)]
+        in_blocks, in_sample = (np.bincount(x >> ARRAY_SHIFT) for x in (first, np.unique(first)))
+        is_common = (in_blocks > 0.9 * shape.sampled * in_sample)[self._array] & (shape.sampled > 1)
+        sent = np.where(self._sectors.gap == 0, 0, np.where(is_common, shape.resident**-0.5, 1))
+        return np.asarray(self.waits_for_l2 * np.where(touches.uses_l1, sent, 1))
 
     @cached_property
     def _distinct_bytes(self) -> Array:
@@ -129,7 +150,10 @@ class Caches:
 
     @property
     def working_set(self) -> float:
-        return float(self._distinct_bytes.sum())
+        """The room that the launch needs in L2, which sets a whole line aside for any part of one."""
+        lines = self._by_array(np.isinf(self._lines.gap)) * LINE_BYTES * self._scale
+        room = np.where(self._shape.stored_bytes > 0, _ROOM_IF_WRITTEN, 1)
+        return float(np.minimum(lines, self._shape.array_bytes) @ room)
 
     @property
     def footprint(self) -> float:
@@ -138,6 +162,11 @@ class Caches:
         uses = (self._by_array(touches.reads) > 0) * 1 + (self._by_array(touches.writes) > 0)
         return float(self._distinct_bytes @ uses)
 
+    @cached_property
+    def evicted(self) -> float:
+        """The share of its data that the launch does not find in L2 when it starts."""
+        return 1.0 if self._shape.cold else float(self._share_evicted(self.working_set))
+
     def _share_evicted(self, nbytes: Array | float) -> Array:
         """The share of a working set that L2 cannot keep."""
         return np.asarray(np.interp(nbytes, (self._gpu.l2_fits_bytes, self._gpu.l2_overflows_bytes), (0, 1)))
@@ -145,23 +174,49 @@ class Caches:
     @cached_property
     def _fetched_bytes(self) -> Array:
         """For each array, what the whole launch brings into L2."""
-        shape, pieces = self._shape, Reuse(self._touches, DRAM_PIECE_BYTES, self._shape)
+        shape, pieces = self._shape, self._pieces
         at_once = min(shape.resident * shape.sms, shape.blocks)
         waves = shape.blocks / at_once
         asked = self._by_array(np.isinf(pieces.gap)) * DRAM_PIECE_BYTES * self._scale
         once, in_a_wave = np.minimum(asked, shape.array_bytes), np.minimum(asked / waves, shape.array_bytes)
+        # Where the launch uses every byte of an array, the rest of a block's pieces mostly goes to its neighbours.
+        used = shape.requested_bytes * self._scale
+        is_dense = (used > 0.9 * shape.array_bytes) & ~shape.is_indirect
+        in_a_wave = np.where(is_dense, np.minimum(in_a_wave, _MOST_WASTE_IN_WAVE * used / waves), in_a_wave)
         # The launch before has left its data in L2, and so has the wave before, as far as they fit.
-        fetched = once * (1 if shape.cold else self._share_evicted(self.working_set))
+        fetched = once * self.evicted
         # A later wave asks again for what an earlier one fetched. That is lost if a wave's data overflows L2,
         # and in part if the addresses are random.
-        kept_at_random = np.minimum(self._gpu.l2_fits_bytes / 2 / once.clip(1), 1)
-        lost_at_random = self._share_evicted(once) * (1 - kept_at_random) * shape.is_indirect
-        fetched += np.maximum(self._share_evicted(in_a_wave), lost_at_random) * np.maximum(in_a_wave * waves - once, 0)
+        is_random = shape.is_indirect & (asked > 2 * once)
+        lost_at_random = max(1 - _KEPT_AT_RANDOM * self._gpu.l2_fits_bytes / max(once @ is_random, 1), 0)
+        again = self._share_evicted(in_a_wave) * (in_a_wave * waves - once).clip(0)
+        fetched = np.where(is_random, np.maximum(fetched, lost_at_random * asked * self._spread_out), fetched + again)
         # A block may also come back to its own data too late. Blocks that share data come back to it together.
         is_again = np.isfinite(pieces.gap) & (pieces.gap > 0)
         own_share = in_a_wave.sum() / max(asked.sum() / waves, 1)
         lost = is_again * self._share_evicted(pieces.distance(pieces.gap) * at_once * own_share) * self.reaches_l2
-        return np.asarray(fetched + self._by_array(lost) * DRAM_PIECE_BYTES * self._scale * own_share)
+        fetched += self._by_array(lost) * DRAM_PIECE_BYTES * self._scale * own_share
+        return np.asarray(np.maximum(fetched, self._local_updates(in_a_wave)))
+
+    def _local_updates(self, in_a_wave: Array) -> Array:
+        """For each array, what is fetched because lanes write different words of local memory, too many for L2."""
+        touches, is_local = self._touches, self._shape.is_local
+        lost = max(1 - _KEPT_AT_RANDOM * self._gpu.l2_fits_bytes / max(float(in_a_wave @ is_local), 1), 0)
+        updates = self._by_array(touches.writes & touches.is_partial) * self._scale * is_local
+        return np.asarray(lost * updates * DRAM_PIECE_BYTES)
+
+    @property
+    def _spread_out(self) -> Array:
+        """For each array, the part of its touches that are spread evenly. Others crowd, as at the top of a search tree.
+
+        It compares how many pieces only one sampled block touches with how many chance would leave so.
+        """
+        pieces = self._touches.sector[np.isinf(self._pieces.gap)] // (DRAM_PIECE_BYTES // SECTOR_BYTES)
+        pieces, users = np.unique(pieces, return_counts=True)
+        array, sizes = pieces * (DRAM_PIECE_BYTES // SECTOR_BYTES) >> ARRAY_SHIFT, self._shape.array_bytes
+        alone, touched = (np.bincount(array, counts, len(sizes)) for counts in (users == 1, users))
+        by_chance = touched * np.exp(-touched * DRAM_PIECE_BYTES / sizes)
+        return np.asarray(np.minimum((alone + 1) / (by_chance + 1), 1))
 
     def _share_among(self, nbytes: Array, over: Array) -> Array:
         """Each array's `nbytes`, shared among its touches in proportion to `over`."""
@@ -191,4 +246,5 @@ class Caches:
     def waits_for_dram(self) -> Array:
         """The chance that it misses L2, given that it has missed L1."""
         asked = self._by_array(self.reaches_l2 * self._touches.reads) * SECTOR_BYTES * self._scale
-        return np.asarray(np.clip(self._fetched_bytes / np.maximum(asked, 1), 0, 1)[self._array])
+        came_along = np.isinf(self._sectors.first_gap) & np.isfinite(self._pieces.first_gap)
+        return np.asarray(np.clip(self._fetched_bytes / np.maximum(asked, 1), 0, 1)[self._array] * ~came_along)

@@ -24,11 +24,11 @@ class Constants:
     # The chip, launches and blocks
     sms: int = 132  # The driver's count.
     megahertz: float = 1980  # A warp that watches the cycle counter, timed by events.
-    launch_us: float = 0.998  # An empty launch, in a graph of 40.
+    launch_us: float = 0.912  # An empty launch, in a graph of 40.
     dispatch_ns: float = 0.6  # Each further empty block of a large grid.
-    first_dispatch_ns: float = 0.304  # Each of the first 8 empty blocks for every SM.
+    first_dispatch_ns: float = 0.38  # Each of the first 8 empty blocks for every SM.
     store_drain: float = 42.7  # What a global store adds at the end of a launch of 4,000 cycles.
-    block_start: float = 399  # From one block's end to the next one's start: waves of blocks of a known length.
+    block_start: float = 401  # From one block's end to the next one's start: waves of blocks of a known length.
 
     # From one instruction to the next that depends on it
     f32_latency: float = 4.05  # A chain of fused multiply-adds.
@@ -36,52 +36,63 @@ class Constants:
     f64_latency: float = 8.03  # The same, in f64.
     integer_latency: float = 4.08  # A chain of shifts.
     special_latency: float = 17  # A chain of `ex2.approx`.
-    branch_latency: float = 6.64  # What the branch adds to a loop of 8 dependent multiply-adds.
+    predicate_latency: float = 14  # A chain of comparisons, each of which guards a multiply-add.
+    branch_latency: float = 8.63  # What the branch adds to a loop of 8 dependent multiply-adds.
+    reconvergence_latency: float = 18  # What more a branch adds, if the lanes might take it differently.
     barrier_latency: float = 28.1  # `__syncthreads` back to back, in a block of 256 threads.
     shuffle_latency: float = 24  # A chain of shuffles.
     mma_latency: float = 26.4  # A chain of `mma.m16n8k16`.
     wgmma_latency: float = 55.6  # An `m64n128k16` and the wait for it, less the time of one in a stream.
 
     # How long a warp's instruction holds a scheduler's pipe: 8 chains on each scheduler
-    f32_cycles: float = 1.03
+    f32_cycles: float = 1.04
     f64_cycles: float = 2.01
     integer_cycles: float = 2.02
     special_cycles: float = 7.99
 
     # f16 FLOPs for a scheduler in a nominal cycle: all SMs on random data, so with any throttling for power
     mma_flops: float = 591  # 16 independent chains of `mma.m16n8k16` on each scheduler.
-    wgmma_flops: float = 808  # Two warpgroups issuing `m64n128k16` from shared memory.
+    wgmma_flops: float = 801  # Two warpgroups issuing `m64n128k16` from shared memory.
 
     # From a load to the use of its value
     shared_latency: float = 23  # A chase in shared memory.
     constant_latency: float = 28  # A chase in constant memory.
     l1_latency: float = 32  # A chase through 4 KiB.
-    l2_latency: float = 274  # A chase that misses L1, through lines that the launch before read too.
-    dram_latency: float = 682  # A chase through 512 MiB, never twice through one line.
-    bulk_copy_latency: float = 316  # A bulk copy of 256 bytes from L2, from its issue to its mbarrier.
+    l2_latency: float = 276  # A chase that misses L1, through lines that the launch before read too.
+    dram_latency: float = 689  # A chase through 512 MiB, never twice through one line.
+    bulk_copy_latency: float = 313  # A bulk copy of 256 bytes from L2, from its issue to its mbarrier.
 
     # Caches
     l1_bytes: float = 240 * KIB  # The footprint at which half of a chase's loads miss L1.
     l1_lines_per_cycle: float = 4  # Loads that hit, with a line and a bank for each lane.
-    sm_read_bytes_per_cycle: float = 123  # One SM alone reading whole lines from L2.
+    sm_read_bytes_per_cycle: float = 122  # One SM alone reading whole lines from L2.
     sm_write_bytes_per_cycle: float = 32  # The same, writing.
     l2_fits_bytes: float = 32 * MIB  # The most that launch after launch can read at L2's speed.
     l2_overflows_bytes: float = 42 * MIB  # The least that they read at DRAM's speed.
-    l2_read_line_ps: float = 7.53  # The whole chip's time for a request: every lane reads a random word.
-    l2_read_sector_ps: float = 3.96  # Its time for a sector, when all SMs read whole lines.
-    l2_write_line_ps: float = 15.6  # Every lane writes a random word.
-    l2_write_sector_ps: float = 8  # All SMs write whole lines.
+    l2_read_line_ps: float = 7.33  # The whole chip's time for a request: every lane reads a random word.
+    l2_read_sector_ps: float = 3.94  # Its time for a sector, when all SMs read whole lines.
+    l2_write_line_ps: float = 15.2  # Every lane writes a random word.
+    l2_write_sector_ps: float = 7.74  # All SMs write whole lines.
+    l2_atomic_line_ps: float = 11.1  # Every lane adds to a random word.
+
+    # The constant cache
+    constant_cache_bytes: float = 2 * KIB  # The largest footprint at which a chase always hits.
+    constant_miss_latency: float = 64.9  # What a larger footprint adds to each load of a chase.
+    constant_hit_cycles: float = 1.89  # Each address, when every lane reads a random word of 1 KiB.
+    constant_miss_cycles: float = 32.1  # What a miss adds to that, with 64 KiB.
+    constant_drift_cycles: float = 207  # Each warp's turn at each line, when a full SM sums 64 KiB word by word.
 
     # DRAM: hundreds of MiB, at 16 bytes a thread
-    dram_read_gb_per_s: float = 3220
+    dram_read_gb_per_s: float = 3210
     dram_write_gb_per_s: float = 3300
-    dram_copy_gb_per_s: float = 3060  # Bytes read plus bytes written.
-    dram_random_gb_per_s: float = 2140  # Every lane reads a random word, which counts as 64 bytes.
+    dram_copy_gb_per_s: float = 3040  # Bytes read plus bytes written.
+    dram_random_gb_per_s: float = 2150  # Every lane reads a random word, which counts as 64 bytes.
+    dram_update_gb_per_s: float = 1780  # Every lane writes a random word: 64 bytes in, and 64 out.
 
     # Atomic additions
     float_atomic_ns: float = 1.76  # A turn at one global address, to which one lane of every warp adds.
-    integer_atomic_ns: float = 0.732  # The same, with integers.
-    atomic_line_ns: float = 2.41  # A warp's request, when all warps add to the 32 words of one line.
+    integer_atomic_ns: float = 0.734  # The same, with integers.
+    atomic_line_ns: float = 2.51  # A warp's request, when all warps add to the 32 words of one line.
     shared_atomic_cycles: float = 0.998  # Each lane, when a warp's lanes all add to one shared word.
     shared_float_atomic_cycles: float = 3.42  # The same with floats, which loop on a compare-and-swap.
 
@@ -128,8 +139,8 @@ def _scaled(gpu: Gpu) -> Constants:
         "f64_cycles": h100_sheet.f64_lanes / sheet.f64_lanes,
         "l1_bytes": sheet.l1_bytes / h100_sheet.l1_bytes,
         "l2_fits_bytes l2_overflows_bytes": gpu.l2_bytes / h100.l2_bytes,
-        "l2_read_line_ps l2_read_sector_ps l2_write_line_ps l2_write_sector_ps": 1 / chip,
-        "dram_read_gb_per_s dram_write_gb_per_s dram_copy_gb_per_s dram_random_gb_per_s": (
+        "l2_read_line_ps l2_read_sector_ps l2_write_line_ps l2_write_sector_ps l2_atomic_line_ps": 1 / chip,
+        "dram_read_gb_per_s dram_write_gb_per_s dram_copy_gb_per_s dram_random_gb_per_s dram_update_gb_per_s": (
             gpu.dram_bytes_per_second / h100.dram_bytes_per_second
         ),
         "pinned_copy_gb_per_s": 2.0 ** (sheet.pcie_generation - h100_sheet.pcie_generation),

@@ -15,11 +15,12 @@ from gpusim.timing.constants import Constants
 
 
 class Cost(NamedTuple):
-    """For one warp. The first seven are how long it keeps each unit busy, in cycles."""
+    """For one warp. The first eight are how long it keeps each unit busy, in cycles."""
 
     issue: float = 0
     f32: float = 0
-    """This pipe also multiplies integers."""
+    multiplier: float = 0
+    """The half of the f32 pipe that can also multiply integers and pairs of f16."""
     integer: float = 0
     special: float = 0
     f64: float = 0
@@ -31,11 +32,18 @@ class Cost(NamedTuple):
     ends_region: bool = False
     """Whether it is, or hides, a branch or a wait. The assembler moves no instruction across one."""
 
+    def then(self, other: Cost) -> Cost:
+        """The cost of both, if the other needs this one's result."""
+        sums = (mine + others for mine, others in zip(self[:-1], other[:-1]))
+        return Cost._make((*sums, self.ends_region or other.ends_region))
 
-UNITS = 7
+
+UNITS = 8
 """How many of a cost's fields are units."""
 FREE = Cost()
-_BY_NEWTONS_METHOD = (Operation.DIV, Operation.RCP, Operation.SQRT, Operation.RSQRT)
+BY_NEWTONS_METHOD = (Operation.DIV, Operation.RCP, Operation.SQRT, Operation.RSQRT)
+_ON_BUSY_PIPE = 0.2
+"""The part of the instructions that could go to either of two pipes, and still go to the busier one."""
 _M16N8K16_FLOPS = 2 * 16 * 8 * 16
 _INPUT_BITS = {"tf32": 32, "e4m3": 8, "e5m2": 8, "s8": 8, "u8": 8, "s4": 8, "u4": 8, "b1": 1}
 
@@ -44,108 +52,180 @@ def cost_of(op: Op, gpu: Constants) -> Cost:
     return _BY_UNIT[op.effects.unit](op, gpu)
 
 
-def _instructions(
-    gpu: Constants, *, latency: float, f32: float = 0, integer: float = 0, special: float = 0, f64: float = 0
+def instructions(
+    gpu: Constants,
+    *,
+    latency: float,
+    f32: float = 0,
+    multiplies: float = 0,
+    integer: float = 0,
+    either: float = 0,
+    special: float = 0,
+    f64: float = 0,
+    control: float = 0,
 ) -> Cost:
-    """The cost of so many machine instructions on each pipe. A fraction is an average over typical code."""
+    """The cost of so many machine instructions of each kind. A fraction is an average over typical code.
+
+    `either` the multiplier or the integer pipe can add, move or shift left, and the assembler favours the idle one.
+    """
     return Cost(
-        f32 + integer + special + f64,
+        f32 + multiplies + integer + either + special + f64 + control,
         f32 * gpu.f32_cycles,
-        integer * gpu.integer_cycles,
+        (multiplies + _ON_BUSY_PIPE * either) * gpu.integer_cycles,
+        (integer + _ON_BUSY_PIPE * either) * gpu.integer_cycles,
         special * gpu.special_cycles,
         f64 * gpu.f64_cycles,
         latency=latency,
     )
 
 
-def _integer_multiplies(gpu: Constants, count: float, latency: float) -> Cost:
-    """Integers are multiplied on the f32 pipe, at the integer rate."""
-    return Cost(issue=count, f32=count * gpu.integer_cycles, latency=latency)
-
-
 def _integer(op: Op, gpu: Constants) -> Cost:
     operation, step = op.effects.operation, gpu.integer_latency
     words = 2 if op.form.dtype.itemsize == 8 else 1
-    last = op.instruction.operands[-1] if op.instruction.operands else None
-    by_constant = isinstance(last, Immediate)
-    if operation is Operation.MOVE and isinstance(last, Symbol) and last.name.startswith(("%tid", "%ctaid")):
-        return Cost(issue=1, latency=gpu.shuffle_latency)  # Reading a special register is slow.
-    if operation in (Operation.MOVE, Operation.CONVERT_ADDRESS) or op.form.get("T") == "pred":
-        return FREE  # Registers are renamed, and a comparison combines predicates for nothing.
-    if operation is Operation.RESIZE:
-        return _instructions(gpu, integer=0.3, latency=1)  # mostly part of the instruction that uses it
+    if operation is Operation.MOVE:
+        return _move(op, gpu)
+    if operation is Operation.CONVERT_ADDRESS:
+        return FREE
+    if op.form.get("T") == "pred" and not op.effects.is_collective:  # mostly part of a comparison
+        return instructions(gpu, integer=0.3, latency=0)
+    if operation is Operation.RESIZE:  # Only a sign has to be extended.
+        extends_sign = op.form["A"].startswith("s") and int(op.form["T"][1:]) > int(op.form["A"][1:])
+        return instructions(gpu, integer=1, latency=step) if extends_sign else FREE
     if operation in (Operation.DIV, Operation.REM):
-        return _division(gpu, words, by_constant)
-    if (operation is Operation.MUL and "wide" in op.form) or (operation is Operation.SHL and by_constant):
-        return _integer_multiplies(gpu, 0.3, 1)  # mostly merged with the addition that follows
-    if operation is Operation.MAD and "wide" in op.form:
-        return _integer_multiplies(gpu, 1, step + 1)
+        return _division(op, gpu, words)
     if operation in (Operation.MUL, Operation.MAD):
-        count: float = 4 if words == 2 else 2 if op.form.get("HALF") == "hi" else 1
-        return _integer_multiplies(gpu, count, (step + 1) * words)
-    if operation in (Operation.ADD, Operation.SUB):  # Either pipe can add.
-        count = 1.3 if words == 2 else 1
-        return Cost(count, 0.35 * count * gpu.integer_cycles, 0.65 * count * gpu.integer_cycles, latency=step)
+        return _product(op, gpu, words)
+    if operation in (Operation.ADD, Operation.SUB, Operation.NEG, Operation.SHL):
+        is_literal_shift = operation is Operation.SHL and isinstance(op.instruction.operands[-1], Immediate)
+        either = float(operation is not Operation.SHL or is_literal_shift)
+        return instructions(gpu, integer=words - either, either=either, latency=step + words / 2)
     if operation is Operation.SCAN_BITS:
-        return _instructions(gpu, special=words, latency=gpu.special_latency)
+        return instructions(gpu, special=words, latency=gpu.special_latency)
     if op.effects.is_collective:
-        return _instructions(gpu, integer=1, latency=gpu.shuffle_latency / 2)
-    return _instructions(gpu, integer=words, latency=2 * step if "CMP" in op.form else step + 1)
+        return _collective(op, gpu)
+    return instructions(gpu, integer=words, latency=step + 1)
 
 
-def _division(gpu: Constants, words: int, by_constant: bool) -> Cost:
-    """There is no integer divider. It takes a reciprocal and corrects it; or multiplies, if the divisor is known."""
-    if by_constant:
-        return _instructions(gpu, f32=2 * words**2, integer=2 * words, latency=5 * gpu.integer_latency * words)
-    # A 64-bit division first looks whether 32 bits will do, and they usually do.
-    latency = 17 * gpu.integer_latency + (words - 1) * 2 * gpu.branch_latency
-    return _instructions(gpu, f32=5 + words, integer=7 + 2 * words, special=0.75, latency=latency)._replace(
-        ends_region=words == 2
-    )
+def _move(op: Op, gpu: Constants) -> Cost:
+    """Registers are only renamed, but a special one has to be read."""
+    source = op.instruction.operands[-1]
+    if not isinstance(source, Symbol) or not source.name.startswith("%"):
+        return FREE
+    if source.name.startswith("%n"):  # The sizes of the grid and the block are in constant memory.
+        return Cost(issue=1)
+    return Cost(issue=1, l1=source.name.startswith("%tid"), latency=gpu.shuffle_latency)
+
+
+def _product(op: Op, gpu: Constants, words: int) -> Cost:
+    """A product with a high half takes the pipe twice as long."""
+    step, has_high_half = gpu.integer_latency, "wide" in op.form or op.form.get("HALF") == "hi"
+    if words == 1:
+        cost = instructions(gpu, multiplies=1 + has_high_half, latency=step * (1 + has_high_half / 2) + 0.5)
+        return cost._replace(issue=1)
+    if has_high_half:
+        return instructions(gpu, multiplies=8, either=3, latency=8 * step)._replace(issue=8)
+    return instructions(gpu, multiplies=4, either=0.5, latency=4 * step)._replace(issue=4)
+
+
+def _collective(op: Op, gpu: Constants) -> Cost:
+    if op.form.opcode == "match":  # It takes a round for each distinct value. This is for eight.
+        return Cost(issue=1, l1=16, latency=4 * gpu.shuffle_latency)
+    if op.form.opcode == "redux":
+        return Cost(issue=2, l1=2, latency=2 * gpu.shuffle_latency)
+    return instructions(gpu, integer=1, latency=gpu.predicate_latency)
+
+
+def divides_by_register(op: Op) -> bool:
+    is_division = op.effects.unit is ExecutionUnit.INTEGER and op.effects.operation in (Operation.DIV, Operation.REM)
+    return is_division and not isinstance(op.instruction.operands[-1], Immediate)
+
+
+def reciprocal(gpu: Constants) -> Cost:
+    """Of an integer divisor. It goes through floating point, and then takes a step of Newton's method."""
+    latency = 3 * gpu.special_latency + 4 * gpu.integer_latency
+    return instructions(gpu, special=3, multiplies=2, either=3, latency=latency)
+
+
+def _division(op: Op, gpu: Constants, words: int) -> Cost:
+    """There is no integer divider. It multiplies by the divisor's reciprocal, and corrects the result."""
+    step, signed = gpu.integer_latency, op.form["T"].startswith("s")
+    if not divides_by_register(op):
+        return instructions(gpu, multiplies=2 * words**2, integer=2 * words, latency=5 * step * words)
+    latency = 2 * gpu.predicate_latency + (7 + 2 * signed) * step
+    cost = instructions(gpu, multiplies=2, integer=3 + 3 * signed, either=3 + signed, latency=latency)
+    # A 64-bit division first looks whether 32 bits will do.
+    return cost.then(_test_for_slow_path(gpu)).then(instructions(gpu, either=3, latency=0)) if words == 2 else cost
+
+
+def _test_for_slow_path(gpu: Constants) -> Cost:
+    """A comparison and a branch, after which the lanes meet again."""
+    return instructions(gpu, integer=1, control=3, latency=gpu.reconvergence_latency)._replace(ends_region=True)
+
+
+def slow_path(op: Op, gpu: Constants) -> Cost:
+    """What a call of the general routine adds. `slow_paths.py` says which operands need it."""
+    call = 2 * (gpu.branch_latency + gpu.predicate_latency)
+    if op.effects.unit is ExecutionUnit.INTEGER:
+        return instructions(gpu, multiplies=24, integer=30, either=12, latency=call + 45 * gpu.integer_latency)
+    if op.effects.operation is Operation.DIV:
+        return instructions(gpu, integer=18, either=8, control=10, latency=4 * call + 10 * gpu.integer_latency)
+    return instructions(gpu, integer=3, either=3, control=4, latency=2 * call)
 
 
 def _float(op: Op, gpu: Constants) -> Cost:
     operation, is_half = op.effects.operation, "16" in op.form.get("T", "")
-    if operation in _BY_NEWTONS_METHOD:  # a reciprocal, Newton steps, and a branch to a slow path for odd arguments
-        special = 2 if operation is Operation.DIV else 1
-        latency = gpu.special_latency + 8 * gpu.f32_latency
-        return _instructions(gpu, f32=7, integer=1, special=special, latency=latency)._replace(ends_region=True)
+    if operation in BY_NEWTONS_METHOD:  # an approximation, and Newton steps
+        steps = 5 if operation is Operation.DIV else 4
+        if isinstance(op.instruction.operands[-1], Immediate):  # A literal's reciprocal is known.
+            return instructions(gpu, f32=3, special=1, latency=3 * gpu.f32_latency).then(_test_for_slow_path(gpu))
+        latency = gpu.special_latency + steps * gpu.f32_latency
+        cost = instructions(gpu, f32=steps, special=1 + (operation is Operation.DIV), latency=latency)
+        return cost.then(_test_for_slow_path(gpu))
     if op.effects.rounds_to and is_half:  # Half of these run at the rate of an integer multiplication.
-        return Cost(issue=1, f32=(gpu.f32_cycles + gpu.integer_cycles) / 2, latency=gpu.f16_latency)
+        return instructions(gpu, f32=0.25, multiplies=0.75, latency=gpu.f16_latency)
     if op.effects.rounds_to:
-        return _instructions(gpu, f32=1, latency=gpu.f32_latency)
+        return instructions(gpu, f32=1, latency=gpu.f32_latency)
     if len(op.sources) == 1:
         return FREE  # `neg` and `abs` become modifiers of the next instruction's operand.
-    return _instructions(gpu, integer=1, latency=gpu.integer_latency + 1)
+    return instructions(gpu, integer=1, latency=gpu.integer_latency + 1)
 
 
 def _double(op: Op, gpu: Constants) -> Cost:
-    if op.effects.operation in _BY_NEWTONS_METHOD:
-        latency = gpu.special_latency + 11 * gpu.f64_latency
-        return _instructions(gpu, f32=3, integer=3, special=1, f64=8, latency=latency)._replace(ends_region=True)
-    return FREE if len(op.sources) == 1 else _instructions(gpu, f64=1, latency=gpu.f64_latency)
+    if op.effects.operation in BY_NEWTONS_METHOD:
+        return _double_by_newtons_method(op, gpu)
+    if op.effects.operation in (Operation.MIN, Operation.MAX):  # a comparison, and a choice for each word
+        return instructions(gpu, f64=1, integer=3, either=4, latency=gpu.predicate_latency + 3 * gpu.integer_latency)
+    return FREE if len(op.sources) == 1 else instructions(gpu, f64=1, latency=gpu.f64_latency)
+
+
+def _double_by_newtons_method(op: Op, gpu: Constants) -> Cost:
+    steps = 8 if op.effects.operation in (Operation.DIV, Operation.SQRT) else 5
+    latency = gpu.special_latency + steps * gpu.f64_latency
+    cost = instructions(gpu, special=1, f64=steps, integer=1, either=steps / 2, latency=latency)
+    return cost.then(_test_for_slow_path(gpu))
 
 
 def _special(op: Op, gpu: Constants) -> Cost:
     operation, latency = op.effects.operation, gpu.special_latency
-    if operation is Operation.CVT:
+    if operation is Operation.CVT or op.form.opcode == "cvt":
         return _conversion(op, gpu)
     if operation in (Operation.SIN, Operation.COS):  # The argument is first turned into revolutions.
-        return _instructions(gpu, f32=1, special=1, latency=latency + gpu.f32_latency)
+        return instructions(gpu, f32=1, special=1, latency=latency + gpu.f32_latency)
     if "ftz" in op.form or operation is Operation.TANH:
-        return _instructions(gpu, f32=operation is Operation.DIV, special=1, latency=latency)
-    return _instructions(
-        gpu, f32=2, integer=1, special=1, latency=latency + 3 * gpu.f32_latency
-    )  # Subnormals are scaled.
+        return instructions(gpu, f32=operation is Operation.DIV, special=1, latency=latency)
+    if op.form.get("T") == "f64":
+        return _double_by_newtons_method(op, gpu)
+    latency += gpu.predicate_latency + 2 * gpu.f32_latency  # Subnormals are scaled.
+    return instructions(gpu, f32=2, integer=1, special=1, latency=latency)
 
 
 def _conversion(op: Op, gpu: Constants) -> Cost:
     to, source = op.form.get("T", ""), op.form.get("A", "")
-    if "64" in to + source or op.form.get("RND", "").endswith("i") or source in ("s8", "u8", "s16", "u16"):
-        return _instructions(gpu, special=1, latency=gpu.special_latency)
+    if "64" in to + source or "WHOLE" in op.form or to == "bf16" or source in ("s8", "s16"):
+        return instructions(gpu, special=1, latency=gpu.special_latency)
     if source == "f16":
-        return _integer_multiplies(gpu, 1, gpu.f16_latency)
-    return _instructions(gpu, integer=1, latency=gpu.integer_latency + 1)
+        return instructions(gpu, multiplies=1, latency=gpu.integer_latency + 1)
+    return instructions(gpu, integer=1 + (source in ("u8", "u16")), latency=gpu.integer_latency + 1)
 
 
 def _tensor(op: Op, gpu: Constants) -> Cost:
@@ -167,21 +247,26 @@ def _tensor(op: Op, gpu: Constants) -> Cost:
 def _load_store(op: Op, gpu: Constants) -> Cost:
     effects = op.effects
     if effects.space == "param":
-        return FREE  # Parameters are in constant memory, which instructions read directly.
+        return Cost(issue=1)
+    if effects.space == "const":
+        return Cost(issue=0.5)  # Most are read in pairs.
     if effects.is_fence:
         reaches_l2 = effects.scope.name != "BLOCK"
-        return Cost(issue=2, latency=2 * gpu.l2_latency if reaches_l2 else gpu.shared_latency, ends_region=True)
+        return Cost(issue=2, latency=3 * gpu.l2_latency if reaches_l2 else gpu.shared_latency, ends_region=True)
     if effects.waits_for in (Wait.COPIES, Wait.PHASE) or effects.awaits:
         return Cost(issue=1, latency=gpu.shared_latency * effects.uses_mbarrier, ends_region=True)
+    if effects.space == "shared" and effects.rounds_to:  # a loop around a compare-and-swap
+        return Cost(issue=12, ends_region=True)
     if not effects.touches_memory and effects.is_collective:
         return Cost(issue=1, l1=1, latency=gpu.shuffle_latency)
-    return Cost(issue=1)
+    return Cost(issue=1.2 if effects.space == "global" else 1)  # Now and then a pointer is loaded again.
 
 
 def _control(op: Op, gpu: Constants) -> Cost:
     if op.effects.control is Control.NEXT and not op.effects.is_collective:
         return FREE
-    return Cost(issue=1, ends_region=True)
+    # A barrier passes through the same pipe as shared memory.
+    return Cost(issue=1, l1=0.5 * (op.effects.waits_for is Wait.BARRIER), ends_region=True)
 
 
 _BY_UNIT = {

@@ -18,14 +18,14 @@ from gpusim.timing.prediction import Limit
 from gpusim.timing.sampling import Sample
 
 LIMITS = (
-    *(Limit.ISSUE, Limit.FLOAT, Limit.INTEGER, Limit.SPECIAL, Limit.DOUBLE, Limit.TENSOR),
-    *(Limit.L1, Limit.L2),
+    *(Limit.ISSUE, Limit.FLOAT, Limit.INTEGER, Limit.INTEGER, Limit.SPECIAL, Limit.DOUBLE, Limit.TENSOR),
+    *(Limit.L1, Limit.CONSTANT, Limit.L2),
     *(Limit.L2, Limit.L2, Limit.DRAM, Limit.ATOMICS),
 )
 """The limit that each unit is reported as: first a scheduler's pipes, then an SM's units, then the chip's."""
-PIPES, SM_UNITS, CHIP_UNITS = slice(0, 6), slice(6, 8), slice(8, 12)
+PIPES, SM_UNITS, CHIP_UNITS = slice(0, 7), slice(7, 10), slice(10, 14)
 _FIRST_MEMORY_UNIT = SM_UNITS.start + memory_units.L1
-_ISSUE, _PORT = PIPES.start, SM_UNITS.start + memory_units.PORT
+_ISSUE, _TENSOR, _PORT = PIPES.start, LIMITS.index(Limit.TENSOR), SM_UNITS.start + memory_units.PORT
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Demand:
     """(units, phases, blocks). For pipes, it is the sum over the four schedulers."""
     one_scheduler: Array
     """(pipes, phases, blocks): that of the busiest scheduler, when the block is alone on an SM."""
-    one_warp: Array
-    """(pipes, phases, blocks): that of the busiest warp."""
+    own_mmas: Array
+    """(phases, blocks): the most that one warp takes of its tensor core."""
     by_op: dict[Op, Array]
     """(units,), summed over the sample."""
 
@@ -56,6 +56,9 @@ def demand_of(
     if jumps := [step for step in trace.jumping if trace.ops[step] in assembly.predicated and not packs_lanes]:
         costs = np.vstack([costs, [assembly.predicated[trace.ops[step]] for step in jumps]])
         lanes, steps = lanes + [trace.jumping[step] for step in jumps], steps + jumps
+    if slow := list(trace.slow):
+        costs = np.vstack([costs, [assembly.slow_paths[trace.ops[step]][:UNITS] for step in slow]])
+        lanes, steps = lanes + [trace.slow[step] * WARP_SIZE for step in slow], steps + slow
     costs *= weight[steps, None]
 
     masks = {id(mask): mask for mask in lanes}
@@ -77,7 +80,7 @@ def demand_of(
     by_op[:, _PORT] += by_op[:, _ISSUE] * assembly.spilled_to_l2
 
     schedulers = [by_warp[PIPES, ..., first::SCHEDULERS_PER_SM].sum(axis=3) for first in range(SCHEDULERS_PER_SM)]
-    return Demand(by_phase, np.max(schedulers, axis=0), by_warp[PIPES].max(axis=3), dict(zip(numbers, by_op)))
+    return Demand(by_phase, np.max(schedulers, axis=0), by_warp[_TENSOR].max(axis=2), dict(zip(numbers, by_op)))
 
 
 def _sum_by_warp(costs: Array, phase: Array, phases: int, mask: Array, active: Array) -> Array:

@@ -11,7 +11,6 @@ from gpusim.timing.sampling import Sample
 
 _UNTIMED = {"vprintf": "printf", "malloc": "malloc", "__cuda_syscall_aligned_malloc": "malloc", "free": "malloc"}
 """The functions of the device's runtime whose time is left out, with the name that the user knows."""
-_CONSTANT_CACHE_BYTES = 2048
 _NEARLY = 0.9
 
 
@@ -24,13 +23,13 @@ def estimate(sample: Sample, cold: bool = False) -> Prediction:
     )
 
 
-def _walks_through_constants(sample: Sample) -> bool:
-    """Whether a loop reads a constant array that its cache cannot hold. That cache's misses are not modelled."""
+def _walks_through_constants(sample: Sample, cache_bytes: float) -> bool:
+    """Whether a loop reads a constant array that its cache cannot hold."""
     trace, in_loops = sample.trace, {op for loop in loops_of(sample.job.program) for op in loop.body}
     regions = (
         request.region for step, made in trace.requests.items() if trace.ops[step] in in_loops for request in made
     )
-    return any(region.space == "const" and region.nbytes > _CONSTANT_CACHE_BYTES for region in regions)
+    return any(region.space == "const" and region.nbytes > cache_bytes for region in regions)
 
 
 def _caveats(model: Model, cold: bool) -> Iterator[str]:
@@ -40,10 +39,10 @@ def _caveats(model: Model, cold: bool) -> Iterator[str]:
         yield gpu.source
     if not cold and _NEARLY * gpu.l2_fits_bytes < model.memory.working_set < gpu.l2_overflows_bytes:
         yield "Its data only just fits in L2, or only just does not, so the time is less sure than usual."
-    if _walks_through_constants(model.sample):
-        yield "Its constant array is larger than the first constant cache, so it can take several times as long."
+    if _walks_through_constants(model.sample, gpu.constant_cache_bytes):
+        yield "Its constant array overflows the constant cache. That is erratic, so the time can be far off either way."
     if ("local" in model.memory.spaces and model.occupancy.has_local_memory) or any(model.occupancy.spill_bytes):
-        yield "Heavy use of local memory can take up to twice as long as predicted."
+        yield "With heavy use of local memory, the time can be off by a factor of 2 or more."
     if not job.ptx.is_optimised and model.assembly.unrolled:
         yield "Loops are timed as NVIDIA's compiler would unroll them, in CUDA C++ or Numba."
     if model.occupancy.is_estimate:

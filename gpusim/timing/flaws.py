@@ -105,7 +105,7 @@ def _flaws_of_shape(model: Model) -> Iterator[_Variant]:
     if warps < _USUAL_WARPS and waves.blocks >= _USUAL_WARPS * gpu.sms:
         joined = _USUAL_WARPS // warps
         resident = gpu.warps_per_sm // _USUAL_WARPS if occupancy.limiter == "block slots" else waves.resident // joined
-        demand = replace(_scaled(waves.demand, joined), one_warp=waves.demand.one_warp)
+        demand = replace(_scaled(waves.demand, joined), own_mmas=waves.demand.own_mmas)
         larger = replace(waves, blocks=waves.blocks // joined, resident=max(resident, 1), demand=demand)
         yield Flaw.SMALL_BLOCKS, model.microseconds(larger), None
     if occupancy.limiter in ("registers", "shared memory"):
@@ -114,5 +114,5 @@ def _flaws_of_shape(model: Model) -> Iterator[_Variant]:
 
 
 def _scaled(demand: Demand, factor: float) -> Demand:
-    by_phase, one_scheduler, one_warp = (x * factor for x in (demand.by_phase, demand.one_scheduler, demand.one_warp))
-    return replace(demand, by_phase=by_phase, one_scheduler=one_scheduler, one_warp=one_warp)
+    by_phase, one_scheduler, own_mmas = (x * factor for x in (demand.by_phase, demand.one_scheduler, demand.own_mmas))
+    return replace(demand, by_phase=by_phase, one_scheduler=one_scheduler, own_mmas=own_mmas)

@@ -1,12 +1,17 @@
-"""What depends on data: an address, as in `table[index[i]]`, or the length of a loop."""
+"""What depends on data, or on the thread: an address, as in `table[index[i]]`, a branch, or the length of a loop."""
 
 from collections.abc import Callable
+
+import numpy as np
 
 from gpusim.analysis.caching import once_per_program
 from gpusim.machine.decode import Op
 from gpusim.machine.program import Program, Routine
+from gpusim.numerics.formats import Array
 from gpusim.ptx.ir import Symbol
 from gpusim.timing.loops import Loop
+
+_WARPS_LOOKED_AT = 64
 
 
 @once_per_program
@@ -19,10 +24,36 @@ def indirect_accesses(program: Program) -> set[Op]:
     return found
 
 
+def looks_random(offset: Array, active: Array) -> bool:
+    """Whether the steps from lane to lane mostly differ, as with hashed addresses. The arrays are (warps, 32)."""
+    steps = np.sort(np.diff(offset[:_WARPS_LOOKED_AT][active[:_WARPS_LOOKED_AT].all(axis=1)]))
+    return bool(steps.size and np.mean(np.diff(steps) != 0) > 0.5)
+
+
+@once_per_program
+def uniform_accesses(program: Program) -> set[Op]:
+    """The accesses whose address the assembler knows to be the same in all lanes of a warp."""
+    found = set()
+    for routine in program.routines.values():
+        differing = differing_between_lanes(routine)
+        found |= {op for op in routine.ops if differing.isdisjoint(op.sources[i].slot for i in op.address_sources)}
+    return found
+
+
 def is_alike_in_all_blocks(loop: Loop) -> bool:
     """Whether its trips are decided by the kernel's arguments and the thread's index alone."""
     varying = _computed_from(loop.routine, _differs_between_blocks)
     return loop.routine.function.is_entry and all(op.guard not in varying for op in loop.exits)
+
+
+def differing_between_lanes(routine: Routine) -> set[int]:
+    """The slots of registers that need not be the same in all lanes of a warp."""
+    return _computed_from(routine, _differs_between_lanes)
+
+
+def _differs_between_lanes(op: Op) -> bool:
+    may_load_local = bool(op.effects.loads_from) and op.effects.space in ("local", "generic")
+    return may_load_local or _reads_special(op, "%tid", "%lane")
 
 
 def _computed_from(routine: Routine, is_origin: Callable[[Op], bool]) -> set[int]:
@@ -43,6 +74,8 @@ def _loads_data(op: Op) -> bool:
 
 
 def _differs_between_blocks(op: Op) -> bool:
-    names = [operand.name for operand in op.instruction.operands if isinstance(operand, Symbol)]
-    reads_block_index = any(name.startswith(("%ctaid", "%cluster")) for name in names)
-    return reads_block_index or (bool(op.effects.loads_from) and op.effects.space != "param")
+    return _reads_special(op, "%ctaid", "%cluster") or (bool(op.effects.loads_from) and op.effects.space != "param")
+
+
+def _reads_special(op: Op, *prefixes: str) -> bool:
+    return any(isinstance(operand, Symbol) and operand.name.startswith(prefixes) for operand in op.instruction.operands)

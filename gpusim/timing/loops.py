@@ -54,6 +54,9 @@ class Loop:
                 changing.difference_update(op.targets)
         return found
 
+    def is_invariant(self, slot: int) -> bool:
+        return slot not in self._writers or any(slot in op.targets for op in self.invariant_ops)
+
     @cached_property
     def induction_slots(self) -> set[int]:
         """The induction variables: integers computed linearly from each other, and from loop invariants."""
@@ -62,9 +65,10 @@ class Loop:
         while True:
             irregular = self._writers.keys() - linear.keys() - fixed
             not_linear = [slot for slot, op in linear.items() if any(source in irregular for source, _ in op.sources)]
+            not_linear += [slot for slot, op in linear.items() if _compounds(op, linear)]
             if not not_linear:
                 return linear.keys() - fixed
-            for slot in not_linear:
+            for slot in set(not_linear):
                 del linear[slot]
 
     def _is_linear(self, op: Op) -> bool:
@@ -98,6 +102,18 @@ class Loop:
             reached.add(slot)
             pending += [source for source, _ in writer[slot].sources if source < registers and source not in reached]
         return True
+
+
+def _compounds(op: Op, writers: dict[int, Op]) -> bool:
+    """Whether it multiplies what its own result will be on the next trip, as a hash does."""
+    if op.effects.operation not in (Operation.MUL, Operation.MAD, Operation.SHL):
+        return False
+    reached, pending = set(), [slot for slot, _ in op.sources[:2]]
+    while pending:
+        if (slot := pending.pop()) in writers and slot not in reached:
+            reached.add(slot)
+            pending += [source for source, _ in writers[slot].sources]
+    return op.targets[0] in reached
 
 
 def _may_end(op: Op) -> bool:

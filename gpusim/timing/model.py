@@ -29,6 +29,8 @@ from gpusim.timing.sampling import Sample
 from gpusim.timing.scoreboard import Paths, paths
 from gpusim.timing.waves import UNIT_OVERLAP, Waves
 
+_LATER_FOR_TWICE_THE_WARPS = 0.035
+
 
 @dataclass(frozen=True)
 class Model:
@@ -68,7 +70,21 @@ class Model:
         by_warp = self.paths.cycles.reshape(len(self.paths.cycles), self.sample.watched, -1)
         shape = job.geometry.blocks, self.occupancy.blocks_per_sm, job.gpu.sms
         uses_copy_engine = any(op.effects.proxy is Proxy.ASYNC and op.effects.uses_mbarrier for op in job.program.ops)
-        return Waves(by_warp.max(axis=2), self.demand, *shape, self.gpu, uses_copy_engine)
+        repeats = np.take(self.sample.trace.weights, self.paths.phase_starts, mode="clip")
+        path = by_warp.max(axis=2) + self._slowest_miss(by_warp, repeats)
+        return Waves(path, self.demand, *shape, self.gpu, uses_copy_engine, repeats.sum(), self._early_exit(by_warp))
+
+    def _slowest_miss(self, by_warp: Array, repeats: Array) -> Array:
+        """DRAM's latency varies, so the more warps a phase has, the later its last one is served."""
+        one_miss = np.minimum(by_warp.max(axis=2), self.gpu.dram_latency * repeats[:, None])
+        uses_dram = self.demand.by_phase[LIMITS.index(Limit.DRAM)] > 1
+        return np.asarray(uses_dram * one_miss * _LATER_FOR_TWICE_THE_WARPS * math.log2(by_warp.shape[2]))
+
+    def _early_exit(self, by_warp: Array) -> float:
+        """Warps that leave early make room for another block, unless it would lack shared memory or a slot."""
+        life = by_warp.max(axis=2).sum(axis=0).mean() + self.gpu.block_start
+        gone = (by_warp[-1].max(axis=1) - by_warp[-1].mean(axis=1)).mean()
+        return float(gone / life) if self.occupancy.limiter in ("warp slots", "registers") else 0.0
 
     @property
     def overhead(self) -> float:

@@ -22,6 +22,7 @@ class Limit(StrEnum):
     SPECIAL = "special functions"
     TENSOR = "tensor cores"
     L1 = "L1 and shared memory"
+    CONSTANT = "the constant cache"
     L2 = "L2 bandwidth"
     DRAM = "DRAM bandwidth"
     ATOMICS = "atomics"

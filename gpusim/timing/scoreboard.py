@@ -1,4 +1,4 @@
-"""How long each warp would follow if it had the GPU to itself, waiting only for its own results and at barriers.
+"""How long each warp would take if it had the GPU to itself, waiting only for its own results and at barriers.
 
 A scoreboard holds the cycle at which each register will be ready. A *region* is the code between two branches or
 waits. The assembler orders a region as it likes, so an instruction is taken to start as soon as its operands are ready.
@@ -8,6 +8,7 @@ All the sampled warps are followed at once: each array here has an item for each
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
@@ -20,12 +21,18 @@ from gpusim.ptx.effects import Completion, Control, Proxy, Wait
 from gpusim.timing.assembly import Assembly
 from gpusim.timing.constants import Constants
 from gpusim.timing.costs import FREE, Cost
-from gpusim.timing.memory import MemoryUse
+from gpusim.timing.memory import PORT, MemoryUse
 from gpusim.timing.prediction import Limit
 from gpusim.timing.trace import BarrierRelease, Trace
 
 _LOAD_REGISTERS_OUTSIDE_LOOPS, _MOST_LOAD_REGISTERS = 32, 256
 """A load holds its registers until it ends, so the assembler starts only so many ahead of their use."""
+_FALLING_THROUGH = 0.4
+"""The part of a branch's latency that a warp pays if it does not jump."""
+_LATENCY_SPREAD = 0.12
+"""How much a miss's latency varies, as a part of it."""
+_BARRIER_CYCLES_PER_WARP, _CALIBRATED_WARPS = 2, 8
+"""A block with fewer warps than the one that was measured gets through a barrier sooner."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,10 @@ class _Scoreboard:
         """When this region's last store starts, by its space and the register that holds its address."""
         self._loads: deque[Array] = deque(maxlen=_MOST_LOAD_REGISTERS)
         """When each register that a recent load from global memory took is free again."""
+        self._last_load = zeros, zeros
+        """When the latest load from global memory starts, and when it ends."""
+        self._pipes = [zeros] * 3
+        """When each of the slow pipes will have taken all the instructions so far."""
         self._done: dict[Op | int, Array] = {}
         """When the last execution of a merged load ends, by its op; and each asynchronous copy, by its step."""
         self._mma_groups: deque[Array] = deque([zeros], maxlen=8)
@@ -106,6 +117,8 @@ class _Scoreboard:
                 return  # Unrolling has removed this trip's branch.
         cost, ready = self._assembly.costs[op], self._ready[trace.frames[step]]
         start, awaited_load = self._operands_ready(op, ready)
+        if op in self._assembly.predicated:
+            self._predicate(op, trace.frames[step], start)
         if step in self._row_of:
             start, done = self._access(step, op, start)
         elif op in self._assembly.merged_into:
@@ -113,6 +126,8 @@ class _Scoreboard:
         elif cost.ends_region:
             start = self._wait(step, op, np.maximum(start, self._clock))
             done = start + cost.latency
+            if step in trace.slow:
+                done = done + trace.slow[step] * self._assembly.slow_paths[op].latency
         else:
             done = start if cost is FREE else start + cost.latency
         if cost.tensor:
@@ -127,11 +142,22 @@ class _Scoreboard:
     def _operands_ready(self, op: Op, ready: dict[int, Array]) -> tuple[Array, Op | None]:
         """When its last operand is ready, and the load from global memory that it is the first to wait for, if any."""
         start, load = self._region_start, None
-        for slot in (*(source.slot for source in op.sources), op.guard):
+        for slot, _ in op.sources:
             if slot in ready:
                 start = np.maximum(start, ready[slot])
                 load = self._loaded_by.pop(slot, load)
+        if op.guard in ready:  # A guard is needed earlier in the pipeline than an operand.
+            start = np.maximum(start, ready[op.guard] + self._gpu.predicate_latency - self._gpu.integer_latency - 1)
         return start, load
+
+    def _predicate(self, branch: Op, frame: Frame, known: Array) -> None:
+        """An arm's results wait for its guard, taken or not. So do the loads that cannot pass one of its stores."""
+        ready = self._ready[frame]
+        for op in frame.routine.ops[branch.index + 1 : branch.branch_targets[0]]:
+            if op.effects.stores_to:
+                self._stores[op.effects.space][()] = self._where_active(known, self._region_start)
+            for slot in ready.keys() & op.targets:
+                ready[slot] = self._where_active(np.maximum(ready[slot], known), ready[slot])
 
     def _access(self, step: int, op: Op, start: Array) -> tuple[Array, Array]:
         """When a memory access starts, and when its result is ready."""
@@ -141,6 +167,8 @@ class _Scoreboard:
             latency = self._latest_in_block(latency) + self._gpu.bulk_copy_latency - self._gpu.l2_latency
         if effects.loads_from and effects.stores_to and not effects.is_strong:  # an asynchronous copy
             start = np.maximum(start, self._clock)
+            if effects.proxy is not Proxy.ASYNC:  # The block's warps queue to send theirs, before they can go on.
+                start = start + np.repeat(self._memory.demand[row, PORT], self._warps)
             self._done[step] = self._where_active(start + latency, 0 * start)
             return start, start
         # An earlier store might be to the same address, unless both are one register plus a constant.
@@ -150,14 +178,36 @@ class _Scoreboard:
                 start = start if other_base == base else np.maximum(start, stored)
         if effects.stores_to:
             self._stores[space][base] = self._where_active(start, self._stores[space].get(base, self._region_start))
-        if space == "global" and op.targets:  # It must wait until earlier loads have left it enough registers.
-            for_others = max(self._assembly.load_registers.get(op, _LOAD_REGISTERS_OUTSIDE_LOOPS) - len(op.targets), 0)
-            if len(self._loads) > for_others:
-                start = np.maximum(start, self._loads[-1 - for_others])
-            self._loads += [self._where_active(start + latency, 0 * start)] * len(op.targets)
-            self._loaded_by |= dict.fromkeys(op.targets, op)
-        self._done[op] = start + latency
-        return start, self._done[op]
+        done = start + latency
+        if space == "global" and set(op.targets).difference(op.dead):
+            start, done = self._load(step, op, start)
+        self._done[op] = done
+        return start, done
+
+    def _load(self, step: int, op: Op, start: Array) -> tuple[Array, Array]:
+        """A load from global memory must wait until earlier ones have left it enough registers."""
+        row = self._row_of[step]
+        words = sum({request.number: math.ceil(request.size / 4) for request in self._trace.requests[step]}.values())
+        registers = self._assembly.load_registers.get(op, _LOAD_REGISTERS_OUTSIDE_LOOPS)
+        for_others = max(round(registers / words) - 1, 0) * words
+        if len(self._loads) > for_others:
+            start = np.maximum(start, self._loads[-1 - for_others])
+        done = self._in_order(start, start + self._memory.latency[row], self._memory.passes[row])
+        self._loads += [self._where_active(done, 0 * start)] * words
+        self._loaded_by |= dict.fromkeys(op.targets, op)
+        return start, done
+
+    def _in_order(self, start: Array, done: Array, passes: Array) -> Array:
+        """L1 answers a warp's loads in order, so even a hit waits for a miss that started before it.
+
+        Misses vary, so the last of several ends later than one alone is expected to.
+        """
+        last_start, last_done = self._last_load
+        is_later = (start >= last_start) & (self._lanes > 0)
+        spread = np.maximum(done - start - self._gpu.l2_latency / 2, 1) * _LATENCY_SPREAD
+        done = np.where(is_later, np.logaddexp(done / spread, (last_done + passes) / spread) * spread, done)
+        self._last_load = np.where(is_later, start, last_start), np.where(is_later, done, last_done)
+        return done
 
     def _queue_mma(self, op: Op, cost: Cost, start: Array) -> Array:
         """A warp's MMAs go through its tensor core one after another."""
@@ -185,9 +235,12 @@ class _Scoreboard:
     def _issue(self, step: int, op: Op, cost: Cost, start: Array, done: Array, awaited_load: Op | None) -> None:
         """Advance the clock. The next region cannot start until an instruction that ends this one is done."""
         clock = np.maximum(self._clock, start) + cost.issue
+        for pipe, cycles in enumerate((cost.integer, cost.special, cost.f64)):
+            if cycles > cost.issue:
+                self._pipes[pipe] = self._where_active(np.maximum(self._pipes[pipe], start) + cycles, self._pipes[pipe])
         if cost.ends_region:
-            is_branch = op.effects.control not in (Control.NEXT, Control.SYNCHRONISE)
-            clock = np.maximum(clock, done) + (self._gpu.branch_latency if is_branch else 0)
+            clock = np.maximum(clock, np.max(self._pipes, axis=0) - self._gpu.branch_latency)
+            clock = np.maximum(clock, done) + self._branching(step, op)
         self._clock = self._where_active(clock, self._clock)
         if cost.ends_region:
             self._region_start = self._where_active(self._clock, self._region_start)
@@ -197,6 +250,12 @@ class _Scoreboard:
             self._signalled[address] = np.maximum(self._signalled.get(address, 0), arrival)
         waits_for_memory = awaited_load is not None or step in self._trace.awaited
         self._attribute_cycles(awaited_load or op, Limit.MEMORY_LATENCY if waits_for_memory else Limit.DEPENDENCIES)
+
+    def _branching(self, step: int, op: Op) -> Array | float:
+        """The cycles that it takes to go on after a branch. Warps that fall through have their next instruction."""
+        if op.effects.control in (Control.NEXT, Control.SYNCHRONISE):
+            return 0
+        return self._gpu.branch_latency * np.where(self._trace.jumping.get(step, True), 1, _FALLING_THROUGH)
 
     def _attribute_cycles(self, op: Op, cause: Limit) -> None:
         """The cycles since the last call are put down to this instruction and cause."""
@@ -212,7 +271,8 @@ class _Scoreboard:
         self._clock = np.where(barrier.waiting, last, self._clock)
         if barrier.whole_blocks:  # The phase lasted as long as its slowest warp, so that wait is counted.
             self._counted_to, self._total = self._clock, float(self._clock.sum())
-        self._clock = self._clock + barrier.waiting * self._gpu.barrier_latency
+        sooner = _BARRIER_CYCLES_PER_WARP * max(_CALIBRATED_WARPS - self._warps, 0)
+        self._clock = self._clock + barrier.waiting * (self._gpu.barrier_latency - sooner)
         self._region_start = np.where(barrier.waiting, self._clock, self._region_start)
         self._attribute_cycles(self._trace.ops[step - 1], Limit.BARRIERS)
 

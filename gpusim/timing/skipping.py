@@ -25,9 +25,13 @@ WINDOW_STEPS = 1200
 """A loop with a long body gets the first window that has this many steps."""
 WORTH_SKIPPING = 1000
 """Fewer steps than this are simply run."""
+_WORTH_SKIPPING_UNEVEN = 20_000
+"""The same, if trips differ in length. Then some stand less well for the others."""
 _WARM_UP_TRIPS = 2
 _PIPELINE_WINDOW = 4
 """A producer and its consumers must skip the same trips, however long their bodies are."""
+_SETTLED, _FEWEST_SETTLING_TRIPS, _MOST_SETTLING_STEPS = 0.97, 6, 80_000
+"""A loop runs on while the later half of a window has less than this part of the earlier half's work."""
 _UNEVEN_PARTS = 12
 """If trips differ in length, as over a triangle, the loop is sampled in this many places."""
 
@@ -76,9 +80,11 @@ class SkippingTracer(Tracer):
         a, b = self._compared[test]
         steps, registers = len(self.trace.ops), step.frame.registers
         trips.append(_Trip(steps, steps + self._skipped, a - b, {s: registers[s] for s in loop.induction_slots}))
-        if not self._has_seen_enough(trips):
+        if not self._has_seen_enough(trips) or self._is_settling(trips):
             self._trips[key] = trips
-        elif count := self._trips_to_skip(loop, trips, staying):
+            return
+        trips = trips[-WINDOWS[-1] - _WARM_UP_TRIPS :]
+        if count := self._trips_to_skip(loop, trips, staying):
             self._advance(step, trips, staying, count)
             self._reweigh(step, loop, trips, count)
 
@@ -86,7 +92,17 @@ class SkippingTracer(Tracer):
         window = len(trips) - _WARM_UP_TRIPS
         if self._is_pipelined:
             return window == _PIPELINE_WINDOW
+        if window > WINDOWS[-1]:  # It was still settling, and is looked at again whenever its trips have doubled.
+            return window.bit_count() == 1
         return window in WINDOWS and (window == WINDOWS[-1] or trips[-1].steps - trips[1].steps >= WINDOW_STEPS)
+
+    def _is_settling(self, trips: list[_Trip]) -> bool:
+        """Whether trips are still getting lighter, as when a running minimum is beaten less and less often."""
+        start, middle, end = (trips[i].steps for i in (_WARM_UP_TRIPS - 1, len(trips) // 2, -1))
+        if self._is_pipelined or end > _MOST_SETTLING_STEPS or len(trips) < _FEWEST_SETTLING_TRIPS:
+            return False
+        earlier, later = (np.sum(self.trace.lanes[a:b], dtype=float) for a, b in ((start, middle), (middle, end)))
+        return bool(later < _SETTLED * earlier)
 
     def _trips_to_skip(self, loop: Loop, trips: list[_Trip], staying: Array) -> int:
         """The loop ends when its test's two numbers meet. If they close in at a steady rate, that tells when."""
@@ -99,7 +115,10 @@ class SkippingTracer(Tracer):
         if not self._is_pipelined:
             if count * (trips[-1].steps - trips[-2].steps) < WORTH_SKIPPING:
                 return 0
-            if loop.has_inner_loop and lengths.min() < lengths.max():
+            is_growing = (np.diff(lengths) > 0).all()
+            if is_growing or (loop.has_inner_loop and lengths.min() < lengths.max()):
+                if count * lengths.max() < _WORTH_SKIPPING_UNEVEN:
+                    return 0
                 count = min(count, max(count // _UNEVEN_PARTS, 4 * len(lengths)))
         return max(count - count % self._granule, 0)
 

@@ -15,6 +15,7 @@ from gpusim.machine.memory import Access
 from gpusim.machine.observer import Observer, Phase, Step, StopRun
 from gpusim.numerics.formats import Array
 from gpusim.ptx.effects import Wait
+from gpusim.timing.slow_paths import WITH_SLOW_PATH, slow_lanes
 
 MOST_STEPS, MOST_ADDRESSES = 250_000, 2**25
 """A trace stops at either limit. Counted loops are cut, so only a loop whose length depends on data gets so far."""
@@ -45,6 +46,8 @@ class Trace:
     requests: dict[int, list[Request]] = field(default_factory=dict)
     jumping: dict[int, Array] = field(default_factory=dict)
     """For a step that branches, the warps whose lanes all take the branch."""
+    slow: dict[int, Array] = field(default_factory=dict)
+    """For a division or a root, the warps that take its slow path."""
     barriers: dict[int, list[BarrierRelease]] = field(default_factory=dict)
     """The barriers that complete, by the step that comes next."""
     awaited: dict[int, set[int]] = field(default_factory=dict)
@@ -86,6 +89,8 @@ class Tracer(Observer):
         if step.taken is not None:
             taking = lanes if step.taken is step.mask else self.lanes_by_warp(step.batch, step.taken)
             trace.jumping[number] = (taking == lanes) & (lanes > 0)
+        if step.op.effects.operation in WITH_SLOW_PATH and (slow := slow_lanes(step)) is not None:
+            trace.slow[number] = self.lanes_by_warp(step.batch, slow) > 0
         if step.accesses:
             self._note_accesses(step, number)
         if step.op.effects.uses_mbarrier and step.inputs:

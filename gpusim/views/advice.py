@@ -34,6 +34,7 @@ _WITHOUT_A_FLAW = {
     Limit.DOUBLE: "Use f32 where that is precise enough; a literal such as 0.5 is a double.",
     Limit.SPECIAL: "Use fewer divisions, conversions and functions such as exp.",
     Limit.TENSOR: "Use narrower inputs, or on Hopper `wgmma`.",
+    Limit.CONSTANT: "Move the table to shared or global memory. Constant memory serves one address at a time.",
     Limit.L1: "Use each loaded value more often, by giving each thread several outputs.",
     Limit.L2: "Move fewer bytes: use larger tiles or narrower types, or fuse this kernel with another.",
     Limit.DRAM: "Move fewer bytes: use narrower types, or fuse this kernel with another.",

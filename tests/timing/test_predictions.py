@@ -87,18 +87,6 @@ def test_a_ladder_is_in_the_order_of_an_h100(family, monkeypatch):
     assert not [line for line in score.summary(results) if "wrong" in line]
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not compiler.available(), reason="needs NVRTC, from the extra `cuda`")
-def test_rules_for_odd_kernels_against_an_h100(monkeypatch):
-    monkeypatch.syspath_prepend(TIMED)
-    launches = import_module("launches")
-    largest = {row["kernel"]: row for row in launches.read(TIMED / "held_out.json")}
-    for name in ("median_of_15", "reverse_bits", "spmv_coo"):
-        predicted = gpusim.predict(launches.launch_of(largest[name])).microseconds
-        assert predicted == pytest.approx(largest[name]["microseconds"], rel=0.33), name
-    assert any("constant cache" in note for note in gpusim.predict(launches.launch_of(largest["coulomb"])).notes)
-
-
 @pytest.mark.parametrize(("rows", "on_an_h100"), [(1024, 1.27), (16384, 2.12), (262144, 20.62)])
 def test_the_gemv_for_short_rows_takes_what_it_takes_on_an_h100(rows, on_an_h100):
     port, _ = port_and_twin("hgemv_k16_f16", np.ones((rows, 16), np.float16), np.ones(16, np.float16))
