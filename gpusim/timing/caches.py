@@ -122,8 +122,9 @@ class Caches:
         room = max(self._gpu.l1_bytes - shape.resident * shape.shared_bytes, _LEAST_L1_BYTES)
         everything = (shape.array_bytes / np.where(shape.is_local, min(shape.sms, shape.blocks), 1)).sum()
         fullness = np.minimum(self._lines.distance(gap) * shape.resident, everything) / room
+        # Local memory is written before it is read, even if that happened in a trip that was skipped.
+        is_new = np.isinf(gap) & ~shape.is_local[self._array]
         # Replacement is not exactly least-recently-used, so misses begin before the cache is full and grow gradually.
-        is_new = np.isinf(gap) & ~shape.is_local[self._array]  # Local memory was written first, if in a skipped trip.
         missing = np.where(is_new, 1, np.clip(1 - 0.9 / np.maximum(fullness, 0.1), 0, 1))
         # If an SM's blocks together ask for more than the array holds, some find what others have fetched.
         blocks_on_sm = math.ceil(shape.blocks / shape.sms)
@@ -171,6 +172,10 @@ class Caches:
         """The share of a working set that L2 cannot keep."""
         return np.asarray(np.interp(nbytes, (self._gpu.l2_fits_bytes, self._gpu.l2_overflows_bytes), (0, 1)))
 
+    def _share_evicted_at_random(self, nbytes: Array) -> float:
+        """The chance that L2 misses, if addresses are spread at random over so many bytes."""
+        return max(1 - _KEPT_AT_RANDOM * self._gpu.l2_fits_bytes / max(float(nbytes), 1), 0)
+
     @cached_property
     def _fetched_bytes(self) -> Array:
         """For each array, what the whole launch brings into L2."""
@@ -188,7 +193,7 @@ class Caches:
         # A later wave asks again for what an earlier one fetched. That is lost if a wave's data overflows L2,
         # and in part if the addresses are random.
         is_random = shape.is_indirect & (asked > 2 * once)
-        lost_at_random = max(1 - _KEPT_AT_RANDOM * self._gpu.l2_fits_bytes / max(once @ is_random, 1), 0)
+        lost_at_random = self._share_evicted_at_random(once @ is_random)
         again = self._share_evicted(in_a_wave) * (in_a_wave * waves - once).clip(0)
         fetched = np.where(is_random, np.maximum(fetched, lost_at_random * asked * self._spread_out), fetched + again)
         # A block may also come back to its own data too late. Blocks that share data come back to it together.
@@ -201,7 +206,7 @@ class Caches:
     def _local_updates(self, in_a_wave: Array) -> Array:
         """For each array, what is fetched because lanes write different words of local memory, too many for L2."""
         touches, is_local = self._touches, self._shape.is_local
-        lost = max(1 - _KEPT_AT_RANDOM * self._gpu.l2_fits_bytes / max(float(in_a_wave @ is_local), 1), 0)
+        lost = self._share_evicted_at_random(in_a_wave @ is_local)
         updates = self._by_array(touches.writes & touches.is_partial) * self._scale * is_local
         return np.asarray(lost * updates * DRAM_PIECE_BYTES)
 
@@ -209,7 +214,7 @@ class Caches:
     def _spread_out(self) -> Array:
         """For each array, the part of its touches that are spread evenly. Others crowd, as at the top of a search tree.
 
-        It compares how many pieces only one sampled block touches with how many chance would leave so.
+        It counts the pieces that only one sampled block touches, against the count that uniform addresses would give.
         """
         pieces = self._touches.sector[np.isinf(self._pieces.gap)] // (DRAM_PIECE_BYTES // SECTOR_BYTES)
         pieces, users = np.unique(pieces, return_counts=True)

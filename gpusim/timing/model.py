@@ -30,6 +30,7 @@ from gpusim.timing.scoreboard import Paths, paths
 from gpusim.timing.waves import UNIT_OVERLAP, Waves
 
 _LATER_FOR_TWICE_THE_WARPS = 0.035
+"""Doubling a block's warps makes its slowest load from DRAM longer by this part."""
 
 
 @dataclass(frozen=True)

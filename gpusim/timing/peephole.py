@@ -14,6 +14,7 @@ from gpusim.timing.loops import Loop
 _ADDITIONS, _BITWISE = (Operation.ADD, Operation.SUB), (Operation.AND, Operation.OR, Operation.XOR)
 _EXTREMES, _SHIFTS = (Operation.MIN, Operation.MAX), (Operation.SHL, Operation.SHR)
 _KEPT_MOVES = 0.3
+"""The part of the copies between registers that the assembler cannot remove."""
 _NARROW_SPACES = ("const", "local", "shared")
 
 
@@ -32,13 +33,12 @@ class Peephole:
         self._fuse_pairs()
         self._narrow_addresses()
         self._use_uniform_pipe()
-        self._contract()
         self._keep_moves()
         self._load_literals()
         self._share_reciprocals(loops)
 
     def _fuse_pairs(self) -> None:
-        """An instruction is free if all its readers take it in. Each can take in only one."""
+        """An instruction is free if it can be fused into all that read its result. Each fuses with only one."""
         taken = set()
         for op in self._routine.ops:
             if op in taken or not _is_integer(op) or self._writes[op.targets[0]] > 1:
@@ -66,14 +66,6 @@ class Peephole:
         for op in filter(_is_integer, self._routine.ops):
             if op.targets[0] not in differing and self._costs[op].issue:
                 self._costs[op] = self._costs[op]._replace(integer=0, multiplier=0)
-
-    def _contract(self) -> None:
-        """A product with no stated rounding joins the sums that use it."""
-        for op in self._routine.ops:
-            if _may_contract(op, Operation.MUL) and self._writes[op.targets[0]] == 1:
-                readers = self._readers[op.targets[0]]
-                if readers and all(_may_contract(reader, *_ADDITIONS) for reader in readers):
-                    self._costs[op] = FREE
 
     def _is_straight(self, first: Op, last: Op) -> bool:
         between = self._routine.ops[first.index : last.index]
@@ -103,13 +95,13 @@ class Peephole:
         return self._is_literal(slot) and any(self._routine.initial[slot].tobytes()[:4])
 
     def _share_reciprocals(self, loops: list[Loop]) -> None:
-        """Only the first division by a register takes its reciprocal, and none in a counted loop that keeps it."""
+        """Divisions by the same register share its reciprocal, which is hoisted out of a counted loop."""
         known = set()
         for op in filter(divides_by_register, self._routine.ops):
             divisor = op.sources[1].slot
             is_hoisted = any(loop.test and op in loop.body and loop.is_invariant(divisor) for loop in loops)
             is_shared = is_hoisted or (divisor in known and self._writes[divisor] <= 1)
-            if not is_shared or op.form.dtype.itemsize == 8:  # One of 64 bits has it behind a branch.
+            if not is_shared or op.form.dtype.itemsize == 8:  # A 64-bit division always computes its own.
                 self._costs[op] = self._costs[op].then(reciprocal(self._gpu))
             known.add(divisor)
 
@@ -125,15 +117,6 @@ def is_masked_load(op: Op) -> bool:
 
 def _is_move(op: Op) -> bool:
     return op.effects.operation is Operation.MOVE and len(op.targets) == 1 and bool(op.sources)
-
-
-def _may_contract(op: Op, *operations: Operation) -> bool:
-    return (
-        op.effects.operation in operations
-        and op.effects.is_pure
-        and bool(op.effects.rounds_to)
-        and "RND" not in op.form
-    )
 
 
 def _scales(op: Op) -> bool:

@@ -46,11 +46,11 @@ _PIPE_EFFICIENCY, _PORT_EFFICIENCY = 0.95, 0.85
 _DRIFT = 0.55
 """How far the blocks of the first wave fall out of step, if they have many phases."""
 _REFILLED = 0.65
-"""The part of the places that warps leave early which other blocks can take."""
+"""When warps exit early, the part of their slots that other blocks can use."""
 _SLOWEST_LAST = 0.7
 """The part of the slowest block's extra time that comes after all the others have ended."""
 _COLD_START = 1.3
-"""The first blocks also wait for their code and their arguments, so they take so much longer to start."""
+"""The first blocks also wait for their code and their arguments, so they take so many times as long to start."""
 _FIRST_BLOCKS_PER_SM = 8
 """So many blocks for each SM are dispatched at a faster rate than the rest."""
 
@@ -84,7 +84,7 @@ class Waves:
     phases: float
     """How many a block goes through, skipped ones included."""
     early_exit: float
-    """The part of a block's life for which its average warp has left already."""
+    """The part of a block's running time that is left when its average warp exits."""
 
     @property
     def blocks_per_sm(self) -> int:
